@@ -1,0 +1,74 @@
+package event
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// Providers whose records the exporters understand.
+const (
+	DiagProvider = "diag"
+	CPUProvider  = "go.cpu"
+	WallProvider = "go.wall"
+)
+
+// RouteLabel is the label that names the HTTP route a sample was taken in.
+const RouteLabel = "route"
+
+// Why events were lost.
+const (
+	CauseDropped = "dropped" // the buffer was full when they were written
+	CauseEvicted = "evicted" // the log let them go before this reader came to them
+)
+
+// The records that a stream says about itself. Every Reader uses these very
+// pointers for them.
+var (
+	LostSchema = &Schema{Provider: DiagProvider, Name: "Lost", Fields: []Field{
+		{"count", Type{Kind: KindUint64}},
+		{"cause", Type{Kind: KindString}},
+	}}
+	EndSchema = &Schema{Provider: DiagProvider, Name: "End", Fields: []Field{
+		{"reason", Type{Kind: KindString}},
+		{"offered", Type{Kind: KindUint64}},
+		{"dropped", Type{Kind: KindUint64}},
+	}}
+)
+
+// NewLost returns the record for count lost events, the last of them numbered seq.
+func NewLost(seq uint64, at int64, count uint64, cause string) Record {
+	payload := AppendString(binary.LittleEndian.AppendUint64(nil, count), cause)
+	return Record{Schema: LostSchema, Seq: seq, Time: at, Payload: payload}
+}
+
+// NewEnd returns the record that closes a session's stream.
+func NewEnd(at int64, reason string, offered, dropped uint64) Record {
+	payload := binary.LittleEndian.AppendUint64(AppendString(nil, reason), offered)
+	payload = binary.LittleEndian.AppendUint64(payload, dropped)
+	return Record{Schema: EndSchema, Seq: offered + 1, Time: at, Payload: payload}
+}
+
+// Lost returns what a Lost record says, and a count of 0 for any other record.
+func (r *Record) Lost() (count uint64, cause string) {
+	if r.Schema != LostSchema {
+		return 0, ""
+	}
+	d := NewDecoder(r.Payload)
+	return d.Uint(KindUint64), string(d.Bytes())
+}
+
+// IsEvent reports whether records of this schema are counted by Seq.
+func (s *Schema) IsEvent() bool { return s != LostSchema && s != EndSchema && !s.Bulk }
+
+// IsSample reports whether this is go.cpu's or go.wall's Sample. The first
+// field of a sample is its weight: the time that it stands for.
+func (s *Schema) IsSample() bool {
+	return s.Name == "Sample" && (s.Provider == CPUProvider || s.Provider == WallProvider) &&
+		len(s.Fields) > 0 && s.Fields[0].Kind == KindDuration
+}
+
+// Weight returns the time that a sample stands for.
+func (r *Record) Weight() time.Duration {
+	d := NewDecoder(r.Payload)
+	return time.Duration(d.Int(KindDuration))
+}

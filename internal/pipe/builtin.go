@@ -1,0 +1,70 @@
+package pipe
+
+import "github.com/diagpipe/diagpipe/internal/event"
+
+// Builtin declares one of the go.* providers.
+type Builtin struct {
+	Name    string
+	Summary string
+	// Arguments are all that a session may pass. Any other is refused.
+	Arguments []Argument
+	// Start, if set, is called for each session that names the provider, once
+	// that session takes writes. Calls for different sessions may overlap. An
+	// error, best of a fault.Kind, fails the session; or becomes a note, if only
+	// a wildcard matched. stop is called once, while the session still takes
+	// writes, so it may flush. It must return promptly, and nothing may be written
+	// to the listener's bit afterwards: the slot goes to another session.
+	Start func(*Listener) (stop func(), err error)
+}
+
+// Argument describes one key of Name:::key=value.
+type Argument struct {
+	Name    string `json:"name"`
+	Default string `json:"default,omitempty"`
+	Summary string `json:"summary"`
+}
+
+// Listener is one session, as a built-in provider sees it.
+type Listener struct {
+	// Bit is the session's bit in the allow-write mask, for [Extra.Slots].
+	Bit   uint64
+	Level event.Level
+	// Arguments holds what the session passed, under the declared names.
+	Arguments map[string]string
+	Policy
+	Owner
+}
+
+// Policy is what a session's server and purpose ask of the samplers.
+type Policy struct {
+	// NoRuntimeProfiler forbids taking the runtime's one CPU profiler.
+	NoRuntimeProfiler bool
+	// LongLived marks a trigger or a session with no end, which should leave
+	// that profiler to the host where it can.
+	LongLived bool
+}
+
+// Owner is the recording behind a session. Its methods are safe from any goroutine.
+type Owner interface {
+	// Note sets the sentence that the session and its exports give on a topic,
+	// such as which engine runs and why. Empty text removes it.
+	Note(topic, text string)
+	// Drop counts events that were lost before they could be written.
+	Drop(count uint64)
+	// Attach adds bulk data that lives as long as the recording does.
+	Attach(Attachment)
+	// Reserve charges bytes to the server's memory limit, evicting events to make
+	// room, and reports whether they fit. Release gives them back.
+	Reserve(bytes int64) bool
+	Release(bytes int64)
+}
+
+// Attachment is data that a recording keeps apart from its events.
+type Attachment interface {
+	// Pieces yields records of a Bulk schema, each with a payload of at most
+	// event.MaxPayload, for all that bears on the range. The recording sets their
+	// time. It is called from readers' goroutines, also after the session stops.
+	Pieces(r event.Range, yield func(*event.Record) bool)
+	// Free releases the data. Pieces may still be running.
+	Free()
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package poll
+
+func newSystemParker() (parker, error) { return newChannelParker(), nil }

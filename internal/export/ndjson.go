@@ -1,0 +1,105 @@
+package export
+
+import (
+	"io"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// writeNDJSON calls w.Write with whole lines only, so that a WebSocket can send
+// each call as one message.
+func writeNDJSON(w io.Writer, src event.Reader, _ Options) error {
+	out := output{w: w}
+	var e lineEncoder
+	return out.stream(src, func(r *event.Record) {
+		if !r.Schema.Bulk {
+			out.buf = e.append(out.buf, r)
+		}
+	})
+}
+
+// lineEncoder writes records as lines of JSON. Whatever repeats from one line to
+// the next is rendered once and then copied.
+type lineEncoder struct {
+	time, start clock
+	last        *linePlan // events come in runs, and this spares them the map
+	plans       cache[*event.Schema, *linePlan]
+	stacks      cache[*event.Stack, string]
+}
+
+// linePlan is what all lines of one schema share.
+type linePlan struct {
+	schema *event.Schema
+	head   string // from after the time to the opening of the fields
+	fields []jsonField
+}
+
+func (e *lineEncoder) append(b []byte, r *event.Record) []byte {
+	if e.last == nil || e.last.schema != r.Schema {
+		e.last = e.plan(r.Schema)
+	}
+	b = appendUint(append(b, `{"seq":`...), r.Seq)
+	b = e.time.append(append(b, `,"time":`...), r.Time)
+	d := event.NewDecoder(r.Payload)
+	b = append(appendFields(append(b, e.last.head...), e.last.fields, &d), '}')
+	if r.Activity != 0 {
+		b = appendUint(append(b, `,"activity":`...), r.Activity)
+	}
+	if r.Ends && r.Parent != 0 {
+		b = appendUint(append(b, `,"parent":`...), r.Parent)
+	}
+	if r.Start != 0 {
+		b = e.start.append(append(b, `,"start":`...), r.Start)
+	}
+	if r.Ends {
+		b = appendInt(append(b, `,"durationNs":`...), int64(r.Duration))
+		if r.Failure != "" {
+			b = appendString(append(b, `,"error":`...), r.Failure)
+		}
+	}
+	if r.Cut {
+		b = append(b, `,"cut":true`...)
+	}
+	if len(r.Labels) > 0 {
+		b = appendLabels(append(b, `,"labels":`...), r.Labels)
+	}
+	if r.Stack != nil && len(r.Stack.Frames) > 0 {
+		b = e.appendStack(b, r.Stack)
+	}
+	return append(b, '}', '\n')
+}
+
+func (e *lineEncoder) plan(s *event.Schema) *linePlan {
+	if p := e.plans.entries[s]; p != nil {
+		return p
+	}
+	head := appendString([]byte(`,"provider":`), s.Provider)
+	head = appendString(append(head, `,"event":`...), s.Name)
+	if level := s.Level.String(); level != "" {
+		head = appendString(append(head, `,"level":`...), level)
+	}
+	fields, size := planFields(s.Fields)
+	p := &linePlan{schema: s, head: string(head) + `,"fields":{`, fields: fields}
+	e.plans.put(s, p, size+2*len(head))
+	return p
+}
+
+func (e *lineEncoder) appendStack(b []byte, s *event.Stack) []byte {
+	if text, ok := e.stacks.entries[s]; ok {
+		return append(b, text...)
+	}
+	from := len(b)
+	b = append(b, `,"stack":[`...)
+	for _, f := range s.Frames {
+		b = appendString(append(b, `{"func":`...), f.Func)
+		b = appendString(append(b, `,"file":`...), f.File)
+		b = appendInt(append(b, `,"line":`...), int64(f.Line))
+		b = append(b, '}', ',')
+	}
+	b[len(b)-1] = ']'
+	e.stacks.put(s, string(b[from:]), len(b)-from+len(s.Frames)*frameSize)
+	return b
+}
+
+// frameSize is about what an event.Frame takes, apart from its names.
+const frameSize = 48

@@ -1,3 +1,5 @@
+//go:build !(linux && (amd64 || arm64))
+
 package sampler
 
 import (
@@ -6,5 +8,5 @@ import (
 )
 
 func startPerf(int, sink) (engine, error) {
-	return nil, errors.New("this build for " + runtime.GOOS + "/" + runtime.GOARCH + " has no perf_event_open")
+	return nil, errors.New("it needs Linux on amd64 or arm64, and this is " + runtime.GOOS + "/" + runtime.GOARCH)
 }

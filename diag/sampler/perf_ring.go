@@ -1,0 +1,100 @@
+//go:build linux && (amd64 || arm64)
+
+package sampler
+
+import (
+	"encoding/binary"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+)
+
+const (
+	perfHeaderSize = 8
+	// perfLargestRecord is a sample with the deepest stack, after a record of loss.
+	perfLargestRecord = (pipe.MaxFrames + 16) * 8
+)
+
+// perfRing is the memory that the kernel writes an event's records to. The kernel
+// advances head and we advance tail; both count bytes from the start and never
+// wrap. The kernel does not overwrite what lies between them: it drops new records.
+type perfRing struct {
+	head, tail *uint64
+	data       []byte // a power of two long; records are aligned to 8 bytes
+	joined     []byte // a record that wrapped round the end
+}
+
+// drain passes each record on and frees its room. It reports whether the ring was
+// so full that the kernel may have dropped some.
+func (r *perfRing) drain(yield func(kind uint32, body []byte)) (wasFull bool) {
+	head, start := atomic.LoadUint64(r.head), *r.tail
+	if head == start {
+		return false
+	}
+	length := uint64(len(r.data))
+	for tail := start; tail < head; {
+		at := tail & (length - 1)
+		size := uint64(binary.NativeEndian.Uint16(r.data[at+6:]))
+		if size < perfHeaderSize || size%8 != 0 || size > min(head-tail, length) {
+			wasFull = true // nothing after this can be found, so it counts as dropped
+			break
+		}
+		record := r.data[at:min(at+size, length)]
+		if rest := size - uint64(len(record)); rest > 0 {
+			r.joined = append(append(r.joined[:0], record...), r.data[:rest]...)
+			record = r.joined
+		}
+		yield(binary.NativeEndian.Uint32(record), record[perfHeaderSize:])
+		tail += size
+	}
+	atomic.StoreUint64(r.tail, head)
+	return wasFull || head-start+perfLargestRecord > length
+}
+
+// perfSample is the body of a sample record.
+type perfSample struct {
+	at    int64         // by CLOCK_MONOTONIC
+	clock time.Duration // the thread's CPU time since its event was opened
+	chain []uintptr     // the interrupted address, then return addresses
+	top   [2]uintptr    // on amd64, the words at the top of the stack
+	link  uintptr       // on arm64, the link register
+}
+
+// perfFirstContext and the values above it are not addresses: they mark where a
+// call chain passes from the kernel to the program.
+const perfFirstContext = ^uint64(4095 - 1)
+
+// parse reports whether body is a whole sample with a stack.
+func (s *perfSample) parse(body []byte) bool {
+	d := event.NewDecoder(body)
+	word := func() uint64 { return d.Uint(event.KindUint64) }
+	*s = perfSample{at: int64(word()), clock: time.Duration(word()), chain: s.chain[:0]}
+	for n := word(); n > 0 && !d.Short(); n-- {
+		// A chain may end in a zero, where the first frame has no caller.
+		if pc := word(); pc != 0 && pc < perfFirstContext {
+			s.chain = append(s.chain, uintptr(pc))
+		}
+	}
+	// The next word is 0 if the kernel had no registers or stack to give.
+	switch present := word() != 0; {
+	case present && runtime.GOARCH == "arm64":
+		s.link = uintptr(word())
+	case present:
+		s.top = [2]uintptr{uintptr(word()), uintptr(word())}
+		if copied := word(); copied < 16 {
+			s.top = [2]uintptr{}
+		}
+	}
+	return !d.Short() && len(s.chain) > 0
+}
+
+// parseFork returns the process and thread that a fork record announces.
+func parseFork(body []byte) (pid, tid int) {
+	d := event.NewDecoder(body)
+	pid = int(d.Uint(event.KindUint32))
+	d.Take(4) // the parent
+	return pid, int(d.Uint(event.KindUint32))
+}

@@ -1,0 +1,71 @@
+package activity
+
+import (
+	"context"
+	"runtime/trace"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The categories of the trace.Log calls that mark an activity.
+const (
+	MarkStart = "diag.start" // the message is "ID PARENT KIND NAME"
+	MarkEnd   = "diag.end"   // the message is "ID"
+)
+
+// maxMarkName keeps a long path from filling the trace.
+const maxMarkName = 200
+
+// Mark is the start or end of an activity, as read from an execution trace. An
+// end has only its ID.
+type Mark struct {
+	End        bool
+	ID, Parent uint64
+	Kind       Kind
+	// Name is "GET /route" for a request, with the path where the route was not
+	// yet known; "GET host/path" for a call; and "Provider/Activity" for a span.
+	Name string
+}
+
+func (a *Activity) markStart() {
+	b := strconv.AppendUint(make([]byte, 0, 128), a.id, 10)
+	b = strconv.AppendUint(append(b, ' '), a.parent, 10)
+	b = append(append(append(b, ' '), a.name.Kind.String()...), ' ')
+	limit := len(b) + maxMarkName
+	if a.name.Method != "" {
+		b = append(append(b, a.name.Method...), ' ')
+	}
+	b = append(b, a.name.Route...)
+	if a.name.Kind == Client || a.name.Route == "" {
+		b = append(b, a.name.Path...)
+	}
+	trace.Log(context.Background(), MarkStart, string(b[:min(len(b), limit)]))
+}
+
+func (a *Activity) markEnd() {
+	trace.Log(context.Background(), MarkEnd, strconv.FormatUint(a.id, 10))
+}
+
+// ParseMark reads a log event of an execution trace, and reports whether it is a mark.
+func ParseMark(category, message string) (Mark, bool) {
+	if category != MarkStart && category != MarkEnd {
+		return Mark{}, false
+	}
+	idText, rest, _ := strings.Cut(message, " ")
+	id, err := strconv.ParseUint(idText, 10, 64)
+	if err != nil || id == 0 {
+		return Mark{}, false
+	}
+	if category == MarkEnd {
+		return Mark{End: true, ID: id}, true
+	}
+	parentText, rest, _ := strings.Cut(rest, " ")
+	kindText, name, _ := strings.Cut(rest, " ")
+	parent, err := strconv.ParseUint(parentText, 10, 64)
+	kind := slices.Index(kindNames[:], kindText)
+	if err != nil || kind < 0 {
+		return Mark{}, false
+	}
+	return Mark{ID: id, Parent: parent, Kind: Kind(kind), Name: name}, true
+}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/nettrace"
 )
 
 // Format is one way to write a recording.
@@ -40,7 +41,7 @@ type Format struct {
 
 // Options choose what a profile shows. The zero value is the default view.
 type Options struct {
-	// Mode is "cpu", "wall" or "events", which counts the events that have a
+	// Mode is "cpu", "wall" or "events", which counts events by name and
 	// stack. If empty, it is the first of those that the recording has.
 	Mode string
 	// Labels keeps the samples that carry all of these.
@@ -56,11 +57,58 @@ type Options struct {
 	Rows int
 	// Inclusive sorts the top table by time with callees, not by own time.
 	Inclusive bool
+	// Note, if set, is told each note that the output carries, or would carry if
+	// the format had room for it. A profile tells them before its first byte.
+	Note func(text string)
+}
+
+// Check reports a mistake in the options, so that it is found before recording.
+func (o Options) Check() error {
+	_, err := parseMode(o.Mode)
+	return err
+}
+
+func (o Options) tell(notes []string) {
+	for _, note := range notes {
+		if o.Note != nil {
+			o.Note(note)
+		}
+	}
+}
+
+// filter describes the filters in the words of their parameters.
+func (o Options) filter() string {
+	var parts []string
+	if o.Route != "" {
+		parts = append(parts, "route "+o.Route)
+	}
+	if o.Func != "" {
+		parts = append(parts, "func "+o.Func)
+	}
+	for _, l := range o.Labels {
+		parts = append(parts, "label "+l.Key+"="+l.Value)
+	}
+	return strings.Join(parts, ", ")
 }
 
 var formats = []*Format{
+	{Name: "nettrace", Summary: "the recording itself, which converts to all the others", ContentType: "application/octet-stream",
+		Extension: ".nettrace", Streams: true, Bulk: true, Binary: true,
+		write: func(w io.Writer, src event.Reader, _ Options) error { return nettrace.Write(w, src) }},
 	{Name: "ndjson", Summary: "every event, one JSON object a line", ContentType: "application/x-ndjson",
 		Extension: ".ndjson", Streams: true, write: writeNDJSON},
+	{Name: "pprof", Summary: "a profile for go tool pprof", ContentType: "application/octet-stream",
+		Extension: ".pb.gz", Profile: true, Binary: true, write: profileFormat(true, renderPprof)},
+	{Name: "folded", Summary: "one line a stack, for flame graph tools", ContentType: "text/plain; charset=utf-8",
+		Extension: ".folded", Profile: true, write: profileFormat(false, renderFolded)},
+	{Name: "speedscope", Summary: "a profile for speedscope", ContentType: "application/json",
+		Extension: ".speedscope.json", Profile: true, write: profileFormat(false, renderSpeedscope)},
+	{Name: "chrome", Summary: "a timeline for Perfetto", ContentType: "application/json",
+		Extension: ".chrome.json", Streams: true, write: writeChrome},
+	{Name: "top", Summary: "a table of the costliest functions", ContentType: "text/plain; charset=utf-8",
+		Extension: ".txt", Profile: true, write: profileFormat(false, renderTop)},
+	{Name: "html", Summary: "a flame graph in one self-contained page", ContentType: "text/html; charset=utf-8",
+		Extension: ".html", Profile: true, write: profileFormat(false, renderHTML)},
 }
 
 // Formats returns every format, in the order that help lists them.
@@ -77,8 +125,12 @@ func Names() []string {
 
 // Lookup finds a format by its name, in any letter case.
 func Lookup(name string) (*Format, error) {
+	wanted := strings.TrimSpace(name)
+	if strings.EqualFold(wanted, "chromium") { // as dotnet-trace calls it
+		wanted = "chrome"
+	}
 	for _, f := range formats {
-		if strings.EqualFold(f.Name, strings.TrimSpace(name)) {
+		if strings.EqualFold(f.Name, wanted) {
 			return f, nil
 		}
 	}

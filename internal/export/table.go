@@ -1,0 +1,154 @@
+package export
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// What a table may spend, in bytes. Real programs stay far below; these bounds
+// are for recursion that never repeats a stack, or a label that holds an id.
+const (
+	stackBudget = 24 << 20 // then a new stack keeps only its leaf
+	leafBudget  = stackBudget + 2<<20
+	labelBudget = 6 << 20 // then a new set of labels keeps only its route
+	routeBudget = labelBudget + 2<<20
+	entrySize   = 96 // a map entry and its slot in a list
+)
+
+// foldedFunc is the root of the stacks that a full table had no room for.
+const foldedFunc = "[other stacks]"
+
+// table adds weights up by stack and labels, in bounded memory. Totals stay exact
+// when it is full: it gives up detail instead, and counts what lost some.
+type table struct {
+	frames    []event.Frame
+	stacks    []frameList
+	labelSets [][]event.Label // the first is empty
+	rows      []row
+
+	frameIDs map[event.Frame]uint32
+	stackIDs map[frameList]int
+	labelIDs map[string]int
+	rowIDs   map[rowKey]int
+	key      []byte // scratch
+
+	stackBytes, labelBytes     int
+	foldedStacks, foldedLabels int64 // samples
+}
+
+// frameList is a list of 4-byte indexes. As a string it is both a map's key and
+// the only copy; being big-endian, lists sort as their indexes do.
+type frameList string
+
+func (l frameList) len() int { return len(l) / 4 }
+
+func (l frameList) at(i int) int {
+	return int(l[4*i])<<24 | int(l[4*i+1])<<16 | int(l[4*i+2])<<8 | int(l[4*i+3])
+}
+
+type rowKey struct{ stack, labels int }
+
+type row struct {
+	rowKey
+	count, weight int64
+}
+
+func newTable() *table {
+	return &table{
+		labelSets: [][]event.Label{nil},
+		frameIDs:  map[event.Frame]uint32{}, stackIDs: map[frameList]int{},
+		labelIDs: map[string]int{}, rowIDs: map[rowKey]int{},
+	}
+}
+
+// stack returns the index of a stack, which is not empty and has its leaf first.
+func (t *table) stack(frames []event.Frame) (id int, folded bool) {
+	if id, ok := t.internStack(frames, stackBudget); ok {
+		return id, false
+	}
+	short := []event.Frame{{Func: frames[0].Func, File: frames[0].File}, {Func: foldedFunc}}
+	id, ok := t.internStack(short, leafBudget)
+	if !ok {
+		id, _ = t.internStack(short[1:], math.MaxInt)
+	}
+	return id, true
+}
+
+func (t *table) internStack(frames []event.Frame, budget int) (int, bool) {
+	t.key = t.key[:0]
+	for _, f := range frames {
+		id, ok := t.frameIDs[f]
+		if !ok {
+			if t.stackBytes > budget {
+				return 0, false
+			}
+			id = uint32(len(t.frames))
+			t.frames, t.frameIDs[f] = append(t.frames, f), id
+			t.stackBytes += 2*(entrySize+frameSize) + len(f.Func) + len(f.File)
+		}
+		t.key = binary.BigEndian.AppendUint32(t.key, id)
+	}
+	id, ok := t.stackIDs[frameList(t.key)]
+	if !ok {
+		if t.stackBytes > budget {
+			return 0, false
+		}
+		list := frameList(t.key)
+		id = len(t.stacks)
+		t.stacks, t.stackIDs[list] = append(t.stacks, list), id
+		t.stackBytes += 2*entrySize + len(list) // with its row that has no labels
+	}
+	return id, true
+}
+
+// add counts one sample. It does not keep labels.
+func (t *table) add(stack int, labels []event.Label, weight int64) {
+	r := t.row(stack, labels, labelBudget)
+	if r == nil {
+		t.foldedLabels++
+		for i, l := range labels {
+			if l.Key == event.RouteLabel {
+				r = t.row(stack, labels[i:i+1], routeBudget)
+			}
+		}
+	}
+	if r == nil {
+		r = t.row(stack, nil, 0)
+	}
+	r.count++
+	r.weight += weight
+}
+
+// row finds or makes a row. One with labels is made only within the budget.
+func (t *table) row(stack int, labels []event.Label, budget int) *row {
+	key := rowKey{stack: stack}
+	if len(labels) > 0 {
+		t.key = t.key[:0]
+		for _, l := range labels {
+			t.key = event.AppendString(event.AppendString(t.key, l.Key), l.Value)
+		}
+		if key.labels = t.labelIDs[string(t.key)]; key.labels == 0 {
+			if t.labelBytes > budget {
+				return nil
+			}
+			key.labels = len(t.labelSets)
+			t.labelSets = append(t.labelSets, append([]event.Label(nil), labels...))
+			t.labelIDs[string(t.key)] = key.labels
+			t.labelBytes += entrySize + 2*len(t.key) + 32*len(labels)
+		}
+	}
+	id, ok := t.rowIDs[key]
+	if !ok {
+		if key.labels != 0 {
+			if t.labelBytes > budget {
+				return nil
+			}
+			t.labelBytes += entrySize
+		}
+		id = len(t.rows)
+		t.rows, t.rowIDs[key] = append(t.rows, row{rowKey: key}), id
+	}
+	return &t.rows[id]
+}

@@ -1,0 +1,49 @@
+package export
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Printable returns s as one line that is safe to show on a terminal: control
+// characters and bytes that are not UTF-8 are written as Go would escape them.
+func Printable(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, isControl) {
+		return s
+	}
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if isControl(r) || r == utf8.RuneError && size == 1 {
+			quoted := strconv.QuoteToASCII(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// ShortDuration writes d to about three digits, in one unit.
+func ShortDuration(d time.Duration) string {
+	value, unit := float64(d), "ns"
+	for _, larger := range []string{"µs", "ms", "s"} {
+		if value < 999.5 && value > -999.5 {
+			break
+		}
+		value, unit = value/1000, larger
+	}
+	switch {
+	case d == 0:
+		return "0"
+	case unit == "ns" || value >= 99.95:
+		return fmt.Sprintf("%.0f%s", value, unit)
+	case value >= 9.995:
+		return fmt.Sprintf("%.1f%s", value, unit)
+	}
+	return fmt.Sprintf("%.2f%s", value, unit)
+}

@@ -1,0 +1,110 @@
+// Package pprofcompat does the work behind the routes that stand in for
+// net/http/pprof, which cannot be imported because it publishes itself on the
+// host's default mux. It knows nothing of HTTP.
+//
+// It goes beyond the original where callers would collide or find nothing: any
+// number of them may take deltas and execution traces at once, and a delta of the
+// mutex or block profile switches that profile on for its window.
+package pprofcompat
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"runtime"
+	"runtime/pprof"
+	"time"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+)
+
+// Request asks for one of the profiles of runtime/pprof.
+type Request struct {
+	Profile *pprof.Profile
+	// GC has a heap or allocs profile wait for a collection, and so be up to date.
+	GC bool
+	// BlockRate is what the host says that it gave runtime.SetBlockProfileRate, or
+	// nil if it has not said.
+	BlockRate *int
+}
+
+// Lookup returns the profile of that name, the host's own included.
+func Lookup(name string) (*pprof.Profile, error) {
+	if p := pprof.Lookup(name); p != nil {
+		return p, nil
+	}
+	var names []string
+	for _, e := range entries() {
+		names = append(names, e.name)
+	}
+	return nil, fault.NotFound.Errorf("%w", parse.Unknown("profile", name, names))
+}
+
+// Write writes the profile as it stands; debug is as for [pprof.Profile.WriteTo].
+func (r Request) Write(w io.Writer, debug int) error {
+	if name := r.Profile.Name(); r.GC && (name == "heap" || name == "allocs") {
+		runtime.GC()
+	}
+	return r.Profile.WriteTo(w, debug)
+}
+
+// WriteDelta writes how the profile changed while wait ran. It writes nothing if
+// wait fails.
+func (r Request) WriteDelta(w io.Writer, wait func() error) error {
+	before, after, note, err := r.readAround(wait)
+	if err != nil {
+		return err
+	}
+	before.Scale(-1)
+	delta, err := profile.Merge([]*profile.Profile{after, before})
+	if err != nil {
+		return fmt.Errorf("subtracting one %s profile from the next: %w", r.Profile.Name(), err)
+	}
+	delta.TimeNanos, delta.DurationNanos = after.TimeNanos, after.TimeNanos-before.TimeNanos
+	if note != "" {
+		delta.Comments = append(delta.Comments, note)
+	}
+	return delta.Write(w)
+}
+
+// readAround has the host's rates back by the time it returns, so that a slow
+// client cannot keep a profile on.
+func (r Request) readAround(wait func() error) (before, after *profile.Profile, note string, err error) {
+	note, restore := r.switchOn()
+	defer restore()
+	if before, err = r.read(); err != nil {
+		return nil, nil, "", err
+	}
+	if err = wait(); err != nil {
+		return nil, nil, "", err
+	}
+	after, err = r.read()
+	return before, after, note, err
+}
+
+func (r Request) read() (*profile.Profile, error) {
+	var packed bytes.Buffer
+	if err := r.Write(&packed, 0); err != nil {
+		return nil, err
+	}
+	taken := time.Now()
+	// profile.Parse would unpack it too, but links parsers for several old formats.
+	unpacker, err := gzip.NewReader(&packed)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(unpacker)
+	if err != nil {
+		return nil, err
+	}
+	p, err := profile.ParseUncompressed(data)
+	if err != nil {
+		return nil, fmt.Errorf("reading the runtime's %s profile: %w", r.Profile.Name(), err)
+	}
+	p.TimeNanos = taken.UnixNano()
+	return p, nil
+}

@@ -1,0 +1,254 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+)
+
+const (
+	defaultPrefix = "/debug/diag"
+	// patience is how long a server may take over a small answer.
+	patience  = 15 * time.Second
+	maxAnswer = 32 << 20
+)
+
+// client talks to one server.
+type client struct {
+	env     *env
+	http    *http.Client
+	base    string // has no token, so it may be shown
+	address address
+	token   string
+	process event.Process
+	// recording is "/sessions/ID" or "/captures/ID", if the URL named one.
+	recording string
+}
+
+// address is a URL as the user typed it, taken apart.
+type address struct {
+	origin, socket, token, recording string
+	prefixes                         []string // where the server may be mounted, likeliest first
+}
+
+var (
+	barePort      = regexp.MustCompile(`^:?\d+(/|$)`)
+	hostAndPort   = regexp.MustCompile(`^(localhost|[^/\\]*:\d+|\d+)(/|$)`)
+	recordingPath = regexp.MustCompile(`^(.*)(/(?:sessions|captures)/[^/]+)(?:/(?:trace|events|requests))?$`)
+)
+
+// looksLikeURL tells a server from a file that does not exist.
+func looksLikeURL(s string) bool {
+	return strings.Contains(s, "://") || strings.HasPrefix(s, "unix:") || hostAndPort.MatchString(s)
+}
+
+func parseAddress(text string) (address, error) {
+	var a address
+	text = strings.TrimSpace(text)
+	if rest, ok := strings.CutPrefix(text, "unix:"); ok {
+		socket, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), ":")
+		a.socket, text = socket, "localhost"+path
+	}
+	if barePort.MatchString(text) {
+		text = "localhost:" + strings.TrimPrefix(text, ":")
+	}
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		// The text is not repeated, since it may hold a token.
+		return a, usagef("cannot read the server's URL: write one like localhost:8080, https://host/debug/diag or unix:/path.sock")
+	}
+	if host := u.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() { // as servers print what they listen on
+		u.Host = strings.TrimSuffix("localhost:"+u.Port(), ":")
+	}
+	password, _ := u.User.Password()
+	a.origin, a.token = u.Scheme+"://"+u.Host, cmp.Or(password, u.User.Username())
+
+	path := strings.TrimRight(u.EscapedPath(), "/")
+	if m := recordingPath.FindStringSubmatch(path); m != nil {
+		path, a.recording = m[1], m[2]
+	}
+	switch before, _, ok := strings.Cut(path+"/", defaultPrefix+"/"); {
+	case ok:
+		a.prefixes = []string{before + defaultPrefix}
+	case path == "":
+		a.prefixes = []string{defaultPrefix, ""}
+	default:
+		a.prefixes = []string{path, path + defaultPrefix}
+	}
+	return a, nil
+}
+
+// connect finds the server that text names. It asks for /info first, so that
+// nothing is ever posted to a route of the host's own.
+func connect(e *env, text string) (*client, error) {
+	a, err := parseAddress(text)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Second}
+	if a.socket != "" {
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", a.socket)
+		}
+	}
+	c := &client{env: e, address: a, token: cmp.Or(a.token, e.token), recording: a.recording, http: &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	var first error
+	for _, prefix := range a.prefixes {
+		c.base = a.origin + prefix
+		var info struct{ Process event.Process }
+		err := c.call(e.stop, http.MethodGet, "/info", nil, &info)
+		if err == nil && info.Process.GoVersion != "" {
+			c.process = info.Process
+			return c, nil
+		}
+		if err != nil && !errors.Is(err, errForeign) {
+			return nil, err
+		}
+		first = cmp.Or(first, err, fmt.Errorf("%s/info %w", c.base, errForeign))
+	}
+	return nil, fmt.Errorf("%w; check the port, and add the prefix to the URL if it is not %s", first, defaultPrefix)
+}
+
+var errForeign = errors.New("did not answer as diagpipe does")
+
+// describe names the server's process for a person.
+func (c *client) describe() string {
+	return fmt.Sprintf("%s (pid %d on %s)", c.process.Name, c.process.PID, c.process.Host)
+}
+
+// locate returns the URL of a path, as this command takes it.
+func (c *client) locate(path string) string {
+	if c.address.socket != "" {
+		return "unix:" + c.address.socket + ":" + strings.TrimPrefix(c.base, c.address.origin) + path
+	}
+	return c.base + path
+}
+
+// open sends a request, and returns the response if it is a success.
+func (c *client) open(ctx context.Context, method, path string, params url.Values) (*http.Response, error) {
+	target := c.base + path
+	if len(params) > 0 {
+		target += "?" + params.Encode()
+	}
+	req, err := http.NewRequestWithContext(ctx, method, target, nil)
+	if err != nil {
+		return nil, err
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := c.http.Do(req)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("%s did not answer within %v", c.base, patience)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach %s: %w", c.base, cmp.Or(errors.Unwrap(err), err))
+	}
+	if resp.StatusCode/100 == 2 {
+		return resp, nil
+	}
+	defer closeQuietly(resp.Body)
+	return nil, c.refusal(resp, path)
+}
+
+// refusal turns an error response into its detail.
+func (c *client) refusal(resp *http.Response, path string) error {
+	var problem struct{ Detail string }
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
+	if !strings.Contains(resp.Header.Get("Content-Type"), "problem+json") || json.Unmarshal(body, &problem) != nil || problem.Detail == "" {
+		status := resp.Status
+		if to := resp.Header.Get("Location"); to != "" {
+			status += ", to " + to
+		}
+		return fmt.Errorf("%s%s %w (%s)", c.base, path, errForeign, status)
+	}
+	detail := strings.Join(strings.Fields(problem.Detail), " ")
+	switch {
+	case resp.StatusCode == http.StatusBadRequest:
+		return usagef("%s", detail)
+	case resp.StatusCode == http.StatusUnauthorized && c.token == "":
+		return fmt.Errorf("%s (this command takes the token from DIAG_TOKEN)", detail)
+	}
+	return errors.New(detail)
+}
+
+// call makes a request whose answer is small JSON, which goes into reply unless that is nil.
+func (c *client) call(ctx context.Context, method, path string, params url.Values, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	resp, err := c.open(ctx, method, path, params)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(resp.Body)
+	if reply != nil && json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(reply) != nil {
+		return fmt.Errorf("%s%s %w", c.base, path, errForeign)
+	}
+	return nil
+}
+
+// trace starts a session that lasts as long as its response. When stop ends, the
+// server is asked to end the session, so the response still ends whole.
+func (c *client) trace(stop context.Context, path string, params url.Values) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancel(c.env.abort)
+	unhook := context.AfterFunc(stop, cancel) // until there is a session to stop
+	resp, err := c.open(ctx, http.MethodGet, path, params)
+	unhook()
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	t := &traceBody{ReadCloser: resp.Body, cancel: cancel, done: make(chan struct{})}
+	session := "/sessions/" + url.PathEscape(resp.Header.Get("X-Diag-Session"))
+	go func() {
+		defer close(t.done)
+		_ = fault.Contain("stopping the session", func() {
+			select {
+			case <-ctx.Done():
+			case <-stop.Done():
+				if c.call(ctx, http.MethodPost, session+"/stop", nil, nil) != nil {
+					// Either it has just ended, or a load balancer chose another server.
+					select {
+					case <-ctx.Done():
+					case <-time.After(2 * time.Second):
+						cancel()
+					}
+				}
+			}
+		})
+	}()
+	return t, nil
+}
+
+type traceBody struct {
+	io.ReadCloser
+	cancel func()
+	done   chan struct{}
+}
+
+func (t *traceBody) Close() error {
+	t.cancel()
+	<-t.done
+	return t.ReadCloser.Close()
+}
+
+// closeQuietly closes what was only read, or is being thrown away.
+func closeQuietly(c io.Closer) { _ = c.Close() }

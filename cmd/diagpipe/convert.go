@@ -1,0 +1,119 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+)
+
+var convertCommand = &command{
+	name: "convert", args: "FILE", summary: "Write a recording in another format, or repair one that was cut short",
+	details: "FILE is a .nettrace file, - for standard input, or the URL of a session or a capture.\n" +
+		"The input is never changed, and an existing output is replaced only by a whole result.\n" + formatsHelp(),
+	examples: []string{
+		"trace.nettrace --format html",
+		"trace.nettrace -o cpu.pb.gz --route /checkout --last 10s",
+		"trace.nettrace --format ndjson -o - --where 'go.log/Log level >= warn'",
+		"crashed.nettrace -o repaired.nettrace",
+	},
+	setUp: func(f *flags) func(*env, []string) error {
+		t, s, o := f.targetFlags("named after FILE"), f.selectionFlags(), f.profileFlags()
+		var salvage bool
+		f.add("salvage", "keep what comes before the damage in a corrupt file", into(&salvage, parse.Bool))
+		return func(e *env, args []string) error {
+			source, err := oneArg(args, "the recording to convert")
+			if err != nil {
+				return err
+			}
+			if err := t.chooseFormat("", o); err != nil {
+				return err
+			}
+			if t.name == "" {
+				t.name = outputName(source, t.format)
+			}
+			if overwritesInput(e, source, t.name) {
+				return usagef("%s is both the input and the output: give -o another name", t.name)
+			}
+			in, err := openInput(e, source, *s, salvage)
+			if err != nil {
+				return err
+			}
+			defer closeQuietly(in.body)
+			if err := convert(e, in, *t, *o); isDamage(err) {
+				return fmt.Errorf("%w (--salvage keeps what comes before the damage)", err)
+			} else if err != nil {
+				return err
+			}
+			e.wrote(*t)
+			return nil
+		}
+	},
+}
+
+// isDamage reports whether err is a reader's complaint about its file.
+func isDamage(err error) bool {
+	return fault.KindOf(err) == fault.Invalid && errors.As(err, new(readError))
+}
+
+func outputName(source string, format *export.Format) string {
+	if source == "-" || !isFile(source) {
+		return "-"
+	}
+	stem := strings.TrimSuffix(source, filepath.Ext(source))
+	if stem+format.Extension == source {
+		stem += ".converted"
+	}
+	return stem + format.Extension
+}
+
+func overwritesInput(e *env, source, output string) bool {
+	stat := func(name string, stream any) (fs.FileInfo, error) {
+		if file, ok := stream.(*os.File); ok && isStdout(name) {
+			return file.Stat()
+		}
+		return os.Stat(name)
+	}
+	in, inErr := stat(source, e.stdin)
+	out, outErr := stat(output, e.stdout)
+	return inErr == nil && outErr == nil && in.Mode().IsRegular() && os.SameFile(in, out)
+}
+
+// convert writes the input to the target, and tells what the user should know about it.
+func convert(e *env, in *input, t target, o export.Options) error {
+	out, err := createOutput(e, t.name, t.format)
+	if err != nil {
+		return err
+	}
+	defer out.discard()
+	var notes []string
+	o.Note = func(text string) { notes = append(notes, text) }
+	if err := t.format.Write(out, in.records(), o); err != nil {
+		return err
+	}
+	warnings := in.warnings()
+	for _, note := range notes {
+		shown := t.format.Name == "top" && isStdout(t.name)
+		if !shown && !slices.Contains(warnings, note) {
+			e.say("note: %s", note)
+		}
+	}
+	for _, warning := range warnings {
+		e.say("warning: %s", warning)
+	}
+	return out.commit()
+}
+
+// wrote says where a result went.
+func (e *env) wrote(t target) {
+	if info, err := os.Stat(t.name); err == nil && info.Mode().IsRegular() && !isStdout(t.name) {
+		e.say("Wrote %s (%s, %s).", t.name, t.format.Name, formatBytes(float64(info.Size())))
+	}
+}

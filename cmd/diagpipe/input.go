@@ -1,0 +1,206 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
+)
+
+// input is a recording that is being read: a file, standard input, or a response.
+type input struct {
+	file *nettrace.Reader
+	body io.ReadCloser
+	name string
+	// salvage takes damage for the end, and notes it.
+	salvage bool
+	damage  string
+
+	selection
+	span       event.Range
+	lastSchema *event.Schema
+	schemas    []pipe.EventInfo // those seen, to check where against
+}
+
+// isFile reports whether an argument names a file rather than a server.
+func isFile(arg string) bool {
+	_, err := os.Stat(arg)
+	return err == nil || !looksLikeURL(arg)
+}
+
+// openInput opens a file, "-", or the URL of a session or a capture.
+func openInput(e *env, arg string, s selection, salvage bool) (*input, error) {
+	if !isFile(arg) {
+		c, err := connect(e, arg)
+		if err != nil {
+			return nil, err
+		}
+		return c.download(s)
+	}
+	in := &input{name: arg, selection: s, salvage: salvage}
+	if arg == "-" {
+		in.name = "standard input"
+		if isTerminal(e.stdin) {
+			return nil, usagef("standard input is a terminal: pipe a recording in, or name a file")
+		}
+		in.body = io.NopCloser(e.stdin)
+	} else {
+		file, err := os.Open(arg)
+		if err != nil {
+			return nil, err
+		}
+		in.body = file
+	}
+	err := in.start(interruptible{e, in.body})
+	if err == nil {
+		err = in.findRange(e)
+	}
+	if err != nil {
+		closeQuietly(in.body)
+		return nil, err
+	}
+	return in, nil
+}
+
+// download reads the recording that the client's URL names, as it is now.
+func (c *client) download(s selection) (*input, error) {
+	if c.recording == "" {
+		return nil, usagef("the URL names a server, not a recording: add /sessions/ID or /captures/ID, or use diagpipe collect")
+	}
+	resp, err := c.open(c.env.stop, http.MethodGet, c.recording+"/trace", s.addTo(url.Values{}))
+	if err != nil {
+		return nil, err
+	}
+	in := &input{name: c.base + c.recording, body: resp.Body}
+	if err := in.start(resp.Body); err != nil {
+		closeQuietly(resp.Body)
+		return nil, err
+	}
+	return in, nil
+}
+
+func (in *input) start(r io.Reader) (err error) {
+	if in.file, err = nettrace.NewReader(r); err != nil {
+		return fmt.Errorf("%s: %w", in.name, err)
+	}
+	return nil
+}
+
+// findRange works the range out. One that counts back from the end of a streamed
+// file takes a first pass, since only its last block says where that is.
+func (in *input) findRange(e *env) error {
+	at := func(end int64) (event.Range, error) {
+		span, err := parse.Range(in.last, in.from, in.to, time.Unix(0, end))
+		if err != nil {
+			return span, usageError{err}
+		}
+		return span, nil
+	}
+	now := time.Now().UnixNano()
+	span, err := at(now)
+	if later, _ := at(now + 1); err == nil && later == span {
+		in.span = span
+		return nil
+	}
+	if in.file.Info().End != 0 {
+		in.span, err = at(in.file.Info().End)
+		return err
+	}
+	file, ok := in.body.(io.Seeker)
+	if !ok {
+		return cmp.Or(err, usagef("a range that counts back from the end needs a file: save the recording first, or give --from and --to as times"))
+	}
+	end := in.file.Info().Start
+	for {
+		r, err := in.file.Next()
+		if err != nil {
+			break // the second pass comes to any damage again
+		}
+		end = r.Time
+	}
+	if in.span, err = at(max(end, in.file.Info().End)); err != nil {
+		return err
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return in.start(interruptible{e, in.body})
+}
+
+// records returns the selected part.
+func (in *input) records() event.Reader { return query.Filter(in, in.span, in.where) }
+
+// Next implements event.Reader.
+func (in *input) Next() (*event.Record, error) {
+	r, err := in.file.Next()
+	switch {
+	case err == nil:
+		if in.where != nil && r.Schema != in.lastSchema {
+			in.remember(r.Schema)
+		}
+		return r, nil
+	case errors.Is(err, io.EOF):
+		return nil, err
+	case in.salvage && isDamage(readError{err}):
+		in.damage = fmt.Sprintf("The recording ends early, at damage to its file: %v", err)
+		return nil, io.EOF
+	}
+	return nil, fmt.Errorf("%s: %w", in.name, readError{err})
+}
+
+// readError is a failure part-way through an input.
+type readError struct{ error }
+
+func (e readError) Unwrap() error { return e.error }
+
+func (in *input) remember(s *event.Schema) {
+	const most = 256
+	in.lastSchema = s
+	if e := (pipe.EventInfo{Schema: s}); len(in.schemas) < most && !slices.ContainsFunc(in.schemas, func(seen pipe.EventInfo) bool { return seen.Schema == s }) {
+		in.schemas = append(in.schemas, e)
+	}
+}
+
+// Info implements event.Reader.
+func (in *input) Info() event.Info {
+	info := in.file.Info()
+	if in.damage != "" {
+		info.Notes = append(slices.Clone(info.Notes), in.damage)
+	}
+	return info
+}
+
+// warnings returns what the user must know once the input has been read.
+func (in *input) warnings() []string {
+	warnings := []string{in.file.Warning(), in.damage}
+	if in.where != nil {
+		if err := in.where.Check([]pipe.ProviderInfo{{Events: in.schemas}}); err != nil {
+			warnings = append(warnings, "In this recording, "+err.Error())
+		}
+	}
+	return slices.DeleteFunc(warnings, func(s string) bool { return s == "" })
+}
+
+// interruptible is a reader that fails after Ctrl-C.
+type interruptible struct {
+	env *env
+	r   io.Reader
+}
+
+func (i interruptible) Read(p []byte) (int, error) {
+	if err := i.env.stop.Err(); err != nil {
+		return 0, err
+	}
+	return i.r.Read(p)
+}

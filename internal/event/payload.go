@@ -34,6 +34,9 @@ func NewDecoder(payload []byte) Decoder { return Decoder{rest: payload} }
 // Short reports whether a read ran past the payload's end.
 func (d *Decoder) Short() bool { return d.short }
 
+// Rest returns what has not been read.
+func (d *Decoder) Rest() []byte { return d.rest }
+
 // Take returns the next n bytes, or nil if there are fewer.
 func (d *Decoder) Take(n uint64) []byte {
 	if n > uint64(len(d.rest)) {

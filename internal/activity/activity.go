@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -167,6 +168,11 @@ type Ended struct {
 	Kind       Kind
 	Start      int64 // by rt.Now
 	Duration   time.Duration
+}
+
+// Extra returns what the event at an activity's end carries beside its fields.
+func (e Ended) Extra() pipe.Extra {
+	return pipe.Extra{Activity: e.ID, Ends: true, Parent: e.Parent, Start: e.Start, Duration: e.Duration}
 }
 
 // End ends a. Only the first call reports true, and none does after [Exclude].

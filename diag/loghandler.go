@@ -1,0 +1,33 @@
+package diag
+
+import (
+	"log/slog"
+
+	"github.com/diagpipe/diagpipe/internal/provider/golog"
+)
+
+// LogHandler copies log records to the sessions of go.log, each at its own level:
+// go.log::debug gets debug records even if next takes none. next gets exactly
+// what it would have had. It may be nil, or slog's initial default handler.
+//
+// Sessions see attributes before next does. If next hides secrets with a
+// ReplaceAttr function, pass the same one to [ReplaceLogAttr].
+func LogHandler(next slog.Handler, opts ...LogOption) slog.Handler {
+	var o golog.Options
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return golog.Handler(next, o)
+}
+
+// LogOption configures [LogHandler].
+type LogOption func(*golog.Options)
+
+// ReplaceLogAttr rewrites or drops attributes on their way to sessions, as
+// ReplaceAttr in slog.HandlerOptions does. It is not called for a record's time,
+// level, message or source.
+func ReplaceLogAttr(replace func(groups []string, a slog.Attr) slog.Attr) LogOption {
+	return func(o *golog.Options) { o.ReplaceAttr = replace }
+}

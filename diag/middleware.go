@@ -1,0 +1,72 @@
+package diag
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
+	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime" // declares go.runtime
+)
+
+// Middleware makes each request that next serves an activity: go.http records
+// it, go.runtime counts it, samples carry its route, and events and logs written
+// with its context carry its id. diagpipe's own routes are left out.
+//
+// While no session needs any of that, next gets the very writer and request that
+// came in. Otherwise the writer can still flush, hijack and ReadFrom, the
+// handler's pprof labels are kept, and a panic is recorded and passed on.
+//
+// The route is the pattern of a ServeMux or chi router. Middleware finds the
+// router if it is next, if it uses Middleware itself, or if diagpipe is mounted
+// on it. Otherwise see [RouteWith] and [SetRoute].
+func Middleware(next http.Handler) http.Handler {
+	return gohttp.Middleware(next, gohttp.Options{})
+}
+
+// NewMiddleware returns [Middleware] with options.
+func NewMiddleware(opts ...HTTPOption) func(next http.Handler) http.Handler {
+	o := httpOptions(opts)
+	return func(next http.Handler) http.Handler { return gohttp.Middleware(next, o) }
+}
+
+// SetRoute names the route of the request that ctx belongs to, for routers other
+// than ServeMux and chi. Call it before the handler's work, on its goroutine, and
+// with a pattern such as "/orders/:id" rather than a path. It does nothing
+// outside a request that [Middleware] is recording.
+func SetRoute(ctx context.Context, route string) {
+	if activity.Needs() != 0 {
+		activity.SetRoute(ctx, route)
+	}
+}
+
+// HTTPOption configures [NewMiddleware] or [Transport].
+type HTTPOption func(*gohttp.Options)
+
+func httpOptions(opts []HTTPOption) gohttp.Options {
+	var o gohttp.Options
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
+}
+
+// RecordQuery records each request's query string, which often holds secrets.
+func RecordQuery() HTTPOption { return func(o *gohttp.Options) { o.Query = true } }
+
+// RecordHeaders records the named headers of each request.
+func RecordHeaders(names ...string) HTTPOption {
+	return func(o *gohttp.Options) {
+		for _, name := range names {
+			o.Headers = append(o.Headers, http.CanonicalHeaderKey(name))
+		}
+	}
+}
+
+// RouteWith names the ServeMux or chi router that requests are bound for, where
+// other middleware stands between. [Transport] has no use for it.
+func RouteWith(router http.Handler) HTTPOption {
+	return func(o *gohttp.Options) { o.Router = router }
+}

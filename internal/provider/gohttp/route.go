@@ -1,0 +1,116 @@
+package gohttp
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-chi/chi/v5"
+)
+
+// mounted holds the routers that diagpipe is mounted on. Where other middleware
+// stands between ours and the router, one of them is most likely that router.
+var mounted struct {
+	sync.Mutex                        // for writers
+	routers    atomic.Pointer[[]*any] // replaced, never changed
+}
+
+// AddRouter offers a router to middleware that cannot see its own, until forget
+// is called.
+func AddRouter(router any) (forget func()) {
+	set := func(present bool) {
+		mounted.Lock()
+		defer mounted.Unlock()
+		var list []*any
+		if old := mounted.routers.Load(); old != nil {
+			list = slices.DeleteFunc(slices.Clone(*old), func(r *any) bool { return r == &router })
+		}
+		if present {
+			list = append(list, &router)
+		}
+		mounted.routers.Store(&list)
+	}
+	set(true)
+	return func() { set(false) }
+}
+
+// findRoute returns the route that r is about to take through next, or "".
+// Routing twice has its price, but samples and the list of requests in flight
+// need the route while the handler still runs.
+func findRoute(next any, r *http.Request) string {
+	if rctx := chi.RouteContext(r.Context()); rctx != nil && rctx.Routes != nil {
+		next = rctx.Routes // we are inside chi, and this is its outermost router
+	}
+	if route, isRouter := ask(next, r); isRouter {
+		return route
+	}
+	if r.Pattern != "" { // we are inside a ServeMux
+		return withoutMethod(r.Pattern)
+	}
+	if routers := mounted.routers.Load(); routers != nil {
+		for _, router := range *routers {
+			// A catch-all is no sign that the request is bound for this router.
+			if route, _ := ask(*router, r); route != "" && route != "/" && route != "/*" {
+				return route
+			}
+		}
+	}
+	return ""
+}
+
+var chiContexts = sync.Pool{New: func() any { return chi.NewRouteContext() }}
+
+// maxNesting ends the search in a router that is mounted on itself.
+const maxNesting = 8
+
+// ask returns the route that h gives r, following routers inside routers.
+func ask(h any, r *http.Request) (route string, isRouter bool) {
+	for range maxNesting {
+		switch router := h.(type) {
+		case *http.ServeMux:
+			var pattern string
+			h, pattern = router.Handler(r)
+			route, isRouter = withoutMethod(pattern), true
+			if r.Method == http.MethodConnect && route == r.URL.Path+"/" {
+				return "", true // a redirect, whose "pattern" is the client's path
+			}
+		case chi.Routes:
+			rctx := chiContexts.Get().(*chi.Context)
+			defer chiContexts.Put(rctx)
+			rctx.Reset()
+			route = router.Find(rctx, r.Method, cmp.Or(r.URL.RawPath, r.URL.Path, "/"))
+			if len(route) > 1 {
+				route = strings.TrimSuffix(route, "/") // as chi spells it once it has routed
+			}
+			return route, true
+		default:
+			return route, isRouter
+		}
+	}
+	return route, isRouter
+}
+
+// routeTaken returns the route that a router has left on r, whose pattern was
+// before on the way in; or "".
+func routeTaken(r *http.Request, before string) string {
+	if r.Pattern != before {
+		return withoutMethod(r.Pattern)
+	}
+	return ""
+}
+
+// withoutMethod turns "GET /orders/{id}" into "/orders/{id}".
+func withoutMethod(pattern string) string {
+	for i := range len(pattern) {
+		switch pattern[i] {
+		case '/':
+			return pattern
+		case ' ', '\t':
+			return strings.TrimLeft(pattern[i:], " \t")
+		}
+	}
+	return pattern
+}

@@ -1,0 +1,139 @@
+package golog
+
+import (
+	"bytes"
+	"context"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// scope is one call of WithAttrs or WithGroup. It never changes.
+type scope struct {
+	outer  *scope
+	groups []string    // all that are open here
+	opens  string      // from WithGroup
+	attrs  []slog.Attr // from WithAttrs, settled
+}
+
+func (s *scope) path() []string {
+	if s == nil {
+		return nil
+	}
+	return s.groups
+}
+
+func within(groups []string, name string) []string {
+	if name == "" {
+		return groups
+	}
+	return append(slices.Clip(groups), name)
+}
+
+// attrs returns the handler's attributes and the record's, nested in their groups.
+func (h *handler) attrs(r *slog.Record) []slog.Attr {
+	attrs := make([]slog.Attr, 0, r.NumAttrs())
+	for a := range r.Attrs {
+		attrs = append(attrs, h.settleOne(h.scope.path(), a))
+	}
+	for s := h.scope; s != nil; s = s.outer {
+		if s.opens != "" {
+			attrs = []slog.Attr{slog.GroupAttrs(s.opens, attrs...)}
+		} else {
+			attrs = slices.Concat(s.attrs, attrs)
+		}
+	}
+	return attrs
+}
+
+// settle returns a copy of attrs that refers to nothing of the host's. A logger
+// may outlive the moment when it was safe to read what it was given: a map that
+// is read later, while the host writes it, would end the process.
+func (o *Options) settle(groups []string, attrs []slog.Attr) []slog.Attr {
+	settled := make([]slog.Attr, len(attrs))
+	for i, a := range attrs {
+		settled[i] = o.settleOne(groups, a)
+	}
+	return settled
+}
+
+func (o *Options) settleOne(groups []string, a slog.Attr) slog.Attr {
+	a.Value = a.Value.Resolve()
+	if o.ReplaceAttr != nil && a.Value.Kind() != slog.KindGroup {
+		a = o.ReplaceAttr(groups, a)
+		a.Value = a.Value.Resolve()
+	}
+	switch a.Value.Kind() {
+	case slog.KindGroup:
+		a.Value = slog.GroupValue(o.settle(within(groups, a.Key), a.Value.Group())...)
+	case slog.KindAny:
+		if v := a.Value.Any(); v != nil {
+			a.Value = freeze(v)
+		}
+	case slog.KindFloat64:
+		if f := a.Value.Float64(); math.IsNaN(f) || math.IsInf(f, 0) {
+			a.Value = slog.StringValue(strconv.FormatFloat(f, 'g', -1, 64))
+		}
+	default:
+	}
+	return a
+}
+
+func freeze(v any) (frozen slog.Value) {
+	defer func() {
+		if p := recover(); p != nil {
+			frozen = slog.StringValue(fmt.Sprintf("!PANIC in %T: %v", v, p))
+		}
+	}()
+	switch v := v.(type) {
+	case json.Marshaler, encoding.TextMarshaler:
+	case error:
+		return slog.StringValue(v.Error())
+	case fmt.Stringer: // it may be hiding a secret from a text log
+		return slog.StringValue(v.String())
+	}
+	text, err := json.Marshal(v)
+	if err != nil {
+		return slog.StringValue("!ERROR: " + err.Error())
+	}
+	return slog.AnyValue(json.RawMessage(text))
+}
+
+// encoder turns attributes into a JSON object, by the rules of slog's own handler.
+type encoder struct {
+	buf  bytes.Buffer
+	json *slog.JSONHandler
+}
+
+var encoders = sync.Pool{New: func() any {
+	e := new(encoder)
+	e.json = slog.NewJSONHandler(&e.buf, nil)
+	return e
+}}
+
+// encode's result is valid until recycle.
+func (e *encoder) encode(attrs []slog.Attr) event.JSON {
+	r := slog.NewRecord(time.Time{}, 0, "", 0)
+	r.AddAttrs(slog.GroupAttrs("attrs", attrs...))
+	_ = e.json.Handle(context.Background(), r) // a buffer takes every write
+	_, object, found := bytes.Cut(e.buf.Bytes(), []byte(`"attrs":`))
+	if !found {
+		return event.JSON("{}")
+	}
+	return bytes.TrimSuffix(object, []byte("}\n"))
+}
+
+func (e *encoder) recycle() {
+	if e.buf.Cap() <= 4*event.MaxPayload {
+		e.buf.Reset()
+		encoders.Put(e)
+	}
+}

@@ -1,0 +1,135 @@
+// Package golog is the provider go.log: a slog.Handler that copies records to the
+// sessions that want them, at each session's own level, and passes to the host's
+// handler exactly what it would have had.
+package golog
+
+import (
+	"context"
+	"log/slog"
+	"path"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+)
+
+type fields struct {
+	Level   string     `diag:"level"`
+	Message string     `diag:"message"`
+	Source  string     `diag:"source"`
+	Attrs   event.JSON `diag:"attrs"`
+}
+
+var (
+	provider = eventpipe.NewBuiltin(pipe.Builtin{
+		Name:    "go.log",
+		Summary: "Records logged through diag.LogHandler, also below the program's own level.",
+		Start: func(*pipe.Listener) (func(), error) {
+			return activity.Watch(activity.Requests), nil
+		},
+	})
+	errorLog   = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Error})
+	warningLog = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Warning})
+	infoLog    = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Informational})
+	debugLog   = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Verbose})
+)
+
+func eventFor(level slog.Level) *eventpipe.Event[fields] {
+	switch {
+	case level >= slog.LevelError:
+		return errorLog
+	case level >= slog.LevelWarn:
+		return warningLog
+	case level >= slog.LevelInfo:
+		return infoLog
+	}
+	return debugLog
+}
+
+// Options configures a handler.
+type Options struct {
+	// ReplaceAttr is as in slog.HandlerOptions, for the copies that sessions get.
+	ReplaceAttr func(groups []string, a slog.Attr) slog.Attr
+}
+
+type handler struct {
+	next  slog.Handler
+	scope *scope
+	*family
+}
+
+// family is shared by a handler and all that are derived from it.
+type family struct {
+	Options
+	// widened is set for good once Enabled has let in a record for a session
+	// alone. Until then Handle has no reason to ask next, and so cannot overrule
+	// an outer handler that has a level of its own.
+	widened atomic.Bool
+}
+
+// Handler returns a handler that feeds go.log and next.
+func Handler(next slog.Handler, o Options) slog.Handler {
+	switch {
+	case next == nil:
+		next = slog.DiscardHandler
+	case isStock(next):
+		next = newStandIn(next)
+	}
+	return &handler{next: next, family: &family{Options: o}}
+}
+
+func (h *handler) Enabled(ctx context.Context, level slog.Level) bool {
+	if h.next.Enabled(ctx, level) {
+		return true
+	}
+	if !eventFor(level).Enabled() {
+		return false
+	}
+	if !h.widened.Load() {
+		h.widened.Store(true)
+	}
+	return true
+}
+
+func (h *handler) Handle(ctx context.Context, r slog.Record) error {
+	if e := eventFor(r.Level); e.Enabled() {
+		enc := encoders.Get().(*encoder)
+		e.WriteContext(ctx, fields{r.Level.String(), r.Message, source(r.PC), enc.encode(h.attrs(&r))})
+		enc.recycle()
+	}
+	if h.widened.Load() && !h.next.Enabled(ctx, r.Level) {
+		return nil
+	}
+	return h.next.Handle(ctx, r)
+}
+
+func (h *handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	if len(attrs) == 0 {
+		return h
+	}
+	// Before next sees them, since it may change the slice.
+	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.settle(h.scope.path(), attrs)}
+	return &handler{h.next.WithAttrs(attrs), s, h.family}
+}
+
+func (h *handler) WithGroup(name string) slog.Handler {
+	if name == "" {
+		return h
+	}
+	s := &scope{outer: h.scope, groups: within(h.scope.path(), name), opens: name}
+	return &handler{h.next.WithGroup(name), s, h.family}
+}
+
+// source returns "dir/file.go:12", or "" for a record with no caller.
+func source(pc uintptr) string {
+	if pc == 0 {
+		return ""
+	}
+	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
+	dir, file := path.Split(frame.File)
+	return path.Base(dir) + "/" + file + ":" + strconv.Itoa(frame.Line)
+}

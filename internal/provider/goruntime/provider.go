@@ -1,0 +1,137 @@
+// Package goruntime is the provider go.runtime: counters of the runtime, the
+// process and the host at each session's own interval, and an event for each
+// garbage collection. Nothing that it reads stops the world.
+package goruntime
+
+import (
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+)
+
+const (
+	defaultInterval = time.Second
+	minInterval     = 10 * time.Millisecond
+	maxInterval     = time.Hour
+)
+
+// provider holds the events. They are declared in a function because Start
+// refers to them and they to the provider, which variables cannot do.
+type provider struct {
+	counters *eventpipe.Event[counters]
+	gc       *eventpipe.Event[collection]
+}
+
+var _ = declare()
+
+func declare() *provider {
+	p := new(provider)
+	builtin := eventpipe.NewBuiltin(pipe.Builtin{
+		Name:    "go.runtime",
+		Summary: "Counters of the runtime, the process, its requests and its gauges; and each garbage collection.",
+		Arguments: []pipe.Argument{
+			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between Counters, from 10ms to 1h."},
+		},
+		Start: p.start,
+	})
+	p.counters = eventpipe.NewEvent[counters](builtin, "Counters", eventpipe.Options{})
+	p.gc = eventpipe.NewEvent[collection](builtin, "GC", eventpipe.Options{})
+	return p
+}
+
+// session reports to one listener. Once started, only its goroutine touches it.
+type session struct {
+	bit      uint64
+	counters *eventpipe.Event[counters]
+	gc       *gcWatcher
+	last     *snapshot
+}
+
+func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
+	interval, err := intervalOf(l)
+	if err != nil {
+		return nil, err
+	}
+	if p.counters.Listeners(pipe.Key{})&l.Bit == 0 {
+		return func() {}, nil // the session's level takes neither event
+	}
+	release := activity.Watch(activity.Requests)
+	s := &session{bit: l.Bit, counters: p.counters, gc: newGCWatcher(p.gc, l)}
+	s.report()
+
+	quit := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := fault.Contain("go.runtime", func() { s.run(interval, quit) }); err != nil {
+			l.Note("go.runtime", "Counters have stopped: "+err.Error())
+		}
+	})
+	return func() {
+		close(quit)
+		running.Wait()
+		release()
+	}, nil
+}
+
+func intervalOf(l *pipe.Listener) (time.Duration, error) {
+	text, ok := l.Arguments["interval"]
+	if !ok {
+		return defaultInterval, nil
+	}
+	d, err := parse.Duration(text)
+	if err != nil {
+		return 0, fault.Invalid.Errorf("go.runtime's interval: %w", err)
+	}
+	if d < minInterval || d > maxInterval {
+		return 0, fault.Invalid.Errorf("go.runtime's interval is %v; give one from 10ms to 1h, such as interval=1s", d)
+	}
+	return d, nil
+}
+
+func (s *session) run(interval time.Duration, quit <-chan struct{}) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	collected := make(chan struct{}, 1)
+	alarm := afterNextGC(collected)
+	defer func() { alarm.Stop() }()
+	for {
+		select {
+		case <-ticker.C:
+			s.report()
+		case <-collected:
+			alarm = afterNextGC(collected)
+			s.gc.report()
+		case <-quit:
+			// The part of an interval that is left, if it is enough for a rate.
+			if time.Since(s.last.at) >= max(minInterval, min(interval/10, 100*time.Millisecond)) {
+				s.report()
+			}
+			s.gc.report()
+			return
+		}
+	}
+}
+
+// afterNextGC sends on c, which must have room, soon after a collection.
+func afterNextGC(c chan<- struct{}) runtime.Cleanup {
+	// A pointer keeps the object from sharing a tiny allocation with a live one.
+	return runtime.AddCleanup(new(*byte), func(c chan<- struct{}) { c <- struct{}{} }, c)
+}
+
+func (s *session) report() {
+	s.gc.report()
+	now := takeSnapshot()
+	c := now.levels()
+	if s.last != nil {
+		c.addChanges(s.last, now)
+		c.GCPause, c.GCPauseMax = s.gc.takePauses()
+	}
+	s.last = now
+	s.counters.Emit(c, &pipe.Extra{Slots: s.bit})
+}

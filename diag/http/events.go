@@ -1,0 +1,79 @@
+package diaghttp
+
+import (
+	"io"
+	"math"
+	"net/http"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+const ndjsonType = "application/x-ndjson"
+
+func eventsRoute() route {
+	return route{
+		method: http.MethodGet, path: "/events",
+		summary: "What is retained, then live events until the session ends: a WebSocket on upgrade, else one JSON object a line.",
+		params: append([]param{
+			{name: "after", kind: intKind(0, math.MaxInt64), summary: "Resume after the record with this seq."},
+			{name: "follow", kind: boolKind(), def: "true", summary: "false stops at the present."},
+			whereParam(),
+		}, rangeParams()...),
+		produces: []string{ndjsonType}, handle: serveEvents,
+	}
+}
+
+func serveEvents(c *call) error {
+	ndjson, err := export.Lookup("ndjson")
+	if err != nil {
+		return err
+	}
+	src, err := c.source()
+	if err != nil {
+		return err
+	}
+	o := recording.ReadOptions{After: uint64(arg[int64](c, "after")), Follow: src.running && arg[bool](c, "follow")}
+	if o.Range, err = c.timeRange(src.end); err != nil {
+		return err
+	}
+	if o.Range.To != 0 && o.Range.To <= src.end.UnixNano() && !c.given("follow") {
+		o.Follow = false // the range is over, so waiting would look like a hang
+	}
+	upgrade := websocket.IsWebSocketUpgrade(c.r)
+	if !upgrade && c.r.Header.Get("Sec-WebSocket-Key") != "" {
+		return fault.Invalid.Errorf("this WebSocket handshake has lost its Upgrade and Connection headers; have the proxy pass them on, or read the same address as NDJSON")
+	}
+	if err := c.hold(0); err != nil {
+		return err
+	}
+	if o.Follow {
+		c.markEndless()
+	}
+	if o.Follow && !upgrade {
+		if err := c.stream(true); err != nil {
+			return err
+		}
+	}
+	events, err := c.read(src, o)
+	if err != nil {
+		return err
+	}
+	events = c.filtered(events)
+	if upgrade {
+		return c.serveWebSocket(func(w io.Writer) error { return ndjson.Write(w, events, export.Options{}) })
+	}
+
+	c.w.Header().Set("Content-Type", ndjsonType)
+	if err := c.w.Flush(); err != nil {
+		return err
+	}
+	err = ndjson.Write(c.w, events, export.Options{})
+	if o.Follow && c.ctx.Err() != nil {
+		return nil // every line is whole, and the lack of an End says that the session goes on
+	}
+	return err
+}

@@ -1,0 +1,49 @@
+package diaghttp
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/sampler"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+// sampleRetain is small because a profile adds samples up as they come. It only has
+// to cover the time that the request's goroutine may wait for a CPU.
+const sampleRetain = 8 << 20
+
+func sampleRoutes() []route {
+	return []route{{
+		method: http.MethodGet, path: "/sample", summary: "Sample stacks for a while, and return the profile.",
+		params: slices.Concat([]param{
+			{name: "mode", kind: choiceKind("cpu", "wall"), def: "cpu", summary: "cpu samples running code; wall samples where goroutines spend elapsed time."},
+			durationParam("10s"),
+			{name: "hz", kind: intKind(1, maxHz), def: "1000", summary: "Samples a second."},
+			{name: "engine", kind: textKind(), summary: "signal, perf or pprof for cpu; trace or snapshot for wall. By default, the best that works."},
+		}, exportParams("pprof")),
+		produces: formatTypes(), handle: serveSample,
+	}, {
+		method: http.MethodGet, path: "/sample/status", summary: "What the sampling thread is doing, and the reason for each fallback.",
+		returns: pipe.SamplerStatus{}, quick: true,
+		handle: func(c *call) error { return c.reply(sampler.Status(pipe.Key{})) },
+	}}
+}
+
+func serveSample(c *call) error {
+	filter := pipe.Filter{Name: event.CPUProvider, Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
+	if arg[string](c, "mode") == "wall" {
+		filter.Name = event.WallProvider
+	}
+	if c.given("engine") {
+		filter.Arguments["engine"] = strings.ToLower(arg[string](c, "engine"))
+	}
+	duration := arg[time.Duration](c, "duration")
+	return c.recordAndExport(recording.Config{
+		Kind: "sample", Filters: []pipe.Filter{filter}, Duration: duration, Retain: sampleRetain, LongLived: duration == 0,
+	})
+}

@@ -1,0 +1,195 @@
+package diaghttp
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/diagpipe/diagpipe/diag/sampler"
+	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/config"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+// Server serves the routes of one diag.Server. It has no goroutine of its own:
+// all that it does runs on the host's request goroutines.
+type Server struct {
+	config  config.Server
+	guard   guard
+	store   *recording.Store
+	routes  []route
+	router  *chi.Mux
+	timing  timing
+	created time.Time
+	exports chan struct{} // holds one value for each export under way
+
+	closing  sync.Once
+	closeErr error
+
+	mu      sync.Mutex // never held while calling out
+	closed  bool
+	calls   map[*call]struct{} // the admitted requests that have not returned
+	streams int                // how many of those are held
+	// hosts has the http.Servers whose Shutdown we have hooked, and whether it was called.
+	hosts map[weak.Pointer[http.Server]]bool
+}
+
+// New returns a server. It starts nothing.
+func New(cfg config.Server) (*Server, error) {
+	s := &Server{
+		config:  cfg,
+		guard:   newGuard(&cfg),
+		store:   recording.NewStore(recording.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler}),
+		routes:  allRoutes(),
+		timing:  defaultTiming(),
+		created: time.Now(),
+		exports: make(chan struct{}, maxExports),
+		calls:   map[*call]struct{}{},
+		hosts:   map[weak.Pointer[http.Server]]bool{},
+	}
+	s.router = newRouter(s.routes)
+	return s, nil
+}
+
+// ServeHTTP answers one request.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	activity.Exclude(r.Context())
+	c := newCall(s, w, r)
+	defer c.finish()
+
+	var err error
+	if fault.Contain("a request's handler", func() { err = s.serve(c) }) != nil {
+		// The panic may be the authorizer's, so the caller may be anybody.
+		err = fault.Internal.Errorf("this request caused a panic, which was contained; GET /info has its stack under panics")
+	}
+	if err != nil {
+		_ = fault.Contain("reporting an error", func() { c.fail(err) })
+	}
+}
+
+func (s *Server) serve(c *call) error {
+	if err := s.guard.admit(c.r, c.path == "/" || c.path == "/"+pageFile); err != nil {
+		return err
+	}
+	if s.config.Shut != nil {
+		return statusErrorf(http.StatusServiceUnavailable, "this server is shut: %w", s.config.Shut)
+	}
+	if err := s.enter(c); err != nil {
+		return err
+	}
+	return s.dispatch(c)
+}
+
+func errGoingAway() error {
+	return statusErrorf(http.StatusServiceUnavailable, "this server has been closed, or its host is shutting down; try again once the process has restarted")
+}
+
+// enter lists c among the calls that Close and the host's Shutdown must end.
+func (s *Server) enter(c *call) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return errGoingAway()
+	}
+	s.calls[c] = struct{}{}
+	if c.host == nil {
+		return nil
+	}
+	key := weak.Make(c.host)
+	if _, hooked := s.hosts[key]; !hooked {
+		maps.DeleteFunc(s.hosts, func(host weak.Pointer[http.Server], _ bool) bool { return host.Value() == nil })
+		s.hosts[key] = false
+		// Shutdown cancels no request, and would wait out every stream. It runs its
+		// hooks on goroutines of their own, so this may hold s.mu.
+		c.host.RegisterOnShutdown(func() {
+			_ = fault.Contain("the shutdown hook", func() { s.hostIsShuttingDown(key) })
+		})
+	}
+	return nil
+}
+
+func (s *Server) leave(c *call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.calls, c)
+	if c.held {
+		s.streams--
+	}
+}
+
+// hostIsShuttingDown ends the requests that came through one http.Server. Sessions
+// that outlive requests go on, since another listener may still serve them.
+func (s *Server) hostIsShuttingDown(host weak.Pointer[http.Server]) {
+	s.mu.Lock()
+	s.hosts[host] = true
+	calls := slices.DeleteFunc(slices.Collect(maps.Keys(s.calls)), func(c *call) bool { return c.host != host.Value() })
+	s.mu.Unlock()
+	for _, c := range calls {
+		c.windDown(reasonShutdown)
+	}
+	s.drain(calls)
+}
+
+// drain gives calls a moment to finish their responses, then interrupts them.
+func (s *Server) drain(calls []*call) {
+	if waitForAll(calls, s.timing.grace) {
+		return
+	}
+	for _, c := range calls {
+		c.interrupt()
+	}
+}
+
+func waitForAll(calls []*call, limit time.Duration) bool {
+	if len(calls) == 0 {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	for _, c := range calls {
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// Close stops the sessions, lets their streams say so, waits for every request and
+// frees the recordings. It is safe twice.
+func (s *Server) Close() error {
+	s.closing.Do(func() {
+		if err := fault.Contain("closing the server", s.close); err != nil {
+			s.closeErr = err
+		}
+	})
+	return s.closeErr
+}
+
+func (s *Server) close() {
+	s.mu.Lock()
+	s.closed = true
+	calls := slices.Collect(maps.Keys(s.calls))
+	s.mu.Unlock()
+
+	for _, session := range s.store.List() {
+		session.Stop(recording.ReasonClosed)
+	}
+	s.drain(calls)
+	// Only a writer that hides its connection's deadlines can keep a call blocked now.
+	if limit := 10 * s.timing.grace; !waitForAll(calls, limit) {
+		s.closeErr = fmt.Errorf("diag: a response was still blocked %s after Close; give the middleware's ResponseWriter an Unwrap method", limit)
+	}
+	s.store.Close()
+	sampler.Settle(pipe.Key{})
+}

@@ -1,0 +1,151 @@
+package diaghttp
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	_ "github.com/diagpipe/diagpipe/internal/provider/gohttp" // the default providers
+	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime"
+	"github.com/diagpipe/diagpipe/internal/query"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+func sessionRoutes() []route {
+	idle := param{name: "idle", kind: durationKind(), summary: "Delete the session once it has had no reader for this long."}
+	return []route{{
+		method: http.MethodPost, path: "/sessions", summary: "Start a session.",
+		params: append(sessionParams("10m"), idle),
+		status: http.StatusCreated, returns: recording.Status{}, handle: startSession,
+	}, {
+		method: http.MethodGet, path: "/sessions", summary: "List this server's sessions, running and stopped.",
+		returns: sessionList{}, quick: true, handle: listSessions,
+	}, {
+		method: http.MethodGet, path: "/sessions/{id}", summary: "A session's state and counts.",
+		returns: recording.Status{}, quick: true,
+		handle: withSession(func(c *call, s *recording.Session) error { return c.reply(s.Status()) }),
+	}, {
+		method: http.MethodPost, path: "/sessions/{id}/stop", summary: "Stop a session, free its slot and keep its recording.",
+		returns: recording.Status{},
+		handle: withSession(func(c *call, s *recording.Session) error {
+			s.Stop(recording.ReasonStopped)
+			return c.reply(s.Status())
+		}),
+	}, {
+		method: http.MethodDelete, path: "/sessions/{id}", summary: "Stop a session and free everything.",
+		status: http.StatusNoContent,
+		handle: withSession(func(c *call, s *recording.Session) error {
+			s.Delete()
+			return c.replyEmpty()
+		}),
+	}}
+}
+
+func withSession(handle func(*call, *recording.Session) error) func(*call) error {
+	return func(c *call) error {
+		session, err := c.server.store.Get(c.pathValue("id"))
+		if err != nil {
+			return err
+		}
+		return handle(c, session)
+	}
+}
+
+// providersParam declares providers, which gives a []pipe.Filter.
+func providersParam(def string) param {
+	return param{name: "providers", kind: providersKind(), def: def,
+		summary: `What to record: Name[:keywords[:level[:key=value;key=value]]] with commas between, or a JSON list of {"name","keywords","level","arguments"}. Names ignore case and may hold *.`}
+}
+
+// durationParam declares duration and its other names. It gives 0 for forever.
+func durationParam(def string) param {
+	// seconds comes last and so wins, since go tool pprof adds it to whatever was typed.
+	return param{name: "duration", aliases: []string{"durationSeconds", "seconds"}, kind: lifetimeKind(), def: def,
+		summary: "How long to record: 30s, 1m30s, a number of seconds, hh:mm:ss, dd:hh:mm:ss, or forever."}
+}
+
+// sessionParams declares what [call.sessionConfig] reads.
+func sessionParams(duration string) []param {
+	return []param{
+		providersParam("go.runtime,go.cpu,go.http"),
+		durationParam(duration),
+		{name: "buffer", kind: sizeKind(), summary: "Room for events not yet collected, 8MiB by default. When it is full, new events are dropped and counted."},
+		{name: "retain", kind: sizeKind(), summary: "Room for collected events, 32MiB by default. When it is full, the oldest are evicted and counted."},
+		{name: "name", kind: textKind(), summary: "A label for the session."},
+		{name: "stopOn", kind: conditionKind(), summary: "A condition that ends the session, such as go.http/Request duration > 500ms."},
+		{name: "bufferSizeInMB", kind: intKind(1, 1024), summary: "dotnet-monitor's name for buffer, in MiB."},
+		{name: "requestRundown", kind: boolKind(), summary: "Taken from dotnet-monitor's clients and not needed: stacks always carry their names."},
+	}
+}
+
+func (c *call) sessionConfig(kind string) (recording.Config, error) {
+	cfg := recording.Config{
+		Kind:     kind,
+		Name:     arg[string](c, "name"),
+		Filters:  arg[[]pipe.Filter](c, "providers"),
+		Duration: arg[time.Duration](c, "duration"),
+		Idle:     arg[time.Duration](c, "idle"),
+		Buffer:   cmp.Or(arg[int64](c, "buffer"), arg[int64](c, "bufferSizeInMB")<<20),
+		Retain:   arg[int64](c, "retain"),
+	}
+	cfg.LongLived = cfg.Duration == 0 // so that it leaves the runtime's profiler to the host
+	if stopOn := arg[*query.Condition](c, "stopOn"); stopOn != nil {
+		if !canOccur(stopOn, cfg.Filters) {
+			return cfg, fault.Invalid.Errorf("stopOn: the session would never see %s, since its providers do not take that event; add it to providers", parse.Quote(stopOn.String()))
+		}
+		cfg.StopOn = stopOn.Match
+	}
+	return cfg, nil
+}
+
+// canOccur reports whether a session with these filters could see the condition's
+// event.
+func canOccur(condition *query.Condition, filters []pipe.Filter) bool {
+	for _, provider := range eventpipe.Describe(pipe.Key{}) {
+		for _, e := range provider.Events {
+			takes := func(f pipe.Filter) bool {
+				return parse.NameMatches(f.Name, provider.Name) &&
+					(f.Level == 0 || e.Schema.Level <= f.Level) &&
+					(f.Keywords == 0 || e.Schema.Keywords == 0 || f.Keywords&e.Schema.Keywords != 0)
+			}
+			if condition.Applies(e.Schema) && slices.ContainsFunc(filters, takes) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func startSession(c *call) error {
+	cfg, err := c.sessionConfig("session")
+	if err != nil {
+		return err
+	}
+	session, err := c.server.store.Start(cfg)
+	if err != nil {
+		return err
+	}
+	c.locate(session.ID())
+	return c.reply(session.Status())
+}
+
+type sessionList struct {
+	Sessions   []recording.Status `json:"sessions"`
+	AllowWrite string             `json:"allowWrite"` // the process's mask of slots that take writes
+	Capacity   int                `json:"capacity"`
+}
+
+func listSessions(c *call) error {
+	list := sessionList{Sessions: []recording.Status{}, Capacity: pipe.Slots}
+	for _, session := range c.server.store.List() {
+		list.Sessions = append(list.Sessions, session.Status())
+	}
+	list.AllowWrite = fmt.Sprintf("%#x", eventpipe.AllowWrite(pipe.Key{}))
+	return c.reply(list)
+}

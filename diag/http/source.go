@@ -1,0 +1,72 @@
+package diaghttp
+
+import (
+	"context"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+// source is a recording that routes can read: a session, or a capture.
+type source struct {
+	id      string
+	running bool      // more events may come
+	end     time.Time // how far it reaches, which is what last and offsets count back from
+	// session is nil for a capture.
+	session *recording.Session
+	// open returns a reader that heeds ctx, After and Range. It may be called more than once.
+	open func(ctx context.Context, o recording.ReadOptions) (r event.Reader, done func(), err error)
+}
+
+// onRecordings declares routes below every kind of recording: a path of /trace
+// becomes /sessions/{id}/trace, and so on. Their handlers call [call.source].
+func onRecordings(routes ...route) []route {
+	kinds := []struct {
+		path string
+		find func(*call) (*source, error)
+	}{
+		{"/sessions/{id}", findSession},
+	}
+	var all []route
+	for _, kind := range kinds {
+		for _, rt := range routes {
+			rt.path, rt.find = kind.path+rt.path, kind.find
+			all = append(all, rt)
+		}
+	}
+	return all
+}
+
+// source returns the recording that the request's path names.
+func (c *call) source() (*source, error) { return c.route.find(c) }
+
+// read opens src until the handler returns.
+func (c *call) read(src *source, o recording.ReadOptions) (event.Reader, error) {
+	r, done, err := src.open(c.ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	c.atEnd(done)
+	return r, nil
+}
+
+func findSession(c *call) (*source, error) {
+	session, err := c.server.store.Get(c.pathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return sessionSource(session), nil
+}
+
+func sessionSource(session *recording.Session) *source {
+	src := &source{id: session.ID(), running: true, end: time.Now(), session: session}
+	if status := session.Status(); !status.Stopped.IsZero() {
+		src.running, src.end = false, status.Stopped
+	}
+	src.open = func(ctx context.Context, o recording.ReadOptions) (event.Reader, func(), error) {
+		cursor := session.Read(ctx, o)
+		return cursor, cursor.Close, nil
+	}
+	return src
+}

@@ -1,0 +1,182 @@
+package diaghttp
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/query"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+func traceRoutes() []route {
+	get := route{
+		method: http.MethodGet, path: "/trace", summary: "Record for as long as this request lasts, and stream the result.",
+		params:   slices.Concat(sessionParams("30s"), exportParams("nettrace"), []param{modeParam(), whereParam()}),
+		produces: formatTypes(), handle: serveTrace,
+	}
+	post := get
+	post.method = http.MethodPost
+	return []route{get, post}
+}
+
+func downloadRoute() route {
+	return route{
+		method: http.MethodGet, path: "/trace", summary: "The recording so far, in any format.",
+		params:   slices.Concat(exportParams("nettrace"), []param{modeParam(), whereParam()}, rangeParams()),
+		produces: formatTypes(), handle: serveDownload,
+	}
+}
+
+// exportParams declares format, and what [call.exportOptions] reads.
+func exportParams(format string) []param {
+	formats := kindOf("string", export.Lookup)
+	formats.choices = export.Names()
+	return []param{
+		{name: "format", kind: formats, def: format, summary: "The format of the result."},
+		{name: "label", aliases: []string{"labels"}, kind: labelsKind(), summary: "In a profile, keep the samples with this pprof label, as key=value. May be given more than once."},
+		{name: "route", kind: textKind(), summary: "In a profile, keep the samples of this HTTP route, with or without its method."},
+		{name: "func", aliases: []string{"function"}, kind: textKind(), summary: "In a profile, keep the stacks with a function whose name holds this text or matches this regular expression."},
+		{name: "showIdle", kind: boolKind(), summary: "In a wall profile, keep the goroutines that did nothing but wait."},
+		{name: "rows", kind: intKind(0, 1_000_000), summary: "The length of the top table; 0 is all."},
+		{name: "inclusive", kind: boolKind(), summary: "Sort the top table by time with callees."},
+	}
+}
+
+func modeParam() param {
+	return param{name: "mode", kind: choiceKind("cpu", "wall", "events"), summary: "Which stacks a profile adds up. By default, the first of these that the recording has."}
+}
+
+func whereParam() param {
+	return param{name: "where", kind: conditionKind(), summary: "Keep the events that meet a condition, such as Shop/OrderPlaced sku ~ hat."}
+}
+
+func formatTypes() []string {
+	var types []string
+	for _, format := range export.Formats() {
+		if !slices.Contains(types, format.ContentType) {
+			types = append(types, format.ContentType)
+		}
+	}
+	return types
+}
+
+// exportOptions refuses a filter that the format would ignore, since the result would
+// look filtered and not be.
+func (c *call) exportOptions() (*export.Format, export.Options, error) {
+	format := arg[*export.Format](c, "format")
+	o := export.Options{
+		Mode:      arg[string](c, "mode"),
+		Labels:    arg[[]event.Label](c, "label"),
+		Route:     arg[string](c, "route"),
+		Func:      arg[string](c, "func"),
+		ShowIdle:  arg[bool](c, "showIdle"),
+		Rows:      int(arg[int64](c, "rows")),
+		Inclusive: arg[bool](c, "inclusive"),
+	}
+	if c.given("rows") && o.Rows == 0 {
+		o.Rows = -1
+	}
+	for _, name := range []string{"label", "route", "func"} {
+		if c.given(name) && !format.Profile {
+			return nil, o, fault.Invalid.Errorf("%s filters profiles, and the format %s is not one; ask for format=pprof or format=top, or leave %[1]s out", name, format.Name)
+		}
+	}
+	return format, o, nil
+}
+
+func serveTrace(c *call) error {
+	cfg, err := c.sessionConfig("trace")
+	if err != nil {
+		return err
+	}
+	return c.recordAndExport(cfg)
+}
+
+// recordAndExport runs a session and converts its events as they come.
+func (c *call) recordAndExport(cfg recording.Config) error {
+	format, options, err := c.exportOptions()
+	if err != nil {
+		return err
+	}
+	if format.Streams {
+		if err := c.stream(false); err != nil {
+			return err
+		}
+	}
+	session, err := c.record(cfg)
+	if err != nil {
+		return err
+	}
+	events, err := c.read(sessionSource(session), recording.ReadOptions{Follow: true, Bulk: format.Bulk})
+	if err != nil {
+		return err
+	}
+	c.describeFile(format, cfg.Kind)
+	if format.Streams {
+		// The headers tell the client that recording has begun. A profile's wait, so
+		// that it can still fail with a status.
+		if err := c.w.Flush(); err != nil {
+			return err
+		}
+	}
+	return format.Write(c.w, c.filtered(events), options)
+}
+
+func serveDownload(c *call) error {
+	format, options, err := c.exportOptions()
+	if err != nil {
+		return err
+	}
+	src, err := c.source()
+	if err != nil {
+		return err
+	}
+	span, err := c.timeRange(src.end)
+	if err != nil {
+		return err
+	}
+	if err := c.hold(0); err != nil {
+		return err
+	}
+	if !format.Streams {
+		if err := c.beginExport(); err != nil {
+			return err
+		}
+	}
+	events, err := c.read(src, recording.ReadOptions{Bulk: format.Bulk, Range: span})
+	if err != nil {
+		return err
+	}
+	c.describeFile(format, src.id)
+	return format.Write(c.w, c.filtered(events), options)
+}
+
+// filtered applies the parameter where.
+func (c *call) filtered(events event.Reader) event.Reader {
+	if where := arg[*query.Condition](c, "where"); where != nil {
+		return query.Filter(events, event.Range{}, where)
+	}
+	return events
+}
+
+// describeFile sets the headers of an export. what goes into the file's name, and
+// must be ours rather than a user's text.
+func (c *call) describeFile(format *export.Format, what string) {
+	h := c.w.Header()
+	h.Set("Content-Type", format.ContentType)
+	disposition := "attachment"
+	if strings.HasPrefix(format.ContentType, "text/") {
+		disposition = "inline"
+	}
+	h.Set("Content-Disposition", fmt.Sprintf(`%s; filename="diagpipe-%s-%s%s"`, disposition, what, time.Now().UTC().Format("20060102-150405"), format.Extension))
+	if strings.HasPrefix(format.ContentType, "text/html") {
+		// The flame graph brings its own script. The sandbox keeps that out of the host's origin.
+		h.Set("Content-Security-Policy", "sandbox allow-scripts allow-downloads; default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'")
+	}
+}

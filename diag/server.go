@@ -1,0 +1,104 @@
+package diag
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"sync"
+
+	diaghttp "github.com/diagpipe/diagpipe/diag/http"
+	"github.com/diagpipe/diagpipe/internal/config"
+	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
+)
+
+// Server is a diagnostics server. A process may have several: they share its 64
+// session slots, and each sees, pays for and stops only its own sessions.
+type Server struct {
+	handler *diaghttp.Server
+	unmount func()
+}
+
+// Mount makes a server and registers it on mux, under /debug/diag/ unless
+// [WithPrefix] says otherwise. mux is an [http.ServeMux] or a chi router; any other
+// type is given the pattern PREFIX/. With chi, mount after every call of Use.
+//
+// Mount panics only as ServeMux.Handle does: on a prefix that is malformed or already
+// taken. After any other mistake in the options or the environment, the server stays
+// shut and logs why, once. [New] suits other routers, and gets round any clash of patterns.
+func Mount(mux interface{ Handle(string, http.Handler) }, opts ...Option) *Server {
+	cfg, err := configure(opts)
+	if errors.Is(err, errPrefix) {
+		panic(fmt.Errorf("diag: %w", err))
+	}
+	var s *Server
+	if err == nil {
+		s, err = newServer(cfg)
+	}
+	if err != nil {
+		cfg.Shut = err
+		s, _ = newServer(cfg) // a shut server starts nothing that could fail
+	}
+	register(mux, cfg.Prefix, s)
+	s.unmount = sync.OnceFunc(gohttp.AddRouter(mux))
+	return s
+}
+
+func register(mux interface{ Handle(string, http.Handler) }, prefix string, s *Server) {
+	switch mux := mux.(type) {
+	case *http.ServeMux:
+		// A pattern with no method would clash with the host's "GET /".
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+			mux.Handle(method+" "+prefix+"/", s)
+		}
+		if prefix != "" {
+			// ServeMux's own redirect to the slash is absolute, and so wrong behind a proxy.
+			mux.Handle(http.MethodGet+" "+prefix, s)
+		}
+	case interface{ Mount(string, http.Handler) }:
+		mux.Mount(cmp.Or(prefix, "/"), s)
+	default:
+		mux.Handle(prefix+"/", s)
+	}
+}
+
+// New makes a server to be used as an [http.Handler]: in gin, echo or gorilla/mux, on
+// a second port, or on a Unix socket. It finds its prefix anywhere in a request's path,
+// and takes a path without it as already stripped.
+//
+// The error is for a mistake in opts. A bad environment variable is none, since it
+// must not stop the host: the server stays shut and logs why, once.
+func New(opts ...Option) (*Server, error) {
+	cfg, err := configure(opts)
+	var s *Server
+	if err == nil {
+		s, err = newServer(cfg)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("diag: %w", err)
+	}
+	return s, nil
+}
+
+func newServer(cfg config.Server) (*Server, error) {
+	if cfg.Shut != nil {
+		log.Printf("diag: the diagnostics server stays shut: %v", cfg.Shut)
+	}
+	handler, err := diaghttp.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{handler: handler, unmount: func() {}}, nil
+}
+
+// ServeHTTP answers a request for one of the server's routes.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
+
+// Close ends the server's sessions and streams, waits for them and frees their
+// recordings. Clients get a moment to take what was recorded; one that has stalled is
+// cut off. Later requests are answered with 503. Close is safe to call twice.
+func (s *Server) Close() error {
+	s.unmount()
+	return s.handler.Close()
+}

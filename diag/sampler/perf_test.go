@@ -108,12 +108,14 @@ func perfBurn(d time.Duration, work func()) time.Duration {
 
 //go:noinline
 //go:norace
-func perfLeaf(x uint64, rounds int) uint64 {
+func perfLeaf(x uint64, rounds int) {
 	for range rounds {
 		x = x*6364136223846793005 + 1
 	}
-	return x
+	perfResult = x
 }
+
+var perfResult uint64
 
 //go:noinline
 func perfCaller() { perfLeaf(1, 100_000) }

@@ -1,0 +1,88 @@
+//go:build linux
+
+// Bench measures diagpipe beside its peers and prints each figure with its target.
+//
+//	go run -C bench . [-run REGEXP] [-scale 0.2] [-list]
+//
+// Every comparison is a ratio within one run. Each case gets a process of its
+// own, so that none inherits another's heap, threads or profiler. Run nothing
+// else on the machine meanwhile.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"slices"
+	"time"
+)
+
+var (
+	runFlag   = flag.String("run", "", "run only the cases whose names match this `regexp`")
+	listFlag  = flag.Bool("list", false, "list the cases")
+	scaleFlag = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
+	caseFlag  = flag.String("case", "", "run the case of this `name` in this process")
+)
+
+var cases = map[string]func() error{}
+
+// register adds a case: var _ = register("area/name", run).
+func register(name string, run func() error) bool {
+	cases[name] = run
+	return true
+}
+
+// scaled returns d times -scale.
+func scaled(d time.Duration) time.Duration { return time.Duration(float64(d) * *scaleFlag) }
+
+func main() {
+	flag.Parse()
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	if *caseFlag != "" {
+		if cases[*caseFlag] == nil {
+			return fmt.Errorf("no case is named %q; -list shows them", *caseFlag)
+		}
+		return cases[*caseFlag]()
+	}
+	wanted, err := regexp.Compile(*runFlag)
+	if err != nil {
+		return err
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(cases)), func(name string) bool { return !wanted.MatchString(name) })
+	if len(names) == 0 {
+		return fmt.Errorf("no case matches %q; -list shows them", *runFlag)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if !*listFlag {
+		fmt.Printf("%s %s/%s, %d CPUs; brackets hold 95%% confidence intervals\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	}
+	var failed []string
+	for _, name := range names {
+		fmt.Println(name)
+		if *listFlag {
+			continue
+		}
+		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag))
+		child.Stdout, child.Stderr = os.Stdout, os.Stderr
+		if child.Run() != nil {
+			failed = append(failed, name)
+		}
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("could not measure %v", failed)
+	}
+	return nil
+}

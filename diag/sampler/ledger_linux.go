@@ -1,0 +1,105 @@
+package sampler
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+const (
+	// promptAnswer is how soon a thread that is on a CPU takes its signal.
+	promptAnswer = 200 * time.Microsecond
+	// searchDepth bounds the work for one sample. It is more than one tick's signals.
+	searchDepth = 512
+)
+
+// ledger pairs the runtime's samples with the signals that caused them, to learn
+// their weights.
+//
+// A sample names no thread, so the pairing goes by time. Most signals weigh one
+// period, and then a wrong pair changes nothing. Each weight is given out once,
+// so the total is right in any case.
+type ledger struct {
+	open []rt.Signal // oldest first; a weight of 0 marks one that is answered
+}
+
+// settle returns the weight of a sample taken at this time, or 0 if no signal of
+// ours caused it.
+func (l *ledger) settle(at int64, leaf uintptr) time.Duration {
+	sent, _ := slices.BinarySearchFunc(l.open, at+1, func(s rt.Signal, at int64) int { return int(s.At - at) })
+	recent := l.open[max(0, sent-searchDepth):sent]
+
+	// Threads on a CPU answer at once, in the order that they were signalled.
+	// Failing one of those, it is the latest: older ones may never be answered.
+	match := -1
+	for i := len(recent) - 1; i >= 0; i-- {
+		s := &recent[i]
+		prompt := at-s.At <= int64(promptAnswer)
+		if match >= 0 && !prompt {
+			break
+		}
+		if s.Weight > 0 && (match < 0 || s.OnCPU == 1) {
+			match = i
+		}
+	}
+	if match < 0 {
+		return 0
+	}
+	weight := take(&recent[match])
+
+	// Signals to a thread that is busy in the kernel merge into one, which it takes
+	// as the system call returns.
+	if inSystemCall(leaf) {
+		for i := range recent[:match] {
+			if recent[i].Thread == recent[match].Thread {
+				weight += take(&recent[i])
+			}
+		}
+	}
+	return weight
+}
+
+// settleOldest is settle for a sample that bears no time, but was taken before
+// this one. It returns when its signal was sent.
+func (l *ledger) settleOldest(before int64) (at int64, weight time.Duration) {
+	for i := range l.open {
+		if s := &l.open[i]; s.At > before {
+			break
+		} else if s.Weight > 0 {
+			return s.At, take(s)
+		}
+	}
+	return 0, 0
+}
+
+// expire forgets what is answered, gives up on signals sent before this time,
+// and returns their weight.
+func (l *ledger) expire(before int64) (weight time.Duration) {
+	l.open = slices.DeleteFunc(l.open, func(s rt.Signal) bool {
+		if s.At < before {
+			weight += time.Duration(s.Weight)
+			return true
+		}
+		return s.Weight == 0
+	})
+	return weight
+}
+
+func take(s *rt.Signal) time.Duration {
+	weight := s.Weight
+	s.Weight = 0
+	return time.Duration(weight)
+}
+
+// inSystemCall reports whether a leaf is one of the places where Go enters the
+// kernel for what may be a long time.
+func inSystemCall(leaf uintptr) bool {
+	switch name := funcName(leaf); name {
+	case "runtime.cgocall", "runtime.madvise", "runtime.sysMmap", "runtime.sysMunmap":
+		return true
+	default:
+		return strings.HasPrefix(name, "internal/runtime/syscall") || strings.HasPrefix(name, "syscall.")
+	}
+}

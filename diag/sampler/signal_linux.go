@@ -1,0 +1,251 @@
+package sampler
+
+import (
+	"errors"
+	"runtime"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+const (
+	// lowestTickHz keeps the threads' debts small, so that a faster session that
+	// joins is not charged much of what came before it. Feeds thin for lower rates.
+	lowestTickHz = 100
+
+	// readInterval is how late samples reach a session, and how long a host's
+	// StopCPUProfile waits for us. hurriedInterval is for when they pile up.
+	readInterval    = 25 * time.Millisecond
+	hurriedInterval = 2 * time.Millisecond
+
+	// A signal may wait as long as its thread waits for a CPU, which under a cgroup's
+	// quota is most of 100 ms. A flush cannot wait for that.
+	answerLimit      = 250 * time.Millisecond
+	flushAnswerLimit = 10 * time.Millisecond
+
+	// flushLimit keeps a session's stop from hanging where foreign code has taken
+	// over SIGPROF, so that the reader sleeps.
+	flushLimit = 2 * time.Second
+)
+
+// signalEngine samples with the sampling thread and the runtime's profiler.
+//
+// The thread sends the signals, and the runtime's handler puts a stack in its
+// buffer for each. One goroutine, the reader, empties that buffer and keeps the
+// thread's list of targets up to date. The engine's methods only send it orders.
+//
+// When every P is busy, a goroutine that blocks in a system call may wait hundreds
+// of milliseconds to get one back. So the reader makes raw calls only, and never
+// sleeps in the runtime's buffer.
+type signalEngine struct {
+	out    sink
+	claim  *claim
+	orders chan func()
+	done   <-chan struct{}
+
+	// The reader's own.
+	targets  *targets
+	ledger   ledger
+	timer    *time.Timer
+	interval time.Duration
+	eof      bool
+	untimed  [][]uint64 // stacks of the current batch that wait for a time
+	sample   sample
+}
+
+func startSignal(hz int, out sink) (engine, error) {
+	if !rt.Fast {
+		return nil, errors.New("this is a portable build: that engine needs linux/amd64 or linux/arm64, " +
+			"a Go release that diagpipe was tested with, and no diag_portable tag")
+	}
+	targets, err := openTargets()
+	if err != nil {
+		return nil, err
+	}
+	claim, err := claimProfiler()
+	if err != nil {
+		targets.close()
+		return nil, err
+	}
+	e := &signalEngine{out: out, claim: claim, targets: targets, orders: make(chan func()), interval: readInterval}
+	started := make(chan struct{})
+	e.done = spawn("go.cpu's reader", func() {
+		defer e.finish()
+		func() {
+			defer close(started)
+			targets.start(tickPeriod(hz))
+		}()
+		e.read()
+	}, out.fail)
+	<-started
+	return e, nil
+}
+
+func tickPeriod(hz int) time.Duration { return periodOf(max(hz, lowestTickHz)) }
+
+func (e *signalEngine) setRate(hz int) {
+	e.order(func() { e.targets.setPeriod(tickPeriod(hz)) })
+}
+
+func (e *signalEngine) flush() {
+	e.order(func() {
+		e.collect(flushAnswerLimit)
+		e.deliverUnsampled(e.targets.writeOff())
+	})
+}
+
+func (e *signalEngine) stop() {
+	e.order(func() {
+		e.targets.stop()
+		// Look for the end of the data as soon as the caller blocks, having closed it.
+		e.interval = hurriedInterval
+		e.timer.Reset(0)
+	})
+	e.claim.end()
+	<-e.done
+}
+
+// order has the reader run fn, and waits.
+func (e *signalEngine) order(fn func()) {
+	limit := time.NewTimer(flushLimit)
+	defer limit.Stop()
+	ran := make(chan struct{})
+	select {
+	case e.orders <- func() { defer close(ran); fn() }:
+		select {
+		case <-ran:
+		case <-limit.C:
+		}
+	case <-e.done:
+	case <-limit.C:
+	}
+}
+
+// read is the reader's loop. It returns at the end of the profiler's data.
+func (e *signalEngine) read() {
+	e.timer = time.NewTimer(e.interval)
+	defer e.timer.Stop()
+	for !e.eof {
+		select {
+		case fn := <-e.orders:
+			fn()
+		case <-e.timer.C:
+			e.collect(answerLimit)
+			if err := e.targets.check(); err != nil {
+				e.out.fail(err)
+			}
+			e.deliverUnsampled(e.targets.refresh())
+			e.timer.Reset(e.interval)
+		}
+	}
+	if !e.claim.closing.Load() {
+		e.out.fail(errProfilerStopped)
+	}
+}
+
+// finish gives back the thread and the profiler, in that order.
+func (e *signalEngine) finish() {
+	defer e.claim.finish()
+	e.targets.close()
+	if !e.eof { // after a panic
+		runtime.SetCPUProfileRate(0)
+		_ = fault.Contain("go.cpu's reader", discardProfile)
+	}
+}
+
+// collect delivers every sample taken so far, and the time of the signals that
+// have gone unanswered for this long.
+func (e *signalEngine) collect(patience time.Duration) {
+	began := rt.Now()
+	for reached := int64(0); reached < began && !e.eof; {
+		signalSelf()
+		var data []uint64
+		var tags []unsafe.Pointer
+		data, tags, e.eof = rt.ReadProfile()
+		// Every signal is in the ledger before it is sent, so this order misses none.
+		e.ledger.open = e.targets.takeSignals(e.ledger.open)
+		reached = e.deliverRecords(data, tags)
+	}
+	if e.targets.ticking() {
+		// Aim to find the ledger a quarter full at most.
+		e.interval = min(readInterval, 2*e.interval)
+		if len(e.ledger.open) > rt.LedgerSize/4 {
+			e.interval = max(hurriedInterval, e.interval/4)
+		}
+	}
+	e.deliverUnsampled(e.ledger.expire(began - int64(patience)))
+}
+
+// signalSelf puts a sample in the runtime's buffer, so that the next read has
+// something to return. The handler runs before the system call returns.
+//
+//go:noinline
+func signalSelf() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGPROF) // openTargets has tried this call
+}
+
+// deliverRecords returns the time of the last record. Each is its length, a time,
+// a count and a stack.
+func (e *signalEngine) deliverRecords(data []uint64, tags []unsafe.Pointer) (reached int64) {
+	const header = 3
+	for _, tag := range tags {
+		at, count, stack := int64(data[1]), data[2], data[header:data[0]]
+		data = data[data[0]:]
+		reached = max(reached, at)
+		switch {
+		case len(stack) == 0: // the first record, which gives the rate
+		case count == 0:
+			e.out.lose(stack[0]) // the buffer was full
+		case at == 0 && count > 1:
+			e.out.lose(count) // so was the one for threads that Go did not start
+		case at == 0:
+			// Such a thread's samples come just before the next of a Go thread.
+			e.untimed = append(e.untimed, stack)
+		default:
+			e.deliverUntimed(at)
+			s := e.load(stack)
+			if isOurs(s.stack) && inFunc(s.stack, signalSelf) {
+				continue
+			}
+			s.at, s.weight, s.labels = at, e.ledger.settle(at, s.stack[0]), rt.ProfileLabels(tag)
+			e.out.deliver(s)
+		}
+	}
+	e.deliverUntimed(rt.Now())
+	return reached
+}
+
+func (e *signalEngine) deliverUntimed(before int64) {
+	for _, stack := range e.untimed {
+		s := e.load(stack)
+		s.at, s.weight = e.ledger.settleOldest(before)
+		e.out.deliver(s)
+	}
+	e.untimed = e.untimed[:0]
+}
+
+// load returns the reused sample, with this stack.
+func (e *signalEngine) load(stack []uint64) *sample {
+	pcs := e.sample.stack[:0]
+	for _, pc := range stack {
+		pcs = append(pcs, uintptr(pc))
+	}
+	if len(pcs) >= runtimeFrames && funcName(pcs[len(pcs)-1]) != "runtime.goexit" {
+		pcs = append(pcs, pipe.TruncatedPC)
+	}
+	e.sample = sample{stack: pcs}
+	return &e.sample
+}
+
+func (e *signalEngine) deliverUnsampled(weight time.Duration) {
+	if weight > 0 {
+		e.out.deliver(unsampled(rt.Now(), weight))
+	}
+}

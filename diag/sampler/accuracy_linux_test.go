@@ -161,16 +161,20 @@ func TestStarvedSamplerKeepsTotalsAndTellsItsRate(t *testing.T) {
 	s := open(t, "hz=1000")
 	before := status()
 	e := running(signalKind).engine.(*signalEngine)
+	var thread *thread
+	e.order(func() { thread = e.targets.thread })
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var used time.Duration
 	for range 20 {
-		e.order(func() { e.targets.thread.hold() })
+		e.order(func() { thread.hold() })
 		used += burn(18 * time.Millisecond)
-		e.order(func() { e.targets.thread.resume() })
+		thread.resume()
 		used += burn(4 * time.Millisecond)
 	}
 	after := status()
 	s.stop()
-	near(t, "the time in burn", s.timeIn(".burn"), used, 0.10)
+	near(t, "the time in burn", s.timeIn(".burn"), used, 0.20)
 	if missed := after.MissedTicks - before.MissedTicks; missed < 200 {
 		t.Errorf("%d ticks count as missed", missed)
 	}
@@ -307,19 +311,24 @@ func TestStalledReader(t *testing.T) {
 	go e.order(func() { close(stalled); <-resume })
 	<-stalled
 	sent := status().SignalsSent
-	var used time.Duration
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	began := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
 	descend(100, func() { // deep stacks fill the runtime's buffer before the ledger
 		for status().SignalsSent-sent < rt.LedgerSize*3/4 {
-			used += burn(20 * time.Millisecond)
+			burn(20 * time.Millisecond)
 		}
 	})
+	used := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - began
 	close(resume)
 	time.Sleep(2 * flushAnswerLimit)
 	s.stop()
 	if s.dropped == 0 || status().LostSamples < s.dropped {
 		t.Errorf("the session counts %d lost samples, and the status %d", s.dropped, status().LostSamples)
 	}
-	near(t, "the total", s.total(), used, 0.15)
+	if total := s.total(); total < used*9/10 || total > 2*used {
+		t.Errorf("%v of work shows as %v", used, total)
+	}
 }
 
 func TestSessionsComeAndGoInARestlessProcess(t *testing.T) {

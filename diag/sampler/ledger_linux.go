@@ -13,6 +13,8 @@ const (
 	promptAnswer = 200 * time.Microsecond
 	// searchDepth bounds the work for one sample. It is more than one tick's signals.
 	searchDepth = 512
+	// longestCall is the most time that one sample in a system call may make up for.
+	longestCall = 40 * time.Millisecond
 )
 
 // ledger pairs the runtime's samples with the signals that caused them, to learn
@@ -48,15 +50,27 @@ func (l *ledger) settle(at int64, leaf uintptr) time.Duration {
 		return 0
 	}
 	weight := take(&recent[match])
-
-	// Signals to a thread that is busy in the kernel merge into one, which it takes
-	// as the system call returns.
 	if inSystemCall(leaf) {
-		for i := range recent[:match] {
-			if recent[i].Thread == recent[match].Thread {
-				weight += take(&recent[i])
-			}
-		}
+		weight += takeMerged(recent, recent[match].Thread, at)
+	}
+	return weight
+}
+
+// takeMerged settles the other signals that a thread was sent while it was busy
+// in the kernel. They merge into one, which it takes as the system call returns.
+//
+// A thread that blocks SIGPROF leaves the same trail. So this takes nothing if the
+// sample could be another thread's: time is better unsampled than blamed wrongly.
+func takeMerged(recent []rt.Signal, thread, at int64) (weight time.Duration) {
+	for len(recent) > 0 && at-recent[0].At > int64(longestCall) {
+		recent = recent[1:]
+	}
+	first := slices.IndexFunc(recent, func(s rt.Signal) bool { return s.Weight > 0 && s.Thread == thread })
+	if first < 0 || slices.ContainsFunc(recent[first:], func(s rt.Signal) bool { return s.Weight > 0 && s.Thread != thread }) {
+		return 0
+	}
+	for i := first; i < len(recent); i++ {
+		weight += take(&recent[i])
 	}
 	return weight
 }

@@ -43,3 +43,15 @@ func TestLedgerPairsSamplesWithSignals(t *testing.T) {
 		t.Errorf("a sample with no time gets %d, at %v", weight, time.Duration(at))
 	}
 }
+
+func TestLedgerBlamesNoSystemCallForABlockedThread(t *testing.T) {
+	const ms = int64(time.Millisecond)
+	var l ledger
+	for i := range int64(20) {
+		l.open = append(l.open, rt.Signal{At: i * ms, Weight: 1, Thread: 10, OnCPU: 1})
+	}
+	l.open = append(l.open, rt.Signal{At: 19*ms + 1, Weight: 1, Thread: 11})
+	if got := l.settle(19*ms+2, reflect.ValueOf(syscall.RawSyscall6).Pointer()+1); got != 1 {
+		t.Errorf("thread 11's one sample weighs %d", got)
+	}
+}

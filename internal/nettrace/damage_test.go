@@ -211,7 +211,7 @@ func TestAdditionsArePassedOver(t *testing.T) {
 	want := order(1)
 	want.Activity = 7
 	payload := newPlan(orderSchema.Fields).encode(nil, &scanner{rest: want.Payload})
-	w.row(rowHeader{metadata: id, thread: captureThread, time: want.Time}, (extraActivity | extraCut).encode(payload, &want))
+	w.row(rowHeader{metadata: id, thread: captureThread, time: want.Time}, (extraActivity|extraCut).encode(payload, &want))
 
 	longer := *event.LostSchema
 	longer.Fields = append(slices.Clip(longer.Fields), orderSchema.Fields[0])

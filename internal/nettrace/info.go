@@ -10,8 +10,12 @@ import (
 // again, whole, in an Info row whenever that changes.
 type pair struct{ key, value string }
 
-// notePrefix, with a number from 0, is the key of each note.
-const notePrefix = "diagpipe.note."
+const (
+	// notePrefix, with a number from 0, is the key of each note.
+	notePrefix = "diagpipe.note."
+	// tagPrefix begins the key of each tag. Only the trace block has those.
+	tagPrefix = "diagpipe.tag."
+)
 
 // infoKeys ties each key to its place in an Info. The two without our prefix are
 // defined by NetTrace.

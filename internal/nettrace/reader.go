@@ -36,6 +36,7 @@ type Reader struct {
 	record  event.Record
 	readTables
 
+	pairs    map[string]string // of the trace block
 	info     event.Info
 	lastTime int64 // of the last record
 	whole    bool  // the writer has said that no record follows
@@ -56,6 +57,9 @@ func NewReader(src io.Reader) (*Reader, error) {
 
 // Info describes the recording. Its End and Notes are final once Next has returned io.EOF.
 func (r *Reader) Info() event.Info { return r.info }
+
+// Tag returns a tag that was given to [WriteTagged], or "".
+func (r *Reader) Tag(key string) string { return r.pairs[tagPrefix+key] }
 
 // Warning says, once Next has returned io.EOF, that the file was cut short. It is
 // "" for a whole file. The same sentence is the last of the notes.
@@ -181,7 +185,7 @@ func (r *Reader) readHeader() error {
 	case version > layoutVersion:
 		return fault.Invalid.Errorf("this recording has layout version %d, and this release reads up to %d; use a newer diagpipe", version, layoutVersion)
 	}
-	r.info = parseInfo(pairs)
+	r.pairs, r.info = pairs, parseInfo(pairs)
 	return nil
 }
 

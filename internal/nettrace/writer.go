@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -17,8 +18,12 @@ import (
 //
 // If src fails, the records so far are written but the file is not closed, so
 // that its readers will know that it is not whole.
-func Write(dst io.Writer, src event.Reader) error {
+func Write(dst io.Writer, src event.Reader) error { return WriteTagged(dst, src, nil) }
+
+// WriteTagged is Write, with tags in the file's header for [Reader.Tag] to give back.
+func WriteTagged(dst io.Writer, src event.Reader, tags map[string]string) error {
 	w := newWriter(dst)
+	w.tags = tags
 	for w.err == nil {
 		r, err := src.Next()
 		if !w.begun {
@@ -44,6 +49,7 @@ func Write(dst io.Writer, src event.Reader) error {
 type writer struct {
 	blockWriter
 	tables
+	tags   map[string]string
 	begun  bool
 	pid    uint64
 	seq    seqCounter
@@ -80,6 +86,9 @@ func (w *writer) begin(info event.Info, first *event.Record) {
 	}
 	b = le.AppendUint64(le.AppendUint64(b, uint64(w.now)), uint64(time.Second))
 	pairs := append([]pair{{layoutKey, strconv.Itoa(layoutVersion)}}, infoPairs(info)...)
+	for _, key := range slices.Sorted(maps.Keys(w.tags)) {
+		pairs = append(pairs, pair{tagPrefix + key, w.tags[key]})
+	}
 	b = le.AppendUint32(le.AppendUint32(b, addressSize), uint32(len(pairs)))
 	for _, p := range pairs {
 		b = appendPair(b, p.key, p.value)

@@ -65,13 +65,16 @@ func createOutput(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, 0o600)
 }
 
-// Close stops the session and waits, up to patience, until the file is whole.
-func (o *Output) Close(reason string, patience time.Duration) error {
+// Patience is how long a closing server waits for a file, since a disk can hang.
+const Patience = 10 * time.Second
+
+// Close stops the session and waits until the file is whole.
+func (o *Output) Close(reason string) error {
 	o.session.Stop(reason)
 	select {
 	case <-o.done:
 		return o.err
-	case <-time.After(patience):
-		return fmt.Errorf("the start-up trace was still being written after %s, and may be cut short", patience)
+	case <-time.After(Patience):
+		return fmt.Errorf("the start-up trace was still being written after %s, and may be cut short", Patience)
 	}
 }

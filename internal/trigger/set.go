@@ -13,12 +13,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/recording"
 )
 
-const (
-	// maxRules bounds the list. Armed rules meet the session table's limit first.
-	maxRules = 256
-	// patience is how long a rule that is told to end gets to save what it holds.
-	patience = 10 * time.Second
-)
+// maxRules bounds the list. Armed rules meet the session table's limit first.
+const maxRules = 256
 
 // Set is one server's rules. It is safe for concurrent use.
 type Set struct {
@@ -147,8 +143,8 @@ func end(watchers []*watcher, reason string) error {
 	for _, w := range watchers {
 		select {
 		case <-w.done:
-		case <-time.After(patience):
-			return fmt.Errorf("trigger %s was still saving a capture after %s; check the capture folder's disk", w.id, patience)
+		case <-time.After(capture.Patience):
+			return fmt.Errorf("trigger %s was still saving a capture after %s; check the capture folder's disk", w.id, capture.Patience)
 		}
 	}
 	return nil

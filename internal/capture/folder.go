@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/diagpipe/diagpipe/internal/nettrace"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	// A capture is written under a hidden name with this ending, then renamed.
 	partialExtension = ".partial"
 	// abandonedAfter tells what a killed process left from what a live one is writing.
-	abandonedAfter = 10 * time.Minute
+	abandonedAfter = time.Minute
 )
 
 // folder is the shelf of a server with a capture folder.
@@ -44,7 +46,6 @@ func (f folder) place(id string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
 		return err
 	}
-	f.removeAbandoned()
 	partial := filepath.Join(f.dir, "."+id+partialExtension)
 	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -73,16 +74,26 @@ func (f folder) place(id string, write func(io.Writer) error) error {
 	return nil
 }
 
-func (f folder) removeAbandoned() {
-	entries, _ := os.ReadDir(f.dir) // the caller is about to meet the same error
-	for _, e := range entries {
-		if _, ok := idOf(e, ".", partialExtension); !ok {
-			continue
-		}
-		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			_ = os.Remove(filepath.Join(f.dir, e.Name())) // the next capture tries again
-		}
+// salvage makes a capture of what a killed process was writing, since a crash is
+// when one is wanted most. It reads as a file that was cut short.
+func (f folder) salvage(e fs.DirEntry, id string) (salvaged bool) {
+	partial := filepath.Join(f.dir, e.Name())
+	info, err := e.Info()
+	if err != nil || time.Since(info.ModTime()) < abandonedAfter {
+		return false
 	}
+	file, err := os.Open(partial)
+	if err != nil {
+		return false
+	}
+	r, err := nettrace.NewReader(file)
+	_ = file.Close() // it was only read
+	if err != nil || r.Warning() != "" {
+		_ = os.Remove(partial) // not even the header is there; the next listing tries again
+		return false
+	}
+	// While its window lasts, a live writer may simply have nothing to write.
+	return time.Since(time.Unix(0, r.Info().End)) > abandonedAfter && os.Rename(partial, f.path(id)) == nil
 }
 
 // idOf reports whether e is a plain file whose name is an id between prefix and suffix.
@@ -99,10 +110,14 @@ func (f folder) list() (items []item, err error) {
 		return nil, fmt.Errorf("cannot read the capture folder: %w", err)
 	}
 	for _, e := range entries {
-		if id, ok := idOf(e, "", extension); ok {
-			if info, err := e.Info(); err == nil {
-				items = append(items, item{id: id, size: info.Size(), saved: info.ModTime().UnixNano()})
+		id, ok := idOf(e, "", extension)
+		if !ok {
+			if id, ok = idOf(e, ".", partialExtension); !ok || !f.salvage(e, id) {
+				continue
 			}
+		}
+		if info, err := os.Lstat(f.path(id)); err == nil {
+			items = append(items, item{id: id, size: info.Size(), saved: info.ModTime().UnixNano()})
 		}
 	}
 	return items, nil

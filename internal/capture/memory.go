@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 )
@@ -21,7 +22,6 @@ type memory struct {
 
 	mu    sync.Mutex
 	files map[string]*memoryFile
-	puts  int64
 }
 
 // memoryFile is a capture in the pieces that it was written in, so that it takes
@@ -52,8 +52,7 @@ func (m *memory) put(id string, write func(io.Writer) error) error {
 	if m.files == nil {
 		m.files = map[string]*memoryFile{}
 	}
-	m.puts++
-	f.saved, m.files[id] = m.puts, f
+	f.saved, m.files[id] = time.Now().UnixNano(), f
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
@@ -27,7 +28,7 @@ type Store struct {
 	dir     string
 	quota   int64
 
-	saving sync.Mutex // one at a time, so that the quota is passed by one capture at most
+	trimming sync.Mutex
 
 	mu        sync.Mutex
 	described map[item]Capture // headers already read
@@ -45,7 +46,7 @@ type shelf interface {
 type item struct {
 	id    string
 	size  int64
-	saved int64 // greater for a later one
+	saved int64 // Unix nanoseconds
 }
 
 // InFolder returns a store that keeps captures in dir, which it makes when it
@@ -62,8 +63,6 @@ func InMemory(budget Budget, quota int64) *Store {
 
 // Save stores all of src as a new capture, and returns its id.
 func (s *Store) Save(cause Cause, src event.Reader) (id string, err error) {
-	s.saving.Lock()
-	defer s.saving.Unlock()
 	id = newID(cause.Time)
 	err = s.shelf.put(id, func(w io.Writer) error {
 		return nettrace.WriteTagged(&quotaWriter{w: w, quota: s.quota}, src, cause.tags())
@@ -91,6 +90,8 @@ func (q *quotaWriter) Write(b []byte) (int, error) {
 
 // trim removes the oldest captures, but never keep, until the rest fit.
 func (s *Store) trim(keep string) {
+	s.trimming.Lock()
+	defer s.trimming.Unlock()
 	items, _ := s.shelf.list() // List reports a folder that cannot be read
 	slices.SortFunc(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
 	var used int64
@@ -170,6 +171,10 @@ func (s *Store) describe(it item) Capture {
 		return c
 	}
 	c.describe(r)
+	// The header has the end that was planned. A capture may have had to stop sooner.
+	if it.saved < c.To.UnixNano() {
+		c.To = time.Unix(0, max(it.saved, c.Time.UnixNano()+1)).UTC()
+	}
 	return c
 }
 

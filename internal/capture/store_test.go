@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	moment    = time.Date(2026, 3, 4, 5, 6, 7, 8, time.UTC)
+	moment    = time.Date(2025, 3, 4, 5, 6, 7, 8, time.UTC)
 	someCause = Cause{Trigger: "t1", Name: "slow\n<b>", When: "Shop/Blob", Time: moment, Seq: 2}
 	blobField = []event.Field{{Name: "data", Type: event.Type{Kind: event.KindBytes}}}
 	blob      = &event.Schema{Provider: "Shop", Name: "Blob", Level: event.Informational, Fields: blobField}
@@ -218,6 +218,23 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		if fault.KindOf(err) != fault.NotFound || fault.KindOf(s.Delete(id)) != fault.NotFound {
 			t.Errorf("the id %q was not refused: %v", id, err)
 		}
+	}
+}
+
+func TestWhatAKilledProcessLeftIsSalvaged(t *testing.T) {
+	s := InFolder(t.TempDir(), 0)
+	id := save(t, s, kilobytes(200))
+	whole, err := os.ReadFile(filepath.Join(s.dir, id+extension))
+	if err = errors.Join(err, s.Delete(id)); err != nil {
+		t.Fatal(err)
+	}
+	partial := filepath.Join(s.dir, "."+id+partialExtension)
+	if writeFile(t, partial, string(whole[:len(whole)/2]), 0); len(ids(s)) != 0 {
+		t.Fatal("a file that may still be growing was taken")
+	}
+	writeFile(t, partial, string(whole[:len(whole)/2]), time.Hour)
+	if !slices.Equal(ids(s), []string{id}) || len(read(t, s, id, recording.ReadOptions{})) < 50 {
+		t.Errorf("listed %v", ids(s))
 	}
 }
 

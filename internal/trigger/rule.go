@@ -3,8 +3,8 @@
 //
 // Every session is a flight recorder, so a rule needs little of its own: one
 // session, and one goroutine that follows it as any reader would. When an event
-// meets the condition, the goroutine waits out the rest of the window, copies the
-// window to a capture, and reads on. Writers never wait for any of this.
+// meets the condition, the goroutine copies the window to a capture, following
+// the session until the window is over, and then reads on. Writers never wait for any of this.
 //
 // Whether an event fires goes by the event's own time, never by when it is read.
 // So a slow disk or a starved process delays a capture, but does not change which
@@ -59,7 +59,7 @@ func (r *Rule) check() error {
 // The states of a rule.
 const (
 	Armed     = "armed"
-	Capturing = "capturing" // it has fired, and is waiting out After or saving
+	Capturing = "capturing" // it has fired, and is saving until After has passed
 	Cooling   = "cooldown"
 	Done      = "done"    // it has reached its limit, and records no more
 	Stopped   = "stopped" // its session has ended or never began; Status.Error says why

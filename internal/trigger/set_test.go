@@ -297,6 +297,33 @@ func TestWindowLargerThanTheLogSaysSo(t *testing.T) {
 	}
 }
 
+func TestFloodAfterwardsDoesNotEvictTheCause(t *testing.T) {
+	f := arm(t, Rule{Before: time.Hour, After: time.Hour, Retain: 256 << 10})
+	tick.Write(number{1})
+	tick.Write(number{bad})
+	session := f.sessions.List()[0]
+	f.await("began to write", func(Status) bool {
+		entries, _ := os.ReadDir(f.dir)
+		if len(entries) == 0 {
+			return false
+		}
+		info, err := entries[0].Info()
+		return err == nil && info.Size() > 0
+	})
+	f.await("evicted", func(Status) bool {
+		for range 5000 {
+			tick.Write(number{2})
+		}
+		return session.Status().Evicted > 0
+	})
+	if err := f.Delete(f.id); err != nil {
+		t.Fatal(err)
+	}
+	if got := f.newest(); !strings.HasPrefix(got, "Tick1 Tick500 ") {
+		t.Errorf("the capture begins %.50s", got)
+	}
+}
+
 type attachment struct{}
 
 func (attachment) Free() {}

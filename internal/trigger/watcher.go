@@ -15,12 +15,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/recording"
 )
 
-const (
-	// settle is how long after a window its last samples may still arrive.
-	settle = 250 * time.Millisecond
-	// retryPause keeps a rule with no cool-down from hammering a disk that fails.
-	retryPause = time.Second
-)
+// retryPause keeps a rule with no cool-down from hammering a disk that fails.
+const retryPause = time.Second
 
 // watcher runs one rule. Its goroutine alone changes status, and ends with its session.
 type watcher struct {
@@ -100,7 +96,7 @@ func (w *watcher) watch() error {
 			return fmt.Errorf("its session is gone, so add the trigger again: %w", err)
 		case r.Schema == event.EndSchema:
 			return fmt.Errorf("its session was ended (%s), so add the trigger again", r.Values()["reason"])
-		case r.Schema == event.LostSchema:
+		case r.Schema == event.LostSchema && r.Time >= quietUntil:
 			count, _ := r.Lost()
 			w.update(func(s *Status) { s.Missed += count })
 		}
@@ -129,12 +125,6 @@ func (w *watcher) fire(r *event.Record, began int64) (quietUntil int64, last boo
 		s.State, s.LastFired = Capturing, cause.Time
 		s.Fired++
 	})
-	ended := false
-	select {
-	case <-time.After(w.rule.After + settle):
-	case <-w.session.Done():
-		ended = true
-	}
 	id, err := w.save(cause, span)
 
 	quietUntil = span.To + int64(w.rule.Cooldown)
@@ -153,15 +143,17 @@ func (w *watcher) fire(r *event.Record, began int64) (quietUntil int64, last boo
 			s.State, s.CooldownUntil = Armed, time.Unix(0, quietUntil).UTC()
 		}
 	})
-	if ended {
-		return math.MaxInt64, last // whoever ended the session is waiting
+	select {
+	case <-w.session.Done(): // whoever ended it is waiting, so this capture was the last
+		return math.MaxInt64, last
+	default:
+		return quietUntil, last
 	}
-	return quietUntil, last
 }
 
 func (w *watcher) save(cause capture.Cause, span event.Range) (id string, err error) {
-	cursor := w.session.Read(context.Background(), recording.ReadOptions{Range: span, Bulk: true})
-	defer cursor.Close()
-	panicked := fault.Contain("saving a capture", func() { id, err = w.captures.Save(cause, &window{src: cursor, span: span}) })
+	src := openWindow(w.session, span, w.rule.After)
+	defer src.close()
+	panicked := fault.Contain("saving a capture", func() { id, err = w.captures.Save(cause, src) })
 	return id, errors.Join(err, panicked)
 }

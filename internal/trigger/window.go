@@ -1,44 +1,87 @@
 package trigger
 
 import (
+	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/recording"
 )
 
-// window presents a range of a session as a recording of its own: one that spans
-// that range, and closes with an End though the session goes on.
+const (
+	// settle is how long after a window its last samples may still arrive.
+	settle = 250 * time.Millisecond
+	// flushEvery is how far a capture under way may lag, should the process be killed.
+	flushEvery = time.Second
+)
+
+// window presents a range of a session, which may reach into the future, as a
+// recording of its own. It is read from the moment that the rule fires: under a
+// flood, waiting for the range to end would let the log evict the very cause.
 type window struct {
-	src  event.Reader
-	span event.Range
+	session *recording.Session
+	span    event.Range
+
+	// cursor follows the session until the range is over. A second one then reads
+	// what is left, and the attachments.
+	cursor    *recording.Cursor
+	cancel    context.CancelFunc
+	following bool
+	flushed   time.Time
 
 	ended        bool
 	seq, dropped uint64
 	time         int64
 }
 
+// openWindow returns a window whose range ends after wait. It must be closed.
+func openWindow(session *recording.Session, span event.Range, wait time.Duration) *window {
+	ctx, cancel := context.WithTimeout(context.Background(), wait+settle)
+	cursor := session.Read(ctx, recording.ReadOptions{Range: span, Follow: true})
+	return &window{session: session, span: span, cursor: cursor, cancel: cancel, following: true}
+}
+
+func (w *window) close() {
+	w.cancel()
+	w.cursor.Close()
+}
+
 func (w *window) Next() (*event.Record, error) {
-	r, err := w.src.Next()
-	switch {
-	case errors.Is(err, io.EOF) && !w.ended:
-		w.ended = true
-		return new(event.NewEnd(max(w.time, w.Info().End), "captured", w.seq, w.dropped)), nil
-	case err != nil:
-		return nil, err
+	for {
+		r, err := w.cursor.Next()
+		switch {
+		case errors.Is(err, event.ErrIdle):
+			if time.Since(w.flushed) < flushEvery {
+				continue
+			}
+			w.flushed = time.Now()
+			return nil, err
+		case w.following && (err != nil || r.Schema == event.EndSchema):
+			first := w.cursor
+			w.cursor = w.session.Read(context.Background(), recording.ReadOptions{Range: w.span, After: w.seq, Bulk: true})
+			w.following = false
+			first.Close()
+			continue
+		case errors.Is(err, io.EOF) && !w.ended: // the session goes on, but this recording does not
+			w.ended = true
+			return new(event.NewEnd(max(w.time, w.Info().End), "captured", w.seq, w.dropped)), nil
+		case err != nil:
+			return nil, err
+		}
+		if count, cause := r.Lost(); cause == event.CauseDropped {
+			w.dropped += count
+		}
+		w.ended = w.ended || r.Schema == event.EndSchema
+		w.seq, w.time = max(w.seq, r.Seq), r.Time
+		return r, nil
 	}
-	if count, cause := r.Lost(); cause == event.CauseDropped {
-		w.dropped += count
-	}
-	w.ended = w.ended || r.Schema == event.EndSchema
-	w.seq, w.time = max(w.seq, r.Seq), r.Time
-	return r, nil
 }
 
 func (w *window) Info() event.Info {
-	info := w.src.Info()
-	info.Start = max(info.Start, w.span.From)
-	if info.End == 0 || info.End > w.span.To {
+	info := w.cursor.Info()
+	if info.End == 0 {
 		info.End = w.span.To
 	}
 	return info

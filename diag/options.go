@@ -11,13 +11,11 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/recording"
 )
 
 // Option configures a server made by [Mount] or [New].
 type Option struct{ apply func(*config.Server) error }
-
-// minMemoryLimit is low enough for any host, and catches a number that was meant as megabytes.
-const minMemoryLimit = 1 << 20
 
 var errPrefix = errors.New("a prefix is a plain path, such as /debug/diag")
 
@@ -71,8 +69,8 @@ func WithAuthorizer(authorize func(*http.Request) error) Option {
 // tenth of the cgroup's limit or of GOMEMLIMIT, whichever is least.
 func WithMemoryLimit(bytes int64) Option {
 	return Option{func(cfg *config.Server) error {
-		if bytes < minMemoryLimit {
-			return fmt.Errorf("WithMemoryLimit(%d) is under the least limit of %s; it counts bytes, so write 64<<20 for 64 MiB", bytes, parse.FormatSize(minMemoryLimit))
+		if bytes < recording.MinMemoryLimit {
+			return fmt.Errorf("WithMemoryLimit(%d) is under the least limit of %s; it counts bytes, so write 64<<20 for 64 MiB", bytes, parse.FormatSize(recording.MinMemoryLimit))
 		}
 		cfg.MemoryLimit = bytes
 		return nil
@@ -128,8 +126,8 @@ func applyEnvironment(cfg *config.Server) error {
 		if err != nil {
 			return fmt.Errorf("DIAG_MEMORY_LIMIT: %w", err)
 		}
-		if limit < minMemoryLimit {
-			return fmt.Errorf("DIAG_MEMORY_LIMIT: %s is under the least limit of %s; give it a unit, as in 64MiB", parse.Quote(text), parse.FormatSize(minMemoryLimit))
+		if limit < recording.MinMemoryLimit {
+			return fmt.Errorf("DIAG_MEMORY_LIMIT: %s is under the least limit of %s; give it a unit, as in 64MiB", parse.Quote(text), parse.FormatSize(recording.MinMemoryLimit))
 		}
 		cfg.MemoryLimit = limit
 	}

@@ -128,6 +128,33 @@ func (c *call) beginExport() error {
 	}
 }
 
+// exportMemory returns the function through which an export's tables grow. What they
+// take is given back when the handler returns.
+//
+// Exports first share a small allowance beyond the memory limit. Otherwise any download
+// from a server at its limit would evict events, and likely the very ones it is reading.
+// Past that they are charged to the limit like everything else.
+func (c *call) exportMemory() func(bytes int64) bool {
+	s := c.server
+	var allowed, charged int64
+	c.atEnd(func() {
+		s.exportBytes.Add(-allowed)
+		s.store.Release(charged)
+	})
+	return func(bytes int64) bool {
+		if s.exportBytes.Add(bytes) <= s.store.Memory().Limit/exportShare {
+			allowed += bytes
+			return true
+		}
+		s.exportBytes.Add(-bytes)
+		if !s.store.Reserve(bytes) {
+			return false
+		}
+		charged += bytes
+		return true
+	}
+}
+
 // markEndless says that the call follows a session which a shutdown will not end.
 func (c *call) markEndless() {
 	c.mu.Lock()

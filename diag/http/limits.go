@@ -12,6 +12,8 @@ const (
 	maxStreams = 256
 	// maxExports bounds the recordings that are being converted at once.
 	maxExports = 4
+	// exportShare is the part of the memory limit that exports may add to it.
+	exportShare = 32
 
 	maxHz = 10_000
 

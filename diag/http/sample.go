@@ -11,6 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/wall"
 )
 
 // sampleRetain is small because a profile adds samples up as they come. It only has
@@ -29,15 +30,15 @@ func sampleRoutes() []route {
 		produces: formatTypes(), handle: serveSample,
 	}, {
 		method: http.MethodGet, path: "/sample/status", summary: "What the sampling thread is doing, and the reason for each fallback.",
-		returns: pipe.SamplerStatus{}, quick: true,
-		handle: func(c *call) error { return c.reply(sampler.Status(pipe.Key{})) },
+		returns: sampleStatus{}, quick: true, handle: serveSampleStatus,
 	}}
 }
 
 func serveSample(c *call) error {
 	filter := pipe.Filter{Name: event.CPUProvider, Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
 	if arg[string](c, "mode") == "wall" {
-		filter.Name = event.WallProvider
+		// A session defaults to the engine that is live; a profile can wait for the best.
+		filter.Name, filter.Arguments["engine"] = event.WallProvider, "auto"
 	}
 	if c.given("engine") {
 		filter.Arguments["engine"] = strings.ToLower(arg[string](c, "engine"))
@@ -46,4 +47,17 @@ func serveSample(c *call) error {
 	return c.recordAndExport(recording.Config{
 		Kind: "sample", Filters: []pipe.Filter{filter}, Duration: duration, Retain: sampleRetain, LongLived: duration == 0,
 	})
+}
+
+type sampleStatus struct {
+	pipe.SamplerStatus
+	Wall wall.Status `json:"wall"`
+}
+
+func serveSampleStatus(c *call) error {
+	status := sampleStatus{sampler.Status(pipe.Key{}), wall.ReadStatus()}
+	if uses := status.Wall.Uses; len(uses) > 0 && status.Mode == "none" {
+		status.Mode, status.Engine, status.Hz = "wall", uses[0].Engine, uses[0].Hz
+	}
+	return c.reply(status)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"weak"
 
@@ -23,14 +24,15 @@ import (
 // Server serves the routes of one diag.Server. It has no goroutine of its own:
 // all that it does runs on the host's request goroutines.
 type Server struct {
-	config  config.Server
-	guard   guard
-	store   *recording.Store
-	routes  []route
-	router  *chi.Mux
-	timing  timing
-	created time.Time
-	exports chan struct{} // holds one value for each export under way
+	config      config.Server
+	guard       guard
+	store       *recording.Store
+	routes      []route
+	router      *chi.Mux
+	timing      timing
+	created     time.Time
+	exports     chan struct{} // holds one value for each export under way
+	exportBytes atomic.Int64  // what exports hold beyond the memory limit
 
 	closing  sync.Once
 	closeErr error

@@ -78,6 +78,7 @@ func (c *call) exportOptions() (*export.Format, export.Options, error) {
 		ShowIdle:  arg[bool](c, "showIdle"),
 		Rows:      int(arg[int64](c, "rows")),
 		Inclusive: arg[bool](c, "inclusive"),
+		Note:      c.addNote,
 	}
 	if c.given("rows") && o.Rows == 0 {
 		o.Rows = -1
@@ -87,7 +88,22 @@ func (c *call) exportOptions() (*export.Format, export.Options, error) {
 			return nil, o, fault.Invalid.Errorf("%s filters profiles, and the format %s is not one; ask for format=pprof or format=top, or leave %[1]s out", name, format.Name)
 		}
 	}
-	return format, o, nil
+	return format, o, o.Check()
+}
+
+// addNote puts a note in a header, since a format such as folded has no room for one.
+func (c *call) addNote(text string) {
+	const name, mostNotes, mostBytes = "X-Diag-Note", 6, 300 // nginx allows 4 KiB of headers
+	if c.w.begun || len(c.w.Header().Values(name)) == mostNotes {
+		return
+	}
+	text = strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, text)
+	c.w.Header().Add(name, text[:min(len(text), mostBytes)])
 }
 
 func serveTrace(c *call) error {

@@ -131,5 +131,5 @@ func applyEnvironment(cfg *config.Server) error {
 		}
 		cfg.MemoryLimit = limit
 	}
-	return nil
+	return applyQuotaVariable(cfg)
 }

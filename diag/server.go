@@ -82,10 +82,15 @@ func New(opts ...Option) (*Server, error) {
 }
 
 func newServer(cfg config.Server) (*Server, error) {
+	takeStartup(&cfg)
 	if cfg.Shut != nil {
 		log.Printf("diag: the diagnostics server stays shut: %v", cfg.Shut)
 	}
 	handler, err := diaghttp.New(cfg)
+	if bad, ok := errors.AsType[config.EnvironmentError](err); ok {
+		cfg.Shut = bad
+		return newServer(cfg)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,8 @@ func allRoutes() []route {
 		sessionRoutes(),
 		onRecordings(eventsRoute(), downloadRoute()),
 		traceRoutes(),
+		triggerRoutes(),
+		captureRoutes(),
 		sampleRoutes(),
 		openAPIRoutes(),
 	)

@@ -2,6 +2,7 @@ package diaghttp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -15,14 +16,16 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/sampler"
 	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/capture"
 	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/trigger"
 )
 
-// Server serves the routes of one diag.Server. It has no goroutine of its own:
-// all that it does runs on the host's request goroutines.
+// Server serves the routes of one diag.Server. But for its triggers and start-up
+// trace, all that it does runs on the host's request goroutines.
 type Server struct {
 	config      config.Server
 	guard       guard
@@ -33,6 +36,10 @@ type Server struct {
 	created     time.Time
 	exports     chan struct{} // holds one value for each export under way
 	exportBytes atomic.Int64  // what exports hold beyond the memory limit
+
+	captures *capture.Store
+	triggers *trigger.Set
+	output   *capture.Output // the start-up trace, if any
 
 	closing  sync.Once
 	closeErr error
@@ -45,7 +52,7 @@ type Server struct {
 	hosts map[weak.Pointer[http.Server]]bool
 }
 
-// New returns a server. It starts nothing.
+// New returns a server. It starts nothing but the triggers and the start-up trace in cfg.
 func New(cfg config.Server) (*Server, error) {
 	s := &Server{
 		config:  cfg,
@@ -59,6 +66,11 @@ func New(cfg config.Server) (*Server, error) {
 		hosts:   map[weak.Pointer[http.Server]]bool{},
 	}
 	s.router = newRouter(s.routes)
+	s.captures = newCaptures(&cfg, s.store)
+	s.triggers = trigger.NewSet(s.store, s.captures)
+	if err := s.startConfigured(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
@@ -192,6 +204,8 @@ func (s *Server) close() {
 	if limit := 10 * s.timing.grace; !waitForAll(calls, limit) {
 		s.closeErr = fmt.Errorf("diag: a response was still blocked %s after Close; give the middleware's ResponseWriter an Unwrap method", limit)
 	}
+	s.closeErr = errors.Join(s.closeErr, s.finishSaving())
+	s.captures.Close()
 	s.store.Close()
 	sampler.Settle(pipe.Key{})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -73,7 +74,7 @@ func durationParam(def string) param {
 // sessionParams declares what [call.sessionConfig] reads.
 func sessionParams(duration string) []param {
 	return []param{
-		providersParam("go.runtime,go.cpu,go.http"),
+		providersParam(config.DefaultProviders),
 		durationParam(duration),
 		{name: "buffer", kind: sizeKind(), summary: "Room for events not yet collected, 8MiB by default. When it is full, new events are dropped and counted."},
 		{name: "retain", kind: sizeKind(), summary: "Room for collected events, 32MiB by default. When it is full, the oldest are evicted and counted."},

@@ -2,6 +2,7 @@ package diaghttp
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -17,6 +18,8 @@ type source struct {
 	session *recording.Session
 	// open returns a reader that heeds ctx, After and Range. It may be called more than once.
 	open func(ctx context.Context, o recording.ReadOptions) (r event.Reader, done func(), err error)
+	// stored, if set, returns the whole recording as the NetTrace file that it already is.
+	stored func() (io.ReadCloser, error)
 }
 
 // onRecordings declares routes below every kind of recording: a path of /trace
@@ -27,6 +30,7 @@ func onRecordings(routes ...route) []route {
 		find func(*call) (*source, error)
 	}{
 		{"/sessions/{id}", findSession},
+		{"/captures/{id}", findCapture},
 	}
 	var all []route
 	for _, kind := range kinds {

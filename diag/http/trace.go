@@ -160,6 +160,9 @@ func serveDownload(c *call) error {
 	if err := c.hold(0); err != nil {
 		return err
 	}
+	if src.stored != nil && format.Name == "nettrace" && span == (event.Range{}) && !c.given("where") {
+		return c.sendStored(src, format)
+	}
 	if !format.Streams {
 		if err := c.beginExport(); err != nil {
 			return err

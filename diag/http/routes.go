@@ -25,6 +25,7 @@ func allRoutes() []route {
 		triggerRoutes(),
 		captureRoutes(),
 		sampleRoutes(),
+		pprofRoutes(),
 		openAPIRoutes(),
 	)
 }

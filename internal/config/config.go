@@ -33,6 +33,10 @@ type Server struct {
 	Triggers []trigger.Rule
 	Startup  *Startup // nil if there is none
 
+	// Cmdline allows /pprof/cmdline. BlockProfileRate is nil unless the host declared it.
+	Cmdline          bool
+	BlockProfileRate *int
+
 	// Shut, if set, is why the server answers every request with an error.
 	Shut error
 }

@@ -1,0 +1,302 @@
+package activity
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"regexp"
+	"runtime/pprof"
+	"runtime/trace"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	exptrace "golang.org/x/exp/trace"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+func begin(ctx context.Context, kind Kind, route string) *Activity {
+	a := new(Activity)
+	a.Begin(ctx, Name{Kind: kind, Route: route})
+	return a
+}
+
+func labelling(t *testing.T) {
+	SetLabelling(true)
+	t.Cleanup(func() { SetLabelling(false) })
+}
+
+// wantLabels checks the calling goroutine's labels, as a profile shows them.
+func wantLabels(t *testing.T, pairs ...string) {
+	t.Helper()
+	var profile strings.Builder
+	if err := pprof.Lookup("goroutine").WriteTo(&profile, 1); err != nil {
+		t.Fatal(err)
+	}
+	got, want := map[string]string{}, map[string]string{}
+	for entry := range strings.SplitSeq(profile.String(), "\n\n") {
+		if strings.Contains(entry, "activity.wantLabels") {
+			for _, m := range regexp.MustCompile(`"([^"]*)":"([^"]*)"`).FindAllStringSubmatch(entry, -1) {
+				got[m[1]] = m[2]
+			}
+		}
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		want[pair[0]] = pair[1]
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("labels are %v, want %v", got, want)
+	}
+}
+
+func decimal(a *Activity) string { return strconv.FormatUint(a.id, 10) }
+
+func elsewhere(fn func()) {
+	var wg sync.WaitGroup
+	wg.Go(fn)
+	wg.Wait()
+}
+
+func TestLabelsNestAndKeepTheHosts(t *testing.T) {
+	labelling(t)
+	pprof.Do(t.Context(), pprof.Labels("tenant", "a"), func(ctx context.Context) {
+		request := begin(ctx, Request, "/pay")
+		span := begin(request, Span, "Shop/Pay")
+		wantLabels(t, "tenant", "a", "route", "/pay", Label, decimal(span))
+		pprof.Do(span, pprof.Labels("step", "1"), func(context.Context) {
+			wantLabels(t, "tenant", "a", "step", "1", "route", "/pay", Label, decimal(span))
+		})
+		span.End()
+		wantLabels(t, "tenant", "a", "route", "/pay", Label, decimal(request))
+		request.End()
+		span.End()
+		wantLabels(t, "tenant", "a")
+	})
+}
+
+func TestLabelsThatOnlyTheGoroutineHasSurvive(t *testing.T) {
+	if !rt.Fast {
+		t.Skip("the portable build cannot read a goroutine's labels")
+	}
+	labelling(t)
+	pprof.Do(t.Context(), pprof.Labels("server", "public"), func(context.Context) {
+		request := begin(context.Background(), Request, "/pay")
+		wantLabels(t, "server", "public", "route", "/pay", Label, decimal(request))
+		request.End()
+		wantLabels(t, "server", "public")
+	})
+}
+
+func TestIDsStayOutOfTheHostsProfile(t *testing.T) {
+	defer Watch(Routes)()
+	request := begin(t.Context(), Request, "")
+	SetRoute(request, "/late/:id")
+	span := begin(request, Span, "Shop/Pay")
+	pprof.Do(span, pprof.Labels("step", "1"), func(context.Context) {})
+	wantLabels(t, "route", "/late/:id")
+	span.End()
+	request.End()
+	wantLabels(t)
+}
+
+func TestEndElsewhereLeavesNoStaleID(t *testing.T) {
+	labelling(t)
+	request := begin(t.Context(), Request, "/pay")
+	span := begin(request, Span, "Shop/Pay")
+	during := rt.Now()
+	elsewhere(func() {
+		pprof.Do(context.Background(), pprof.Labels("worker", "3"), func(context.Context) {
+			span.End()
+			wantLabels(t, "worker", "3")
+		})
+	})
+	afterSpan := rt.Now() + 1
+	for rt.Now() <= afterSpan { // the clock may be coarse
+	}
+	request.End()
+	for at, want := range map[int64]uint64{during: span.id, afterSpan: request.id, rt.Now() + 1: 0} {
+		if got := Resolve(span.id, at); got != want {
+			t.Errorf("a sample %d ns in belongs to %d, want %d", at-span.start, got, want)
+		}
+	}
+}
+
+func TestResolveAfterTheTableHasMovedOn(t *testing.T) {
+	labelling(t)
+	open := begin(t.Context(), Client, "")
+	defer open.End()
+	old := begin(t.Context(), Client, "")
+	old.End()
+	for range 2 * shardCount * endsPerShard {
+		begin(t.Context(), Client, "").End()
+	}
+	now := rt.Now() + 1
+	if Resolve(open.id, now) != open.id || Resolve(old.id, old.start) != old.id || Resolve(old.id, now) != 0 {
+		t.Errorf("open: %d, old then: %d, old now: %d", Resolve(open.id, now), Resolve(old.id, old.start), Resolve(old.id, now))
+	}
+}
+
+func TestLeakedActivitiesAreBoundedAndFreed(t *testing.T) {
+	release := Watch(Requests)
+	for range 2 * shardCount * maxOpenPerShard {
+		begin(t.Context(), Client, "")
+	}
+	if n := len(Calls()); n != shardCount*maxOpenPerShard {
+		t.Errorf("%d calls are listed", n)
+	}
+	release()
+	release()
+	if n := len(openActivities()); n != 0 || Needs() != 0 {
+		t.Errorf("%d activities and needs %b are left", n, Needs())
+	}
+}
+
+func TestMarksAndHooks(t *testing.T) {
+	var buf bytes.Buffer
+	if err := trace.Start(&buf); err != nil {
+		t.Skip("the test is being traced:", err)
+	}
+	begin(t.Context(), Span, "Not/Watched").End()
+	defer Watch(Marks)()
+	var ended []uint64
+	remove := OnEnd(func(e Ended) { ended = append(ended, e.ID) })
+	request, call, own := new(Activity), new(Activity), new(Activity)
+	request.Begin(t.Context(), Name{Request, "GET", "/a/{b}", "/a/1"})
+	call.Begin(request, Name{Client, "PUT", "bank:80", "/x y"})
+	call.End()
+	request.End()
+	own.Begin(t.Context(), Name{Request, "GET", "", "/debug/diag/"})
+	Exclude(own)
+	if _, recorded := own.End(); recorded {
+		t.Error("an excluded request was recorded")
+	}
+	trace.Stop()
+	remove()
+	begin(t.Context(), Span, "After/Remove").End()
+
+	reader, err := exptrace.NewReader(&buf)
+	var got []Mark
+	for err == nil {
+		var e exptrace.Event
+		if e, err = reader.ReadEvent(); err == nil && e.Kind() == exptrace.EventLog {
+			if m, ok := ParseMark(e.Log().Category, e.Log().Message); ok {
+				got = append(got, m)
+			}
+		}
+	}
+	want := []Mark{
+		{ID: request.id, Kind: Request, Name: "GET /a/{b}"},
+		{ID: call.id, Parent: request.id, Kind: Client, Name: "PUT bank:80/x y"},
+		{End: true, ID: call.id}, {End: true, ID: request.id},
+		{ID: own.id, Kind: Request, Name: "GET /debug/diag/"}, {End: true, ID: own.id},
+	}
+	if !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
+		t.Errorf("marks: %+v, %v\nwant %+v", got, err, want)
+	}
+	if !slices.Equal(ended, []uint64{call.id, request.id}) {
+		t.Errorf("the hook saw %v", ended)
+	}
+}
+
+//go:noinline
+func stuckHere(entered chan<- struct{}, leave <-chan struct{}) {
+	entered <- struct{}{}
+	<-leave
+}
+
+// stuckRequest returns a request that stays in stuckHere until the test ends.
+func stuckRequest(t *testing.T) *Activity {
+	var wg sync.WaitGroup
+	t.Cleanup(wg.Wait)
+	entered, request := make(chan struct{}), new(Activity)
+	wg.Go(func() {
+		request.Begin(t.Context(), Name{Request, "GET", "/stuck", "/stuck"})
+		defer request.End()
+		request.Run(func() {
+			defer begin(request, Span, "Shop/Wait").End()
+			wg.Go(func() { <-t.Context().Done() }) // inherits the labels
+			stuckHere(entered, t.Context().Done())
+		})
+	})
+	<-entered
+	return request
+}
+
+func crowd(t *testing.T) {
+	var wg sync.WaitGroup
+	t.Cleanup(wg.Wait)
+	for range maxDumpGoroutines {
+		wg.Go(func() { <-t.Context().Done() })
+	}
+}
+
+func wantStuck(t *testing.T, request *Activity) {
+	t.Helper()
+	if list := InFlight(); len(list) != 1 || list[0].ID != request.id || list[0].Route != "/stuck" || CountInFlight() != 1 {
+		t.Errorf("in flight: %+v", list)
+	}
+	stacks, err := Stacks()
+	if err != nil || stacks[request.id] == nil || !slices.ContainsFunc(stacks[request.id].Frames, func(f event.Frame) bool {
+		return strings.HasSuffix(f.Func, "activity.stuckHere") && strings.HasSuffix(f.File, "activity_test.go") && f.Line > 0
+	}) {
+		t.Errorf("stack: %+v, %v", stacks[request.id], err)
+	}
+}
+
+func TestStacks(t *testing.T) {
+	defer Watch(Requests)()
+	t.Run("from a dump", func(t *testing.T) { wantStuck(t, stuckRequest(t)) })
+	t.Run("from labels, in a crowd", func(t *testing.T) {
+		labelling(t)
+		crowd(t)
+		wantStuck(t, stuckRequest(t))
+	})
+	t.Run("never by pausing a crowd", func(t *testing.T) {
+		crowd(t)
+		stuckRequest(t)
+		if stacks, err := Stacks(); len(stacks) != 0 || err == nil || !strings.Contains(err.Error(), "go.cpu") {
+			t.Errorf("got %v, %v", stacks, err)
+		}
+	})
+}
+
+func TestStripURLs(t *testing.T) {
+	for text, want := range map[string]string{
+		`what? no URL`:                           `what? no URL`,
+		`Get "http://u:p@h/a@b?k=v w\"x#f": EOF`: `Get "http://h/a@b": EOF`,
+		`from https://a/?x=1 to pg://u:p@db?y=2`: `from https://a/ to pg://db`,
+		`http://a/?next=http://b/?secret`:        `http://a/`,
+		`://\`:                                   `://\`,
+	} {
+		if got := StripURLs(text); got != want {
+			t.Errorf("StripURLs(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func FuzzText(f *testing.F) {
+	f.Add(`Get "http://u:p@h/a?k=v": EOF`)
+	f.Add("7 3 request GET /a b")
+	f.Add("1 @ 0x1\n# labels: {\"diag.activity\":\"7\"}\n#\t0x1\t" + runFunc + "+0x1\ta.go:3")
+	f.Add("goroutine 7 [sleep]:\n" + runFunc + "(7, 0x1)\n\ta.go:3 +0x1\n...3 frames elided...")
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := StripURLs(text); len(got) > len(text) {
+			t.Errorf("StripURLs(%q) = %q", text, got)
+		}
+		if m, ok := ParseMark(MarkStart, text); ok && (m.ID == 0 || !strings.Contains(text, m.Kind.String())) {
+			t.Errorf("ParseMark(%q) = %+v", text, m)
+		}
+		stacks := map[uint64]*event.Stack{}
+		readProfile(text, map[string]uint64{"7": 7}, stacks)
+		readDump(text, map[string]uint64{"7": 7}, stacks)
+		if delete(stacks, 7); len(stacks) != 0 {
+			t.Errorf("stacks of requests that are not in flight: %v", stacks)
+		}
+	})
+}

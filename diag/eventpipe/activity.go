@@ -3,8 +3,6 @@ package eventpipe
 import (
 	"context"
 	"fmt"
-	"runtime"
-	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -20,7 +18,8 @@ type Activity[T any] struct {
 }
 
 // NewActivity declares an activity, usually in a package-level variable. Each
-// run of it is one event, written at its end with its start and duration.
+// run of it is one event, written at its end with its start and duration; so
+// Options.Stack records the stack of the call to End.
 func NewActivity[T any](p *Provider, name string, opts Options) *Activity[T] {
 	e := declare[T](p, name, opts, true)
 	return &Activity[T]{e, e.info.Schema.Provider + "/" + name}
@@ -49,10 +48,6 @@ func (a *Activity[T]) Start(ctx context.Context, v T) (context.Context, *Span) {
 	}{value: v}
 	s := &run.Span
 	s.event, s.value = &a.event.declaration, unsafe.Pointer(&run.value)
-	if s.event.info.Stack {
-		var pcs [pipe.MaxFrames + 1]uintptr // one more, so that a cut shows
-		s.stack = slices.Clone(pcs[:runtime.Callers(2, pcs[:])])
-	}
 	s.activity.Begin(ctx, activity.Name{Kind: activity.Span, Route: a.name})
 	return &s.activity, s
 }
@@ -63,7 +58,6 @@ type Span struct {
 	activity activity.Activity
 	event    *declaration
 	value    unsafe.Pointer // a T
-	stack    []uintptr
 	failure  atomic.Pointer[string]
 }
 
@@ -95,7 +89,6 @@ func (s *Span) end() {
 		return
 	}
 	x := e.Extra()
-	x.Stack = s.stack
 	if text := s.failure.Load(); text != nil {
 		x.Failure = *text
 	}

@@ -83,8 +83,8 @@ func TestSpanEndsOnceFromAnyGoroutine(t *testing.T) {
 	if len(e) != 1 || e[0].Failure != "no stock" {
 		t.Fatalf("got %+v", e)
 	}
-	if len(e[0].Stack) == 0 || !strings.HasSuffix(e[0].Stack[0], t.Name()) {
-		t.Errorf("the stack is not that of Start: %v", e[0].Stack)
+	if len(e[0].Stack) == 0 || !strings.Contains(e[0].Stack[0], t.Name()) {
+		t.Errorf("the stack is not that of End: %v", e[0].Stack)
 	}
 }
 

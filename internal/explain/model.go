@@ -98,7 +98,7 @@ func (g *goroutine) end(i int) int64 {
 // mark is an activity, as the trace shows it.
 type mark struct {
 	activity.Mark
-	interval                // from is 0 if the trace lacks the start
+	interval       // from is 0 if the trace lacks the start
 	starter, ender *goroutine
 	queued         int64 // how long its goroutine waited for a CPU just before
 }

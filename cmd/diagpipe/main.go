@@ -38,6 +38,7 @@ var commands = []*command{
 	countersCommand,
 	sessionsCommand,
 	reportCommand,
+	explainCommand,
 	convertCommand,
 }
 

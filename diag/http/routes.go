@@ -26,6 +26,7 @@ func allRoutes() []route {
 		captureRoutes(),
 		sampleRoutes(),
 		pprofRoutes(),
+		explainRoutes(),
 		openAPIRoutes(),
 	)
 }

@@ -109,6 +109,8 @@ var formats = []*Format{
 		Extension: ".txt", Profile: true, write: profileFormat(false, renderTop)},
 	{Name: "html", Summary: "a flame graph in one self-contained page", ContentType: "text/html; charset=utf-8",
 		Extension: ".html", Profile: true, write: profileFormat(false, renderHTML)},
+	{Name: "gotrace", Summary: "the execution trace of go.sched, for go tool trace", ContentType: "application/octet-stream",
+		Extension: ".trace", Bulk: true, Binary: true, write: writeGoTrace},
 }
 
 // Formats returns every format, in the order that help lists them.

@@ -1,0 +1,192 @@
+package diaghttp
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/explain"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/sched"
+)
+
+const (
+	maxListed    = 10000
+	maxExplained = 1000
+	plainText    = "text/plain; charset=utf-8"
+)
+
+func explainRoutes() []route {
+	return append(onRecordings(
+		route{
+			method: http.MethodGet, path: "/requests", summary: "The recording's requests, slowest first, with those still in flight.",
+			params: slices.Concat(queryParams(maxListed), rangeParams(),
+				[]param{{name: "activities", kind: boolKind(), summary: "List every other activity as well."}}),
+			returns: explain.Listing{}, handle: serveRequests,
+		},
+		route{
+			method: http.MethodGet, path: "/requests/{rid}", summary: "Why one request, or any other activity, was slow.",
+			params:  []param{answerFormatParam("json")},
+			returns: explain.Explanation{}, produces: []string{plainText}, handle: serveRequest,
+		},
+		route{
+			method: http.MethodGet, path: "/explain", summary: "Explain the recording's slowest requests, grouped by cause.",
+			params:  slices.Concat(queryParams(maxExplained), rangeParams(), []param{answerFormatParam("text")}),
+			returns: explain.Report{}, produces: []string{plainText}, handle: serveExplainRecording,
+		},
+	), route{
+		method: http.MethodGet, path: "/explain", summary: "Record for a while, then explain the slowest requests, grouped by cause.",
+		params: append(queryParams(maxExplained), answerFormatParam("text"),
+			param{name: "seconds", aliases: []string{"duration"}, kind: durationKind(), def: "10", summary: "How long to record."},
+			param{name: "providers", kind: providersKind(), summary: "More providers, whose events and activities then show in each request's timeline."}),
+		returns: explain.Report{}, produces: []string{plainText}, handle: serveExplain,
+	})
+}
+
+func queryParams(most int64) []param {
+	return []param{
+		{name: "limit", kind: intKind(1, most), def: strconv.Itoa(explain.DefaultLimit), summary: "How many of the slowest to take."},
+		{name: "route", kind: textKind(), summary: "Take only the requests with this route or path, with or without its method."},
+	}
+}
+
+func answerFormatParam(def string) param {
+	return param{name: "format", kind: choiceKind("text", "json"), def: def, summary: "text is for people, json for programs."}
+}
+
+func (c *call) query() explain.Query {
+	return explain.Query{Limit: int(arg[int64](c, "limit")), Route: arg[string](c, "route"), Activities: arg[bool](c, "activities")}
+}
+
+// explainable readies the call for the work of an explanation, and returns what it reads.
+func (c *call) explainable(src *source) (*explain.Source, error) {
+	if err := c.hold(0); err != nil {
+		return nil, err
+	}
+	if err := c.beginExport(); err != nil {
+		return nil, err
+	}
+	in := &explain.Source{Live: src.running, Open: func(bulk bool) (event.Reader, func(), error) {
+		return src.open(c.ctx, recording.ReadOptions{Bulk: bulk})
+	}}
+	if src.running {
+		in.InFlight, in.Notes = inFlight()
+	}
+	return in, nil
+}
+
+// inFlight returns the requests in flight, with their stacks as far as those can be had.
+func inFlight() (requests []*explain.Request, notes []string) {
+	flights := sched.InFlight()
+	if len(flights) == 0 {
+		return nil, nil
+	}
+	stacks, err := activity.Stacks()
+	if err != nil {
+		notes = []string{"Requests in flight have a stack only if the execution trace gives one: " + err.Error() + "."}
+	}
+	for _, f := range flights {
+		requests = append(requests, explain.InFlight(f, stacks[f.ID]))
+	}
+	return requests, notes
+}
+
+// chosen returns the recording and the requests that the call asks about.
+func (c *call) chosen() (*explain.Source, explain.Query, error) {
+	q := c.query()
+	src, err := c.source()
+	if err != nil {
+		return nil, q, err
+	}
+	if q.Range, err = c.timeRange(src.end); err != nil {
+		return nil, q, err
+	}
+	in, err := c.explainable(src)
+	return in, q, err
+}
+
+// answer sends a result in the format that was asked for.
+func (c *call) answer(result interface{ WriteText(io.Writer) error }, err error) error {
+	if err != nil {
+		return err
+	}
+	if arg[string](c, "format") == "json" {
+		return c.reply(result)
+	}
+	var text bytes.Buffer
+	if err := result.WriteText(&text); err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", plainText)
+	return c.send(http.StatusOK, text.Bytes())
+}
+
+func serveRequests(c *call) error {
+	in, q, err := c.chosen()
+	if err != nil {
+		return err
+	}
+	list, err := explain.List(c.ctx, in, q)
+	if err != nil {
+		return err
+	}
+	return c.reply(list)
+}
+
+func serveRequest(c *call) error {
+	src, err := c.source()
+	if err != nil {
+		return err
+	}
+	id, err := strconv.ParseUint(strings.TrimPrefix(c.pathValue("rid"), "#"), 10, 64)
+	if err != nil {
+		return fault.NotFound.Errorf("there is no request %s: an id is a number, as /requests lists them", parse.Quote(c.pathValue("rid")))
+	}
+	in, err := c.explainable(src)
+	if err != nil {
+		return err
+	}
+	return c.answer(explain.One(c.ctx, in, id))
+}
+
+func serveExplainRecording(c *call) error {
+	in, q, err := c.chosen()
+	if err != nil {
+		return err
+	}
+	return c.answer(explain.Slowest(c.ctx, in, q))
+}
+
+func serveExplain(c *call) error {
+	d := arg[time.Duration](c, "seconds")
+	if d <= 0 {
+		return fault.Invalid.Errorf("seconds must be more than 0: it is how long to record")
+	}
+	// A wildcard lets the answer go on without a provider that cannot run here.
+	filters := []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}, {Name: "go.cpu*"}, {Name: "go.log", Level: event.Informational}}
+	filters = append(filters, arg[[]pipe.Filter](c, "providers")...)
+	session, err := c.record(recording.Config{Kind: "explain", Filters: filters, Duration: d})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-session.Done():
+	case <-c.ctx.Done():
+		return context.Cause(c.ctx)
+	}
+	in, err := c.explainable(sessionSource(session))
+	if err != nil {
+		return err
+	}
+	return c.answer(explain.Slowest(c.ctx, in, c.query()))
+}

@@ -76,29 +76,13 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 	if err := c.beginExport(); err != nil {
 		return nil, err
 	}
-	in := &explain.Source{Live: src.running, Open: func(bulk bool) (event.Reader, func(), error) {
+	in := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
 		return src.open(c.ctx, recording.ReadOptions{Bulk: bulk})
 	}}
 	if src.running {
-		in.InFlight, in.Notes = inFlight()
+		in.InFlight, in.Stacks = sched.InFlight, activity.Stacks
 	}
 	return in, nil
-}
-
-// inFlight returns the requests in flight, with their stacks as far as those can be had.
-func inFlight() (requests []*explain.Request, notes []string) {
-	flights := sched.InFlight()
-	if len(flights) == 0 {
-		return nil, nil
-	}
-	stacks, err := activity.Stacks()
-	if err != nil {
-		notes = []string{"Requests in flight have a stack only if the execution trace gives one: " + err.Error() + "."}
-	}
-	for _, f := range flights {
-		requests = append(requests, explain.InFlight(f, stacks[f.ID]))
-	}
-	return requests, notes
 }
 
 // chosen returns the recording and the requests that the call asks about.

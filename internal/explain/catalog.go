@@ -19,12 +19,10 @@ type Source struct {
 	// Open starts a reading of all that the recording holds, with its attachments
 	// if bulk is set. The reader must not wait for more. done releases it.
 	Open func(bulk bool) (r event.Reader, done func(), err error)
-	// Live says that InFlight is all the requests in flight, and the attachments
-	// need not be asked for them.
-	Live     bool
-	InFlight []*Request
-	// Notes are passed on to the reader.
-	Notes []string
+	// InFlight and Stacks are set for a running session, and ask the process itself.
+	// Otherwise the attachments say what was in flight, and where.
+	InFlight func() []gotrace.InFlight
+	Stacks   func() (map[uint64]*event.Stack, error)
 }
 
 // read makes one pass.
@@ -102,19 +100,11 @@ func requestOf(r *event.Record) *Request {
 	return q
 }
 
-// InFlight describes a request that has not ended. stack may be nil.
-func InFlight(f gotrace.InFlight, stack *event.Stack) *Request {
-	r := &Request{
+func flightOf(f gotrace.InFlight) *Request {
+	return &Request{
 		ID: f.ID, Name: f.Method + " " + cmp.Or(f.Route, f.Path), Method: f.Method, Route: f.Route, Path: f.Path,
 		Start: time.Unix(0, f.Start).UTC(), Duration: time.Duration(max(f.At-f.Start, 0)), InFlight: true,
 	}
-	if stack != nil {
-		r.Stack = framesOf(stack.Frames)
-		if state := gotrace.StateOf(stack.Frames); state != gotrace.Waiting {
-			r.State = kindOfState[state]
-		}
-	}
-	return r
 }
 
 // catalog is what the first pass learns.
@@ -134,11 +124,13 @@ type catalog struct {
 func (s *Source) catalog(ctx context.Context, q Query) (*catalog, error) {
 	q.Limit = cmp.Or(q.Limit, DefaultLimit)
 	c := &catalog{Query: q, floor: -1, parents: map[uint64]uint64{}, flights: map[uint64]*Request{}}
-	for _, r := range s.InFlight {
-		c.flights[r.ID] = new(*r)
+	if s.InFlight != nil {
+		for _, f := range s.InFlight() {
+			c.flights[f.ID] = flightOf(f)
+		}
 	}
 	var err error
-	if c.info, err = s.read(ctx, !s.Live, c.add); err != nil {
+	if c.info, err = s.read(ctx, s.InFlight == nil, c.add); err != nil {
 		return nil, err
 	}
 	for _, r := range c.flights {
@@ -149,12 +141,39 @@ func (s *Source) catalog(ctx context.Context, q Query) (*catalog, error) {
 		}
 	}
 	c.trim()
-	c.notes = append(append([]string{}, s.Notes...), c.info.Notes...)
+	c.notes = []string{}
+	c.addNotes(c.info.Notes)
+	if s.Stacks != nil && slices.ContainsFunc(c.slowest, func(r *Request) bool { return r.InFlight }) {
+		c.addStacks(s.Stacks())
+	}
 	if c.lost > 0 {
 		c.notes = append(c.notes, fmt.Sprintf("The recording lost %s, so requests or their events may be missing: "+
 			"raise retain and buffer, or pass go.http:::slowerThan=10ms.", count(int(c.lost), "event")))
 	}
 	return c, nil
+}
+
+// addNotes takes the recording's notes, but for those on how samples were taken.
+func (c *catalog) addNotes(notes []string) {
+	for _, note := range notes {
+		if !slices.Contains(c.notes, note) && !strings.Contains(note, " samples are taken by ") {
+			c.notes = append(c.notes, note)
+		}
+	}
+}
+
+func (c *catalog) addStacks(stacks map[uint64]*event.Stack, err error) {
+	if err != nil {
+		c.notes = append(c.notes, "Requests in flight have a stack only if the execution trace gives one: "+err.Error()+".")
+	}
+	for _, r := range c.slowest {
+		if stack := stacks[r.ID]; stack != nil && r.InFlight {
+			r.Stack = framesOf(stack.Frames)
+			if state := gotrace.StateOf(stack.Frames); state != gotrace.Waiting {
+				r.State = kindOfState[state]
+			}
+		}
+	}
 }
 
 func (c *catalog) onRoute(r *Request) bool {
@@ -164,7 +183,7 @@ func (c *catalog) onRoute(r *Request) bool {
 func (c *catalog) add(r *event.Record) {
 	if r.Schema.Bulk {
 		if f, ok := gotrace.ReadInFlight(r); ok && c.flights[f.ID] == nil {
-			c.flights[f.ID] = InFlight(f, nil)
+			c.flights[f.ID] = flightOf(f)
 		}
 		return
 	}

@@ -172,11 +172,7 @@ func (s *Source) study(ctx context.Context, c *catalog, requests []*Request, lat
 	})
 	st.finish(latest)
 	// Asking for the trace may have shown that something is wrong with it.
-	for _, note := range info.Notes {
-		if !slices.Contains(c.notes, note) {
-			c.notes = append(c.notes, note)
-		}
-	}
+	c.addNotes(info.Notes)
 	return st, err
 }
 

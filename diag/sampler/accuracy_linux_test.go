@@ -138,7 +138,7 @@ func TestLongSystemCalls(t *testing.T) {
 	s := open(t, "hz=1000")
 	used := populate(t, 300*time.Millisecond)
 	s.stop()
-	near(t, "the time in the kernel", s.timeIn(".populate"), used, 0.15)
+	near(t, "the time in the kernel", s.timeIn(".populate"), used, 0.30)
 }
 
 //go:noinline

@@ -49,28 +49,41 @@ func (l *ledger) settle(at int64, leaf uintptr) time.Duration {
 	if match < 0 {
 		return 0
 	}
-	weight := take(&recent[match])
 	if inSystemCall(leaf) {
-		weight += takeMerged(recent, recent[match].Thread, at)
+		return settleCall(recent, &recent[match], at)
 	}
-	return weight
+	return take(&recent[match])
 }
 
-// takeMerged settles the other signals that a thread was sent while it was busy
-// in the kernel. They merge into one, which it takes as the system call returns.
+// settleCall is for a sample taken as a system call returned. All the signals that
+// a thread is sent while it is busy in the kernel merge into that one.
 //
-// A thread that blocks SIGPROF leaves the same trail. So this takes nothing if the
-// sample could be another thread's: time is better unsampled than blamed wrongly.
-func takeMerged(recent []rt.Signal, thread, at int64) (weight time.Duration) {
+// A thread that cannot be sampled leaves the same trail of signals. So that its
+// time is not blamed on a call of another's, a lone signal is the better match.
+func settleCall(recent []rt.Signal, match *rt.Signal, at int64) (weight time.Duration) {
 	for len(recent) > 0 && at-recent[0].At > int64(longestCall) {
 		recent = recent[1:]
 	}
-	first := slices.IndexFunc(recent, func(s rt.Signal) bool { return s.Weight > 0 && s.Thread == thread })
-	if first < 0 || slices.ContainsFunc(recent[first:], func(s rt.Signal) bool { return s.Weight > 0 && s.Thread != thread }) {
-		return 0
+	var trail []*rt.Signal
+	open := map[int64]int{}
+	for i := range recent {
+		if s := &recent[i]; s.Weight > 0 {
+			open[s.Thread]++
+			if s.Thread == match.Thread {
+				trail = append(trail, s)
+			}
+		}
 	}
-	for i := first; i < len(recent); i++ {
-		weight += take(&recent[i])
+	if len(trail) < 2 {
+		return take(match)
+	}
+	for i := range slices.Backward(recent) {
+		if s := &recent[i]; s.Weight > 0 && open[s.Thread] == 1 {
+			return take(s)
+		}
+	}
+	for _, s := range trail {
+		weight += take(s)
 	}
 	return weight
 }

@@ -14,6 +14,7 @@ func TestLedgerPairsSamplesWithSignals(t *testing.T) {
 	inGo, inKernel := reflect.ValueOf(arithmetic).Pointer()+1, reflect.ValueOf(syscall.RawSyscall6).Pointer()+1
 	l := ledger{open: []rt.Signal{
 		{At: 1 * ms, Weight: 1, Thread: 10, OnCPU: 1}, // never answered
+		{At: 1*ms + 500*us, Weight: 128, Thread: 10, OnCPU: 1},
 		{At: 2 * ms, Weight: 2, Thread: 11},           // pushed off its CPU by the tick
 		{At: 2*ms + 5*us, Weight: 4, Thread: 12, OnCPU: 1},
 		{At: 2*ms + 9*us, Weight: 8, Thread: 13, OnCPU: 1},
@@ -36,7 +37,7 @@ func TestLedgerPairsSamplesWithSignals(t *testing.T) {
 			t.Errorf("the sample at %v weighs %d, want %d", time.Duration(step.at), got, step.want)
 		}
 	}
-	if got := l.expire(5 * ms); got != 1 || len(l.open) != 1 {
+	if got := l.expire(5 * ms); got != 1+128 || len(l.open) != 1 {
 		t.Errorf("%d expired, and %v is left", got, l.open)
 	}
 	if at, weight := l.settleOldest(10 * ms); at != 9*ms || weight != 64 {

@@ -26,6 +26,8 @@ func (c *call) hold(d time.Duration) error {
 		if err := c.server.admitStream(c); err != nil {
 			return err
 		}
+		// A stream that finds no room goes on all the same: maxStreams bounds those.
+		_ = c.exportMemory()(streamBytes)
 	}
 	if deadline, ok := c.ctx.Deadline(); ok && d >= time.Until(deadline) {
 		return fault.Unavailable.Errorf("the host's middleware, such as http.TimeoutHandler, ends this request in %s; "+
@@ -142,7 +144,7 @@ func (c *call) exportMemory() func(bytes int64) bool {
 		s.store.Release(charged)
 	})
 	return func(bytes int64) bool {
-		if s.exportBytes.Add(bytes) <= s.store.Memory().Limit/exportShare {
+		if s.exportBytes.Add(bytes) <= max(s.store.Memory().Limit/exportShare, leastExportBytes) {
 			allowed += bytes
 			return true
 		}

@@ -70,6 +70,7 @@ func serveInfo(c *call) error {
 	s.mu.Lock()
 	streams := s.streams
 	s.mu.Unlock()
+	loop := poll.ReadStatus(pipe.Key{})
 	return c.reply(serverInfo{
 		Process:    recording.Process(),
 		Time:       time.Now().UTC(),
@@ -86,9 +87,9 @@ func serveInfo(c *call) error {
 		FastPaths: fastPaths{
 			RuntimeInternals: rt.Fast,
 			SamplingThread:   rt.Fast && !s.config.NoRuntimeProfiler,
-			Epoll:            runtime.GOOS == "linux",
+			Epoll:            runtime.GOOS == "linux" && loop.Waits != "channel",
 		},
-		PollLoop: poll.ReadStatus(pipe.Key{}),
+		PollLoop: loop,
 		Formats:  export.Names(),
 		Panics:   fault.Contained(),
 	})

@@ -78,7 +78,7 @@ func bodyPairs(body []byte, contentType string) ([]pair, error) {
 		return nil, nil
 	case strings.HasPrefix(text, "'"):
 		return nil, fault.Invalid.Errorf(`the body begins with a single quote, which cmd.exe does not remove; write -d "providers=go.cpu", or send a file with -d @FILE`)
-	case strings.ContainsAny(text[:1], `{["/`):
+	case strings.ContainsAny(text[:1], "{[\"/`"): // JSON, perhaps pasted with a comment or a code fence
 		return jsonPairs(text)
 	}
 	return formPairs(text)

@@ -13,7 +13,10 @@ const (
 	// maxExports bounds the recordings that are being converted at once.
 	maxExports = 4
 	// exportShare is the part of the memory limit that exports may add to it.
-	exportShare = 32
+	exportShare      = 32
+	leastExportBytes = 1 << 20
+	// streamBytes is what a stream takes before any table: its buffers, and its cursor's.
+	streamBytes = 192 << 10
 
 	maxHz = 10_000
 

@@ -78,8 +78,7 @@ func sizeKind() kind {
 // intKind gives an int64 from least to most.
 func intKind(least, most int64) kind {
 	return kindOf("integer", func(text string) (int64, error) {
-		// Some JSON writers put .0 after every number.
-		n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 64)
+		n, err := strconv.ParseInt(text, 10, 64)
 		switch {
 		case err == nil && n >= least && n <= most:
 			return n, nil

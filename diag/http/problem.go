@@ -17,7 +17,11 @@ type problem struct {
 	Detail string `json:"detail"` // the cause and the remedy
 }
 
-const problemType = "application/problem+json"
+const (
+	problemType = "application/problem+json"
+
+	statusClientLeft = 499 // as nginx logs it
+)
 
 // statusError is an error that only HTTP can have, so that no fault.Kind fits it.
 type statusError struct {
@@ -59,8 +63,14 @@ func (c *call) fail(err error) {
 		c.w.breakOff()
 		return
 	}
-	if c.ctx.Err() != nil {
-		err = context.Cause(c.ctx) // says more than "context canceled"
+	switch cause := context.Cause(c.ctx); {
+	case errors.Is(cause, context.Canceled):
+		// Nobody will read this, but the host's logs and alarms should not count a 500.
+		err = statusErrorf(statusClientLeft, "the request was cancelled")
+	case errors.Is(cause, context.DeadlineExceeded):
+		err = statusErrorf(http.StatusServiceUnavailable, "the host's middleware set a deadline that has passed; ask for less, or mount diag outside it")
+	case cause != nil:
+		err = cause
 	}
 	status, h := statusOf(err), c.w.Header()
 	h.Del("Content-Disposition")

@@ -99,7 +99,7 @@ type streamLine struct {
 	Parent   uint64            `json:"parent,omitempty"`
 	Start    time.Time         `json:"start,omitzero"`
 	Duration time.Duration     `json:"durationNs,omitempty"`
-	Failure  string            `json:"failure,omitempty"`
+	Failure  string            `json:"error,omitempty"`
 	Cut      bool              `json:"cut,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Stack    []stackFrame      `json:"stack,omitempty"`

@@ -19,10 +19,9 @@ import (
 )
 
 func sessionRoutes() []route {
-	idle := param{name: "idle", kind: durationKind(), summary: "Delete the session once it has had no reader for this long."}
 	return []route{{
 		method: http.MethodPost, path: "/sessions", summary: "Start a session.",
-		params: append(sessionParams("10m"), idle),
+		params: sessionParams("10m"),
 		status: http.StatusCreated, returns: recording.Status{}, handle: startSession,
 	}, {
 		method: http.MethodGet, path: "/sessions", summary: "List this server's sessions, running and stopped.",
@@ -76,6 +75,7 @@ func sessionParams(duration string) []param {
 	return []param{
 		providersParam(config.DefaultProviders),
 		durationParam(duration),
+		{name: "idle", kind: durationKind(), summary: "Delete the session once it has had no reader for this long."},
 		{name: "buffer", kind: sizeKind(), summary: "Room for events not yet collected, 8MiB by default. When it is full, new events are dropped and counted."},
 		{name: "retain", kind: sizeKind(), summary: "Room for collected events, 32MiB by default. When it is full, the oldest are evicted and counted."},
 		{name: "name", kind: textKind(), summary: "A label for the session."},

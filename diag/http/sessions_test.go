@@ -139,7 +139,7 @@ func TestRequestsAsTyped(t *testing.T) {
 			"providers=Shop&seconds=5", `{"providers":"Shop","duration":5}`, `{"providers":"Shop","duration":"5"}`, "providers=Shop\nduration=00:00:05",
 			"providers=Shop&duration=00:00:00:05", "providers=Shop&seconds=5&duration=1h", "providers=Shop&durationSeconds=5", "providers=Shop&duration=5&duration=5s",
 		},
-		"providers=Shop&duration=500ms": {"providers=Shop&duration=0.5"},
+		"providers=Shop&duration=500ms": {"providers=Shop&duration=0.5", `{"providers":"Shop","duration":5E-01}`},
 		"providers=Shop&buffer=16777216": {
 			"providers=Shop&buffer=16MB", "providers=Shop&buffer=16MiB", "providers=Shop&buffer=16m", `{"Providers":[{"Name":"Shop"}],"BufferSizeInMB":16}`,
 		},

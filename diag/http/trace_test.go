@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
 	"runtime/pprof"
 	"strings"
 	"sync"
@@ -93,20 +96,48 @@ func TestExportLimit(t *testing.T) {
 var spun atomic.Uint64
 
 //go:noinline
-func spinForSample() {
-	x := spun.Load()
+func spinForSample() { spun.Store(churn(spun.Load())) }
+
+// churn is small enough to be inlined.
+func churn(x uint64) uint64 {
 	for range 1 << 18 {
 		x = x*6364136223846793005 + 1
 	}
-	spun.Store(x)
+	return x
+}
+
+func spinWithLabels() {
+	pprof.Do(context.Background(), pprof.Labels("tenant", "a", "route", "GET /spin"), func(context.Context) { spinForSample() })
+}
+
+func TestGoToolPprofOpensSample(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil || testing.Short() {
+		t.Skip("needs the go command, and time for it to build pprof")
+	}
+	h := newHarness(t, withToken("s3cret"))
+	tool := func(args ...string) string {
+		cmd := exec.CommandContext(t.Context(), "go", append([]string{"tool", "pprof"}, args...)...)
+		cmd.Env = append(os.Environ(), "PPROF_TMPDIR="+t.TempDir())
+		out, _ := cmd.CombinedOutput()
+		return string(out)
+	}
+	address := strings.Replace(h.url, "://", "://:s3cret@", 1)
+	if out := tool("-top", address+"/sample?hz=0"); !strings.Contains(out, "1 to 10000") {
+		t.Errorf("the cause of an error is not shown:\n%s", out)
+	}
+	keepBusy(t, spinWithLabels)
+	out := tool("-traces", "-lines", "-seconds=1", address+"/sample?duration=1h")
+	for _, want := range []string{`Type: cpu`, `tenant:  a`, `\.churn \S*trace_test.go:\d+.* \(inline\)\n.*\.spinForSample `} {
+		if !regexp.MustCompile(want).MatchString(out) {
+			t.Errorf("nothing matches %s in:\n%.3000s", want, out)
+		}
+	}
 }
 
 // pingcap/tidb#30890: two features fought over the profiler.
 func TestOverlappingSamples(t *testing.T) {
 	h := newHarness(t)
-	keepBusy(t, func() {
-		pprof.Do(context.Background(), pprof.Labels("tenant", "a", "route", "GET /spin"), func(context.Context) { spinForSample() })
-	})
+	keepBusy(t, spinWithLabels)
 	var requests sync.WaitGroup
 	for query, found := range map[string]bool{
 		"hz=200": true, "label=tenant=a": true, "route=/spin": true, "func=spinFor": true,

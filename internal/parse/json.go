@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
@@ -44,17 +45,21 @@ func Object(data []byte) ([]Member, error) {
 
 func notJSON(err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fault.Invalid.Errorf("the JSON is not valid at byte %d: %w; check its quotes, commas and brackets", syntax.Offset, err)
+		return fault.Invalid.Errorf("the JSON is not valid at byte %d: %w; check its quotes and brackets, and remove any comment or trailing comma", syntax.Offset, err)
 	}
 	return fault.Invalid.Errorf("the JSON is not valid: %w", err)
 }
 
 // Text returns a JSON value as it would be typed in a query: a string without its
-// quotes, null as nothing, and any other value as it stands.
+// quotes, null as nothing, a number in its plainest form, and any other value as it stands.
 func Text(value json.RawMessage) string {
 	var s string
 	if json.Unmarshal(value, &s) == nil {
 		return s
+	}
+	// Whole numbers are left alone, since a float cannot hold all 64 bits of one.
+	if f, err := strconv.ParseFloat(string(value), 64); err == nil && bytes.ContainsAny(value, ".eE") {
+		return strconv.FormatFloat(f, 'f', -1, 64)
 	}
 	return string(value)
 }

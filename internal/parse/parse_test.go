@@ -75,7 +75,7 @@ func TestLevelAndBool(t *testing.T) {
 func TestProviders(t *testing.T) {
 	for want, inputs := range map[string][]string{
 		"Shop":                {"Shop", " Shop ,", "Shop:", "Shop:::", "Shop:0", "Shop:*", "Shop:0xFFFFFFFFFFFFFFFF", "Shop,shop", "Shop:1,SHOP", `["Shop"]`, `{"Name":"Shop"}`, `[{"name":"Shop","keywords":-1,"arguments":null}]`},
-		"Shop:0x3:verbose":    {"Shop:0x3:Verbose", "Shop:3:5", "Shop:0X3:debug", "Shop:1:2,Shop:2:5", `[{"Name":"Shop","Keywords":"0x3","EventLevel":"Verbose"}]`, `[{"name":"Shop","keywords":3,"level":5}]`},
+		"Shop:0x3:verbose":    {"Shop:0x3:Verbose", "Shop:3:5", "Shop:0X3:debug", "Shop:1:2,Shop:2:5", `[{"Name":"Shop","Keywords":"0x3","EventLevel":"Verbose"}]`, `[{"name":"Shop","keywords":3,"level":5}]`, `[{"name":"Shop","keywords":3.0,"level":0.5E+1}]`},
 		"Shop:0x10":           {"Shop:10", `[{"name":"Shop","keywords":"16"}]`},
 		"Shop::informational": {"Shop::info", "Shop::4"},
 		"Shop::warning":       {"Shop::warn"},

@@ -56,7 +56,7 @@ func (s *session) Collect() pipe.Progress {
 	switch moved := s.merge(raiseFloor(), collectBytes, true); {
 	case moved >= collectBytes:
 		return pipe.Behind
-	case moved > 0 || !s.fallAsleep():
+	case moved > 0 || rt.Race || !s.fallAsleep():
 		return pipe.Flowing
 	}
 	return pipe.Idle

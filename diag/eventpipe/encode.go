@@ -16,8 +16,8 @@ import (
 // An event is packed before the writer pins itself, so whatever can run the
 // host's code, grow or panic happens where that is harmless.
 
-// smallRecord is the size up to which a plain event is packed on the stack.
-const smallRecord = 128
+// smallRecord is room for packing a small event. Any length in it takes one byte.
+type smallRecord [128]byte
 
 // scratch is room for packing any other event.
 type scratch struct {
@@ -29,24 +29,42 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // record packs the value at v and publishes it.
 func (d *declaration) record(v unsafe.Pointer, x *pipe.Extra) {
-	p := &d.plan
-	if x != nil || !p.flat || d.info.Stack {
-		d.recordAny(v, x)
-		return
+	if x == nil && d.plan.flat && !d.info.Stack {
+		var room smallRecord
+		if n := room.put(d.plan.steps, v); n > 0 {
+			packed.Seal(room[:n], d.id)
+			publish(d, allSlots, room[:n])
+			return
+		}
 	}
-	size := packed.HeaderSize + p.fixed
-	for _, offset := range p.strings {
-		size += len(*(*string)(unsafe.Add(v, offset)))
+	d.recordAny(v, x)
+}
+
+// put is encode for the commonest events: flat ones that fit on the stack. It
+// returns the record's size, or 0 if it does not fit.
+func (r *smallRecord) put(steps []step, v unsafe.Pointer) int {
+	n := uint(packed.HeaderSize)
+	for i := range steps {
+		if n > uint(len(r))-16 { // no scalar is longer
+			return 0
+		}
+		field := unsafe.Add(v, steps[i].offset)
+		switch op := steps[i].op; op {
+		case op64:
+			binary.LittleEndian.PutUint64(r[n:], *(*uint64)(field))
+			n += 8
+		case opString, opBytes:
+			text := *(*string)(field) // a slice starts as a string does
+			if uint(len(text)) >= uint(len(r))-n {
+				return 0
+			}
+			r[n] = byte(len(text))
+			n += 1 + uint(copy(r[n+1:], text))
+		default:
+			n = uint(len(encodeFixed(r[:n], op, field)))
+		}
 	}
-	if size > smallRecord {
-		d.recordAny(v, nil)
-		return
-	}
-	var room [smallRecord]byte
-	var cut bool
-	rec := encode(room[:packed.HeaderSize], p.steps, v, smallRecord, &cut)
-	packed.Seal(rec, d.id)
-	publish(d, allSlots, rec)
+	return int(n)
 }
 
 func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra) {
@@ -86,8 +104,8 @@ func (p *plan) appendPayload(rec []byte, v unsafe.Pointer) []byte {
 		}
 	}
 	start := len(rec)
+	var cut bool
 	for limit := event.MaxPayload - p.fixed; ; {
-		var cut bool
 		rec = encode(rec[:start], p.steps, v, limit, &cut)
 		over := len(rec) - start - event.MaxPayload
 		if over <= 0 {
@@ -112,44 +130,43 @@ func encode(rec []byte, steps []step, v unsafe.Pointer, limit int, cut *bool) []
 	for i := range steps {
 		s := &steps[i]
 		field := unsafe.Add(v, s.offset)
-		// The commonest fields come first, ahead of the switch's indirect jump.
-		if s.op == op64 {
+		switch s.op {
+		case op64:
 			rec = binary.LittleEndian.AppendUint64(rec, *(*uint64)(field))
-		} else if s.op != opString {
-			rec = encodeOther(rec, s, field, limit, cut)
-		} else if text := *(*string)(field); len(text) <= min(limit, 0x7f) {
-			rec = append(append(rec, byte(len(text))), text...)
-		} else {
-			rec = packed.AppendText(rec, text, limit, 0, cut)
+		case opString:
+			rec = packed.AppendText(rec, *(*string)(field), limit, 0, cut)
+		case opBytes:
+			b := *(*[]byte)(field)
+			if len(b) > limit {
+				b, *cut = b[:limit], true
+			}
+			rec = event.AppendString(rec, b)
+		case opError:
+			if err := *(*error)(field); err != nil {
+				rec = packed.AppendText(rec, errorText(err), limit, 1, cut)
+			} else {
+				rec = append(rec, 0)
+			}
+		case opSlice:
+			rec = encodeSlice(rec, s, *(*sliceHeader)(field), limit, cut)
+		default:
+			rec = encodeFixed(rec, s.op, field)
 		}
 	}
 	return rec
 }
 
-func encodeOther(rec []byte, s *step, field unsafe.Pointer, limit int, cut *bool) []byte {
-	switch s.op {
+// encodeFixed appends a time, or a number of under 64 bits.
+func encodeFixed(rec []byte, op op, field unsafe.Pointer) []byte {
+	switch op {
 	case op8:
 		return append(rec, *(*byte)(field))
 	case op16:
 		return binary.LittleEndian.AppendUint16(rec, *(*uint16)(field))
 	case op32:
 		return binary.LittleEndian.AppendUint32(rec, *(*uint32)(field))
-	case opTime:
-		return event.AppendTime(rec, *(*time.Time)(field))
-	case opBytes:
-		b := *(*[]byte)(field)
-		if len(b) > limit {
-			b, *cut = b[:limit], true
-		}
-		return event.AppendString(rec, b)
-	case opError:
-		err := *(*error)(field)
-		if err == nil {
-			return append(rec, 0)
-		}
-		return packed.AppendText(rec, errorText(err), limit, 1, cut)
 	default:
-		return encodeSlice(rec, s, *(*sliceHeader)(field), limit, cut)
+		return event.AppendTime(rec, *(*time.Time)(field))
 	}
 }
 

@@ -22,10 +22,8 @@ type plan struct {
 	steps []step
 	// fixed is the payload's size, at most, when every string and slice is empty.
 	fixed int
-	// flat says that the value is a struct whose size is fixed plus the lengths of
-	// the strings at these offsets.
-	flat    bool
-	strings []uintptr
+	// flat says that the value is no pointer, and holds no error and no slice but of bytes.
+	flat bool
 	// zero is set if the value is a pointer to the struct, and stands in for nil.
 	zero unsafe.Pointer
 }
@@ -93,7 +91,6 @@ func newPlan(t reflect.Type) (p plan, fields []event.Field, omitted []pipe.Omiss
 			p.fixed += event.KindTime.Width()
 		case opString, opBytes:
 			p.fixed += 2
-			p.strings = append(p.strings, s.offset) // a slice starts as a string does
 		case opError, opSlice:
 			p.fixed += 2
 			p.flat = false

@@ -23,7 +23,8 @@ const (
 //
 // The race detector sees the loads that order a writer after a session's start,
 // and nothing else: plain accesses to a shard would look like races, and visible
-// atomics would order the host's goroutines and hide their real ones.
+// atomics would order the host's goroutines and hide their real ones. For the
+// same reason a writer then wakes nobody, and the collector never sleeps.
 //
 //go:norace
 func publish(d *declaration, to uint64, rec []byte) {
@@ -84,10 +85,10 @@ func publish(d *declaration, to uint64, rec []byte) {
 
 	rt.StoreRelease(&sh.inside, 0)
 	rt.Unpin(id)
-	if wake != 0 {
+	rt.RaceEnable()
+	if wake != 0 && !rt.Race {
 		alert(wake, help)
 	}
-	rt.RaceEnable()
 }
 
 //go:norace
@@ -105,22 +106,13 @@ func stamp(rec []byte, now int64) {
 // alert wakes the collectors of some slots, and lends a hand to those in help.
 // The writer is no longer inside, so a slot may have changed hands; the new
 // session then gets a wake-up that it did not need.
-//
-//go:norace
 func alert(wake, help uint64) {
 	if table.asleep.Load()&wake != 0 {
 		table.asleep.And(^wake)
 	}
-	for ; wake != 0; wake &= wake - 1 {
-		slot := bits.TrailingZeros64(wake)
-		rt.RaceEnable()
-		s := table.slots[slot].Load()
-		rt.RaceDisable()
-		if s == nil {
-			continue
-		}
+	for s := range sessionsIn(wake) {
 		s.config.Wake()
-		if help&(1<<slot) != 0 && !rt.Race {
+		if help&s.bit != 0 {
 			s.help()
 		}
 	}

@@ -52,8 +52,8 @@ func AllowWrite(pipe.Key) uint64 { return table.allow.Load() }
 // sessionsIn yields the sessions whose slots are in mask.
 func sessionsIn(mask uint64) iter.Seq[*session] {
 	return func(yield func(*session) bool) {
-		for ; mask != 0; mask &= mask - 1 {
-			if s := table.slots[bits.TrailingZeros64(mask)].Load(); s != nil && !yield(s) {
+		for rest := mask; rest != 0; rest &= rest - 1 {
+			if s := table.slots[bits.TrailingZeros64(rest)].Load(); s != nil && !yield(s) {
 				return
 			}
 		}

@@ -213,7 +213,7 @@ type cache[K comparable, V any] struct {
 	spent   int
 }
 
-const cacheBudget = 4 << 20
+const cacheBudget = 16 << 20
 
 // put adds an entry. Its size should count what the key keeps alive.
 func (c *cache[K, V]) put(key K, value V, size int) {

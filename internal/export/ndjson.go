@@ -97,9 +97,17 @@ func (e *lineEncoder) appendStack(b []byte, s *event.Stack) []byte {
 		b = append(b, '}', ',')
 	}
 	b[len(b)-1] = ']'
-	e.stacks.put(s, string(b[from:]), len(b)-from+len(s.Frames)*frameSize)
+	e.stacks.put(s, string(b[from:]), len(b)-from+framesSize(s.Frames))
 	return b
 }
 
 // frameSize is about what an event.Frame takes, apart from its names.
 const frameSize = 48
+
+// framesSize is the most that holding on to frames keeps alive.
+func framesSize(frames []event.Frame) (size int) {
+	for _, f := range frames {
+		size += frameSize + len(f.Func) + len(f.File)
+	}
+	return size
+}

@@ -123,7 +123,7 @@ func parseMode(name string) (mode, error) {
 func (b *profiler) restart(m mode) {
 	b.profile = profile{table: newTable(), mode: m}
 	b.stacks = cache[stackKey, stackEntry]{}
-	b.routes = routeJoin{emit: b.commit, recent: b.routes.recent, older: b.routes.older}
+	b.routes.emit, b.routes.waiting, b.routes.waitingBytes = b.commit, nil, 0
 	b.idle, b.filteredOut = 0, 0
 }
 
@@ -194,7 +194,7 @@ func (b *profiler) stackOf(r *event.Record) stackEntry {
 	if e.wanted {
 		e.id, e.folded = b.stack(frames)
 	}
-	b.stacks.put(key, e, len(frames)*frameSize)
+	b.stacks.put(key, e, framesSize(frames))
 	return e
 }
 

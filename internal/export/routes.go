@@ -2,9 +2,9 @@ package export
 
 import "github.com/diagpipe/diagpipe/internal/event"
 
-// maxJoined bounds both the samples that wait for a route and the ended
-// activities that are remembered.
-const maxJoined = 1 << 15
+// maxJoined bounds the bytes of the samples that wait for a route, and those of
+// each generation of ended activities.
+const maxJoined = 4 << 20
 
 // routeJoin finds the route of samples that carry an activity but no route
 // label. Some routers name the route only after the handler has begun, and then
@@ -13,14 +13,23 @@ type routeJoin struct {
 	emit func(sample)
 
 	waiting       map[uint64][]sample // by an activity that is still open
-	count         int
 	recent, older map[uint64]ending
+
+	waitingBytes, recentBytes int
 }
 
 // ending is an activity that has ended: a request, or something within parent.
 type ending struct {
 	parent uint64
 	route  string
+}
+
+func (s *sample) size() int {
+	size := entrySize + len(s.state)
+	for _, l := range s.labels {
+		size += len(l.Key) + len(l.Value)
+	}
+	return size
 }
 
 // add emits s once its route is known, or known to be out of reach.
@@ -32,11 +41,11 @@ func (j *routeJoin) add(activity uint64, s sample) {
 			e, ok = j.older[activity]
 		}
 		if !ok {
-			if j.count >= maxJoined || j.waiting == nil {
+			if j.waitingBytes >= maxJoined || j.waiting == nil {
 				j.flush()
 			}
 			j.waiting[activity] = append(j.waiting[activity], s)
-			j.count++
+			j.waitingBytes += s.size()
 			return
 		}
 		activity, s.route = e.parent, e.route
@@ -50,14 +59,15 @@ func (j *routeJoin) end(r *event.Record) {
 	if isRequest(r.Schema) {
 		e = ending{route: textField(r, "route")}
 	}
-	if len(j.recent) >= maxJoined || j.recent == nil {
-		j.recent, j.older = map[uint64]ending{}, j.recent
+	if j.recentBytes >= maxJoined || j.recent == nil {
+		j.recent, j.older, j.recentBytes = map[uint64]ending{}, j.recent, 0
 	}
 	j.recent[r.Activity] = e
+	j.recentBytes += entrySize + len(e.route)
 	samples := j.waiting[r.Activity]
 	delete(j.waiting, r.Activity)
-	j.count -= len(samples)
 	for _, s := range samples {
+		j.waitingBytes -= s.size()
 		j.add(r.Activity, s)
 	}
 }
@@ -69,7 +79,7 @@ func (j *routeJoin) flush() {
 			j.emit(s)
 		}
 	}
-	j.waiting, j.count = map[uint64][]sample{}, 0
+	j.waiting, j.waitingBytes = map[uint64][]sample{}, 0
 }
 
 func isRequest(s *event.Schema) bool { return s.Provider == "go.http" && s.Name == "Request" }

@@ -34,7 +34,7 @@ type chromeWriter struct {
 	output
 	origin   int64 // time 0, in Unix nanoseconds
 	showIdle bool
-	lines    lineEncoder // for its plans of fields
+	lines    *lineEncoder
 	losses   losses
 
 	tracks    [len(groupNames)]int // how many each group has
@@ -47,6 +47,7 @@ type chromeWriter struct {
 func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	info := src.Info()
 	c := &chromeWriter{output: output{w: w}, origin: info.Start, showIdle: o.ShowIdle, providers: map[string]int{}}
+	c.lines, c.heldBytes.reserve = newLineEncoder(o), o.Reserve
 	c.text(`{"displayTimeUnit":"ms","traceEvents":[` + "\n")
 	c.text(`{"ph":"M","name":"process_labels","pid":1,"args":{"labels":`).string(info.Process.Name).text("}}")
 	c.addTrack(groupRuntime, "GC")

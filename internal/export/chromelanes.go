@@ -21,7 +21,7 @@ const maxHeld = 8 << 20
 type activityLanes struct {
 	laneEnds  []int64
 	held      map[uint64][]*span // by parent
-	heldBytes int
+	heldBytes meter
 }
 
 type span struct {
@@ -43,7 +43,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 	s.size = entrySize + len(s.name) + cap(s.args)
 	for _, child := range s.children {
 		s.size += child.size
-		c.heldBytes -= child.size
+		c.heldBytes.used -= child.size
 	}
 	if r.Parent == 0 {
 		c.place(s)
@@ -53,7 +53,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 		c.held = map[uint64][]*span{}
 	}
 	c.held[r.Parent] = append(c.held[r.Parent], s)
-	if c.heldBytes += s.size; c.heldBytes > maxHeld {
+	if c.heldBytes.used += s.size; !c.heldBytes.within(maxHeld) {
 		c.flushActivities()
 	}
 }
@@ -62,7 +62,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 func (c *chromeWriter) flushActivities() {
 	spans := slices.Concat(slices.Collect(maps.Values(c.held))...)
 	slices.SortFunc(spans, byStart)
-	c.held, c.heldBytes = nil, 0
+	c.held, c.heldBytes.used = nil, 0
 	for _, s := range spans {
 		c.place(s)
 	}

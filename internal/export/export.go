@@ -60,12 +60,9 @@ type Options struct {
 	// Note, if set, is told each note that the output carries, or would carry if
 	// the format had room for it. A profile tells them before its first byte.
 	Note func(text string)
-}
-
-// Check reports a mistake in the options, so that it is found before recording.
-func (o Options) Check() error {
-	_, err := parseMode(o.Mode)
-	return err
+	// Reserve, if set, is asked before tables and caches grow, and a no is taken as
+	// their bound. The caller gives it all back once Write has returned.
+	Reserve func(bytes int64) bool
 }
 
 func (o Options) tell(notes []string) {
@@ -204,22 +201,4 @@ func (o *output) stream(src event.Reader, add func(*event.Record)) error {
 			return err
 		}
 	}
-}
-
-// cache is a map with a budget of bytes. It starts afresh when that is spent,
-// which costs nothing per hit and suits keys that go out of use as time passes.
-type cache[K comparable, V any] struct {
-	entries map[K]V
-	spent   int
-}
-
-const cacheBudget = 16 << 20
-
-// put adds an entry. Its size should count what the key keeps alive.
-func (c *cache[K, V]) put(key K, value V, size int) {
-	const overhead = 64
-	if c.spent += size + overhead; c.entries == nil || c.spent > cacheBudget {
-		c.entries, c.spent = map[K]V{}, size+overhead
-	}
-	c.entries[key] = value
 }

@@ -8,9 +8,9 @@ import (
 
 // writeNDJSON calls w.Write with whole lines only, so that a WebSocket can send
 // each call as one message.
-func writeNDJSON(w io.Writer, src event.Reader, _ Options) error {
+func writeNDJSON(w io.Writer, src event.Reader, o Options) error {
 	out := output{w: w}
-	var e lineEncoder
+	e := newLineEncoder(o)
 	return out.stream(src, func(r *event.Record) {
 		if !r.Schema.Bulk {
 			out.buf = e.append(out.buf, r)
@@ -25,6 +25,12 @@ type lineEncoder struct {
 	last        *linePlan // events come in runs, and this spares them the map
 	plans       cache[*event.Schema, *linePlan]
 	stacks      cache[*event.Stack, string]
+}
+
+func newLineEncoder(o Options) *lineEncoder {
+	var e lineEncoder
+	e.plans.reserve, e.stacks.reserve = o.Reserve, o.Reserve
+	return &e
 }
 
 // linePlan is what all lines of one schema share.

@@ -96,6 +96,9 @@ func readProfile(src event.Reader, o Options, withLabels bool) (*profile, error)
 		return nil, err
 	}
 	b.funcRegexp, _ = regexp.Compile(o.Func) // "(*T).Get" is no expression, and still good as text
+	unused := meter{reserve: o.Reserve}
+	b.table, b.stacks.meter = newTable(unused, unused), unused
+	b.routes = routeJoin{emit: b.commit, waitingBytes: unused, recentBytes: unused, olderBytes: unused}
 	b.restart(m)
 	for {
 		r, err := src.Next()
@@ -121,9 +124,9 @@ func parseMode(name string) (mode, error) {
 
 // restart drops what was added up, since something better to show has turned up.
 func (b *profiler) restart(m mode) {
-	b.profile = profile{table: newTable(), mode: m}
-	b.stacks = cache[stackKey, stackEntry]{}
-	b.routes.emit, b.routes.waiting, b.routes.waitingBytes = b.commit, nil, 0
+	b.profile = profile{table: newTable(b.stackBytes, b.labelBytes), mode: m}
+	b.stacks.entries = nil
+	b.routes.waiting = nil
 	b.idle, b.filteredOut = 0, 0
 }
 
@@ -302,9 +305,9 @@ func (b *profiler) explain() {
 	note(b.mode == modeCPU && b.seen[modeWall] && !b.chosen, "The recording also has wall-clock samples; mode=wall shows them.")
 	note(b.idle > 0, "Goroutines that were idle throughout are hidden (%s); showIdle=true shows them.", b.amount(b.idle))
 	note(b.filteredOut > 0, "The filter (%s) keeps %s of %s.", b.options.filter(), b.amount(b.total), b.amount(b.total+b.filteredOut))
-	note(b.foldedStacks > 0, "There were too many distinct stacks: %d samples lost their callers and are under %s. Filter, or cut a shorter range.",
+	note(b.foldedStacks > 0, "There were too many distinct stacks for the memory allowed: %d samples lost their callers and are under %s. Filter, or cut a shorter range.",
 		b.foldedStacks, foldedFunc)
-	note(b.foldedLabels > 0, "There were too many distinct labels: %d samples lost some of theirs. Filter by a label, or cut a shorter range.",
+	note(b.foldedLabels > 0, "There were too many distinct labels for the memory allowed: %d samples lost some of theirs. Filter by a label, or cut a shorter range.",
 		b.foldedLabels)
 }
 

@@ -194,6 +194,24 @@ func TestFullTableKeepsTotalsAndSaysSo(t *testing.T) {
 	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks", "too many distinct labels")
 }
 
+func TestServerLimitBoundsTheTable(t *testing.T) {
+	const count, limit = 50_000, 1 << 20
+	var reserved int64
+	p, err := readProfile(et.Generate(count, func(i int) event.Record {
+		return et.CPU(1, et.Stack("leaf", strconv.Itoa(i)), label("id", strconv.Itoa(i)))
+	}), Options{Reserve: func(n int64) bool {
+		reserved += n
+		return reserved <= limit
+	}}, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if used := p.stackBytes.used + p.labelBytes.used; reserved < limit || used > limit+4*reserveStep || p.total != count {
+		t.Errorf("asked for %d bytes and used %d, for %d samples", reserved, used, p.total)
+	}
+	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks")
+}
+
 func TestNamesStayText(t *testing.T) {
 	source := func() event.Reader {
 		sample := et.CPU(5, et.Stack(hostile, "main"), label(hostile, hostile))

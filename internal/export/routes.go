@@ -15,7 +15,7 @@ type routeJoin struct {
 	waiting       map[uint64][]sample // by an activity that is still open
 	recent, older map[uint64]ending
 
-	waitingBytes, recentBytes int
+	waitingBytes, recentBytes, olderBytes meter
 }
 
 // ending is an activity that has ended: a request, or something within parent.
@@ -41,11 +41,11 @@ func (j *routeJoin) add(activity uint64, s sample) {
 			e, ok = j.older[activity]
 		}
 		if !ok {
-			if j.waitingBytes >= maxJoined || j.waiting == nil {
+			if !j.waitingBytes.within(maxJoined) || j.waiting == nil {
 				j.flush()
 			}
 			j.waiting[activity] = append(j.waiting[activity], s)
-			j.waitingBytes += s.size()
+			j.waitingBytes.used += s.size()
 			return
 		}
 		activity, s.route = e.parent, e.route
@@ -59,15 +59,17 @@ func (j *routeJoin) end(r *event.Record) {
 	if isRequest(r.Schema) {
 		e = ending{route: textField(r, "route")}
 	}
-	if j.recentBytes >= maxJoined || j.recent == nil {
-		j.recent, j.older, j.recentBytes = map[uint64]ending{}, j.recent, 0
+	if !j.recentBytes.within(maxJoined) || j.recent == nil {
+		j.recent, j.older = map[uint64]ending{}, j.recent
+		j.recentBytes, j.olderBytes = j.olderBytes, j.recentBytes
+		j.recentBytes.used = 0
 	}
 	j.recent[r.Activity] = e
-	j.recentBytes += entrySize + len(e.route)
+	j.recentBytes.used += entrySize + len(e.route)
 	samples := j.waiting[r.Activity]
 	delete(j.waiting, r.Activity)
 	for _, s := range samples {
-		j.waitingBytes -= s.size()
+		j.waitingBytes.used -= s.size()
 		j.add(r.Activity, s)
 	}
 }
@@ -79,7 +81,7 @@ func (j *routeJoin) flush() {
 			j.emit(s)
 		}
 	}
-	j.waiting, j.waitingBytes = map[uint64][]sample{}, 0
+	j.waiting, j.waitingBytes.used = map[uint64][]sample{}, 0
 }
 
 func isRequest(s *event.Schema) bool { return s.Provider == "go.http" && s.Name == "Request" }

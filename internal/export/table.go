@@ -2,7 +2,6 @@ package export
 
 import (
 	"encoding/binary"
-	"math"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -11,10 +10,8 @@ import (
 // are for recursion that never repeats a stack, or a label that holds an id.
 const (
 	stackBudget = 24 << 20 // then a new stack keeps only its leaf
-	leafBudget  = stackBudget + 2<<20
-	labelBudget = 6 << 20 // then a new set of labels keeps only its route
-	routeBudget = labelBudget + 2<<20
-	entrySize   = 96 // a map entry and its slot in a list
+	labelBudget = 6 << 20  // then a new set of labels keeps only its route
+	entrySize   = 96       // a map entry and its slot in a list
 )
 
 // foldedFunc is the root of the stacks that a full table had no room for.
@@ -34,7 +31,7 @@ type table struct {
 	rowIDs   map[rowKey]int
 	key      []byte // scratch
 
-	stackBytes, labelBytes     int
+	stackBytes, labelBytes     meter
 	foldedStacks, foldedLabels int64 // samples
 }
 
@@ -55,8 +52,11 @@ type row struct {
 	count, weight int64
 }
 
-func newTable() *table {
+// newTable returns an empty table that has what the meters were granted.
+func newTable(stackBytes, labelBytes meter) *table {
+	stackBytes.used, labelBytes.used = 0, 0
 	return &table{
+		stackBytes: stackBytes, labelBytes: labelBytes,
 		labelSets: [][]event.Label{nil},
 		frameIDs:  map[event.Frame]uint32{}, stackIDs: map[frameList]int{},
 		labelIDs: map[string]int{}, rowIDs: map[rowKey]int{},
@@ -65,64 +65,64 @@ func newTable() *table {
 
 // stack returns the index of a stack, which is not empty and has its leaf first.
 func (t *table) stack(frames []event.Frame) (id int, folded bool) {
-	if id, ok := t.internStack(frames, stackBudget); ok {
+	if id, ok := t.internStack(frames, (*meter).within); ok {
 		return id, false
 	}
 	short := []event.Frame{{Func: frames[0].Func, File: frames[0].File}, {Func: foldedFunc}}
-	id, ok := t.internStack(short, leafBudget)
+	id, ok := t.internStack(short, (*meter).withinSpare)
 	if !ok {
-		id, _ = t.internStack(short[1:], math.MaxInt)
+		id, _ = t.internStack(short[1:], func(*meter, int) bool { return true })
 	}
 	return id, true
 }
 
-func (t *table) internStack(frames []event.Frame, budget int) (int, bool) {
+func (t *table) internStack(frames []event.Frame, fits func(*meter, int) bool) (int, bool) {
 	t.key = t.key[:0]
 	for _, f := range frames {
 		id, ok := t.frameIDs[f]
 		if !ok {
-			if t.stackBytes > budget {
+			if !fits(&t.stackBytes, stackBudget) {
 				return 0, false
 			}
 			id = uint32(len(t.frames))
 			t.frames, t.frameIDs[f] = append(t.frames, f), id
-			t.stackBytes += 2*(entrySize+frameSize) + len(f.Func) + len(f.File)
+			t.stackBytes.used += 2*(entrySize+frameSize) + len(f.Func) + len(f.File)
 		}
 		t.key = binary.BigEndian.AppendUint32(t.key, id)
 	}
 	id, ok := t.stackIDs[frameList(t.key)]
 	if !ok {
-		if t.stackBytes > budget {
+		if !fits(&t.stackBytes, stackBudget) {
 			return 0, false
 		}
 		list := frameList(t.key)
 		id = len(t.stacks)
 		t.stacks, t.stackIDs[list] = append(t.stacks, list), id
-		t.stackBytes += 2*entrySize + len(list) // with its row that has no labels
+		t.stackBytes.used += 2*entrySize + len(list) // with its row that has no labels
 	}
 	return id, true
 }
 
 // add counts one sample. It does not keep labels.
 func (t *table) add(stack int, labels []event.Label, weight int64) {
-	r := t.row(stack, labels, labelBudget)
+	r := t.row(stack, labels, (*meter).within)
 	if r == nil {
 		t.foldedLabels++
 		for i, l := range labels {
 			if l.Key == event.RouteLabel {
-				r = t.row(stack, labels[i:i+1], routeBudget)
+				r = t.row(stack, labels[i:i+1], (*meter).withinSpare)
 			}
 		}
 	}
 	if r == nil {
-		r = t.row(stack, nil, 0)
+		r = t.row(stack, nil, nil)
 	}
 	r.count++
 	r.weight += weight
 }
 
-// row finds or makes a row. One with labels is made only within the budget.
-func (t *table) row(stack int, labels []event.Label, budget int) *row {
+// row finds or makes a row. One with labels is made only if it fits.
+func (t *table) row(stack int, labels []event.Label, fits func(*meter, int) bool) *row {
 	key := rowKey{stack: stack}
 	if len(labels) > 0 {
 		t.key = t.key[:0]
@@ -130,22 +130,22 @@ func (t *table) row(stack int, labels []event.Label, budget int) *row {
 			t.key = event.AppendString(event.AppendString(t.key, l.Key), l.Value)
 		}
 		if key.labels = t.labelIDs[string(t.key)]; key.labels == 0 {
-			if t.labelBytes > budget {
+			if !fits(&t.labelBytes, labelBudget) {
 				return nil
 			}
 			key.labels = len(t.labelSets)
 			t.labelSets = append(t.labelSets, append([]event.Label(nil), labels...))
 			t.labelIDs[string(t.key)] = key.labels
-			t.labelBytes += entrySize + 2*len(t.key) + 32*len(labels)
+			t.labelBytes.used += entrySize + 2*len(t.key) + 32*len(labels)
 		}
 	}
 	id, ok := t.rowIDs[key]
 	if !ok {
 		if key.labels != 0 {
-			if t.labelBytes > budget {
+			if !fits(&t.labelBytes, labelBudget) {
 				return nil
 			}
-			t.labelBytes += entrySize
+			t.labelBytes.used += entrySize
 		}
 		id = len(t.rows)
 		t.rows, t.rowIDs[key] = append(t.rows, row{rowKey: key}), id

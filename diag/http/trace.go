@@ -71,6 +71,7 @@ func formatTypes() []string {
 func (c *call) exportOptions() (*export.Format, export.Options, error) {
 	format := arg[*export.Format](c, "format")
 	o := export.Options{
+		Reserve:   c.exportMemory(),
 		Mode:      arg[string](c, "mode"),
 		Labels:    arg[[]event.Label](c, "label"),
 		Route:     arg[string](c, "route"),

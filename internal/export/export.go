@@ -65,6 +65,12 @@ type Options struct {
 	Reserve func(bytes int64) bool
 }
 
+// Check reports a mistake in the options, so that it is found before recording.
+func (o Options) Check() error {
+	_, err := parseMode(o.Mode)
+	return err
+}
+
 func (o Options) tell(notes []string) {
 	for _, note := range notes {
 		if o.Note != nil {

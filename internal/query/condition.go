@@ -19,6 +19,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
 // Condition is a parsed condition. Match is for one goroutine at a time; the
@@ -156,22 +157,7 @@ func quoteName(name string) string {
 
 // Applies reports whether the condition is about events of this schema.
 func (c *Condition) Applies(s *event.Schema) bool {
-	return !s.Bulk && matchName(c.event, s.Provider+"/"+s.Name)
-}
-
-// matchName matches in any letter case, with * for any run of characters.
-func matchName(pattern, name string) bool {
-	parts := strings.Split(strings.ToLower(pattern), "*")
-	rest, ok := strings.CutPrefix(strings.ToLower(name), parts[0])
-	if len(parts) == 1 || !ok {
-		return ok && rest == ""
-	}
-	for _, part := range parts[1 : len(parts)-1] {
-		if _, rest, ok = strings.Cut(rest, part); !ok {
-			return false
-		}
-	}
-	return strings.HasSuffix(rest, parts[len(parts)-1])
+	return !s.Bulk && parse.NameMatches(c.event, s.Provider+"/"+s.Name)
 }
 
 // Match reports whether r meets the condition. A record that lacks the field

@@ -1,0 +1,189 @@
+// Why one request was slow: the cause first, then the evidence.
+
+import { clock, duration, percent, shortFunc } from "../model/format.js";
+import { encodeRange, parseTime } from "../model/time.js";
+import { h, icon } from "../ui/dom.js";
+import { badge, commandLine, facts, notes, sourcePlace, stackList } from "../ui/widgets.js";
+import { outcome } from "./requestspanel.js";
+
+/** @typedef {import("../app.js").App} App */
+/** @typedef {import("../api/types.js").Explanation} Explanation */
+
+/** @type {Record<string, string>} */
+const kindNames = {
+  running: "Running",
+  runnable: "Waiting for a CPU",
+  lock: "Locks",
+  channel: "Channels",
+  network: "Network",
+  sleep: "Sleep",
+  syscall: "System calls",
+  gc: "Garbage collection",
+  unknown: "Not traced",
+};
+
+/** @param {string} kind */
+function swatch(kind) {
+  return h("i", { class: "swatch", style: { background: `var(--kind-${kind}, var(--muted))` } });
+}
+
+/**
+ * @param {App} app
+ * @param {Explanation} answer
+ * @param {string} path Its place in the API.
+ */
+export function explanation(app, answer, path) {
+  const { request, cause, time, waits, timeline } = answer;
+  const start = parseTime(request.start);
+  const length = request.durationNs / 1e6;
+  const around = {
+    range: encodeRange({ from: start, to: start + length }),
+    window: encodeRange({ from: start - 2 * length - 50, to: start + 3 * length + 50 }),
+    route: "",
+  };
+  /** @type {(title: string, content: import("../ui/dom.js").Child) => HTMLElement} */
+  const part = (title, content) => h("div", null, h("h3", null, title), content);
+  return [
+    h(
+      "div",
+      "bar",
+      h("h2", { title: request.path }, request.name),
+      h("span", "muted", `#${request.id} · ${clock(start, true)}`),
+      outcome(request),
+      h("span", "spacer"),
+      h("a", { class: "more", href: app.href(around, "timeline") }, "Timeline", icon("arrow")),
+    ),
+    h(
+      "div",
+      "padded explanation",
+      h(
+        "div",
+        "cause",
+        h("p", null, cause.guess && badge("a guess", "warn"), cause.summary),
+        facts([
+          ["Spent in", cause.at && frameText(cause.at)],
+          ["Because of", cause.culprit && frameText(cause.culprit)],
+          ["In request", cause.culprit?.request && requestLink(app, cause.culprit.request)],
+          ["Failed with", request.failure],
+        ]),
+      ),
+      !!time?.length && part(`Where ${duration(request.durationNs)} went`, timeBar(time, request.durationNs)),
+      request.stack && part("Where it is now", stackList(request.stack)),
+      !!waits?.length &&
+        part(
+          "Waits",
+          waits.map((wait, i) => waitDetails(app, wait, i === 0)),
+        ),
+      !!timeline?.length &&
+        part(
+          "What it did",
+          h(
+            "ol",
+            "steps",
+            timeline.map((step) =>
+              h(
+                "li",
+                null,
+                h("span", "muted", `+${duration(step.offsetNs)}`),
+                h("span", "muted", step.name),
+                h("span", null, step.summary),
+              ),
+            ),
+          ),
+        ),
+      notes(answer.notes),
+      commandLine(app.client.curl({ path, params: { format: "text" } })).el,
+    ),
+  ];
+}
+
+/** @param {import("../model/samples.js").Frame} frame */
+function frameText(frame) {
+  return h(
+    "span",
+    "frame",
+    h("span", { class: "code", title: frame.func }, shortFunc(frame.func)),
+    " ",
+    sourcePlace(frame),
+  );
+}
+
+/**
+ * @param {App} app
+ * @param {import("../api/types.js").Request} request
+ */
+function requestLink(app, { id, name }) {
+  return h("a", { href: app.href({ request: String(id) }) }, `${name} #${id}`);
+}
+
+/**
+ * @param {NonNullable<Explanation["time"]>} parts
+ * @param {number} total
+ */
+function timeBar(parts, total) {
+  const words = parts.map(({ kind, durationNs }) => `${kindNames[kind] ?? kind} ${duration(durationNs)}`);
+  return [
+    h(
+      "div",
+      { class: "timebar", role: "img", "aria-label": words.join(", ") },
+      parts.map(({ kind, durationNs }, i) =>
+        h("i", {
+          title: words[i],
+          style: { "flex-grow": String((1000 * durationNs) / total), background: `var(--kind-${kind})` },
+        }),
+      ),
+    ),
+    h(
+      "div",
+      "legend",
+      parts
+        .toSorted((a, b) => b.durationNs - a.durationNs)
+        .map(({ kind, durationNs }) =>
+          h(
+            "span",
+            { class: "measure", title: percent(durationNs / total) },
+            swatch(kind),
+            h("b", null, duration(durationNs)),
+            h("span", null, kindNames[kind] ?? kind),
+          ),
+        ),
+    ),
+  ];
+}
+
+/**
+ * @param {App} app
+ * @param {NonNullable<Explanation["waits"]>[0]} wait
+ * @param {boolean} open
+ */
+function waitDetails(app, { kind, durationNs, count, summary, guess, stack, chain }, open) {
+  return h(
+    "details",
+    { class: "wait", open },
+    h(
+      "summary",
+      null,
+      swatch(kind),
+      h("b", null, duration(durationNs)),
+      count > 1 && badge(`${count} times`),
+      guess && badge("a guess", "warn"),
+      h("span", null, summary),
+    ),
+    stack && stackList(stack),
+    chain?.map((link) =>
+      h(
+        "details",
+        "link-step",
+        h(
+          "summary",
+          null,
+          h("span", "muted", link.relation),
+          link.at && frameText(link.at),
+          h("span", "muted", `${duration(link.durationNs)}, ${(kindNames[link.kind] ?? link.kind).toLowerCase()}`),
+          link.request && requestLink(app, link.request),
+        ),
+        link.stack && stackList(link.stack),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,129 @@
+// The counters that are charted, and the legend that reads them out.
+
+import { quantity } from "../model/format.js";
+import { h, setText } from "../ui/dom.js";
+
+/**
+ * @typedef {object} Measure
+ * @property {string} field Of go.runtime/Counters.
+ * @property {string} label
+ * @property {string} [color] Without one it is read out but not drawn.
+ * @property {"area" | "dashed"} [style]
+ * @property {string} [unit] If not the chart's.
+ */
+
+/** @typedef {{title: string, unit: string, measures: Measure[]}} Metric The first measure is the headline. */
+
+/** @satisfies {Record<string, Metric>} */
+export const metrics = {
+  requests: {
+    title: "Requests",
+    unit: "/s",
+    measures: [
+      { field: "requestRate", label: "served", color: "series-1", style: "area" },
+      { field: "inFlight", label: "in flight", unit: "" },
+    ],
+  },
+  latency: {
+    title: "Latency",
+    unit: "ns",
+    measures: [
+      { field: "latencyP99", label: "p99", color: "series-3" },
+      { field: "latencyP90", label: "p90", color: "series-2" },
+      { field: "latencyP50", label: "p50", color: "series-1", style: "area" },
+    ],
+  },
+  errors: {
+    title: "Errors",
+    unit: "/s",
+    measures: [{ field: "errorRate", label: "5xx or panic", color: "bad", style: "area" }],
+  },
+  cpu: {
+    title: "CPU",
+    unit: "cores",
+    measures: [
+      { field: "cpu", label: "in use", color: "series-1", style: "area" },
+      { field: "gcCPU", label: "GC", color: "series-4", unit: "" },
+      { field: "cpuLimit", label: "limit", unit: "" },
+    ],
+  },
+  memory: {
+    title: "Memory",
+    unit: "bytes",
+    measures: [
+      { field: "heapBytes", label: "heap", color: "series-2", style: "area" },
+      { field: "heapGoalBytes", label: "goal", color: "series-4", style: "dashed" },
+      { field: "rssBytes", label: "resident", color: "series-1" },
+    ],
+  },
+  gc: {
+    title: "Garbage collection",
+    unit: "ns",
+    measures: [
+      { field: "gcPauseMax", label: "longest pause", color: "series-4", style: "area" },
+      { field: "gcRate", label: "cycles", unit: "/s" },
+      { field: "allocRate", label: "allocating", unit: "bytes/s" },
+    ],
+  },
+  goroutines: {
+    title: "Goroutines",
+    unit: "",
+    measures: [
+      { field: "goroutines", label: "in all", color: "series-2", style: "area" },
+      { field: "runnable", label: "runnable", color: "series-3" },
+      { field: "threads", label: "threads" },
+    ],
+  },
+  scheduler: {
+    title: "Scheduler latency",
+    unit: "ns",
+    measures: [
+      { field: "schedLatencyP99", label: "p99", color: "series-3" },
+      { field: "schedLatencyP50", label: "p50", color: "series-1", style: "area" },
+    ],
+  },
+  locks: {
+    title: "Mutex waits",
+    unit: "ns",
+    measures: [{ field: "mutexWait", label: "blocked, per interval", color: "series-3", style: "area" }],
+  },
+};
+
+/**
+ * Ties a metric to its data.
+ * @param {Metric} metric
+ * @param {(field: string) => import("../model/series.js").Series} seriesOf
+ */
+export function readout({ unit, measures }, seriesOf) {
+  const values = measures.map(() => h("b"));
+  const items = measures.map(({ label, color }, i) =>
+    h(
+      "span",
+      "measure",
+      color && h("i", { class: "swatch", style: { background: `var(--${color})` } }),
+      values[i],
+      h("span", null, label),
+    ),
+  );
+  const lines = measures.flatMap(({ field, color, style }) =>
+    color ? [{ series: seriesOf(field), color, style }] : [],
+  );
+  return {
+    items,
+    plot: () => ({ unit, lines: lines.toReversed() }),
+    /** @param {number} time */
+    show(time) {
+      measures.forEach((m, i) => {
+        setText(values[i], quantity(seriesOf(m.field).at(time), m.unit ?? unit));
+      });
+    },
+  };
+}
+
+/**
+ * The advice for a recording that was made without a provider.
+ * @param {string} provider
+ */
+export function lacking(provider) {
+  return `This recording was made without ${provider}. Switch to the live one, or start a session that includes it.`;
+}

@@ -1,0 +1,103 @@
+// Choosing providers, levels and keywords from what the program declares.
+
+import { levels } from "../model/lines.js";
+import { bitsOf, formatProviders, hex } from "../model/providers.js";
+import { changeDetector, fill, h } from "../ui/dom.js";
+import { field, notes } from "../ui/widgets.js";
+
+/** @typedef {import("../api/types.js").Provider} Provider */
+
+/**
+ * @param {import("../app.js").App} app
+ * @param {string[]} chosen The providers that are ticked to begin with.
+ */
+export function providerPicker(app, chosen) {
+  /** @type {import("../api/remote.js").Remote<{providers: Provider[]}>} */
+  const offer = app.remote();
+  const el = h("div", { class: "providers", role: "group", "aria-label": "Providers" });
+  /** @type {ReturnType<typeof providerRow>[]} */
+  let rows = [];
+  const changed = changeDetector();
+  return {
+    el,
+    offered: () => offer.value?.providers ?? [],
+    close: () => offer.close(),
+    /** The providers parameter. With none ticked it is "", for which the server would choose. */
+    value: () => formatProviders(rows.flatMap((row) => row.choice() ?? [])),
+    update() {
+      const value = offer.want({ path: "providers" }, offer.error ? 2000 : Infinity);
+      if (changed(value, offer.error)) {
+        rows = (value?.providers ?? []).map((p) => providerRow(p, chosen.includes(p.name)));
+        fill(
+          el,
+          rows.map((row) => row.el),
+          offer.error && h("p", "problem", offer.error),
+        );
+      }
+      rows[0]?.tick.setCustomValidity(rows.some((row) => row.tick.checked) ? "" : "Choose at least one provider.");
+    },
+  };
+}
+
+/**
+ * @param {Provider} provider
+ * @param {boolean} checked
+ */
+function providerRow(provider, checked) {
+  const { name, events } = provider;
+  const tick = h("input", { type: "checkbox", checked, "aria-label": name });
+  const level = h(
+    "select",
+    { "aria-label": `Level of ${name}` },
+    levels.toReversed().map((l) => h("option", null, l)),
+  );
+  const keywords = bitsOf(events.reduce((all, e) => all | BigInt(e.keywords), 0n)).map((bit) => {
+    const mask = 1n << BigInt(bit);
+    const names = events.filter((e) => BigInt(e.keywords) & mask).map((e) => e.name);
+    const box = h("input", { type: "checkbox" });
+    return {
+      mask,
+      box,
+      el: h("label", "keyword", box, h("code", null, hex(mask)), h("span", "muted", names.join(", "))),
+    };
+  });
+  const args = (provider.arguments ?? []).map((a) => ({
+    name: a.name,
+    el: field(a.name, { placeholder: a.default, title: a.summary }),
+  }));
+  const hasLevels = new Set(events.map((e) => e.level)).size > 1;
+  const about = provider.summary || [...new Set(events.map((e) => e.name))].join(", ");
+  const options = h(
+    "div",
+    "options",
+    hasLevels && h("label", "field", h("span", null, "level"), level),
+    args.map((a) => a.el),
+    keywords.length > 0 &&
+      h(
+        "div",
+        "keywords",
+        h("span", "muted", "Keywords; with none ticked, all"),
+        keywords.map((k) => k.el),
+      ),
+    notes(provider.notes),
+  );
+  return {
+    tick,
+    el: h(
+      "div",
+      "provider",
+      h("label", "choice", tick, h("b", null, name), h("span", { class: "muted", title: about }, about)),
+      options,
+    ),
+    /** @returns {import("../model/providers.js").Choice | null} */
+    choice: () =>
+      tick.checked
+        ? {
+            name,
+            level: level.value,
+            keywords: keywords.reduce((all, k) => (k.box.checked ? all | k.mask : all), 0n),
+            arguments: Object.fromEntries(args.map((a) => [a.name, a.el.querySelector("input")?.value.trim() ?? ""])),
+          }
+        : null,
+  };
+}

@@ -1,0 +1,119 @@
+// Everything on one time axis, and under it what happened in the selected range.
+
+import { decodeRange, encodeRange } from "../model/time.js";
+import { h } from "../ui/dom.js";
+import { TimeAxis } from "../ui/timeaxis.js";
+import { TimeChart } from "../ui/timechart.js";
+import { button, iconButton } from "../ui/widgets.js";
+import { eventsPanel } from "./eventspanel.js";
+import { densityPlot, flamePanel } from "./flamepanel.js";
+import { metrics, readout } from "./metrics.js";
+import { requestsPanel } from "./requestspanel.js";
+
+/**
+ * @param {import("../app.js").App} app
+ * @returns {import("../app.js").View}
+ */
+export function timelineView(app) {
+  const { recording } = app.source;
+  const axis = new TimeAxis({
+    redraw: drawTracks,
+    onSelect: (range) => app.go({ range: encodeRange(range) }),
+    onWindow: (window) => {
+      const whole = window.to - window.from >= axis.bounds.to - axis.bounds.from - 1;
+      app.go({ window: whole ? "" : encodeRange(window) }, { replace: true });
+    },
+  });
+
+  /**
+   * @param {string} title
+   * @param {import("../ui/dom.js").Child} caption
+   * @param {() => import("../ui/timechart.js").Plot} plot
+   * @param {ConstructorParameters<typeof TimeChart>[2] & {size?: string, onDraw?: () => void}} [options]
+   */
+  const track = (title, caption, plot, { size = "", onDraw, ...options } = {}) => {
+    const chart = new TimeChart(axis, title, { timeLabels: false, ...options });
+    return {
+      el: h("div", `track ${size}`, h("div", "track-name", h("h3", null, title), caption), chart.el),
+      draw() {
+        onDraw?.();
+        chart.draw(`${recording.version} ${app.params.mode}`, plot);
+      },
+    };
+  };
+  /** @param {import("./metrics.js").Metric} metric */
+  const counterTrack = (metric) => {
+    const { items, plot, show } = readout({ ...metric, measures: metric.measures.slice(0, 1) }, (f) =>
+      recording.counter(f),
+    );
+    return track(metric.title, items, plot, { onDraw: () => show(axis.cursor ?? axis.window.to) });
+  };
+  const tracks = [
+    track(
+      "Requests",
+      "by duration; click one",
+      () => ({ unit: "ns", marks: recording.requests.within(axis.window), markStyle: "dots" }),
+      {
+        size: "tall",
+        onMark: (mark) => app.go({ request: mark.id }, { view: "requests" }),
+      },
+    ),
+    counterTrack(metrics.cpu),
+    counterTrack(metrics.memory),
+    counterTrack(metrics.goroutines),
+    track("GC", "pauses", () => ({ unit: "ns", marks: recording.collections.within(axis.window), markStyle: "stems" })),
+    track("Samples", "density", () => densityPlot(app), { size: "labelled", timeLabels: true }),
+  ];
+
+  const toRange = button("Zoom to range", () => app.go({ window: app.params.range }));
+  const reset = button("Show all", () => app.go({ window: "" }));
+  const panels = [
+    flamePanel(app, { brief: true }),
+    requestsPanel(app, { brief: true }),
+    eventsPanel(app, { brief: true }),
+  ];
+  const el = h(
+    "div",
+    "view timeline",
+    h(
+      "section",
+      { class: "panel", "aria-label": "Timeline" },
+      h(
+        "div",
+        "bar",
+        h("h2", null, "Timeline"),
+        h("span", "muted", "Drag to select a range"),
+        h("span", "spacer"),
+        toRange,
+        reset,
+        iconButton("minus", "Zoom out", () => axis.zoom(2)),
+        iconButton("plus", "Zoom in", () => axis.zoom(0.5)),
+      ),
+      tracks.map((t) => t.el),
+    ),
+    h(
+      "div",
+      "below",
+      panels.map((p) => p.el),
+    ),
+  );
+
+  function drawTracks() {
+    for (const t of tracks) t.draw();
+  }
+
+  return {
+    el,
+    update() {
+      const zoomedTo = decodeRange(app.params.window);
+      axis.show({ window: zoomedTo ?? app.window, bounds: app.window, selection: app.selection });
+      toRange.hidden = !app.selection || app.params.range === app.params.window;
+      reset.hidden = !zoomedTo;
+      drawTracks();
+      for (const p of panels) p.update();
+    },
+    close() {
+      for (const p of panels) p.close?.();
+    },
+  };
+}

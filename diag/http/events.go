@@ -63,15 +63,16 @@ func serveEvents(c *call) error {
 		return err
 	}
 	events = c.filtered(events)
+	options := export.Options{Reserve: c.exportMemory()}
 	if upgrade {
-		return c.serveWebSocket(func(w io.Writer) error { return ndjson.Write(w, events, export.Options{}) })
+		return c.serveWebSocket(func(w io.Writer) error { return ndjson.Write(w, events, options) })
 	}
 
 	c.w.Header().Set("Content-Type", ndjsonType)
 	if err := c.w.Flush(); err != nil {
 		return err
 	}
-	err = ndjson.Write(c.w, events, export.Options{})
+	err = ndjson.Write(c.w, events, options)
 	if o.Follow && c.ctx.Err() != nil {
 		return nil // every line is whole, and the lack of an End says that the session goes on
 	}

@@ -1,0 +1,94 @@
+// Exports, opened by the programs that they are for.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { after, before, test } from "node:test";
+import { pathToFileURL } from "node:url";
+import Ajv from "ajv";
+import { chromium } from "playwright-core";
+
+const root = join(import.meta.dirname, "..");
+const speedscope = join(import.meta.dirname, "node_modules/speedscope/dist/release");
+const dir = mkdtempSync(join(tmpdir(), "diagpipe-formats-"));
+const recording = execFileSync("go", ["run", "./internal/export/testdata/recording"], { cwd: root });
+
+/** @type {import("playwright-core").Browser} */
+let browser;
+
+before(async () => {
+  execFileSync("go", ["build", "-o", dir, "./cmd/diagpipe"], { cwd: root });
+  const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
+  browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath.find((file) => existsSync(file)) });
+});
+
+after(async () => {
+  await browser?.close();
+  rmSync(dir, { recursive: true });
+});
+
+/**
+ * Converts the recording, and returns the file's path.
+ * @param {string} name
+ * @param {string[]} flags
+ */
+function convert(name, ...flags) {
+  const file = join(dir, name);
+  execFileSync(join(dir, "diagpipe"), ["convert", "-", "-o", file, ...flags], { input: recording, stdio: "pipe" });
+  return file;
+}
+
+/** @param {string} file */
+const readJSON = (file) => JSON.parse(readFileSync(file, "utf8"));
+
+test("speedscope's schema accepts the speedscope format", () => {
+  const validate = new Ajv({ strict: false }).compile(readJSON(join(speedscope, "file-format-schema.json")));
+  for (const flags of [[], ["--mode", "events"], ["--func", "no such function"]]) {
+    const file = readJSON(convert("p.speedscope.json", ...flags));
+    assert.ok(validate(file), JSON.stringify(validate.errors));
+    file.profiles[0].unit = "furlongs";
+    assert.ok(!validate(file));
+  }
+});
+
+test("speedscope shows the profile", async () => {
+  const page = await browser.newPage();
+  await page.goto(pathToFileURL(join(speedscope, "index.html")).href);
+  await page.locator("input[type=file]").setInputFiles(convert("p.speedscope.json"));
+  await page.getByText("Sandwich").click();
+  assert.match(await page.locator("tr", { hasText: "main.hash" }).innerText(), /800\.00ms \(80%\)/);
+});
+
+test("the flame graph zooms, searches, and keeps names as text", async () => {
+  const page = await browser.newPage({ viewport: { width: 1000, height: 600 } });
+  /** @type {string[]} */
+  const problems = [];
+  page.on("pageerror", (error) => problems.push(error.message));
+  page.on("request", (request) => request.isNavigationRequest() || problems.push(request.url()));
+  await page.goto(pathToFileURL(convert("p.html")).href);
+  /** @type {(x: number, depth: number) => Promise<string>} */
+  const nameAt = async (x, depth) => {
+    await page.locator("canvas").hover({ position: { x, y: depth * 20 + 10 } });
+    return page.locator("#name").innerText();
+  };
+
+  assert.match(await nameAt(900, 2), /<\/script><img src=x/);
+  assert.match(await page.title(), /^CPU time of a;b/);
+  assert.equal(await page.locator("img").count(), 0);
+
+  assert.equal(await nameAt(600, 2), "main.search");
+  assert.match(await page.locator("#detail").innerText(), /total 300 ms \(30\.00%\)/);
+  await page.mouse.down();
+  await page.mouse.up();
+  assert.equal(await nameAt(10, 2), "main.search");
+  await page.keyboard.press("Escape");
+  assert.equal(await nameAt(20, 2), "main.checkout");
+
+  await page.getByRole("searchbox").fill("/hash|search/");
+  assert.equal(await page.getByRole("status").innerText(), "Matched 800 ms (80.00%)");
+  await page.getByLabel("Leaves first").check();
+  assert.equal(await nameAt(600, 1), "main.hash");
+  assert.deepEqual(problems, []);
+});

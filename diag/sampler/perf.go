@@ -21,7 +21,7 @@ const (
 	// perfDrainEvery bounds how late a sample is, and how long a new thread goes
 	// unsampled. A ring that fills faster wakes the loop by itself.
 	perfDrainEvery = 20 * time.Millisecond
-	// perfListEvery is how often threads are listed, for any whose birth was missed.
+	// perfListEvery is how often threads are listed, for any whose birth a full ring dropped.
 	perfListEvery = time.Second
 )
 
@@ -40,7 +40,7 @@ type perfEngine struct {
 	mu         sync.Mutex // guards the rest, and is held while the sink is called
 	config     perfConfig
 	threads    map[int]*perfThread
-	born       []int // announced, and not yet followed
+	births     bool  // there may be threads that the last listing did not see
 	listed     int64 // when, by rt.Now
 	unsampled  int   // threads that the last listing could not follow
 	clockShift int64 // rt.Now less CLOCK_MONOTONIC
@@ -143,11 +143,7 @@ func (e *perfEngine) tick() {
 	for _, t := range e.threads {
 		e.drain(t)
 	}
-	for _, tid := range e.born {
-		_ = e.follow(tid, true) // the next listing tries again, and reports
-	}
-	e.born = e.born[:0]
-	if rt.Now()-e.listed >= int64(perfListEvery) {
+	if e.births || rt.Now()-e.listed >= int64(perfListEvery) {
 		if err := e.listThreads(); len(e.threads) == 0 {
 			e.out.fail(err)
 		}
@@ -159,7 +155,7 @@ func (e *perfEngine) tick() {
 func (e *perfEngine) listThreads() (refusal error) {
 	// Only a thread that is new to us has used all its CPU time during the profile.
 	allNew := e.listed != 0 && e.unsampled == 0
-	e.listed = rt.Now()
+	e.listed, e.births = rt.Now(), false
 	entries, err := os.ReadDir("/proc/self/task")
 	if err != nil {
 		return fmt.Errorf("the threads cannot be listed (%w): it needs /proc and a free descriptor", err)
@@ -212,6 +208,7 @@ func (e *perfEngine) follow(tid int, isNew bool) error {
 	}
 	t := &perfThread{perfEvent: event, tid: tid}
 	e.threads[tid] = t
+	e.births = true // no ring has announced the threads that this one started before now
 	// Without a watch the timer still drains it.
 	t.watch, _ = e.loop.Watch(t.fd, poll.Readable|poll.Fleeting, func(events poll.Events) { e.ready(t, events) })
 	if isNew {
@@ -278,9 +275,7 @@ func (e *perfEngine) drain(t *perfThread) {
 		case unix.PERF_RECORD_LOST, unix.PERF_RECORD_THROTTLE:
 			t.overflowed = true
 		case unix.PERF_RECORD_FORK:
-			if pid, tid := parseFork(body); pid == os.Getpid() {
-				e.born = append(e.born, tid)
-			}
+			e.births = e.births || forkedProcess(body) == os.Getpid()
 		}
 	})
 	// The kernel owns up to a loss only with the next sample, which may never come.

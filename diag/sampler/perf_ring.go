@@ -91,10 +91,8 @@ func (s *perfSample) parse(body []byte) bool {
 	return !d.Short() && len(s.chain) > 0
 }
 
-// parseFork returns the process and thread that a fork record announces.
-func parseFork(body []byte) (pid, tid int) {
+// forkedProcess returns the process that a fork record's new thread belongs to.
+func forkedProcess(body []byte) int {
 	d := event.NewDecoder(body)
-	pid = int(d.Uint(event.KindUint32))
-	d.Take(4) // the parent
-	return pid, int(d.Uint(event.KindUint32))
+	return int(d.Uint(event.KindUint32))
 }

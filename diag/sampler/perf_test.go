@@ -213,6 +213,7 @@ func TestPerfChangesRate(t *testing.T) {
 func perfFollows(e *perfEngine, tid int) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.listed = rt.Now() // puts off the routine listing, so that only the rings tell of threads
 	return e.threads[tid] != nil
 }
 
@@ -228,10 +229,13 @@ func perfEventually(t *testing.T, what string, holds func() bool) {
 
 func TestPerfFollowsThreadsFromBirthToEnd(t *testing.T) {
 	e, out := startTestPerf(t, 1000, nil)
-	e.mu.Lock()
-	e.listed += int64(time.Hour) // only the rings may tell of threads
-	old := e.config.threads
-	e.mu.Unlock()
+	var old int
+	perfEventually(t, "all threads are known", func() bool {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		old = e.config.threads
+		return !e.births
+	})
 
 	// Each goroutine keeps a thread, and ends it, so the last has a new one.
 	var holders sync.WaitGroup
@@ -255,6 +259,25 @@ func TestPerfFollowsThreadsFromBirthToEnd(t *testing.T) {
 	holders.Wait()
 	perfEventually(t, "an ended thread is dropped", func() bool { return !perfFollows(e, newest) })
 	wantAbout(t, "time on the new thread", out.timeIn("perfBurn<"), used)
+}
+
+func TestPerfFindsThreadsThatNoRingAnnounced(t *testing.T) {
+	e, _ := startTestPerf(t, 100, nil)
+	e.mu.Lock() // the timer cannot list meanwhile
+	for _, thread := range e.threads {
+		e.drop(thread)
+	}
+	err := e.follow(unix.Gettid(), false)
+	e.mu.Unlock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	perfEventually(t, "following one thread leads to the others", func() bool {
+		perfFollows(e, 0)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return len(e.threads) > 1
+	})
 }
 
 func TestPerfCountsWhatAFullRingLoses(t *testing.T) {
@@ -389,7 +412,7 @@ func FuzzPerfRing(f *testing.F) {
 		var s perfSample
 		var leaves leafMender
 		ring.drain(func(_ uint32, body []byte) {
-			parseFork(body)
+			forkedProcess(body)
 			if s.parse(body) && len(leaves.appendStack(nil, &s)) < len(s.chain) {
 				t.Error("frames were lost")
 			}

@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/diagpipe/diagpipe v0.0.0
+	github.com/felixge/fgprof v0.9.5
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
 	github.com/rs/zerolog v1.35.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.72.0

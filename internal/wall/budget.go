@@ -17,30 +17,43 @@ type budget struct {
 	// snapshot does not leave a hole for the next to fill with its own stacks.
 	cost time.Duration
 
-	pauses [1]metrics.Sample
+	reading [1]metrics.Sample
 }
 
 // charge runs a snapshot and takes in its cost: its own time on a processor, and
 // the time that it kept the other processors stopped.
 func (b *budget) charge(snapshot func()) {
+	procs := runtime.GOMAXPROCS(0)
+	// With a queue for the processors, elapsed time is mostly waiting, which costs the
+	// host nothing. But reading CPU time ties us to a thread, and handing the P from
+	// thread to thread can leave two of the host's on one core, so it is kept for then.
+	measure := elapsed
+	if queued := b.read("/sched/goroutines/runnable:goroutines"); queued.Kind() != metrics.KindUint64 || queued.Uint64() >= uint64(procs) {
+		measure = timeOnCPU
+	}
 	pausedBefore := b.paused()
-	cost := timeOnCPU(snapshot)
-	cost += (b.paused() - pausedBefore) * time.Duration(runtime.GOMAXPROCS(0)-1)
+	cost := measure(snapshot)
+	cost += (b.paused() - pausedBefore) * time.Duration(procs-1)
 	if b.cost == 0 {
 		b.cost = cost
 	}
 	b.cost += (cost - b.cost) / 4
 }
 
+func (b *budget) read(metric string) metrics.Value {
+	b.reading[0].Name = metric
+	metrics.Read(b.reading[:])
+	return b.reading[0].Value
+}
+
 // paused returns, to within a histogram's bucket, how long the world has been
 // stopped in all for anything but garbage collection.
 func (b *budget) paused() time.Duration {
-	b.pauses[0].Name = "/sched/pauses/total/other:seconds"
-	metrics.Read(b.pauses[:])
-	if b.pauses[0].Value.Kind() != metrics.KindFloat64Histogram {
+	pauses := b.read("/sched/pauses/total/other:seconds")
+	if pauses.Kind() != metrics.KindFloat64Histogram {
 		return 0
 	}
-	h := b.pauses[0].Value.Float64Histogram()
+	h := pauses.Float64Histogram()
 	seconds := 0.0
 	for i, count := range h.Counts {
 		if low := h.Buckets[i]; !math.IsInf(low, 0) {

@@ -7,8 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// timeOnCPU runs fn and returns the processor time that it used. In a saturated
-// program the elapsed time is mostly queueing, which costs the host nothing.
+// timeOnCPU runs fn and returns the processor time that it used.
 func timeOnCPU(fn func()) time.Duration {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

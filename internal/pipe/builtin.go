@@ -42,6 +42,8 @@ type Policy struct {
 	// LongLived marks a trigger or a session with no end, which should leave
 	// that profiler to the host where it can.
 	LongLived bool
+	// MemoryLimit is the server's, which an attachment should take only a part of.
+	MemoryLimit int64
 }
 
 // Owner is the recording behind a session. Its methods are safe from any goroutine.

@@ -125,6 +125,7 @@ func (s *Session) start() (err error) {
 		Filters: s.config.Filters,
 		Buffer:  s.config.Buffer,
 		Policy: pipe.Policy{
+			MemoryLimit:       s.store.limit,
 			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
 			LongLived:         s.config.LongLived || s.config.Duration == 0 && s.config.Kind == "session",
 		},
@@ -138,6 +139,7 @@ func (s *Session) start() (err error) {
 		return err
 	}
 	s.id = newID()
+	s.task.Wake() // under the race detector, no writer will
 	return nil
 }
 

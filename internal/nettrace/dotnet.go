@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -103,6 +104,9 @@ func (w *writer) addThread(index uint64, name string) {
 }
 
 func (w *writer) symbol(address uint64, name string, at int64) {
+	// dotnet-trace takes parentheses for a list of parameters, and would show every
+	// method of a type as "http.(*Server)".
+	name = strings.ReplaceAll(strings.ReplaceAll(name, "(", ""), ")", "")
 	b := appendUvarints(w.payload[:0], w.frameCount, mappingID, address, address+addressStep)
 	w.payload = appendShortString(b, name)
 	w.foreignRow(symbolType, rowHeader{thread: captureThread, time: at}, w.payload)

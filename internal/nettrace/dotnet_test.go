@@ -157,6 +157,14 @@ func TestOtherReadersSeeLossesButNotFilters(t *testing.T) {
 	}
 }
 
+func TestMethodsKeepTheirNamesInDotnetTrace(t *testing.T) {
+	stack := &event.Stack{Frames: []event.Frame{{Func: "net/http.(*Server).Serve"}}}
+	src := &recording{records: []event.Record{{Schema: cpuSchema, Time: epoch, Payload: le.AppendUint64(nil, 5), Stack: stack}}}
+	if got := foreignView(t, src.file(t)).charges(); got["net/http.*Server.Serve"] != 5 {
+		t.Errorf("charged %v", got)
+	}
+}
+
 func TestRandomFilesKeepTheRules(t *testing.T) {
 	for seed := range uint64(30) {
 		foreignView(t, randomRecording(seed, 300).file(t))

@@ -291,7 +291,7 @@ func TestOurOwnWorkStaysOut(t *testing.T) {
 		<-spawn("test", func() { firstHalf(100 * time.Millisecond) }, nil)
 		secondHalf(100 * time.Millisecond)
 		s.stop()
-		for _, ours := range []string{"firstHalf", "signalSelf", "tickLoop", "(*signalEngine).read", "profileWriter"} {
+		for _, ours := range []string{"firstHalf", "signalSelf", "tickLoop", "(*signalEngine).poll", "profileWriter"} {
 			if got := s.timeIn(ours); got > 0 {
 				t.Errorf("the profile has %v in %s", got, ours)
 			}

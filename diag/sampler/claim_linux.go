@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"io"
 	"runtime"
 	"runtime/pprof"
 	"sync"
@@ -47,13 +48,14 @@ func claimProfiler() (*claim, error) {
 	return c, nil
 }
 
-// Write is where runtime/pprof's reader waits.
-func (c *claim) Write(p []byte) (int, error) {
+// Write is where runtime/pprof's reader waits. The error spares it a megabyte of
+// compressor for a profile that nobody wants.
+func (c *claim) Write([]byte) (int, error) {
 	c.hold.Do(func() {
 		close(c.writing)
 		<-c.resume
 	})
-	return len(p), nil
+	return 0, io.ErrClosedPipe
 }
 
 // confirm makes sure that the host did not call StopCPUProfile before our buffer

@@ -3,6 +3,7 @@ package sampler
 import (
 	"errors"
 	"runtime"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -14,6 +15,8 @@ import (
 )
 
 const (
+	readerName = "go.cpu's reader"
+
 	// lowestTickHz keeps the threads' debts small, so that a faster session that
 	// joins is not charged much of what came before it. Feeds thin for lower rates.
 	lowestTickHz = 100
@@ -36,19 +39,19 @@ const (
 // signalEngine samples with the sampling thread and the runtime's profiler.
 //
 // The thread sends the signals, and the runtime's handler puts a stack in its
-// buffer for each. One goroutine, the reader, empties that buffer and keeps the
-// thread's list of targets up to date. The engine's methods only send it orders.
+// buffer for each. A timer empties that buffer, and keeps the thread's list of
+// targets up to date.
 //
-// When every P is busy, a goroutine that blocks in a system call may wait hundreds
-// of milliseconds to get one back. So the reader makes raw calls only, and never
-// sleeps in the runtime's buffer.
+// When every P is busy, a goroutine may wait hundreds of milliseconds for one:
+// after a blocking system call, or when its timer fires together with another.
+// So the engine makes raw calls only, never sleeps in the runtime's buffer, and
+// has no goroutine of its own that a session's stop would have to wait for.
 type signalEngine struct {
-	out    sink
-	claim  *claim
-	orders chan func()
-	done   <-chan struct{}
+	out   sink
+	claim *claim
+	done  chan struct{} // closed once the profiler is given back
 
-	// The reader's own.
+	mu       sync.Mutex // see step
 	targets  *targets
 	ledger   ledger
 	timer    *time.Timer
@@ -72,17 +75,11 @@ func startSignal(hz int, out sink) (engine, error) {
 		targets.close()
 		return nil, err
 	}
-	e := &signalEngine{out: out, claim: claim, targets: targets, orders: make(chan func()), interval: readInterval}
-	started := make(chan struct{})
-	e.done = spawn("go.cpu's reader", func() {
-		defer e.finish()
-		func() {
-			defer close(started)
-			targets.start(tickPeriod(hz))
-		}()
-		e.read()
-	}, out.fail)
-	<-started
+	e := &signalEngine{out: out, claim: claim, targets: targets, done: make(chan struct{}), interval: readInterval}
+	e.step(func() {
+		targets.start(tickPeriod(hz))
+		e.timer = time.AfterFunc(e.interval, func() { _ = fault.Contain(readerName, func() { e.step(e.poll) }) })
+	})
 	return e, nil
 }
 
@@ -102,60 +99,66 @@ func (e *signalEngine) flush() {
 func (e *signalEngine) stop() {
 	e.order(func() {
 		e.targets.stop()
-		// Look for the end of the data as soon as the caller blocks, having closed it.
 		e.interval = hurriedInterval
-		e.timer.Reset(0)
 	})
+	// This runs as soon as end has closed the buffer and blocked. If it runs
+	// sooner, the timer comes back for the end of the data.
+	last := spawn(readerName, func() { e.step(e.poll) }, nil)
 	e.claim.end()
 	<-e.done
+	<-last
 }
 
-// order has the reader run fn, and waits.
+// order runs a step on a new goroutine, and waits. A thread ignores SIGPROF until
+// it has scheduled a goroutine with the profiler on, which the caller's may not
+// have; signalSelf would do nothing there.
 func (e *signalEngine) order(fn func()) {
 	limit := time.NewTimer(flushLimit)
 	defer limit.Stop()
-	ran := make(chan struct{})
 	select {
-	case e.orders <- func() { defer close(ran); fn() }:
-		select {
-		case <-ran:
-		case <-limit.C:
-		}
-	case <-e.done:
+	case <-spawn(readerName, func() { e.step(fn) }, nil):
 	case <-limit.C:
 	}
 }
 
-// read is the reader's loop. It returns at the end of the profiler's data.
-func (e *signalEngine) read() {
-	e.timer = time.NewTimer(e.interval)
-	defer e.timer.Stop()
-	for !e.eof {
-		select {
-		case fn := <-e.orders:
-			fn()
-		case <-e.timer.C:
-			e.collect(answerLimit)
-			if err := e.targets.check(); err != nil {
-				e.out.fail(err)
-			}
-			e.deliverUnsampled(e.targets.refresh())
-			e.timer.Reset(e.interval)
-		}
+// step runs fn under the lock, unless the engine has ended. If fn comes to the end
+// of the data, or panics, step gives back the thread and then the profiler.
+func (e *signalEngine) step(fn func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.eof {
+		return
+	}
+	reason := errProfilerStopped
+	if err := fault.Contain(readerName, fn); err != nil {
+		reason = err
+	} else if !e.eof {
+		return
+	}
+	defer close(e.done)
+	defer e.claim.finish()
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	e.targets.close()
+	if !e.eof {
+		e.eof = true
+		runtime.SetCPUProfileRate(0)
+		discardProfile()
 	}
 	if !e.claim.closing.Load() {
-		e.out.fail(errProfilerStopped)
+		e.out.fail(reason)
 	}
 }
 
-// finish gives back the thread and the profiler, in that order.
-func (e *signalEngine) finish() {
-	defer e.claim.finish()
-	e.targets.close()
-	if !e.eof { // after a panic
-		runtime.SetCPUProfileRate(0)
-		_ = fault.Contain("go.cpu's reader", discardProfile)
+// poll is the timer's step.
+func (e *signalEngine) poll() {
+	e.collect(answerLimit)
+	if err := e.targets.check(); err != nil {
+		e.out.fail(err)
 	}
+	e.deliverUnsampled(e.targets.refresh())
+	e.timer.Reset(e.interval)
 }
 
 // collect delivers every sample taken so far, and the time of the signals that

@@ -20,6 +20,12 @@ const (
 	coldLookInterval = 40 * time.Microsecond
 	// listCostPerThread spaces the listings of the threads, in the same way.
 	listCostPerThread = 200 * time.Microsecond
+
+	// With more than manyThreads, both are calmSlowdown times rarer once the threads
+	// that are known to run have accounted for all the process's time for alertSpan.
+	manyThreads  = 64
+	calmSlowdown = 8
+	alertSpan    = time.Second
 )
 
 // targets is the list of threads that the sampling thread watches, and the
@@ -40,6 +46,10 @@ type targets struct {
 	checkedAt int64
 	used      time.Duration // the process's CPU time at checkedAt, without the sampling thread's
 	explained time.Duration // what of that needs no more explaining, beside Ticker.Seen
+
+	leastBehind time.Duration // the least that went unexplained, since checkedAt
+	alertedAt   int64         // when it last grew
+	slowdown    time.Duration // 1 or calmSlowdown
 }
 
 // openTargets also tries the system calls that the sampling thread depends on,
@@ -49,7 +59,7 @@ func openTargets() (*targets, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the threads cannot be listed without /proc mounted (%w)", err)
 	}
-	t := &targets{dir: dir, buf: make([]byte, 8<<10), known: map[int]int{}}
+	t := &targets{dir: dir, buf: make([]byte, 8<<10), known: map[int]int{}, slowdown: 1}
 	self := unix.Getpid()
 	if !slices.Contains(t.listIDs(), self) {
 		err = fmt.Errorf("/proc does not list thread %d, so it is of another PID namespace", self)
@@ -143,8 +153,10 @@ func (t *targets) refresh() (unseen time.Duration) {
 		return 0
 	}
 	now := rt.Now()
+	used := t.processTime()
+	t.pace(now, used-t.explained-t.thread.seen())
 	spacing := time.Duration(len(t.list)) * listCostPerThread
-	if now-t.listedAt >= int64(spacing) {
+	if now-t.listedAt >= int64(spacing*t.slowdown) {
 		t.relist()
 	}
 	// By now, every thread that still lives has been listed and looked at since the
@@ -157,8 +169,22 @@ func (t *targets) refresh() (unseen time.Duration) {
 	} else {
 		unseen = 0
 	}
-	t.checkedAt, t.used = now, t.processTime()
+	t.checkedAt, t.used, t.leastBehind = now, used, used-t.explained-t.thread.seen()
 	return unseen
+}
+
+// pace looks for new and waking threads often while there is time to explain.
+func (t *targets) pace(now int64, behind time.Duration) {
+	if t.leastBehind = min(t.leastBehind, behind); behind-t.leastBehind > 2*t.period {
+		t.alertedAt = now
+	}
+	slowdown := time.Duration(1)
+	if len(t.list) > manyThreads && now-t.alertedAt > int64(alertSpan) {
+		slowdown = calmSlowdown
+	}
+	if slowdown != t.slowdown {
+		t.edit(func() { t.slowdown = slowdown })
+	}
 }
 
 func (t *targets) processTime() time.Duration {
@@ -177,13 +203,14 @@ func (t *targets) relist() {
 	t.listedAt = now
 
 	var born []rt.Thread
-	for _, id := range t.listIDs() {
+	ids := t.listIDs()
+	for _, id := range ids {
 		if _, known := t.known[id]; !known {
 			used, alive := readClock(threadClock(id))
 			if !alive || id == t.thread.id {
 				continue
 			}
-			born = append(born, t.newTarget(id, max(0, used-age)))
+			born = append(born, t.newTarget(id, max(0, used-age), len(ids) > manyThreads))
 		}
 		t.known[id] = t.listings
 	}
@@ -210,10 +237,13 @@ func (t *targets) relist() {
 	})
 }
 
-func (t *targets) newTarget(id int, used time.Duration) rt.Thread {
+func (t *targets) newTarget(id int, used time.Duration, many bool) rt.Thread {
 	// With a random head start, a thread that uses a tenth of a period has a tenth
 	// of a chance of a sample.
 	th := rt.Thread{ID: int64(id), Clock: int64(threadClock(id)), Last: int64(used), Debt: int64(rand.N(t.period))}
+	if t.listings == 1 && many {
+		th.Quiet = rt.ColdAfter - 2 // most are idle, and two looks will tell
+	}
 	copy(th.StatPath[:], strconv.Itoa(id)+"/stat")
 	return th
 }
@@ -223,7 +253,7 @@ func (t *targets) edit(change func()) {
 	ticker := t.thread.hold()
 	defer t.thread.resume()
 	change()
-	turns := uint(time.Duration(len(t.list)) * coldLookInterval / t.period)
+	turns := uint(time.Duration(len(t.list)) * coldLookInterval * t.slowdown / t.period)
 	ticker.Threads, ticker.TaskDir, ticker.ColdMask = t.list, int64(t.dir), 1<<bits.Len(turns)-1
 }
 

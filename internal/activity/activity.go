@@ -53,12 +53,11 @@ type Name struct {
 // made to be a field of its user's struct, so that both take one allocation.
 type Activity struct {
 	// Set by Begin, and only read afterwards.
-	context.Context
+	scope      rt.LabelScope
 	id, parent uint64
 	start      int64
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
-	labels     rt.SavedLabels
 	labelled   bool
 	marked     bool
 	listed     bool
@@ -85,8 +84,17 @@ func (a *Activity) Value(key any) any {
 	if r := a.renamed.Load(); r != nil {
 		return r.ctx.Value(key)
 	}
-	return a.Context.Value(key)
+	return a.scope.Value(key)
 }
+
+// Deadline implements context.Context.
+func (a *Activity) Deadline() (time.Time, bool) { return a.scope.Deadline() }
+
+// Done implements context.Context.
+func (a *Activity) Done() <-chan struct{} { return a.scope.Done() }
+
+// Err implements context.Context.
+func (a *Activity) Err() error { return a.scope.Err() }
 
 // String keeps fmt from reading fields that another goroutine may be writing.
 func (a *Activity) String() string { return "activity " + strconv.FormatUint(a.id, 10) }
@@ -119,7 +127,7 @@ func Serving(ctx context.Context) *Activity {
 // Begin starts a, which must be zero, as a child of the activity of ctx. A
 // request must end on the goroutine that began it; the other kinds may end on any.
 func (a *Activity) Begin(ctx context.Context, name Name) {
-	a.Context, a.name, a.id = ctx, name, lastID.Add(1)
+	a.scope.Context, a.name, a.id = ctx, name, lastID.Add(1)
 	if parent := from(ctx); parent != nil {
 		a.parent, a.request = parent.id, parent.request
 	}
@@ -155,10 +163,10 @@ func (a *Activity) label(need Need) {
 	} else if len(pairs) == 0 {
 		return
 	}
-	a.Context, a.labels = rt.PushLabels(a.Context, pairs...)
+	a.scope.Push(pairs...)
 	a.labelled = true
 	if a.name.Kind == Span {
-		a.labels.Claim()
+		a.scope.Claim()
 	}
 }
 
@@ -180,9 +188,9 @@ func (a *Activity) End() (Ended, bool) {
 	e, first := a.finish()
 	if a.labelled {
 		if a.name.Kind == Request {
-			a.labels.Restore()
+			a.scope.Restore()
 		} else {
-			a.labels.RestoreIfOwner()
+			a.scope.RestoreIfOwner()
 		}
 	}
 	if first {
@@ -212,7 +220,7 @@ func Exclude(ctx context.Context) {
 		a.finish()
 		if a.labelled {
 			// Goroutines that the handler starts must not inherit the labels.
-			a.labels.Restore()
+			a.scope.Restore()
 		}
 	}
 }
@@ -224,10 +232,11 @@ func SetRoute(ctx context.Context, route string) {
 	if a == nil {
 		return
 	}
-	r := &renaming{route, a.Context}
+	r := &renaming{route, &a.scope}
 	if a.labelled {
-		r.ctx = pprof.WithLabels(a.Context, pprof.Labels(event.RouteLabel, route))
-		rt.PushLabels(ctx, event.RouteLabel, route) // undone when the request ends
+		r.ctx = pprof.WithLabels(&a.scope, pprof.Labels(event.RouteLabel, route))
+		here := rt.LabelScope{Context: ctx}
+		here.Push(event.RouteLabel, route) // undone when the request ends
 	}
 	a.renamed.Store(r)
 }

@@ -300,3 +300,14 @@ func FuzzText(f *testing.F) {
 		}
 	})
 }
+
+func TestRequestsLabelsAreInItsContext(t *testing.T) {
+	labelling(t)
+	request := begin(t.Context(), Request, "/pay")
+	pprof.Do(request, pprof.Labels("step", "1"), func(context.Context) {
+		wantLabels(t, "step", "1", "route", "/pay", Label, decimal(request))
+	})
+	wantLabels(t, "route", "/pay", Label, decimal(request))
+	request.End()
+	wantLabels(t)
+}

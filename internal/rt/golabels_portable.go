@@ -9,30 +9,31 @@ import (
 	"runtime/pprof"
 )
 
-// SavedLabels is what a goroutine needs to undo [PushLabels].
-type SavedLabels struct {
+// LabelScope is a context that can add pprof labels to itself and to the
+// goroutine, and take them off the goroutine again.
+type LabelScope struct {
+	context.Context
 	before context.Context
 	owner  string
 }
 
-// PushLabels gives the calling goroutine the pprof labels of ctx and the key and
-// value pairs, and returns a context with all of them. This build cannot read a
-// goroutine's labels, so like pprof.Do it takes them to be those of ctx.
-func PushLabels(ctx context.Context, pairs ...string) (context.Context, SavedLabels) {
-	labelled := pprof.WithLabels(ctx, pprof.Labels(pairs...))
-	pprof.SetGoroutineLabels(labelled)
-	return labelled, SavedLabels{before: ctx}
+// Push gives the calling goroutine and the scope the labels of the context and
+// the pairs. This build cannot read a goroutine's labels, so like pprof.Do it
+// takes them to be those of the context.
+func (s *LabelScope) Push(pairs ...string) {
+	s.before, s.Context = s.Context, pprof.WithLabels(s.Context, pprof.Labels(pairs...))
+	pprof.SetGoroutineLabels(s.Context)
 }
 
-// Claim prepares for [SavedLabels.RestoreIfOwner]. Call it on the goroutine that pushed.
-func (s *SavedLabels) Claim() { s.owner = goroutineName() }
+// Claim prepares for [LabelScope.RestoreIfOwner]. Call it on the goroutine that pushed.
+func (s *LabelScope) Claim() { s.owner = goroutineName() }
 
 // Restore gives the calling goroutine the labels from before the push.
-func (s *SavedLabels) Restore() { pprof.SetGoroutineLabels(s.before) }
+func (s *LabelScope) Restore() { pprof.SetGoroutineLabels(s.before) }
 
 // RestoreIfOwner is Restore for a caller that may be any goroutine. It leaves
 // alone all but the one that pushed.
-func (s *SavedLabels) RestoreIfOwner() {
+func (s *LabelScope) RestoreIfOwner() {
 	if goroutineName() == s.owner {
 		s.Restore()
 	}

@@ -104,13 +104,11 @@ func routeTaken(r *http.Request, before string) string {
 
 // withoutMethod turns "GET /orders/{id}" into "/orders/{id}".
 func withoutMethod(pattern string) string {
-	for i := range len(pattern) {
-		switch pattern[i] {
-		case '/':
-			return pattern
-		case ' ', '\t':
-			return strings.TrimLeft(pattern[i:], " \t")
+	start := 0
+	for i := 0; i < len(pattern) && pattern[i] != '/'; i++ {
+		if pattern[i] == ' ' || pattern[i] == '\t' {
+			start = i + 1
 		}
 	}
-	return pattern
+	return pattern[start:]
 }

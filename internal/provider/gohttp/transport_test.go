@@ -62,6 +62,7 @@ func TestCallEndsWithItsBody(t *testing.T) {
 			if r.URL.Path != "/empty" {
 				w.(http.Flusher).Flush()
 				<-r.Context().Done()
+				panic(http.ErrAbortHandler) // or the body might yet end well
 			}
 		}))
 		for i, path := range []string{"/empty", "/closed", "/cancelled"} {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 var pricing = eventpipe.NewActivity[struct{}](eventpipe.NewProvider("Pricing"), "Quote", eventpipe.Options{})
@@ -132,9 +133,13 @@ func TestSamplesAndLogsJoinTheirRequest(t *testing.T) {
 			counts["after: "+kinds[l.Activity]]++
 		}
 	}
-	if len(counts) != 5 || counts["request to /quote/{sku}"] != quotes || counts["span in Request"] != quotes ||
-		counts["log in Request"] != quotes || counts["during: Quote"] == 0 || counts["after: Request"] == 0 {
+	if counts["request to /quote/{sku}"] != quotes || counts["span in Request"] != quotes ||
+		counts["log in Request"] != quotes || counts["during: Quote"] == 0 {
 		t.Errorf("got %v", counts)
+	}
+	// The pprof engine cannot tell whether a sample came before or after an end.
+	if rt.Fast && (len(counts) != 5 || counts["after: Request"] == 0) {
+		t.Errorf("samples have the wrong ids: %v", counts)
 	}
 }
 

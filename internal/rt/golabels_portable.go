@@ -15,6 +15,7 @@ type LabelScope struct {
 	context.Context
 	before context.Context
 	owner  string
+	undone bool // only the owner touches it
 }
 
 // Push gives the calling goroutine and the scope the labels of the context and
@@ -32,9 +33,10 @@ func (s *LabelScope) Claim() { s.owner = goroutineName() }
 func (s *LabelScope) Restore() { pprof.SetGoroutineLabels(s.before) }
 
 // RestoreIfOwner is Restore for a caller that may be any goroutine. It leaves
-// alone all but the one that pushed.
+// alone all but the one that pushed, and that one after the first time.
 func (s *LabelScope) RestoreIfOwner() {
-	if goroutineName() == s.owner {
+	if goroutineName() == s.owner && !s.undone {
+		s.undone = true
 		s.Restore()
 	}
 }

@@ -31,6 +31,8 @@ type finding struct {
 	// shows, and for how long in all.
 	holders int
 	heldFor time.Duration
+	// For a timeout: what one of its own goroutines was still doing.
+	unfinished *doing
 }
 
 // doing is what one goroutine did, in the detail that a sentence needs.
@@ -115,6 +117,9 @@ func (s *study) finding(site *site, story *story) *finding {
 	if f.Kind == Running && f.Stack == nil && story.cpu.top != nil {
 		f.Stack, f.own.at = framesOf(story.cpu.top), place(story.cpu.top)
 	}
+	if f.Kind == Timeout {
+		f.unfinished = s.unfinished(&path[0], story)
+	}
 	for i := 1; i < len(path) && path[i].kind != Unknown; i++ {
 		h := &path[i]
 		did := s.doing(h, story)
@@ -133,6 +138,32 @@ func (s *study) finding(site *site, story *story) *finding {
 		f.Chain, f.links = append(f.Chain, link), append(f.links, did)
 	}
 	return f
+}
+
+// unfinished returns what the oldest goroutine that a request started, and that
+// outlived one of its waits, did for most of that wait.
+func (s *study) unfinished(wait *hop, story *story) *doing {
+	var oldest *hop
+	for _, g := range s.goroutines {
+		if g.created > wait.to || !startedBy(g, wait.g, story.request.interval().from) || oldest != nil && g.created > oldest.g.created {
+			continue
+		}
+		h := hop{relation: waitedFor, g: g, index: g.find(wait.from + (wait.to-wait.from)*3/4), interval: wait.interval}
+		if h.index < 0 || g.end(h.index) < wait.to-clockSlack {
+			continue
+		}
+		if h.segment = g.segments[h.index]; h.stack != 0 && !isPlumbing(eventFrames([]Frame{s.traits(h.stack).place})[0]) {
+			oldest = &h
+		}
+	}
+	if oldest == nil {
+		return nil
+	}
+	// The timeout may have ended this wait too, which says nothing new.
+	if oldest.kind = newWalk(s.model, wait.interval).classify(oldest); oldest.kind == Timeout {
+		oldest.kind = Channel
+	}
+	return new(s.doing(oldest, story))
 }
 
 // holderFrame returns the line of the function that holds a lock: where it was,

@@ -167,7 +167,7 @@ func TestConvoyBehindASleep(t *testing.T) {
 		t.Errorf("the worst cause has %d victims: %s", worst.Count, worst.Cause.Summary)
 	}
 	first, _, _ := strings.Cut(r.get("/explain"), "\n")
-	r.wantText(first, "GET /quote #", "for a mutex in ", "refreshRates (locks_test.go:", "held while it slept")
+	r.wantText(first, "GET /quote #", "for a mutex, which ", "refreshRates (locks_test.go:", "held while it slept")
 	t.Log("\n" + r.get("/explain"))
 }
 

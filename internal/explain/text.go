@@ -170,7 +170,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 		p.line("%d. %s", i+1, headline(g.Slowest))
 		if g.Count > 1 {
-			p.line("   The same cause cost %s %s in all: %s", count(g.Count, "request"), short(g.Total), ids(g.Requests))
+			p.line("   The same cause cost %d of the slowest %d requests %s in all: %s", g.Count, r.Explained, short(g.Total), ids(g.Requests))
 		}
 		if len(g.Culprits) > 1 {
 			p.line("   It came from %s: %s", count(len(g.Culprits), "request"), ids(g.Culprits))

@@ -65,7 +65,7 @@ func (s *story) add(r *event.Record) {
 		return
 	case r.Schema.IsSample():
 		s.cpu.add(stack, r.Weight())
-		e.Type, e.Duration, e.Summary = entryCPU, r.Weight(), "ran in "+place(stack).Func
+		e.Type, e.Duration, e.Summary = entryCPU, r.Weight(), "ran in "+shortFunc(place(stack).Func)
 		// A run of samples in one function is one entry.
 		if n := len(s.entries); n > 0 && s.entries[n-1].Type == entryCPU && s.entries[n-1].Summary == e.Summary {
 			s.entries[n-1].Duration += e.Duration

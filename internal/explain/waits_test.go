@@ -220,7 +220,7 @@ func TestTimeouts(t *testing.T) {
 		}
 	})
 	r.record("go.http,go.sched")
-	for path, want := range map[string]string{"/context": "context's timeout expired", "/timer": "a timer"} {
+	for path, want := range map[string]string{"/context": "context's timeout expired. Until then, a goroutine that it had started waited in ", "/timer": "a timer"} {
 		e := r.explain(r.hit(path))
 		if e.Cause.Kind != explain.Timeout || e.Cause.Culprit != nil || e.Cause.Duration < pause*2/3 {
 			t.Errorf("%s: %s", path, e.Cause.Summary)

@@ -37,7 +37,8 @@ type hop struct {
 // site is a place where a request's own goroutine spent time.
 type site struct {
 	first hop
-	last  int // the index of the last segment counted
+	last  int   // the index of the last segment counted
+	call  *mark // and its outbound call, which counts once however often it waits
 	count int
 	total int64
 	ends  map[endKey]*ending
@@ -242,8 +243,14 @@ func (w *walk) settle(d int64, guess bool) {
 		w.sites[key] = s
 	}
 	if s.total += d; s.last != own.index {
-		s.last = own.index
-		s.count++
+		var call *mark
+		if own.kind == Call {
+			call = own.g.markAt(own.from)
+		}
+		if call == nil || call != s.call {
+			s.count++
+		}
+		s.last, s.call = own.index, call
 	}
 
 	guess = guess || slices.ContainsFunc(w.path, func(h hop) bool { return h.guess })

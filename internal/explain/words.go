@@ -33,14 +33,18 @@ func (f *finding) describe() string {
 	case Syscall:
 		return fmt.Sprintf("It spent %s in system calls%s%s.", took, under(own), in)
 	case Timeout:
-		return fmt.Sprintf("It waited %s%s until %s.", took, in, deadline(own))
+		text := fmt.Sprintf("It waited %s%s until %s.", took, in, deadline(own))
+		if f.unfinished != nil {
+			text += fmt.Sprintf(" Until then, a goroutine that it had started %s.", f.unfinished.verb(Frame{}))
+		}
+		return text
 	case Call:
 		if f.Count > 1 && own.call != nil {
-			return fmt.Sprintf("It waited %s for outbound calls%s%s, the longest for %s%s.", took, in, times(f.Count), object(own), callOutcome(own))
+			return fmt.Sprintf("It waited %s%s for %d outbound calls, longest for %s%s.", took, in, f.Count, object(own), callOutcome(own))
 		}
-		return fmt.Sprintf("It waited %s for %s%s%s.", took, object(own), in, callOutcome(own))
+		return fmt.Sprintf("It waited %s%s for %s%s.", took, in, object(own), callOutcome(own))
 	}
-	text := fmt.Sprintf("It waited %s for %s%s", took, object(own), in)
+	text := fmt.Sprintf("It waited %s%s for %s", took, in, object(own))
 	switch {
 	case f.Guess:
 		return text + ". " + f.describeGuess()
@@ -73,7 +77,7 @@ func (f *finding) describeChain() string {
 	}
 	b.WriteByte('.')
 	if f.holders > 1 && f.Chain[len(f.Chain)-1].Relation == heldBy {
-		fmt.Fprintf(&b, " That happened %d times in a row, for %s in all; the longest took %s.", f.holders, short(f.heldFor), short(f.Chain[0].Duration))
+		fmt.Fprintf(&b, " That was so for %d holders in turn, and %s in all; the longest took %s.", f.holders, short(f.heldFor), short(f.Chain[len(f.Chain)-1].Duration))
 	} else if f.heldFor < f.Duration*3/4 {
 		fmt.Fprintf(&b, " That accounts for %s of the wait.", short(f.heldFor))
 	}
@@ -81,51 +85,54 @@ func (f *finding) describeChain() string {
 }
 
 func (f *finding) describeGuess() string {
-	var text string
-	switch {
-	case f.Kind == Pool && f.own.ender != nil && f.own.ender.deadline:
-		return "Its context timed out before one came free. Who held the pool is not known."
-	case f.Kind == Pool:
-		text = "Who holds the pool is a guess, since the trace shows only who gave something back"
-	case f.Kind == Lock && f.own.unending:
-		text = "Nobody has unlocked it yet, so who holds it is a guess"
-	case f.Kind == Lock && len(f.Chain) < 2:
-		text = "The trace does not prove who held it, so this is a guess"
-	default:
-		text = "The trace shows who woke it, not what was to blame, so this is a guess"
-	}
 	n := len(f.Chain)
 	if n == 0 || f.Chain[n-1].At.Func == "" {
-		text, _, _ = strings.Cut(text, ", s")
-		return strings.Replace(text, "is a guess", "is not known", 1) + "."
+		switch {
+		case f.Kind == Pool && f.own.ender != nil && f.own.ender.deadline:
+			return "Its context timed out before one came free. Who held the pool is a guess that the trace cannot make."
+		case f.Kind == Pool:
+			return "Who holds the pool is a guess that the trace cannot make."
+		case f.Kind == Lock && f.own.unending:
+			return "Nobody has unlocked it yet, and the trace does not show who holds it."
+		}
+		return "The trace does not show what was to blame."
 	}
-	last := f.Chain[n-1]
-	return fmt.Sprintf("%s: meanwhile %s %s.", text, where(last.At), f.links[n-1].verb(last.At))
+	var doubt string
+	switch {
+	case f.Kind == Pool:
+		doubt = "Who holds the pool is a guess, since the trace shows only who gave something back"
+	case f.Kind == Lock && f.own.unending:
+		doubt = "Nobody has unlocked it yet, so who holds it is a guess"
+	case f.Kind == Lock && n == 1:
+		doubt = "The trace does not prove who held it, so this is a guess"
+	default:
+		doubt = "The trace shows who woke whom, not what was to blame, so this is a guess"
+	}
+	at := f.Chain[n-1].At
+	return fmt.Sprintf("%s: meanwhile %s %s.", doubt, where(at), f.links[n-1].verb(at))
 }
 
 // verb says what a goroutine did, and where unless that is the place already named.
 func (d doing) verb(named Frame) string {
-	var text string
+	in := ""
+	if d.at.Func != "" && d.at.Func != named.Func {
+		in = " in " + where(d.at)
+	}
 	switch d.kind {
 	case Running:
-		text = "ran on a CPU"
+		return "ran on a CPU" + in
 	case Runnable:
 		return "waited for a CPU"
 	case GC:
 		return "was held up by the garbage collector"
 	case Sleep:
-		text = "slept"
+		return "slept" + in
 	case Syscall:
-		text = "was in a system call" + under(d)
+		return "was in a system call" + under(d) + in
 	case Timeout:
-		text = "waited until " + deadline(d)
-	default:
-		text = "waited for " + object(d)
+		return "waited" + in + " until " + deadline(d)
 	}
-	if d.at.Func != "" && d.at.Func != named.Func {
-		text += " in " + where(d.at)
-	}
-	return text
+	return "waited" + in + " for " + object(d)
 }
 
 // object names what a goroutine waited for.

@@ -97,6 +97,7 @@ func (a *archive) Trouble(err error) {
 
 // Take implements Subscriber.
 func (a *archive) Take(g *gotrace.Generation) {
+	a.report(nil)
 	pins := append(a.board.take(g.To), flightPins(rt.Now())...)
 	size := int64(len(g.Data))
 	// Reserve may free stopped recordings, this one too, so it is never called under the lock.

@@ -76,6 +76,7 @@ var keeper struct {
 	next          *round // nil unless the goroutine runs
 	wake          chan struct{}
 	reached       int64 // subscribers have had all up to this time
+	err           error // of the last round
 }
 
 // Subscribe starts the recorder if need be, and waits up to limit for it. The
@@ -102,9 +103,10 @@ func (s *Subscription) Flush(until int64, limit time.Duration) error {
 	if r == nil && until > keeper.reached {
 		r = askLocked()
 	}
+	err := keeper.err
 	keeper.mu.Unlock()
 	if r == nil {
-		return nil
+		return err
 	}
 	return r.wait(limit)
 }
@@ -200,10 +202,14 @@ func (r *recorder) round() (more bool) {
 	keeper.mu.Lock()
 	defer keeper.mu.Unlock()
 	defer close(current.done)
-	keeper.reached = began
+	keeper.reached, keeper.err = began, current.err
 	keeper.subscriptions = slices.DeleteFunc(keeper.subscriptions, func(s *Subscription) bool { return s.last == current })
 	if len(keeper.subscriptions) == 0 {
 		keeper.next = nil
+	} else if newcomer && r.flight != nil {
+		// A generation gives the stack of a wait that was under way only if that wait
+		// outlasts it. So a subscriber's first generation is a very short one.
+		askLocked()
 	}
 	return keeper.next != nil
 }

@@ -5,7 +5,8 @@
 // declares the provider and chooses the engine. The snapshot engine looks at every
 // goroutine's stack now and then: snapshot.go shares that among sessions, budget.go
 // says how often it can be afforded, site.go reads what a stack is doing, and
-// census.go decides which goroutines are idle.
+// census.go decides which goroutines are idle. The trace engine (trace.go) follows
+// every goroutine through the execution trace instead, and account.go adds that up.
 package wall
 
 import (
@@ -74,6 +75,7 @@ type engine struct {
 // engines returns them best first, which is the order that auto tries.
 func engines() []engine {
 	return []engine{
+		{traceEngine, startTrace},
 		{snapshotEngine, startSnapshot},
 	}
 }

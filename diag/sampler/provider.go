@@ -22,11 +22,15 @@ type sampleFields struct {
 	Weight time.Duration `diag:"weight"`
 }
 
+// sampleEvent is set as the provider is declared, since the provider's Start writes it.
+var sampleEvent *eventpipe.Event[sampleFields]
+
 var _ = declare()
+
+func emitSample(weight time.Duration, x *pipe.Extra) { sampleEvent.Emit(sampleFields{weight}, x) }
 
 // declare registers go.cpu.
 func declare() *eventpipe.Event[sampleFields] {
-	var e *eventpipe.Event[sampleFields]
 	provider := eventpipe.NewBuiltin(pipe.Builtin{
 		Name:    event.CPUProvider,
 		Summary: "Stacks that are on a CPU, with their pprof labels",
@@ -35,11 +39,11 @@ func declare() *eventpipe.Event[sampleFields] {
 			{Name: "engine", Default: autoEngine, Summary: "One of " + strings.Join(engineNames(), ", ")},
 		},
 		Start: func(session *pipe.Listener) (func(), error) {
-			return start(session, func(weight time.Duration, x *pipe.Extra) { e.Emit(sampleFields{weight}, x) })
+			return start(session, emitSample)
 		},
 	})
-	e = eventpipe.NewEvent[sampleFields](provider, "Sample", eventpipe.Options{})
-	return e
+	sampleEvent = eventpipe.NewEvent[sampleFields](provider, "Sample", eventpipe.Options{})
+	return sampleEvent
 }
 
 // emitFunc writes one Sample event.

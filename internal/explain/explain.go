@@ -21,15 +21,16 @@ func List(ctx context.Context, src *Source, q Query) (*Listing, error) {
 		return nil, err
 	}
 	list := &Listing{Requests: append([]*Request{}, c.slowest...), Total: len(c.durations), Notes: c.notes}
-	unplaced := slices.DeleteFunc(slices.Clone(c.slowest), func(r *Request) bool { return !r.InFlight || r.Stack != nil })
+	flights := slices.DeleteFunc(slices.Clone(c.slowest), func(r *Request) bool { return !r.InFlight })
+	unplaced := slices.ContainsFunc(flights, func(r *Request) bool { return r.Stack == nil })
 	// The trace is worth parsing for a list when it has stacks to add, or when so
 	// little has ended that the server may be stuck.
-	if quiet := list.Total < c.Limit && q.Range.To == 0; (quiet || len(unplaced) > 0) && c.records(gotrace.Provider) {
-		s, err := src.study(ctx, c, unplaced, true)
+	if quiet := list.Total < c.Limit && q.Range.To == 0; (quiet || unplaced) && c.records(gotrace.Provider) {
+		s, err := src.study(ctx, c, flights, true)
 		if err != nil {
 			return nil, err
 		}
-		for _, r := range unplaced {
+		for _, r := range flights {
 			s.locate(r)
 		}
 		list.Earlier = s.earlier()

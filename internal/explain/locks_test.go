@@ -226,6 +226,7 @@ func slowReader(mu *sync.RWMutex, holding chan<- struct{}) {
 }
 
 func TestSlowReader(t *testing.T) {
+	t.Parallel()
 	r, holding := newRig(t), make(chan struct{})
 	var mu sync.RWMutex
 	var stock int
@@ -310,6 +311,7 @@ func TestHolderBurnsCPU(t *testing.T) {
 }
 
 func TestNestedLocks(t *testing.T) {
+	t.Parallel()
 	r, holding := newRig(t), make(chan struct{})
 	var outer sync.Mutex
 	inner := &guarded{}

@@ -22,6 +22,7 @@ func quickChild() { time.Sleep(time.Millisecond) }
 func slowChild()  { time.Sleep(pause) }
 
 func TestFanOut(t *testing.T) {
+	t.Parallel()
 	r, children := newRig(t), []func(){quickChild, quickChild, slowChild, quickChild}
 	r.handle("/group", func(context.Context, uint64) {
 		var wg sync.WaitGroup
@@ -66,6 +67,7 @@ func fetch(ctx context.Context, t *testing.T, client *http.Client, url string) {
 }
 
 func TestSlowDownstream(t *testing.T) {
+	t.Parallel()
 	for _, http2 := range []bool{false, true} {
 		downstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/body" {
@@ -119,6 +121,7 @@ func (d database) Driver() driver.Driver                        { return nil }
 func (d database) Close() error                                 { return nil }
 
 func TestExhaustedPool(t *testing.T) {
+	t.Parallel()
 	db := sql.OpenDB(database{})
 	defer func() { _ = db.Close() }()
 	db.SetMaxOpenConns(1)
@@ -198,6 +201,7 @@ func TestOverload(t *testing.T) {
 }
 
 func TestTimeouts(t *testing.T) {
+	t.Parallel()
 	r, never := newRig(t), make(chan bool)
 	defer close(never)
 	r.handle("/context", func(ctx context.Context, _ uint64) {

@@ -283,7 +283,7 @@ func (s *study) whyUntraced() string {
 		return sentence(s.problems[0].Error())
 	case s.seen:
 		return "The execution trace does not reach all of this request: it began before the trace did, or that part was let go. " +
-			"Ask sooner, or keep more with go.sched:::retain=128MiB."
+			"Ask sooner, or keep more with go.sched:::retain=80MiB."
 	case slices.ContainsFunc(s.catalog.notes, func(note string) bool { return strings.Contains(note, gotrace.Provider) }):
 		return "There is no execution trace, so this is only what events and samples show."
 	}

@@ -32,7 +32,7 @@ var _ = eventpipe.NewBuiltin(pipe.Builtin{
 	Name:    gotrace.Provider,
 	Summary: "The runtime's execution trace, which explanations and format=gotrace need.",
 	Arguments: []pipe.Argument{
-		{Name: "retain", Default: defaultRetain, Summary: "Room for the trace. When it is full, the stretches in which no request was slow go first."},
+		{Name: "retain", Default: defaultRetain, Summary: "Room for the trace, up to a third of the memory limit. When it is full, the stretches in which no request was slow go first."},
 	},
 	Start: listen,
 })
@@ -64,6 +64,8 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("retain: %w", err)
 	}
+	// Making room for the trace evicts events, and so the very requests that it is to explain.
+	budget = min(budget, cmp.Or(l.MemoryLimit/3, budget))
 	a := &archive{owner: l.Owner, budget: budget, origin: clockOrigin()}
 	unhook := activity.OnEnd(a.board.ended)
 	// Without the trace the session is still of use, so this is a note and not a failure.

@@ -1,0 +1,271 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/felixge/fgprof"
+	"github.com/google/pprof/profile"
+
+	"github.com/diagpipe/diagpipe/diag"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/explain"
+	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/recording"
+)
+
+var (
+	_ = register("explain/request", explainRequestCost)
+	_ = register("explain/throughput", explainThroughput)
+	_ = register("explain/answer", explainAnswer)
+	_ = register("explain/wall-share", wallShare)
+)
+
+const explainProviders = "go.http,go.sched"
+
+func explainRequestCost() error {
+	const n = 100_000
+	mux := ordersMux(0)
+	var counts tally
+	r := interleave(10, nsPerOp(n, serveOrders(mux)), counts.listening(explainProviders, nsPerOp(n, serveOrders(diag.Middleware(mux)))))
+	report("Middleware, recording go.http and go.sched: time added", addedTo(r[0], r[1]).mean(), "ns", atMost(5000))
+	return nil
+}
+
+// loopback serves a handler, and returns a function that loads it for a while.
+func loopback(handler http.Handler, workers int) (load func(time.Duration) float64, stop func()) {
+	server := httptest.NewServer(handler)
+	client := server.Client()
+	client.Transport.(*http.Transport).MaxIdleConnsPerHost = workers
+	return func(d time.Duration) float64 {
+		return throughput(workers, d, func() {
+			resp, err := client.Get(server.URL + "/orders/7")
+			if err != nil {
+				panic(err)
+			}
+			_, _ = io.Copy(io.Discard, resp.Body)
+			_ = resp.Body.Close()
+		})
+	}, server.Close
+}
+
+// The clients are in the process too, so the trace pays for their goroutines as well.
+func explainThroughput() error {
+	run, stop := loopback(diag.Middleware(ordersMux(stepsFor(200*time.Microsecond))), 4*runtime.GOMAXPROCS(0))
+	defer stop()
+	load := func() float64 { return run(scaled(1200 * time.Millisecond)) } // longer than a generation
+	var counts tally
+	r := interleave(24, load, counts.listening(explainProviders, load))
+	if counts.offered == 0 {
+		return errors.New("the session recorded nothing")
+	}
+	report("a 200 µs handler over loopback, with no session", r[0].mean(), "requests/s", noTarget)
+	report("throughput with go.http and go.sched", ratio(r[1], r[0]), "×", atLeast(0.95))
+	return nil
+}
+
+func holdPrices(mu *sync.Mutex, d time.Duration) {
+	mu.Lock()
+	defer mu.Unlock()
+	time.Sleep(d)
+}
+
+func explainAnswer() error {
+	var mu sync.Mutex
+	var n atomic.Int64
+	run, stop := loopback(diag.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if n.Add(1)%2000 == 0 {
+			holdPrices(&mu, 20*time.Millisecond)
+		} else {
+			holdPrices(&mu, 0)
+		}
+	})), 32)
+	store := recording.NewStore(recording.Options{})
+	defer store.Close()
+	session, err := store.Start(recording.Config{Filters: []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}}})
+	if err != nil {
+		return err
+	}
+	ctx := context.Background()
+	src := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
+		cursor := session.Read(ctx, recording.ReadOptions{Bulk: bulk})
+		return cursor, cursor.Close, nil
+	}}
+	size := 0
+	for ; size < 10e6; size = traceSize(session) {
+		run(time.Second * time.Duration(min(10e6-size, 2e6)+2e5) / 3e6)
+	}
+	session.Stop("stopped")
+	stop()
+	report("the trace", exactly(float64(size)/1e6), "MB", noTarget)
+
+	list, err := explain.List(ctx, src, explain.Query{Limit: 1})
+	if err != nil {
+		return err
+	}
+	for _, c := range []struct {
+		name   string
+		answer func() (*explain.Explanation, error)
+	}{
+		{"one request", func() (*explain.Explanation, error) { return explain.One(ctx, src, list.Requests[0].ID) }},
+		{fmt.Sprintf("the slowest 100 of %d", list.Total), func() (*explain.Explanation, error) {
+			r, err := explain.Slowest(ctx, src, explain.Query{})
+			if err != nil {
+				return nil, err
+			}
+			return r.Groups[0].Slowest, nil
+		}},
+		{"the slowest 1,000, which reach all of the trace", func() (*explain.Explanation, error) {
+			r, err := explain.Slowest(ctx, src, explain.Query{Limit: 1000})
+			if err != nil {
+				return nil, err
+			}
+			return r.Groups[0].Slowest, nil
+		}},
+	} {
+		var seconds, megabytes series
+		for range 5 {
+			var e *explain.Explanation
+			took, peak := timeAndPeak(func() { e, err = c.answer() })
+			if err != nil {
+				return err
+			} else if !e.Traced {
+				return fmt.Errorf("the answer did not use the trace: %v", e.Notes)
+			}
+			seconds, megabytes = append(seconds, took.Seconds()), append(megabytes, peak/1e6)
+		}
+		report(c.name+": time", seconds.mean(), "s", atMost(1))
+		report("  peak growth of the heap, garbage included", exactly(slices.Max(megabytes)), "MB", atMost(60))
+	}
+	return nil
+}
+
+func traceSize(session *recording.Session) (size int) {
+	cursor := session.Read(context.Background(), recording.ReadOptions{Bulk: true, After: math.MaxUint64 - 1})
+	defer cursor.Close()
+	var pieces gotrace.Assembler
+	for r, err := cursor.Next(); err == nil; r, err = cursor.Next() {
+		if g := pieces.Add(r); g != nil {
+			size += len(g.Data)
+		}
+	}
+	return size
+}
+
+func timeAndPeak(fn func()) (took time.Duration, bytes float64) {
+	heap := func() uint64 {
+		sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	runtime.GC()
+	base := heap()
+	peak := base
+	stop := keepBusy(1, func() {
+		time.Sleep(time.Millisecond)
+		peak = max(peak, heap())
+	})
+	start := time.Now()
+	fn()
+	took = time.Since(start)
+	stop()
+	return took, float64(max(peak, heap()) - base)
+}
+
+//go:noinline
+func wallCompute(steps int) { burn(steps) }
+
+//go:noinline
+func wallWait(d time.Duration) { time.Sleep(d) }
+
+// wallShare profiles a goroutine that computes and sleeps in turn, with one P.
+func wallShare() error {
+	runtime.GOMAXPROCS(1)
+	d, err := diag.New()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = d.Close() }()
+	server := httptest.NewServer(d)
+	defer server.Close()
+	length, steps := scaled(2*time.Second), stepsFor(4500*time.Microsecond)
+
+	var failure error
+	// missBy returns by how many points a profiler misses the share of time on the CPU.
+	missBy := func(take func() ([]byte, error)) func() float64 {
+		return func() float64 {
+			var computed, waited time.Duration
+			stop := keepBusy(1, func() {
+				start := time.Now()
+				wallCompute(steps)
+				middle := time.Now()
+				wallWait(5 * time.Millisecond)
+				computed, waited = computed+middle.Sub(start), waited+time.Since(middle)
+			})
+			data, err := take()
+			stop()
+			share, parseErr := computeShare(data)
+			failure = errors.Join(failure, err, parseErr)
+			return 100 * math.Abs(share-computed.Seconds()/(computed+waited).Seconds())
+		}
+	}
+	ours := func(engine string) func() ([]byte, error) {
+		return func() ([]byte, error) {
+			resp, err := server.Client().Get(fmt.Sprintf("%s/debug/diag/sample?mode=wall&engine=%s&seconds=%g", server.URL, engine, length.Seconds()))
+			if err != nil {
+				return nil, err
+			}
+			defer func() { _ = resp.Body.Close() }()
+			return io.ReadAll(resp.Body)
+		}
+	}
+	r := interleave(4, missBy(ours("trace")), missBy(ours("snapshot")), missBy(func() ([]byte, error) {
+		var data bytes.Buffer
+		stop := fgprof.Start(&data, fgprof.FormatPprof)
+		time.Sleep(length)
+		err := stop()
+		return data.Bytes(), err
+	}))
+	if failure != nil {
+		return failure
+	}
+	report("error in an on-CPU share of about 45%: the trace engine", r[0].mean(), "points", atMost(3))
+	report("  the snapshot engine", r[1].mean(), "points", noTarget)
+	report("  fgprof", r[2].mean(), "points", noTarget)
+	return nil
+}
+
+func computeShare(data []byte) (float64, error) {
+	p, err := profile.ParseData(data)
+	if err != nil {
+		return 0, err
+	}
+	under := func(name string) (sum float64) {
+		for _, s := range p.Sample {
+			if slices.ContainsFunc(s.Location, func(l *profile.Location) bool {
+				return slices.ContainsFunc(l.Line, func(line profile.Line) bool { return strings.HasSuffix(line.Function.Name, name) })
+			}) {
+				sum += float64(s.Value[len(s.Value)-1])
+			}
+		}
+		return sum
+	}
+	computed := under(".wallCompute")
+	return computed / (computed + under(".wallWait")), nil
+}

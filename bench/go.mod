@@ -6,6 +6,7 @@ require (
 	github.com/diagpipe/diagpipe v0.0.0
 	github.com/felixge/fgprof v0.9.5
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
+	github.com/gorilla/websocket v1.5.3
 	github.com/rs/zerolog v1.35.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.72.0
 	go.opentelemetry.io/otel v1.48.0
@@ -20,7 +21,6 @@ require (
 	github.com/go-logr/logr v1.4.4 // indirect
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/google/uuid v1.6.0 // indirect
-	github.com/gorilla/websocket v1.5.3 // indirect
 	github.com/mattn/go-colorable v0.1.14 // indirect
 	github.com/mattn/go-isatty v0.0.20 // indirect
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect

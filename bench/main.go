@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"time"
 )
@@ -25,6 +26,7 @@ var (
 	runFlag   = flag.String("run", "", "run only the cases whose names match this `regexp`")
 	listFlag  = flag.Bool("list", false, "list the cases")
 	scaleFlag = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
+	cpuFlag   = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
 	caseFlag  = flag.String("case", "", "run the case of this `name` in this process")
 )
 
@@ -52,7 +54,7 @@ func run() error {
 		if cases[*caseFlag] == nil {
 			return fmt.Errorf("no case is named %q; -list shows them", *caseFlag)
 		}
-		return cases[*caseFlag]()
+		return profiled(cases[*caseFlag])
 	}
 	wanted, err := regexp.Compile(*runFlag)
 	if err != nil {
@@ -85,4 +87,20 @@ func run() error {
 		return fmt.Errorf("could not measure %v", failed)
 	}
 	return nil
+}
+
+func profiled(run func() error) error {
+	if *cpuFlag == "" {
+		return run()
+	}
+	f, err := os.Create(*cpuFlag)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := pprof.StartCPUProfile(f); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	return run()
 }

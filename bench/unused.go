@@ -1,0 +1,46 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag"
+)
+
+var _ = register("unused", mountedAndUnused)
+
+func mountedAndUnused() error {
+	goroutines := runtime.NumGoroutine()
+	d := diag.Mount(http.NewServeMux())
+	defer d.Close()
+	time.Sleep(scaled(time.Second))
+	report("goroutines added by Mount", exactly(float64(runtime.NumGoroutine()-goroutines)), "", atMost(0))
+
+	dir, err := os.MkdirTemp("", "diagpipe-bench")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	const hosts = "github.com/diagpipe/diagpipe/bench/hosts/"
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, hosts+"bare", hosts+"mounted").CombinedOutput(); err != nil {
+		return fmt.Errorf("building the hosts: %w\n%s", err, out)
+	}
+	bare, err := os.Stat(filepath.Join(dir, "bare"))
+	if err != nil {
+		return err
+	}
+	with, err := os.Stat(filepath.Join(dir, "mounted"))
+	if err != nil {
+		return err
+	}
+	report("a stripped net/http server", exactly(float64(bare.Size())/1e6), "MB", noTarget)
+	report("  added by Mount", exactly(float64(with.Size()-bare.Size())/1e6), "MB", atMost(2.5))
+	return nil
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"testing"
 	"time"
@@ -22,7 +23,9 @@ import (
 
 var (
 	_ = register("export/ndjson", benchNDJSON)
-	_ = register("export/convert", benchConvert)
+	_ = register("export/convert-profile", func() error { return benchConvert("pprof") })
+	_ = register("export/convert-timeline", func() error { return benchConvert("chrome") })
+	_ = register("export/convert-events", func() error { return benchConvert("ndjson", "nettrace") })
 )
 
 var exportedOrder = eventtest.Schema("Shop/OrderPlaced", "ID", event.KindInt64, "sku", event.KindString, "Total", event.KindFloat64)
@@ -88,7 +91,7 @@ func benchNDJSON() error {
 
 // benchConvert runs the built command on two recordings of a busy service, one
 // ten times the size of the other.
-func benchConvert() error {
+func benchConvert(formats ...string) error {
 	dir, err := os.MkdirTemp("", "diagpipe-bench")
 	if err != nil {
 		return err
@@ -104,7 +107,12 @@ func benchConvert() error {
 			return err
 		}
 	}
-	for _, format := range []string{"pprof", "html", "ndjson", "chrome", "nettrace"} {
+	// A child's peak memory starts at its parent's, so ours is brought down first.
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+		return err
+	}
+	for _, format := range formats {
 		// The small file goes before and after the large one, to even out drift.
 		var took [3]float64
 		var peak int64

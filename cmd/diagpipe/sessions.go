@@ -12,6 +12,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -106,6 +107,11 @@ func (c *client) sessions(verb string, params url.Values, asJSON bool) error {
 				row = append(row, cmp.Or(parse.Text(session[column]), "-"))
 			}
 			if filters, err := parse.Providers(row[len(row)-1]); err == nil {
+				for i := range filters {
+					if filters[i].Level == event.Verbose {
+						filters[i].Level = 0 // the default goes without saying
+					}
+				}
 				row[len(row)-1] = parse.FormatProviders(filters)
 			}
 			rows = append(rows, row)

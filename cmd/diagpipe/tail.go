@@ -176,10 +176,10 @@ func readLines(e *env, body io.Reader, wantEnd bool, print printFunc) error {
 		last := lines[bytes.LastIndexByte(lines[:len(lines)-1], '\n')+1:]
 		ended = bytes.Contains(last, []byte(`"provider":"diag","event":"End"`))
 	}
-	if ended || e.stop.Err() != nil || scanner.Err() == nil && !wantEnd {
-		return nil
+	if !ended && e.stop.Err() == nil && (wantEnd || scanner.Err() != nil) {
+		return errors.New("the connection was lost before the session ended")
 	}
-	return errors.New("the connection was lost before the session ended")
+	return nil
 }
 
 // eventLine is a line of a stream.

@@ -69,6 +69,17 @@ func renderFolded(w io.Writer, p *profile, _ Options) error {
 
 const defaultRows = 30
 
+// isPlumbing reports whether a function is only the means of waiting. Every wait
+// ends in runtime.gopark, so a table of wall time charges their caller instead.
+func isPlumbing(name string) bool {
+	for _, prefix := range []string{"runtime.", "internal/", "sync.", "syscall.", "time.Sleep"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
 func renderTop(w io.Writer, p *profile, o Options) error {
 	type line struct {
 		name        string
@@ -85,7 +96,11 @@ func renderTop(w io.Writer, p *profile, o Options) error {
 				l.total += path.weight
 			}
 		}
-		lines[path.funcs.at(path.funcs.len()-1)].self += path.weight
+		leaf := path.funcs.len() - 1
+		for p.mode == modeWall && leaf > 0 && isPlumbing(funcs[path.funcs.at(leaf)].Func) {
+			leaf--
+		}
+		lines[path.funcs.at(leaf)].self += path.weight
 	}
 	lines = slices.DeleteFunc(lines, func(l line) bool { return l.total == 0 })
 	slices.SortStableFunc(lines, func(a, b line) int {
@@ -102,6 +117,9 @@ func renderTop(w io.Writer, p *profile, o Options) error {
 		out.buf = fmt.Appendf(out.buf, "Note: %s\n", Printable(note))
 	}
 	if len(lines) > 0 {
+		if p.mode == modeWall {
+			out.text("Note: A function's own time includes its calls into the runtime, locks and sleeps.\n")
+		}
 		out.buf = fmt.Appendf(out.buf, "\n%9s %7s %9s %7s  %s\n", "self", "self%", "total", "total%", "function")
 	}
 	percent := func(weight int64) float64 { return 100 * float64(weight) / float64(p.total) }

@@ -2,6 +2,8 @@ package export
 
 import (
 	"encoding/base64"
+	"encoding/binary"
+	"math"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -9,10 +11,11 @@ import (
 
 // jsonField is a field of a schema, with the text around its value worked out.
 type jsonField struct {
-	key    string // `,"name":`, without the comma for an object's first
-	kind   event.Kind
-	elem   *jsonField
-	fields []jsonField
+	key      string   // `,"name":`, without the comma for an object's first
+	shortKey [16]byte // the same, if it fits: a copy of fixed size takes no call
+	kind     event.Kind
+	elem     *jsonField
+	fields   []jsonField
 }
 
 // planFields prepares fields for appendFields, and returns the plan's size in bytes.
@@ -26,6 +29,7 @@ func planFields(fields []event.Field) (plan []jsonField, size int) {
 		key = append(appendString(key, fields[i].Name), ':')
 		value, valueSize := planType(&fields[i].Type)
 		value.key = string(key)
+		copy(value.shortKey[:], key)
 		plan[i] = value
 		size += valueSize + 2*len(key)
 	}
@@ -49,9 +53,32 @@ func planType(t *event.Type) (f jsonField, size int) {
 func appendFields(b []byte, fields []jsonField, d *event.Decoder) []byte {
 	for i := range fields {
 		f := &fields[i]
-		b = appendValue(append(b, f.key...), f, d)
+		if n := len(b); len(f.key) <= len(f.shortKey) && cap(b)-n >= len(f.shortKey) {
+			*(*[len(f.shortKey)]byte)(b[n : n+len(f.shortKey)]) = f.shortKey
+			b = b[:n+len(f.key)]
+		} else {
+			b = append(b, f.key...)
+		}
+		// The commonest kinds are spared a call, and the look-up of their width.
+		switch f.kind {
+		case event.KindInt64, event.KindDuration:
+			b = appendInt(b, int64(take64(d)))
+		case event.KindFloat64:
+			b = appendFloat(b, math.Float64frombits(take64(d)), 64)
+		case event.KindString:
+			b = appendString(b, d.Bytes())
+		default:
+			b = appendValue(b, f, d)
+		}
 	}
 	return b
+}
+
+func take64(d *event.Decoder) uint64 {
+	if b := d.Take(8); len(b) == 8 {
+		return binary.LittleEndian.Uint64(b)
+	}
+	return 0
 }
 
 func appendValue(b []byte, f *jsonField, d *event.Decoder) []byte {

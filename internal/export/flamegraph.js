@@ -23,6 +23,8 @@
 
 /** @typedef {{call: Call, x: number, width: number}} Box */
 
+export {}; // a module, so its names are its own
+
 const ROW = 20;
 
 /** @param {string} id */

@@ -101,6 +101,9 @@ const asciiZeros = 0x30303030_30303030
 
 // appendUint is strconv.AppendUint in base 10, without its copy and its loop.
 func appendUint(b []byte, v uint64) []byte {
+	if v < 10 {
+		return append(b, '0'+byte(v))
+	}
 	if v >= 1e8 {
 		return binary.LittleEndian.AppendUint64(appendUint(b, v/1e8), eightDigits(v%1e8)|asciiZeros)
 	}
@@ -127,8 +130,9 @@ func appendFloat(b []byte, v float64, bitSize int) []byte {
 			if math.Signbit(v) {
 				b = append(b, '-')
 			}
-			b = appendUint(b, uint64(cents/100))
-			switch rest := byte(cents % 100); {
+			whole := uint64(cents) / 100
+			b = appendUint(b, whole)
+			switch rest := byte(uint64(cents) - whole*100); {
 			case rest%10 != 0:
 				return append(b, '.', '0'+rest/10, '0'+rest%10)
 			case rest != 0:

@@ -31,7 +31,7 @@ var (
 )
 
 func wall(weight time.Duration, name string, idle bool) event.Record {
-	return event.Record{Schema: wallSchema, Payload: et.Payload(weight, "select", uint32(1), idle), Stack: et.Stack(name)}
+	return event.Record{Schema: wallSchema, Payload: et.Payload(weight, "select", uint32(1), idle), Stack: et.Stack("runtime.gopark", name)}
 }
 
 func request(id uint64, route string) event.Record {
@@ -104,7 +104,7 @@ func TestFilters(t *testing.T) {
 		"main;main.(*T).a 1\n":           {Func: "(*T).a", Labels: []event.Label{label("user", "bob")}},
 		"main;b 2\nmain;main.(*T).a 1\n": {Func: "^main$"},
 		"late 12\n":                      {Labels: []event.Label{label("activity", "2"), label("route", "/b")}},
-		"waiter 99\n":                    {Mode: "wall", Labels: []event.Label{label("state", "select")}},
+		"waiter;runtime.gopark 99\n":     {Mode: "wall", Labels: []event.Label{label("state", "select")}},
 		"":                               {Route: "/c"},
 		"Shop/OrderPlaced 2\ngo.http/Request 1\n": {Mode: "events"},
 	} {
@@ -118,7 +118,7 @@ func TestFilters(t *testing.T) {
 // golang/go#41324: sleepers drowned the wall profile.
 func TestIdleGoroutinesAreHiddenUnlessAsked(t *testing.T) {
 	records := []event.Record{wall(10_000*time.Second, "sleeper", true), wall(time.Second, "culprit", false)}
-	wantText(t, write(t, "top", et.Read(records...), Options{}), "100.00% culprit", "hidden (10000s)")
+	wantText(t, write(t, "top", et.Read(records...), Options{}), "function 1.00s 100.00% 1.00s 100.00% culprit", "hidden (10000s)")
 	wantText(t, write(t, "top", et.Read(records...), Options{ShowIdle: true}), "99.99% sleeper")
 }
 

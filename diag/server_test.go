@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"runtime"
 	"runtime/debug"
+	"runtime/pprof"
 	"strings"
 	"testing"
 
@@ -325,4 +326,19 @@ func TestEveryAuthorizerMustPass(t *testing.T) {
 	s.expect("GET", "/info", 403, "authorizer")
 	s.expect("GET", "/providers", 403, "authorizer")
 	s.expect("GET", "/sessions", 200, "capacity")
+}
+
+func TestWithoutRuntimeProfilerLeavesItToTheHost(t *testing.T) {
+	d := newServer(t, diag.WithoutRuntimeProfiler())
+	s := serveSite(t, d, d)
+	// Where perf events are allowed this samples; either way the profiler stays free.
+	response, err := s.Client().Post(s.URL+"/sessions?providers=go.cpu", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = response.Body.Close()
+	if err := pprof.StartCPUProfile(io.Discard); err != nil {
+		t.Fatalf("after a session that gave %s: %v", response.Status, err)
+	}
+	pprof.StopCPUProfile()
 }

@@ -1,6 +1,8 @@
 package diaghttp
 
 import (
+	"context"
+	"errors"
 	"io"
 	"math"
 	"net/http"
@@ -73,7 +75,7 @@ func serveEvents(c *call) error {
 		return err
 	}
 	err = ndjson.Write(c.w, events, options)
-	if o.Follow && c.ctx.Err() != nil {
+	if o.Follow && errors.Is(err, context.Canceled) {
 		return nil // every line is whole, and the lack of an End says that the session goes on
 	}
 	return err

@@ -238,6 +238,7 @@ func TestStreamsOutliveTheHostsTimeouts(t *testing.T) {
 	for _, secure := range []bool{false, true} {
 		h := newHarness(t, func(host *httptest.Server) {
 			host.EnableHTTP2, host.Config.ReadTimeout, host.Config.WriteTimeout = secure, timeout, timeout
+			host.Config.IdleTimeout = patience
 		}, func(s *Server) { s.timing.stall = timeout }) // nor is a quiet stream a stalled one
 		session := h.start("providers=Shop")
 		stream := h.open(session + "/events")

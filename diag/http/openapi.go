@@ -24,11 +24,12 @@ func openAPI(routes []route) object {
 	types := newSchemas()
 	paths := map[string]object{}
 	for i := range routes {
-		rt := &routes[i]
+		rt := routes[i]
+		rt.path = templatePath(rt.path)
 		if paths[rt.path] == nil {
 			paths[rt.path] = object{}
 		}
-		paths[rt.path][strings.ToLower(rt.method)] = operation(rt, types)
+		paths[rt.path][strings.ToLower(rt.method)] = operation(&rt, types)
 	}
 	failure := object{
 		"description": "The cause and the remedy. Where pprof was asked for, as plain text with X-Go-Pprof: 1.",
@@ -56,6 +57,9 @@ func openAPI(routes []route) object {
 		},
 	}
 }
+
+// templatePath names chi's catch-all, since OpenAPI has only named wildcards.
+func templatePath(path string) string { return strings.Replace(path, "*", "{rest}", 1) }
 
 func operation(rt *route, types *schemas) object {
 	id := strings.ToLower(rt.method)

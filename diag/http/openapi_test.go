@@ -88,7 +88,7 @@ func TestOpenAPIAndTheRouterAgree(t *testing.T) {
 
 	routed, described, ids := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	err := chi.Walk(h.server.router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		routed[method+" "+path] = true
+		routed[method+" "+templatePath(path)] = true
 		return nil
 	})
 	for path, operations := range doc.Paths {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
@@ -256,7 +257,7 @@ func TestBodyTakenByMiddlewareIsNoticed(t *testing.T) {
 }
 
 func TestHeadStartsNothing(t *testing.T) {
-	h := newHarness(t)
+	h := newHarness(t, func(cfg *config.Server) { cfg.Cmdline = true })
 	session := h.start("providers=Shop")
 	id := strings.TrimPrefix(session, "/sessions/")
 	for _, rt := range h.server.routes {

@@ -25,7 +25,7 @@ func TestProcessAgreesWithTheKernel(t *testing.T) {
 		t.Fatal(err)
 	}
 	if after.fds != before.fds+10 || after.fdLimit < after.fds || after.threads < 2 ||
-		after.rssBytes < 1<<20 || after.rssBytes > 2<<10*int64(usage.Maxrss) || user > time.Duration(usage.Utime.Nano()) {
+		after.rssBytes < 1<<20 || float64(after.rssBytes) > 2048*float64(usage.Maxrss) || user > time.Duration(usage.Utime.Nano()) {
 		t.Errorf("before %+v, after %+v, user time %v, getrusage %+v", before, after, user, usage)
 	}
 }

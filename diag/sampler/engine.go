@@ -39,4 +39,7 @@ type sample struct {
 	weight time.Duration // the CPU time that it stands for
 	stack  []uintptr     // as pipe.Extra.Stack has it
 	labels []event.Label // sorted by key; the activity's label is still among them
+
+	// earliest, unless 0, says that at is a guess, and it may have been this early.
+	earliest int64
 }

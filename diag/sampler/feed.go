@@ -123,7 +123,7 @@ func (f *feed) splitActivity(s *sample) ([]event.Label, uint64) {
 	if err != nil {
 		return f.labels, 0
 	}
-	return f.labels, activity.Resolve(id, s.at)
+	return f.labels, activity.Resolve(id, cmp.Or(s.earliest, s.at))
 }
 
 // lose charges each session the share that it would have been given.

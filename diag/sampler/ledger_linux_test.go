@@ -15,7 +15,7 @@ func TestLedgerPairsSamplesWithSignals(t *testing.T) {
 	l := ledger{open: []rt.Signal{
 		{At: 1 * ms, Weight: 1, Thread: 10, OnCPU: 1}, // never answered
 		{At: 1*ms + 500*us, Weight: 128, Thread: 10, OnCPU: 1},
-		{At: 2 * ms, Weight: 2, Thread: 11},           // pushed off its CPU by the tick
+		{At: 2 * ms, Weight: 2, Thread: 11}, // pushed off its CPU by the tick
 		{At: 2*ms + 5*us, Weight: 4, Thread: 12, OnCPU: 1},
 		{At: 2*ms + 9*us, Weight: 8, Thread: 13, OnCPU: 1},
 		{At: 3 * ms, Weight: 16, Thread: 12, OnCPU: 1}, // two during one system call

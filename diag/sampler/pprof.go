@@ -190,7 +190,7 @@ func (e *pprofEngine) deliver(w *window, ended int64) {
 			continue // our own work, on a goroutine that we did not start
 		}
 		for range count {
-			e.out.deliver(&sample{at: at, weight: time.Duration(p.Period), stack: stack, labels: labels})
+			e.out.deliver(&sample{at: at, earliest: w.began, weight: time.Duration(p.Period), stack: stack, labels: labels})
 		}
 	}
 }

@@ -14,6 +14,8 @@ import "sync/atomic"
 //
 // The loop never waits for Go code. While Held is set it lets ticks pass, and
 // while the ledger is full it sends nothing; the threads' debts keep the time.
+//
+//nolint:unused // the assembly uses the unexported fields
 type Ticker struct {
 	// Orders. After a change, add one to Command and wake it as a futex.
 	Command atomic.Uint64
@@ -72,7 +74,7 @@ const (
 
 	// statPrefix covers "tid (name) S" in a thread's stat file. No later field
 	// holds a parenthesis.
-	statPrefix = 40
+	statPrefix = 40 //nolint:unused // as Ticker's fields
 )
 
 // Thread is one thread that the loop may signal.

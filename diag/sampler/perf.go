@@ -182,7 +182,7 @@ func (e *perfEngine) listThreads() (refusal error) {
 }
 
 func (e *perfEngine) caveat(refusal error) string {
-	text := "Its samples have no labels, routes or activities."
+	text := "The perf engine's samples have no labels, routes or activities."
 	if e.config.userOnly {
 		text += " Time in the kernel has no stack and shows as " + kernelFrame + ": CAP_PERFMON, or kernel.perf_event_paranoid at 1, would give it one."
 	}

@@ -21,19 +21,15 @@ type budget struct {
 }
 
 // charge runs a snapshot and takes in its cost: its own time on a processor, and
-// the time that it kept the other processors stopped.
+// the time that it kept other busy processors stopped.
 func (b *budget) charge(snapshot func()) {
 	procs := runtime.GOMAXPROCS(0)
-	// With a queue for the processors, elapsed time is mostly waiting, which costs the
-	// host nothing. But reading CPU time ties us to a thread, and handing the P from
-	// thread to thread can leave two of the host's on one core, so it is kept for then.
-	measure := elapsed
-	if queued := b.read("/sched/goroutines/runnable:goroutines"); queued.Kind() != metrics.KindUint64 || queued.Uint64() >= uint64(procs) {
-		measure = timeOnCPU
-	}
+	queued := b.count("/sched/goroutines/runnable:goroutines", procs)
+	others := min(b.count("/sched/goroutines/running:goroutines", procs)+queued, procs) - 1
 	pausedBefore := b.paused()
-	cost := measure(snapshot)
-	cost += (b.paused() - pausedBefore) * time.Duration(procs-1)
+	// Behind a long queue, elapsed time is mostly waiting, which costs the host nothing.
+	cost := timeOnCPU(snapshot, queued >= procs)
+	cost += (b.paused() - pausedBefore) * time.Duration(max(others, 0))
 	if b.cost == 0 {
 		b.cost = cost
 	}
@@ -44,6 +40,13 @@ func (b *budget) read(metric string) metrics.Value {
 	b.reading[0].Name = metric
 	metrics.Read(b.reading[:])
 	return b.reading[0].Value
+}
+
+func (b *budget) count(metric string, ifUnknown int) int {
+	if v := b.read(metric); v.Kind() == metrics.KindUint64 {
+		return int(v.Uint64())
+	}
+	return ifUnknown
 }
 
 // paused returns, to within a histogram's bucket, how long the world has been

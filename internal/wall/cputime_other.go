@@ -5,4 +5,4 @@ package wall
 import "time"
 
 // timeOnCPU runs fn and returns the most processor time that it can have used.
-func timeOnCPU(fn func()) time.Duration { return elapsed(fn) }
+func timeOnCPU(fn func(), _ bool) time.Duration { return elapsed(fn) }

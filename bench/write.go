@@ -87,7 +87,10 @@ func atDepth(frames int, loop func(int)) (deep func(int)) {
 }
 
 // tally adds up what the sessions of a case were offered and dropped.
-type tally struct{ offered, dropped uint64 }
+type tally struct {
+	offered, dropped uint64
+	store            *recording.Store // during recorded
+}
 
 func (t *tally) lostPercent() estimate { return exactly(100 * float64(t.dropped) / float64(t.offered)) }
 
@@ -95,6 +98,7 @@ func (t *tally) lostPercent() estimate { return exactly(100 * float64(t.dropped)
 func (t *tally) recorded(sessions int, fn func()) {
 	store := recording.NewStore(recording.Options{})
 	defer store.Close()
+	t.store = store
 	for range sessions {
 		if _, err := store.Start(recording.Config{Filters: []pipe.Filter{{Name: "Bench"}}}); err != nil {
 			panic(err)
@@ -108,12 +112,22 @@ func (t *tally) recorded(sessions int, fn func()) {
 }
 
 // collected returns a contender whose time is charged to the events that reached
-// a log, so that a dropped event never counts as a fast one.
+// a log, so that a dropped event never counts as a fast one. It fills the logs
+// first: a session spends its life full, reusing its oldest memory.
 func (t *tally) collected(sessions, n int, loop func(int)) func() float64 {
 	timed := nsPerOp(n, loop)
 	return func() (ns float64) {
 		before := *t
-		t.recorded(sessions, func() { ns = timed() })
+		t.recorded(sessions, func() {
+			for full := false; !full; {
+				writeOrders(orderEvent, longSKU)(10_000)
+				before.offered += uint64(sessions * 10_000)
+				for _, s := range t.store.List() {
+					full = s.Status().Evicted > 0
+				}
+			}
+			ns = timed()
+		})
 		offered, dropped := t.offered-before.offered, t.dropped-before.dropped
 		return ns * float64(offered) / float64(offered-dropped)
 	}
@@ -142,14 +156,19 @@ func writeOff() error {
 
 func writeOn() error {
 	const n = 3_000_000
-	var one, two, stack, eight tally
+	var one, two, stack, eight, growing tally
 	plain := writeOrders(orderEvent, usualSKU)
 	r := interleave(10,
 		nsPerOp(n, readClock),
 		one.collected(1, n, plain),
 		two.collected(1, n, inParallel(plain)),
 		stack.collected(1, n/2, atDepth(16, writeOrders(orderAndStack, usualSKU))),
-		eight.collected(8, n/2, plain))
+		eight.collected(8, n/2, plain),
+		nsPerOp(n, inParallel(readClock)),
+		func() (ns float64) {
+			growing.recorded(1, func() { ns = nsPerOp(n/4, plain)() })
+			return ns
+		})
 	clock := r[0]
 	report("one clock read", clock.mean(), "ns", noTarget)
 	for _, row := range []struct {
@@ -169,6 +188,9 @@ func writeOn() error {
 		report("  time", row.ns.mean(), "ns", noTarget)
 		report("  dropped", row.tally.lostPercent(), "%", atMost(0))
 	}
+	report("clock reads on two threads, with no diagpipe", ratio(r[5], clock), "× one", noTarget)
+	report("Write, while a new log takes its pages", ratio(r[6], clock), "clock reads", noTarget)
+	report("  dropped", growing.lostPercent(), "%", noTarget)
 	one.recorded(1, func() {
 		report("allocations in Write", exactly(testing.AllocsPerRun(100_000, func() { orderEvent.Write(benchOrder{SKU: usualSKU}) })), "", atMost(0))
 	})

@@ -183,11 +183,13 @@ func (s *session) merge(floor int64, budget int, wait bool) (moved int) {
 			bound = r.at
 			break
 		}
-		until := bound
-		for _, rival := range s.ready[1:min(3, len(s.ready))] {
-			until = min(until, rival.at)
+		before := s.batch.Bytes
+		if len(s.ready) == 1 {
+			s.emitRun(r, bound)
+		} else {
+			r = s.emitInterleaved(bound)
 		}
-		moved += s.emitRun(r, until)
+		moved += s.batch.Bytes - before
 		if r.pos == r.end && !s.look(r, floor) {
 			bound = min(bound, r.at)
 			s.ready[0] = s.ready[len(s.ready)-1]
@@ -198,39 +200,71 @@ func (s *session) merge(floor int64, budget int, wait bool) (moved int) {
 	s.reached = max(s.reached, bound, s.batch.Last)
 
 	if s.lost.Load() > 0 && s.reserve(packed.LossSize, wait) {
-		count := s.lost.Swap(0)
-		loss := packed.NewLoss(count, s.reached)
+		loss := packed.NewLoss(s.lost.Swap(0), s.reached)
 		s.batch.Bytes += copy(s.space[s.batch.Bytes:], loss[:])
-		s.batch.Dropped += count
-		s.batch.Last = s.reached
+		count(&s.batch, loss[:], s.reached)
 		moved += len(loss)
 	}
 	return moved
 }
 
-// emitRun copies the lane's next records, as far as until and as many as fit.
-func (s *session) emitRun(r *laneReader, until int64) int {
+// emitRun copies the only ready lane's records, as far as until and as many as fit.
+func (m *merger) emitRun(r *laneReader, until int64) {
 	data := r.chunk.data[r.pos:r.end]
-	room := s.space[s.batch.Bytes:]
-	batch, n := s.batch, 0
+	room := m.space[m.batch.Bytes:]
+	batch, n := m.batch, 0
 	for n < len(data) {
 		rec := data[n:]
 		size := packed.Size(rec)
 		if r.at = packed.Time(rec); r.at > until || n+size > len(room) {
 			break
 		}
-		if count := packed.Loss(rec); count > 0 {
-			batch.Dropped += count
-		} else {
-			batch.Events++
-		}
-		batch.Last = r.at
+		count(&batch, rec, r.at)
 		n += size
 	}
 	batch.Bytes += copy(room, data[:n])
-	s.batch = batch
+	m.batch = batch
 	r.pos += n
-	return n
+}
+
+// emitInterleaved is emitRun for several lanes, which mostly take turns record by
+// record. It also stops where one runs out, and returns the lane on top of the heap.
+func (m *merger) emitInterleaved(until int64) *laneReader {
+	const line = 64
+	for r := m.ready[0]; ; r = m.ready[0] {
+		rec, room := r.chunk.data[r.pos:], m.space[m.batch.Bytes:]
+		size := packed.Size(rec)
+		switch {
+		case r.at > until || size > len(room):
+			return r
+		case size <= line && len(rec) >= line && len(room) >= line:
+			// A fixed size needs no call. What it copies past the record is never published.
+			whole := [line]byte(rec)
+			*(*[line]byte)(room) = whole
+		default:
+			copy(room, rec[:size])
+		}
+		count(&m.batch, rec, r.at)
+		m.batch.Bytes += size
+		if r.pos += size; r.pos == r.end {
+			return r
+		}
+		r.at = packed.Time(rec[size:])
+		if heap := m.ready; len(heap) > 2 {
+			m.sift(0)
+		} else if heap[1].at < r.at {
+			heap[0], heap[1] = heap[1], r
+		}
+	}
+}
+
+func count(b *pipe.Batch, rec []byte, at int64) {
+	if lost := packed.Loss(rec); lost > 0 {
+		b.Dropped += lost
+	} else {
+		b.Events++
+	}
+	b.Last = at
 }
 
 // reserve reports whether there is room for need more bytes, asking the sink if not.

@@ -68,8 +68,10 @@ func New(cfg config.Server) (*Server, error) {
 	s.router = newRouter(s.routes)
 	s.captures = newCaptures(&cfg, s.store)
 	s.triggers = trigger.NewSet(s.store, s.captures)
-	if err := s.startConfigured(); err != nil {
-		return nil, errors.Join(err, s.Close())
+	if cfg.Shut == nil {
+		if err := s.startConfigured(); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	return s, nil
 }

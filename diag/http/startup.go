@@ -12,9 +12,6 @@ import (
 
 // startConfigured starts the work that the host asked for from start-up.
 func (s *Server) startConfigured() error {
-	if s.config.Shut != nil {
-		return nil
-	}
 	if err := s.armConfigured(); err != nil || s.config.Startup == nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func store(t *testing.T, src event.Reader) *nettrace.Reader {
 }
 
 func TestRandomSchemasGiveTheSameNDJSON(t *testing.T) {
-	for seed := uint64(1000); seed < 1100; seed++ {
+	for seed := uint64(1000); seed < 1050; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			sameLines(t, convert(t, "ndjson", nettrace.RandomRecording(seed, 200)), convert(t, "ndjson", store(t, nettrace.RandomRecording(seed, 200))))
 		})

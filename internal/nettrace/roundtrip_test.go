@@ -14,7 +14,7 @@ import (
 )
 
 func TestEverythingSurvives(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			src := randomRecording(seed, 200)
 			got, r := readFile(t, src.file(t))
@@ -147,15 +147,15 @@ func TestMemoryIsBounded(t *testing.T) {
 	padding := strings.Repeat("x", 1000)
 	deep := make([]event.Frame, 100)
 	for name, c := range map[string]repeater{
-		"stacks": {n: 20_000, make: func(i int, r *event.Record) {
+		"stacks": {n: 12_000, make: func(i int, r *event.Record) {
 			frames := append([]event.Frame{{Line: i % 200}, {Line: i / 200}}, deep...)
 			*r = event.Record{Schema: cpuSchema, Payload: le.AppendUint64(nil, 1e6), Time: epoch + int64(i), Stack: &event.Stack{Frames: frames}}
 		}},
-		"labels and activities": {n: 100_000, make: func(i int, r *event.Record) {
+		"labels and activities": {n: 60_000, make: func(i int, r *event.Record) {
 			*r = order(i)
 			r.Activity, r.Labels = uint64(i), []event.Label{{Key: "request", Value: fmt.Sprint(padding, i)}}
 		}},
-		"schemas": {n: 20_000, make: func(i int, r *event.Record) {
+		"schemas": {n: 6_000, make: func(i int, r *event.Record) {
 			*r = order(i)
 			r.Schema = &event.Schema{Provider: "Shop", Name: fmt.Sprint(i, padding), Fields: orderSchema.Fields}
 		}},

@@ -23,10 +23,10 @@ func appendUTF16(b, text []byte) []byte {
 			continue
 		}
 		r, n := utf8.DecodeRune(text)
-		switch {
-		case n == 1:
+		switch n {
+		case 1:
 			b = le.AppendUint16(b, escapeBase+uint16(text[0]))
-		case n == utf8.UTFMax:
+		case utf8.UTFMax:
 			high, low := utf16.EncodeRune(r)
 			b = le.AppendUint16(le.AppendUint16(b, uint16(high)), uint16(low))
 		default:

@@ -18,6 +18,9 @@ const (
 	stateWaiting  = "waiting"
 )
 
+// unstartedFrame is the leaf of a goroutine that has yet to run its first instruction.
+const unstartedFrame = "[not yet started]"
+
 // waitStates names a parked goroutine's wait by the first of its frames that
 // begins with one of these.
 var waitStates = []struct{ prefix, state string }{
@@ -46,7 +49,7 @@ var (
 	handlerFrames = []string{".ServeHTTP", ").runHandler", ").processUnaryRPC"}
 	// Frames under which, but for a handler, net/http only waits for traffic.
 	plumbingFrames = []string{
-		"net/http.(*conn).serve", "net/http.(*connReader).backgroundRead",
+		"net/http.(*Server).Serve", "net/http.(*conn).serve", "net/http.(*connReader).backgroundRead",
 		"net/http.(*persistConn).readLoop", "net/http.(*persistConn).writeLoop",
 	}
 )
@@ -84,6 +87,10 @@ func newSite(pcs []uintptr) *site {
 	}
 	s.ours = len(pcs) == 0 || isOurs(pcs)
 	s.state = stateOf(s.funcs)
+	if len(pcs) == 2 && frameAt(pcs[0]).Entry >= pcs[0]-1 {
+		// Its one frame is often a wrapper that profiles hide, which would leave none.
+		s.stack, s.state = slices.Insert(s.stack, 0, pipe.NamedPC(unstartedFrame)), stateRunnable
+	}
 	s.idleness = s.judge(whole)
 	return s
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/leaktest"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 func newStore(t *testing.T) *recording.Store {
@@ -275,6 +276,29 @@ func TestShortestSessionsGetAProfile(t *testing.T) {
 		})
 	}
 	all.Wait()
+}
+
+func TestUnstartedGoroutinesAreNamed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that none starts before the snapshot
+	var all sync.WaitGroup
+	defer all.Wait()
+	var profile rt.GoroutineProfile
+	for range 100 {
+		all.Go(func() {})
+		found := false
+		err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
+			s := newSite(stack)
+			if name, _ := pipe.PCName(s.stack[0]); name == unstartedFrame && s.state == stateRunnable {
+				found = true
+			}
+		})
+		if err != nil {
+			t.Fatal(err)
+		} else if found {
+			return
+		}
+	}
+	t.Error("no goroutine was seen before it started")
 }
 
 func TestBadArguments(t *testing.T) {

@@ -32,7 +32,7 @@ var (
 	materials = []string{"wool", "leather", "cotton", "linen", "fleece"}
 )
 
-const productsPerKind = 30
+const productsPerKind = 120
 
 func newCatalog(faults *faults) *catalog {
 	c := &catalog{bySKU: map[string]*product{}, faults: faults}
@@ -41,7 +41,7 @@ func newCatalog(faults *faults) *catalog {
 			p := &product{
 				SKU:   fmt.Sprintf("%s-%d", kind, i+1),
 				Name:  colours[i%len(colours)] + " " + materials[i%len(materials)] + " " + kind,
-				Price: float64(10 + len(kind)*4 + i),
+				Price: float64(10 + len(kind)*4 + i%40),
 			}
 			c.products = append(c.products, p)
 			c.bySKU[p.SKU] = p

@@ -25,6 +25,8 @@ export class App {
   route = parseRoute(location.hash);
   /** @type {Source | null} */
   #source = null;
+  /** The ids of the live sessions that this page has had. In its history, each stands for the present one. */
+  #liveIds = new Set([""]);
 
   /**
    * @param {import("./api/client.js").Client} client
@@ -83,8 +85,10 @@ export class App {
       this.#source = source;
       source.opened.then(() => {
         if (source !== this.#source || source.name.kind !== "live" || !source.path) return;
+        const id = source.about?.id ?? "";
+        this.#liveIds.add(id).add(source.name.id);
         // With the id in the URL, a reload or a colleague gets this same recording.
-        this.go({ src: `live/${source.name.id}`, ...(source.replaced && noRecordingParams) }, { replace: true });
+        this.go({ src: `live/${id}`, ...(source.replaced && noRecordingParams) }, { replace: true });
       });
     }
     return this.#source;
@@ -94,8 +98,8 @@ export class App {
   releaseOtherSource() {
     const { kind, id } = parseSource(this.params.src);
     const open = this.#source?.name;
-    // History holds the ids of earlier live sessions; each stands for the present one.
-    if (open && (open.kind !== kind || (kind !== "live" && open.id !== id))) this.#closeSource();
+    const same = open?.kind === kind && (open.id === id || (kind === "live" && this.#liveIds.has(id)));
+    if (!same) this.#closeSource();
     return this.#source;
   }
 

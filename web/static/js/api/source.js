@@ -1,6 +1,6 @@
 // The recording that the page shows: a session, a capture, or a live session of its own.
 
-import { records } from "../model/providers.js";
+import { formatProviders, records } from "../model/providers.js";
 import { Recording } from "../model/recording.js";
 import { messageOf } from "./client.js";
 import { EventStream } from "./stream.js";
@@ -36,7 +36,7 @@ export class Source {
    */
   constructor(client, name, maxProviders) {
     this.#client = client;
-    this.name = { ...name };
+    this.name = name;
     /** Settles once the stream has been started, or cannot be. */
     this.opened = this.#open(maxProviders).catch((error) => {
       this.#error = messageOf(error);
@@ -93,7 +93,6 @@ export class Source {
     if (this.#closed) return;
     this.about = about;
     this.replaced = id !== "" && id !== about.id;
-    this.name.id = about.id;
     this.path = `${kind === "captures" ? kind : "sessions"}/${about.id}`;
     const params = { follow: about.state === "running" ? "" : "false" };
     this.#stream = new EventStream(this.#client, { path: `${this.path}/events`, params }, (lines) =>
@@ -116,8 +115,10 @@ export class Source {
     const { providers } = await this.#client.send({ path: "providers" });
     // With a wildcard, a provider that cannot start leaves a note instead of failing the session.
     const builtin = ["go.runtime", "go.http", "go.log", "go.cpu*", "go.sched*"];
-    const names = [...builtin, ...providers.filter((p) => !p.builtin).map((p) => p.name)].slice(0, maxProviders);
-    const list = JSON.stringify(names.map((name) => ({ name, level: "informational" })));
+    // A program's provider that took a reserved name records nothing, and cannot be asked for.
+    const own = providers.map((p) => p.name).filter((name) => !/^(|diag|go\..*)$/i.test(name));
+    const names = [...builtin, ...own].slice(0, maxProviders);
+    const list = formatProviders(names.map((name) => ({ name, level: "informational" })));
     return this.#client.send({
       method: "POST",
       path: "sessions",

@@ -45,7 +45,7 @@ export class EventLog {
  */
 
 /**
- * What the stream says about itself, such as a loss, passes all but the range.
+ * A loss passes all but the range, since what was lost might have matched.
  * @param {Filter} filter
  * @returns {(row: Row) => boolean}
  */
@@ -56,7 +56,7 @@ export function rowTest({ range, type, samples, level, search }) {
   return (row) => {
     const { name, isSample } = row.type;
     if (row.when < range.from || row.when >= range.to) return false;
-    if (name === "diag/Lost" || name === "diag/End") return true;
+    if (name === "diag/Lost") return true;
     if (row.type.rank > rank || (type ? name !== type && !name.startsWith(provider) : isSample && !samples))
       return false;
     return (

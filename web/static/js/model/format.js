@@ -65,6 +65,7 @@ export function quantity(value, unit) {
   if (unit === "ns") return duration(value);
   if (unit === "bytes") return bytes(value);
   if (unit === "bytes/s") return `${bytes(value)}/s`;
+  if (unit === "cores") return `${Math.abs(value) < 0.1 ? Number(value.toFixed(3)) : Number(value.toFixed(2))} cores`;
   if (unit === "%" || unit.startsWith("/")) return compact(value) + unit;
   return `${compact(value)} ${unit}`.trimEnd();
 }
@@ -102,9 +103,9 @@ export function packageOf(func) {
   return dot < 0 ? func : func.slice(0, dot);
 }
 
-/** @param {string} func Whether it is in the standard library, whose import paths start with a known word. */
-export function isStandard(func) {
-  return standardRoots.has(packageOf(func).split("/")[0]);
+/** @param {string} func Whether it is the standard library's or diagpipe's, and so seldom what a reader is after. */
+export function isPlumbing(func) {
+  return standardRoots.has(packageOf(func).split("/")[0]) || /\/diagpipe\/(diag|internal)[./]/.test(func);
 }
 
 const standardRoots = new Set(

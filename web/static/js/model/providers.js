@@ -14,7 +14,7 @@ export function formatProviders(choices) {
     .map(({ name, keywords = 0n, level, arguments: args = {} }) => {
       const pairs = Object.entries(args).flatMap(([key, value]) => (value ? [`${key}=${value}`] : []));
       const parts = [
-        name,
+        namePattern(name),
         BigInt(keywords) ? hex(BigInt(keywords)) : "",
         level === "verbose" ? "" : (level ?? ""),
         pairs.join(";"),
@@ -22,6 +22,11 @@ export function formatProviders(choices) {
       return parts.join(":").replace(/:+$/, "");
     })
     .join(",");
+}
+
+/** @param {string} name A program may declare a name that the grammar cannot spell. A wildcard stands in for what it cannot. */
+function namePattern(name) {
+  return name.replace(/[,:;="[\]{}\p{Cc}]|^\s|\s$/gu, "*");
 }
 
 /** @param {bigint} mask */

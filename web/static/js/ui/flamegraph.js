@@ -2,7 +2,7 @@
 // its owner what the user chose; the owner keeps that in the URL.
 
 import { hash } from "../model/calltree.js";
-import { duration, isStandard, packageOf, percent, shortFunc } from "../model/format.js";
+import { duration, isPlumbing, packageOf, percent, shortFunc } from "../model/format.js";
 import { hideTooltip, showTooltip, startDrawing } from "./canvas.js";
 import { h } from "./dom.js";
 import { color, isDark } from "./theme.js";
@@ -19,7 +19,12 @@ import { color, isDark } from "./theme.js";
 const rowHeight = 20;
 /** A frame narrower than this is not drawn, nor what it calls; that bounds the work by the canvas's size. */
 const leastWidth = 0.75;
-const hues = [25, 45, 65, 85, 130, 155, 185, 215, 245, 275, 305, 345];
+const hues = [15, 130, 155, 180, 205, 230, 280, 305, 335];
+/** @type {Map<string, number>} The two packages that every profile has. */
+const ownHues = new Map([
+  ["main", 62],
+  ["runtime", 255],
+]);
 
 export class FlameGraph {
   #canvas = h("canvas");
@@ -133,14 +138,14 @@ export class FlameGraph {
     return deepest;
   }
 
-  /** @param {string} name A package has one hue. The standard library's are paler, so the program's own code stands out. */
+  /** @param {string} name A package has one hue. Plumbing is paler, so the program's own code stands out. */
   #look(name) {
     let look = this.#looks.get(name);
     if (!look) {
       const pkg = packageOf(name);
-      const hue = pkg === "main" ? 62 : hues[hash(pkg) % hues.length];
-      const chroma = isStandard(name) || name.startsWith("[") ? 0.035 : 0.11;
-      const shade = (hash(name) % 5) * 0.012;
+      const hue = ownHues.get(pkg) ?? hues[hash(pkg) % hues.length];
+      const chroma = isPlumbing(name) || name.startsWith("[") ? 0.035 : 0.11;
+      const shade = (hash(name) % 5) * 0.008;
       look = {
         label: shortFunc(name),
         light: `oklch(${(chroma < 0.1 ? 0.88 : 0.83) + shade} ${chroma} ${hue})`,

@@ -77,14 +77,18 @@ export class TimeChart {
       x: (time) => ((time - window.from) / (window.to - window.from)) * width,
       y: (value) => floor - scale.share(value) * (floor - 8),
     };
-    const grid = floor > 60 ? scale.grid : scale.grid.slice(-1);
+    // From the top down, as many lines as have room for their labels.
+    const stride = Math.ceil((scale.grid.length * 26) / floor);
+    const grid = scale.grid.toReversed().filter((_, i) => i % stride === 0);
     this.#drawGrid(pen, width, grid);
     for (const line of plot.lines ?? []) (line.style === "bars" ? drawBars : drawLine)(pen, line, window);
     this.#drawMarks(pen, plot);
     if (baseline) drawRange(pen, baseline, "muted");
     if (selection) drawRange(pen, selection, "accent");
     if (plot.lines?.some((l) => l.series.times.length) || plot.marks?.length) {
-      for (const value of grid) drawLabel(ctx, quantity(value, plot.unit), 0, pen.y(value), "muted");
+      // A unit that is a word is in the legend, and would cover the data here.
+      const unit = /^(ns|bytes|cores|\/s|%)/.test(plot.unit) ? plot.unit : "";
+      for (const value of grid) drawLabel(ctx, quantity(value, unit), 2, pen.y(value));
     }
     if (cursor !== null) this.#drawCursor(pen, plot, cursor, width);
   }
@@ -139,8 +143,11 @@ export class TimeChart {
     }
     if (!this.#labelled) return;
     const text = `   ${clock(cursor, true)}   `;
-    const size = ctx.measureText(text).width + 6;
-    drawLabel(ctx, text, Math.max(0, Math.min(x(cursor) - size / 2, width - size)), floor + 11, "text", 1);
+    const size = ctx.measureText(text).width;
+    const left = Math.max(0, Math.min(x(cursor) - size / 2, width - size));
+    ctx.clearRect(left, floor + 1, size, labelHeight);
+    ctx.fillStyle = color("text");
+    ctx.fillText(text, left, floor + 11);
   }
 
   /** @param {MouseEvent} e */
@@ -227,12 +234,9 @@ function drawRange({ ctx, x, floor }, { from, to }, colorName) {
   for (const edge of [from, to]) ctx.fillRect(Math.round(x(edge)), 0, 1, floor);
 }
 
-/** @type {(ctx: CanvasRenderingContext2D, text: string, x: number, y: number, colorName: string, cover?: number) => void} */
-function drawLabel(ctx, text, x, y, colorName, cover = 0.85) {
-  ctx.fillStyle = color("surface");
-  ctx.globalAlpha = cover;
-  ctx.fillRect(x, y - 6.5, ctx.measureText(text).width + 6, 13);
-  ctx.globalAlpha = 1;
-  ctx.fillStyle = color(colorName);
-  ctx.fillText(text, x + 2, y + 0.5);
+/** @type {(ctx: CanvasRenderingContext2D, text: string, x: number, y: number) => void} A halo keeps it legible over the data. */
+function drawLabel(ctx, text, x, y) {
+  Object.assign(ctx, { strokeStyle: color("surface"), fillStyle: color("muted"), lineWidth: 3, lineJoin: "round" });
+  ctx.strokeText(text, x, y + 0.5);
+  ctx.fillText(text, x, y + 0.5);
 }

@@ -1,7 +1,7 @@
 // Small parts that the views share.
 
 import { messageOf } from "../api/client.js";
-import { isStandard, place, shortFunc } from "../model/format.js";
+import { isPlumbing, place, shortFunc } from "../model/format.js";
 import { changeDetector, fill, h, icon, setText } from "./dom.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -145,7 +145,7 @@ export function stackList(frames) {
   const item = (/** @type {typeof frames[0]} */ f) =>
     h(
       "li",
-      isStandard(f.func) ? "standard" : "",
+      isPlumbing(f.func) ? "plumbing" : "",
       h("span", { class: "func", title: f.func }, shortFunc(f.func)),
       sourcePlace(f),
     );

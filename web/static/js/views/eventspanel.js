@@ -5,7 +5,7 @@ import { EventLog, FilteredLog } from "../model/eventlog.js";
 import { clock, count, plural } from "../model/format.js";
 import { eventOf, LineReader, levels } from "../model/lines.js";
 import { lossText, summarize } from "../model/summary.js";
-import { allTime, rangeParams } from "../model/time.js";
+import { allTime, parseTime, rangeParams } from "../model/time.js";
 import { changeDetector, h, icon, setText } from "../ui/dom.js";
 import { VirtualTable } from "../ui/table.js";
 import { copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
@@ -69,7 +69,8 @@ export function eventsPanel(app, { brief = false } = {}) {
   const search = textBox(searchAttributes, "input", (q) => app.go({ q }, { replace: true }));
   const whereAttributes = {
     class: "wide",
-    placeholder: "Condition: go.http/Request duration > 50ms",
+    placeholder: "go.http/Request duration > 50ms",
+    title: "A condition, which the server applies. Press Enter.",
     "aria-label": "Condition",
   };
   const where = textBox(whereAttributes, "change", (value) => app.go({ where: value.trim() }));
@@ -184,11 +185,11 @@ export function eventsPanel(app, { brief = false } = {}) {
 function renderRow(row) {
   const event = eventOf(row);
   const { name, level } = row.type;
-  const time = h("span", "muted", clock(row.when, true));
+  const time = h("span", "muted", clock(parseTime(event.time), true));
   if (name === "diag/Lost") return { class: "loss", cells: [time, "Lost", lossText(event)] };
   const pairs = summarize(row, event).map(([key, value]) => [key && h("span", "muted", `${key}=`), `${value}  `]);
   return {
-    class: `level-${level}`,
+    class: `level-${event.error || (name.startsWith("go.http/") && event.fields.status >= 500) ? "error" : level}`,
     cells: [time, h("span", { class: "event-name", title: level }, name), h("span", "code", pairs)],
   };
 }

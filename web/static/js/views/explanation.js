@@ -72,7 +72,7 @@ export function explanation(app, answer, path) {
       !!waits?.length &&
         part(
           "Waits",
-          waits.map((wait, i) => waitDetails(app, wait, i === 0)),
+          waits.map((wait, i) => waitDetails(app, wait, i === 0, cause.summary)),
         ),
       !!timeline?.length &&
         part(
@@ -155,8 +155,9 @@ function timeBar(parts, total) {
  * @param {App} app
  * @param {NonNullable<Explanation["waits"]>[0]} wait
  * @param {boolean} open
+ * @param {string} said A sentence that is on show already.
  */
-function waitDetails(app, { kind, durationNs, count, summary, guess, stack, chain }, open) {
+function waitDetails(app, { kind, durationNs, count, summary, guess, stack, chain }, open, said) {
   return h(
     "details",
     { class: "wait", open },
@@ -167,7 +168,7 @@ function waitDetails(app, { kind, durationNs, count, summary, guess, stack, chai
       h("b", null, duration(durationNs)),
       count > 1 && badge(`${count} times`),
       guess && badge("a guess", "warn"),
-      h("span", null, summary),
+      h("span", null, summary === said ? (kindNames[kind] ?? "The cause above") : summary),
     ),
     stack && stackList(stack),
     chain?.map((link) =>

@@ -46,7 +46,9 @@ export function flameView(app) {
 
   /** @param {import("../api/types.js").SamplerStatus | null} now Without it, the recording's own notes say how it was sampled. */
   function describeSampler(now) {
-    const engines = now?.engines ?? [];
+    // The status covers the process, where other sessions may have other engines.
+    const own = now?.engines?.filter((e) => source.about?.notes?.some((note) => note.includes(`${e.name} engine`)));
+    const engines = (own?.length ? own : now?.engines) ?? [];
     const rates = engines.map((e) => `${e.name} engine · ${compact(e.achievedHz)} of ${e.hz} Hz`);
     const threaded = engines.some((e) => e.name === "signal");
     const recorded = (source.about?.notes ?? []).filter((note) => new RegExp(modeOf(app), "i").test(note));

@@ -157,6 +157,8 @@ function whyNoSamples(app, hiddenIdle) {
   const { source, params } = app;
   const wall = modeOf(app) === "wall";
   if (!source.has(`go.${modeOf(app)}`)) return lacking(`go.${modeOf(app)}`);
+  const refusal = source.about?.notes?.find((note) => note.startsWith(`go.${modeOf(app)} `));
+  if (refusal) return refusal;
   if (wall && source.wallError) return source.wallError;
   if (hiddenIdle > 0) return "Every goroutine only waited for work. Turn on Idle in the flame graph to see them.";
   if (params.route) return "None was taken in this route. Choose all routes, or a longer range.";

@@ -43,7 +43,7 @@ export const metrics = {
     unit: "cores",
     measures: [
       { field: "cpu", label: "in use", color: "series-1", style: "area" },
-      { field: "gcCPU", label: "GC", color: "series-4", unit: "" },
+      { field: "gcCPU", label: "GC", color: "series-4" },
       { field: "cpuLimit", label: "limit", unit: "" },
     ],
   },
@@ -85,7 +85,7 @@ export const metrics = {
   locks: {
     title: "Mutex waits",
     unit: "ns",
-    measures: [{ field: "mutexWait", label: "blocked, per interval", color: "series-3", style: "area" }],
+    measures: [{ field: "mutexWait", label: "blocked in each interval", color: "series-3", style: "area" }],
   },
 };
 

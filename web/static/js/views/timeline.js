@@ -51,7 +51,7 @@ export function timelineView(app) {
   const tracks = [
     track(
       "Requests",
-      "by duration; click one",
+      "Click one to explain it",
       () => ({ unit: "ns", marks: recording.requests.within(axis.window), markStyle: "dots" }),
       {
         size: "tall",

@@ -1,0 +1,126 @@
+// What reaches the page and how: hostile names, large integers, losses, and streams that break.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { goTo, launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
+import { startProxy } from "./proxy.js";
+
+const token = "s3cret-for-the-tests";
+const fixture = await startProgram("e2e/fixture", { token });
+const browser = await launchBrowser();
+after(() => Promise.all([browser.close(), fixture.stop()]));
+
+const withToken = (url) => url.replace("//", `//:${token}@`);
+const isLive = (page) => page.getByRole("status").getByText("Live").waitFor();
+
+test("markup in any name stays text, and 64-bit integers stay exact", async (t) => {
+  const markup = "<img/src=x/id=injected>";
+  const page = await openPage(t, browser, withToken(fixture.url));
+  const shows = async (where, text = markup) => {
+    await where.getByText(text).first().waitFor();
+    assert.equal(await page.locator("#injected, img:not(.brand img)").count(), 0);
+  };
+  await isLive(page);
+  await fixture.call("POST", "sessions", { name: markup, providers: "go.runtime" });
+  await fixture.call("POST", "triggers", {
+    name: markup,
+    when: `go.log/Log message = "${markup}"`,
+    providers: "go.log",
+    after: "0",
+  });
+  await fixture.call("POST", "/markup");
+  await shows(panel(page, markup));
+
+  await goTo(page, "Events");
+  await shows(rows(page, "Events"), `WARN ${markup}`);
+  await rows(page, "Events").getByText("<b/id=injected>").click();
+  await shows(panel(page, "Event").locator(".stack"), `main.${markup}`);
+  const values = await panel(page, "Event").locator(".value").allTextContents();
+  assert.deepEqual(
+    values.map((v) => v.replace(/\s/g, "")),
+    ["-9223372036854775808", "18446744073709551615", "[9007199254740993]", markup, "Infinity"],
+  );
+  await shows(rows(page, "Events"), "18446744073709551615");
+  await page.getByLabel("Event type").selectOption("go.cpu/Sample");
+  await rows(page, "Events").getByText(`main.${markup}`).last().click();
+  await shows(panel(page, "Event").locator("dt"));
+
+  await goTo(page, "Flame graph");
+  await page.getByLabel("Route").selectOption(`/${markup}`);
+  await rows(page, "Functions").getByText(`main.${markup}`).click();
+  await shows(panel(page, "Function"));
+  await page.getByRole("button", { name: "Invert" }).click();
+  await page.locator(".flame").focus();
+  await page.keyboard.press("ArrowDown");
+  await shows(page.getByRole("tooltip"));
+
+  await goTo(page, "Requests");
+  await rows(page, "Requests").getByText(markup).click();
+  await shows(panel(page, "Explanation").locator(".steps"));
+  await goTo(page, "Sessions");
+  await shows(panel(page, "Sessions").locator("summary b"));
+  await shows(panel(page, "New session"));
+  await goTo(page, "Triggers");
+  await shows(panel(page, "Captures"));
+});
+
+test("a loss is a row, with its exact count", async (t) => {
+  const { id } = await fixture.call("POST", "sessions", { providers: "Load", retain: "256KiB" });
+  await fixture.call("POST", "/ticks", { count: 50_000 });
+  const { dropped, evicted } = await fixture.call("POST", `sessions/${id}/stop`);
+  assert(evicted > 0);
+  const page = await openPage(t, browser, `${withToken(fixture.url)}#/events?src=sessions/${id}`);
+  await page.getByRole("link", { name: `${(dropped + evicted).toLocaleString("en-US")} events lost` }).waitFor();
+  assert.match(await rows(page, "Events").first().textContent(), /Lost[\d,]+ events evicted: .*retain/);
+});
+
+test("the table follows the tail, holds still when scrolled, and fetches a range that the page let go of", async (t) => {
+  const page = await openPage(t, browser, `${withToken(fixture.url)}#/events?type=Load`);
+  const following = (pressed) => page.getByRole("button", { name: "Follow", pressed }).waitFor();
+  await isLive(page);
+  const from = Date.now();
+  await fixture.call("POST", "/ticks", { count: 500 });
+  await rows(page, "Events").getByText("N=500 ").waitFor();
+  const to = Date.now();
+
+  await page.getByRole("grid").evaluate((el) => el.scrollTo(0, 1000));
+  await following(false);
+  const held = await rows(page, "Events").allTextContents();
+  // In batches, each waited for, since a loaded machine would drop some of one long burst.
+  for (let batch = 1; batch <= 4; batch++) {
+    await fixture.call("POST", "/ticks", { count: 51_000 });
+    await until("the batch", async () => {
+      const [, newer = ""] = /([\d,]+) newer/.exec(await page.locator(".summary").textContent()) ?? [];
+      return Number(newer.replaceAll(",", "")) >= batch * 51_000;
+    });
+  }
+  await page.getByText(/older no longer in this page/).waitFor();
+  assert.deepEqual(await rows(page, "Events").allTextContents(), held);
+  await page.keyboard.press("f");
+  await rows(page, "Events").getByText("N=51000 ").waitFor();
+
+  await page.goto(`${page.url()}&range=${from}-${to}`.replace(/\/\/(:.*@)?/, `//:${token}@`));
+  await page.getByText("500 rows").waitFor();
+});
+
+// arl/statsviz#45: a proxy answered the upgrade with a 400.
+for (const transport of ["WebSocket", "NDJSON"]) {
+  test(`a stream over ${transport} resumes where it was cut, with no event lost or doubled`, async (t) => {
+    const proxy = await startProxy(fixture.url, { webSockets: transport === "WebSocket" });
+    const expect = /WebSocket connection to|ERR_INCOMPLETE_CHUNKED_ENCODING|ERR_CONNECTION_RESET/;
+    const page = await openPage(t, browser, `${withToken(proxy.url)}#/events?type=Load`, { expect });
+    t.after(() => proxy.close());
+    await isLive(page);
+    assert.equal(await page.getByRole("status").getAttribute("title"), `Streaming over ${transport}`);
+
+    const writing = fixture.call("POST", "/ticks", { count: 20_000, rate: 20_000 });
+    await rows(page, "Events").first().waitFor();
+    proxy.dropStreams();
+    await writing;
+    await fixture.call("POST", "/ticks", { count: 7 });
+    await until("the stream to resume", () => proxy.seen.length > 1);
+    await page.getByText("20,007 rows").waitFor();
+    assert.equal(proxy.seen[1].transport, transport);
+    assert.match(proxy.seen[1].url, /after=[1-9]/);
+  });
+}

@@ -1,0 +1,117 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { buildTree, nameMatcher } from "../static/js/model/calltree.js";
+import { functionRows, neighbours } from "../static/js/model/functions.js";
+import { Samples } from "../static/js/model/samples.js";
+import { allTime } from "../static/js/model/time.js";
+import { seeded } from "./seeded.js";
+
+/** @param {string} path Root first, with a line after each colon: "main:1 work:2". */
+function stack(path) {
+  const frames = path
+    .split(" ")
+    .map((f) => ({ func: f.split(":")[0], file: "f.go", line: Number(f.split(":")[1] ?? 0) }));
+  return { frames: frames.reverse() };
+}
+const profile = (weights) => new Map(Object.entries(weights).map(([path, weight]) => [stack(path), weight]));
+const outline = (node) =>
+  `${node.name}=${node.total}${node.present.length ? `(${node.present.map(outline).join(" ")})` : ""}`;
+
+test("a tree, and the same inverted", () => {
+  const p = profile({ "main b x": 5, "main a x": 2, main: 1 });
+  assert.equal(outline(buildTree(p, false)), "all=8(main=8(a=2(x=2) b=5(x=5)))");
+  assert.equal(outline(buildTree(p, true)), "all=8(main=1 x=7(a=2(main=2) b=5(main=5)))");
+});
+
+test("frames keep their order and their keys as weights change", () => {
+  const [before, after] = [
+    { "main b": 9, "main a": 1 },
+    { "main a": 90, "main c": 3, "main b": 9 },
+  ].map((w) => buildTree(profile(w), false));
+  assert.deepEqual(
+    after.child("main").children.map((c) => c.name),
+    ["a", "b", "c"],
+  );
+  assert.equal(after.find(before.child("main").child("b").key), after.child("main").child("b"));
+  assert.equal(before.find(after.child("main").child("c").key), null);
+});
+
+test("search counts a stack once, and takes punctuation as text", () => {
+  const tree = buildTree(profile({ "main (*T).Walk (*T).Walk": 3, "main other": 7 }), false);
+  assert.deepEqual(
+    ["(*t).walk", "/^(other|none)$/", "/(/", "all"].map((q) => tree.matched(nameMatcher(q))),
+    [3, 7, 0, 0],
+  );
+});
+
+test("recursion counts once in the table and among neighbours", () => {
+  const p = profile({ "main f:1 f:2 g": 4, "main f:3": 1, "other g": 2 });
+  const f = functionRows(p).find((row) => row.name === "f");
+  assert.deepEqual([f.self, f.total], [1, 5]);
+  const { callers, callees, lines } = neighbours(p, "f");
+  assert.deepEqual(
+    callers.map((s) => [s.frame.func, s.weight]),
+    [["main", 5]],
+  );
+  assert.deepEqual(
+    callees.map((s) => [s.frame.func, s.weight]),
+    [["g", 4]],
+  );
+  assert.deepEqual(
+    lines.map((s) => [s.frame.line, s.weight]),
+    [
+      [2, 4],
+      [3, 1],
+    ],
+  );
+});
+
+test("a comparison keeps what only the baseline has in the table, and out of the graph", () => {
+  const [now, base] = [profile({ "main a": 4 }), profile({ "main a": 1, "main gone": 2 })];
+  assert.equal(outline(buildTree(now, false, base)), "all=4(main=4(a=4))");
+  assert.deepEqual(Object.fromEntries(functionRows(now, base).map((r) => [r.name, r.total - r.base])), {
+    a: 3,
+    main: 1,
+    gone: -2,
+  });
+});
+
+test("the tree, its inverse and the table agree on random profiles", () => {
+  const random = seeded(2);
+  for (let round = 0; round < 100; round++) {
+    const path = () => Array.from({ length: 1 + random(6) }, () => "abcde"[random(5)]).join(" ");
+    const p = new Map(Array.from({ length: 30 }, () => [stack(path()), 1 + random(100)]));
+    const [tree, inverse] = [buildTree(p, false), buildTree(p, true)];
+    for (const { name, self, total } of functionRows(p)) {
+      assert.equal(
+        tree.matched((n) => n === name),
+        total,
+      );
+      assert.equal(inverse.child(name).total, self);
+      assert.equal(neighbours(p, name).total, total);
+    }
+  }
+});
+
+test("samples are summed by range and route, without the idle", () => {
+  const samples = new Samples();
+  const s = stack("main");
+  const add = (when, weight, route = "", idle = false) => samples.add({ when, weight, route, idle, stack: s });
+  add(100, 250e6, "/a");
+  add(200, 125e6, "/b");
+  add(300, 9e9, "", true);
+  add(1000, 125e6, "/a");
+  const sum = (range, options) => samples.sum(range, options).profile.get(s);
+  assert.deepEqual(
+    [sum({ from: 100, to: 1000 }), sum(allTime, { route: "/a", scale: 2 }), sum(allTime, { showIdle: true })],
+    [375e6, 750e6, 9.5e9],
+  );
+  assert.equal(samples.sum(allTime).hiddenIdle, 9e9);
+  assert.deepEqual(
+    [samples.density.times, samples.density.values],
+    [
+      [0, 250, 1000, 1250],
+      [1.5, 0, 0.5, 0],
+    ],
+  );
+});

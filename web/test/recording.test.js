@@ -1,0 +1,106 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { EventLog, FilteredLog } from "../static/js/model/eventlog.js";
+import { eventOf, LineReader } from "../static/js/model/lines.js";
+import { Marks, Recording } from "../static/js/model/recording.js";
+import { allTime } from "../static/js/model/time.js";
+import { seeded } from "./seeded.js";
+
+const at = (ms) => new Date(ms).toISOString();
+/** Makes a line with the server's order of keys. */
+function line(seq, name, fields, rest = {}, level = "informational") {
+  const [provider, event] = name.split("/");
+  return JSON.stringify({ seq, time: at(seq * 1000), provider, event, level, fields, ...rest });
+}
+const frames = [{ func: "main.work", file: "w.go", line: 3 }];
+
+test("fields that look like a line's own keys fool nothing, in any order of keys", () => {
+  const random = seeded(3);
+  const decoys = [
+    { start: at(5) },
+    { stack: frames },
+    { text: `,"start":"${at(5)}","stack":[{"func":` },
+    { provider: "diag" },
+  ];
+  const reader = new LineReader();
+  for (let i = 1; i < 500; i++) {
+    const rest = { ...(random(2) && { start: at(77) }), ...(random(2) && { stack: frames }) };
+    const name = ["Shop/Sale", 'a"b/c\\d'][random(2)];
+    const event = JSON.parse(line(i, name, { n: i, ...decoys[random(4)], ...decoys[random(4)] }, rest));
+    const row = reader.read(JSON.stringify(random(3) ? event : Object.fromEntries(Object.entries(event).reverse())));
+    assert.deepEqual([row.type.name, row.when, row.stack?.frames], [name, rest.start ? 77 : i * 1000, rest.stack]);
+    assert.deepEqual(eventOf(row).fields, event.fields);
+  }
+});
+
+test("samples share their stack, and go by their start", () => {
+  const recording = new Recording();
+  const sample = (seq) =>
+    line(seq, "go.cpu/Sample", { weight: 10 }, { start: at(seq), labels: { route: "/a" }, stack: frames });
+  recording.add([sample(1), sample(2), sample(3)]);
+  const { profile } = recording.samples.cpu.sum({ from: 1, to: 3 }, { route: "/a" });
+  assert.deepEqual([...profile], [[{ frames }, 20]]);
+});
+
+test("counters leave gaps for what is not known", () => {
+  const recording = new Recording();
+  const gauges = [{ provider: "Shop", name: "depth", unit: "items", value: "NaN", error: "it panicked" }];
+  recording.add([
+    line(1, "go.runtime/Counters", { interval: 0, cpu: 0, heapBytes: 5, rssBytes: -1, requests: 0, latencyP99: 0 }),
+    line(2, "go.runtime/Counters", { interval: 1e9, cpu: 1.5, heapBytes: 6, requests: 0, latencyP99: 0, gauges }),
+  ]);
+  const values = ["cpu", "heapBytes", "rssBytes", "latencyP99"].map((field) => recording.counter(field).values);
+  assert.deepEqual(values, [[1.5], [5, 6], [NaN], [NaN]]);
+  assert.equal(recording.gauges.get("Shop/depth").error, "it panicked");
+});
+
+test("a loss passes every filter but the range", () => {
+  const recording = new Recording();
+  recording.add([
+    line(1, "Shop/Sale", { sku: "hat" }, {}, "warning"),
+    line(2, "Shop/Sale", { sku: "boot" }),
+    line(3, "Shopping/Sale", { sku: "hat" }, { stack: frames }),
+    line(4, "go.cpu/Sample", { weight: 1 }, { stack: frames }),
+    line(9, "diag/Lost", { count: 5, cause: "dropped" }),
+  ]);
+  const shown = (filter) => {
+    const view = new FilteredLog(recording.log, { range: allTime, ...filter });
+    view.catchUp(Infinity);
+    return view.rows.map((row) => eventOf(row).seq).join();
+  };
+  const filters = [
+    {},
+    { type: "Shop" },
+    { type: "go.cpu" },
+    { level: "warning" },
+    { search: "HAT" },
+    { search: "main.work" },
+    { range: { from: 2000, to: 3000 } },
+  ];
+  assert.deepEqual(filters.map(shown), ["1,2,3,9", "1,2,9", "4,9", "1,9", "1,3,9", "3,9", "2"]);
+  assert.equal(recording.lost, 5);
+});
+
+test("a filtered view that catches up in slices equals a filter of what the log still has", () => {
+  const random = seeded(4);
+  const [log, reader] = [new EventLog(100, 12_000), new LineReader()];
+  const view = new FilteredLog(log, { range: allTime, search: "hat" });
+  for (let seq = 1; seq < 5000; ) {
+    for (let n = random(150); n > 0; n--)
+      log.add(reader.read(line(seq++, "Shop/Sale", { sku: ["hat", "boot"][random(2)] })));
+    do view.catchUp(1 + random(30));
+    while (view.behind > 0);
+    assert.deepEqual(
+      view.rows,
+      log.rows.filter((row) => row.text.includes("hat")),
+    );
+    assert(log.end === seq - 1 && log.rows.reduce((n, row) => n + row.text.length, 0) <= 12_000);
+  }
+});
+
+test("thinning keeps the slowest mark and a failure", () => {
+  const marks = new Marks();
+  for (let i = 0; i < 1000; i++) marks.add({ when: i / 10, value: i === 500 ? 1e9 : i, bad: i === 20, label: "" });
+  const kept = marks.within(allTime);
+  assert(kept.length <= 10 && kept.some((m) => m.value === 1e9) && kept.some((m) => m.bad));
+});

@@ -112,9 +112,10 @@ type catalog struct {
 	Query
 	info      event.Info
 	slowest   []*Request
-	floor     time.Duration     // what a request must beat to be among them
-	durations []time.Duration   // of all that match
-	parents   map[uint64]uint64 // of activities that have one
+	floor     time.Duration               // what a request must beat to be among them
+	durations []time.Duration             // of all that match
+	byRoute   map[string]*[]time.Duration // and of each route's requests
+	parents   map[uint64]uint64           // of activities that have one
 	flights   map[uint64]*Request
 	lost      uint64
 	last      int64 // the time of the last event
@@ -123,7 +124,7 @@ type catalog struct {
 
 func (s *Source) catalog(ctx context.Context, q Query) (*catalog, error) {
 	q.Limit = cmp.Or(q.Limit, DefaultLimit)
-	c := &catalog{Query: q, floor: -1, parents: map[uint64]uint64{}, flights: map[uint64]*Request{}}
+	c := &catalog{Query: q, floor: -1, byRoute: map[string]*[]time.Duration{}, parents: map[uint64]uint64{}, flights: map[uint64]*Request{}}
 	if s.InFlight != nil {
 		for _, f := range s.InFlight() {
 			c.flights[f.ID] = flightOf(f)
@@ -203,11 +204,39 @@ func (c *catalog) add(r *event.Record) {
 		c.Route != "" && !c.onRoute(requestOf(r)):
 		return
 	}
+	c.countRoute(r)
 	if c.durations = append(c.durations, r.Duration); r.Duration > c.floor {
 		if c.slowest = append(c.slowest, requestOf(r)); len(c.slowest) > 2*c.Limit {
 			c.trim()
 		}
 	}
+}
+
+func (c *catalog) countRoute(r *event.Record) {
+	d := event.NewDecoder(r.Payload)
+	for i := 0; isRequest(r) && i < len(r.Schema.Fields); i++ {
+		if f := &r.Schema.Fields[i]; f.Name != "route" || f.Kind != event.KindString {
+			d.Skip(&f.Type)
+			continue
+		}
+		route := d.Bytes()
+		if c.byRoute[string(route)] == nil {
+			c.byRoute[string(route)] = new([]time.Duration)
+		}
+		durations := c.byRoute[string(route)]
+		*durations = append(*durations, r.Duration)
+		return
+	}
+}
+
+// usual returns the median duration of each route.
+func (c *catalog) usual() map[string]time.Duration {
+	medians := map[string]time.Duration{}
+	for route, durations := range c.byRoute {
+		slices.Sort(*durations)
+		medians[route] = (*durations)[len(*durations)/2]
+	}
+	return medians
 }
 
 func slowestFirst(a, b *Request) int {

@@ -41,6 +41,7 @@ type doing struct {
 	state    gotrace.State
 	at       Frame    // the innermost frame of the program's own code
 	callee   string   // what that called
+	via      Frame    // for a holder that ran: what the holding function called
 	call     *Request // with kind Call, if known
 	dial     bool
 	ender    *traits // the stack that woke it; nil if no goroutine did
@@ -129,6 +130,11 @@ func (s *study) finding(site *site, story *story) *finding {
 		}
 		if h.holder != "" {
 			link.At = s.holderFrame(h, &path[i-1])
+			if at := slices.Index(link.Stack, link.At); at > 0 && h.kind == Running && slices.Index(link.Stack, did.at) < at-1 {
+				did.via = link.Stack[at-1]
+			}
+		} else if !hasPlace(h.kind) && !isOwn(did.at) {
+			did.at, link.At = Frame{}, s.identify(h)
 		}
 		// Of many short holds in turn, no one request is to blame.
 		k := s.owner(h.g, h.from+(h.to-h.from)/2)
@@ -138,6 +144,18 @@ func (s *study) finding(site *site, story *story) *finding {
 		f.Chain, f.links = append(f.Chain, link), append(f.links, did)
 	}
 	return f
+}
+
+// identify returns a frame of the program's own code that a hop's goroutine was
+// seen in soon after, for a hop that has none.
+func (s *study) identify(h *hop) Frame {
+	const soon = 16
+	for _, seg := range h.g.segments[h.index:min(h.index+soon, len(h.g.segments))] {
+		if at := s.traits(seg.stack).place; isOwn(at) {
+			return at
+		}
+	}
+	return Frame{}
 }
 
 // unfinished returns what the oldest goroutine that a request started, and that
@@ -152,7 +170,7 @@ func (s *study) unfinished(wait *hop, story *story) *doing {
 		if h.index < 0 || g.end(h.index) < wait.to-clockSlack {
 			continue
 		}
-		if h.segment = g.segments[h.index]; h.stack != 0 && !isPlumbing(eventFrames([]Frame{s.traits(h.stack).place})[0]) {
+		if h.segment = g.segments[h.index]; isOwn(s.traits(h.stack).place) {
 			oldest = &h
 		}
 	}
@@ -211,6 +229,9 @@ func (d *draft) finish() *Explanation {
 			d.Cause = f.cause()
 		}
 	}
+	if len(d.findings) > 1 && d.findings[1].Duration > d.Request.Duration/4 {
+		d.Cause.Summary += " " + d.findings[1].describeAside()
+	}
 	if d.Cause.Kind == "" {
 		d.Cause = Cause{Kind: Unknown, Summary: "It took no time that could be measured."}
 	}
@@ -221,18 +242,23 @@ func (d *draft) finish() *Explanation {
 }
 
 func (f *finding) cause() Cause {
-	c := Cause{Kind: f.Kind, Summary: f.Summary, Duration: f.Duration, Guess: f.Guess}
+	c := Cause{Kind: f.Kind, Summary: f.Summary, Duration: f.Duration, Guess: f.Guess, Stack: f.Stack}
 	if f.own.at.Func != "" {
 		c.At = &f.own.at
 	}
 	if f.own.call != nil {
 		c.call = callee(f.own.call)
 	}
-	if n := len(f.Chain); n > 0 && !f.Guess {
-		// A goroutine that only lacked a CPU, or was paused, did nothing wrong.
-		if last := f.Chain[n-1]; last.At.Func != "" && last.Relation != behind && (last.Relation == heldBy || last.Kind != Runnable && last.Kind != GC) {
-			c.Culprit = &Culprit{Frame: last.At, Kind: last.Kind, Request: last.Request}
-		}
+	n := len(f.Chain)
+	if n == 0 || f.Guess {
+		return c
+	}
+	switch last := f.Chain[n-1]; {
+	case last.Relation != heldBy && (last.Kind == Runnable || last.Kind == GC):
+		// That goroutine did nothing wrong: it met what any other might have.
+		c.Kind = last.Kind
+	case last.At.Func != "":
+		c.Culprit = &Culprit{Frame: last.At, Kind: last.Kind, Doing: f.links[n-1].at, Request: last.Request}
 	}
 	return c
 }
@@ -264,7 +290,7 @@ func (d *draft) fromEvents(story *story) {
 				short(calling), len(story.calls), short(call.Duration), call.Name, outcome(call))
 		}
 	case running > r.Duration/2:
-		c = Cause{Kind: Running, Duration: running, At: new(place(story.cpu.top))}
+		c = Cause{Kind: Running, Duration: running, At: new(place(story.cpu.top)), Stack: framesOf(story.cpu.top)}
 		c.Summary = fmt.Sprintf("By its CPU samples it ran for about %s, most of all in %s.", short(running), where(*c.At))
 	case r.Stack != nil:
 		c.At = new(place(eventFrames(r.Stack)))

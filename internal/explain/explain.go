@@ -100,44 +100,8 @@ func Slowest(ctx context.Context, src *Source, q Query) (*Report, error) {
 			report.InFlight = append(report.InFlight, r)
 		}
 	}
-	report.Groups = group(all, report.Median)
+	report.Groups = group(all, report.Median, c.usual())
 	return report, nil
-}
-
-// group puts the victims of one cause together. The worst cause is the one that
-// added the most to what a request usually takes.
-func group(all []*Explanation, usual time.Duration) []*Group {
-	type causeKey struct {
-		kind      Kind
-		fn, call  string
-		guess     bool
-		hasBlamed bool
-	}
-	groups, byCause := []*Group{}, map[causeKey]*Group{}
-	excess := map[*Group]time.Duration{}
-	for _, e := range all {
-		c := e.Cause
-		key := causeKey{kind: c.Kind, call: c.call, guess: c.Guess, hasBlamed: c.Culprit != nil}
-		if c.Culprit != nil {
-			key.fn = c.Culprit.Func
-		} else if c.At != nil && c.Kind != Runnable && c.Kind != GC {
-			key.fn = c.At.Func
-		}
-		g := byCause[key]
-		if g == nil {
-			g = &Group{Cause: c, Slowest: e}
-			byCause[key], groups = g, append(groups, g)
-		}
-		g.Count++
-		g.Total += c.Duration
-		g.Requests = append(g.Requests, e.Request)
-		excess[g] += max(e.Request.Duration-usual, 0)
-		if c.Culprit != nil && c.Culprit.Request != nil && !slices.Contains(g.Culprits, c.Culprit.Request) {
-			g.Culprits = append(g.Culprits, c.Culprit.Request)
-		}
-	}
-	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(excess[b], excess[a]) })
-	return groups
 }
 
 // study is what the second pass learns.

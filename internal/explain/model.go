@@ -95,6 +95,16 @@ func (g *goroutine) end(i int) int64 {
 	return math.MaxInt64
 }
 
+// queuedBefore returns how long g waited for a CPU within part, since it last blocked.
+func (g *goroutine) queuedBefore(part interval) (sum int64) {
+	for i := g.find(part.to - 1); i >= 0 && g.end(i) > part.from && !g.segments[i].state().Blocked(); i-- {
+		if g.segments[i].state() == gotrace.Runnable {
+			sum += min(g.end(i), part.to) - max(g.segments[i].start, part.from)
+		}
+	}
+	return sum
+}
+
 // mark is an activity, as the trace shows it.
 type mark struct {
 	activity.Mark

@@ -113,6 +113,7 @@ type Cause struct {
 	Duration time.Duration `json:"durationNs"`
 	Guess    bool          `json:"guess,omitempty"`
 	At       *Frame        `json:"at,omitempty"`
+	Stack    []Frame       `json:"stack,omitempty"`
 	Culprit  *Culprit      `json:"culprit,omitempty"`
 
 	call string // whom it called, which tells one cause of kind Call from another
@@ -120,8 +121,9 @@ type Cause struct {
 
 // Culprit is the code, on another goroutine, that a request waited for.
 type Culprit struct {
-	Frame
-	Kind    Kind     `json:"kind"` // what it was doing
+	Frame            // for a lock, in the function that held it
+	Kind    Kind     `json:"kind"`           // what it was doing
+	Doing   Frame    `json:"doing,omitzero"` // and where, which may be deeper
 	Request *Request `json:"request,omitempty"`
 }
 
@@ -188,4 +190,6 @@ type Group struct {
 	Requests []*Request    `json:"requests"`
 	Culprits []*Request    `json:"culprits,omitempty"`
 	Slowest  *Explanation  `json:"slowest"`
+	// Minor says that these were quick, both outright and beside the slowest of all.
+	Minor bool `json:"minor,omitempty"`
 }

@@ -123,6 +123,10 @@ func (p *page) evidence(e *Explanation) {
 		p.heading("Where it is now")
 		p.stack("    ", r.Stack)
 	}
+	if e.Cause.Kind == Running && e.Cause.Stack != nil {
+		p.heading("Where it ran most")
+		p.stack("    ", e.Cause.Stack)
+	}
 	if len(e.Waits) > 0 {
 		p.heading("Longest waits")
 	}
@@ -164,25 +168,33 @@ func (p *page) wait(wait Wait) {
 // WriteText writes the report for a person: the causes, then the evidence for each.
 func (r *Report) WriteText(w io.Writer) error {
 	var p page
-	for i, g := range r.Groups {
+	shown := r.Groups[:min(len(r.Groups), 2*textGroups)]
+	if i := slices.IndexFunc(shown, func(g *Group) bool { return g.Minor }); i >= 0 {
+		shown = shown[:i]
+	}
+	for i, g := range shown {
 		if i > 0 {
 			p.line("")
 		}
 		p.line("%d. %s", i+1, headline(g.Slowest))
 		if g.Count > 1 {
-			p.line("   The same cause cost %d of the slowest %d requests %s in all: %s", g.Count, r.Explained, short(g.Total), ids(g.Requests))
+			// Those that were not among the slowest have not been looked at.
+			least := ""
+			if r.Explained < r.Total {
+				least = "at least "
+			}
+			p.line("   The same cause cost %s%d requests %s in all: %s", least, g.Count, short(g.Total), ids(g.Requests))
 		}
 		if len(g.Culprits) > 1 {
 			p.line("   It came from %s: %s", count(len(g.Culprits), "request"), ids(g.Culprits))
 		}
-		if rest := len(r.Groups) - i - 1; i+1 == 2*textGroups && rest > 0 {
-			p.heading(fmt.Sprintf("… and %s in format=json.", count(rest, "lesser cause")))
-			break
-		}
 	}
 	if len(r.Groups) > 0 {
-		p.heading(fmt.Sprintf("Those are the slowest %d of %s in %s. The median took %s, and the 99th percentile %s.",
-			r.Explained, count(r.Total, "request"), short(r.Duration), short(r.Median), short(r.P99)))
+		p.heading(fmt.Sprintf("%s in %s: the median took %s, and the 99th percentile %s.",
+			count(r.Total, "request"), short(r.Duration), short(r.Median), short(r.P99)))
+		if rest := len(r.Groups) - len(shown); rest > 0 {
+			p.line("format=json also has %s.", count(rest, "lesser cause"))
+		}
 	} else {
 		p.line("No request began in these %s.", short(r.Duration))
 	}
@@ -190,11 +202,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	p.inFlight(r.InFlight)
 
 	notes := slices.Clone(r.Notes)
-	for i, g := range r.Groups[:min(len(r.Groups), textGroups)] {
-		// Ordinary requests fill up the slowest hundred. Their details are noise.
-		if i > 0 && g.Slowest.Request.Duration < r.Groups[0].Slowest.Request.Duration/5 {
-			continue
-		}
+	for i, g := range shown[:min(len(shown), textGroups)] {
 		p.heading(fmt.Sprintf("===== Cause %d, as %s met it =====", i+1, label(g.Slowest.Request)))
 		p.evidence(g.Slowest)
 		for _, note := range g.Slowest.Notes {

@@ -143,6 +143,12 @@ func (w *walk) visit(h hop) {
 		w.settle(h.to-h.from-paused, false)
 		w.path[len(w.path)-1].kind = GC
 		w.settle(paused, false)
+	case h.kind == Call && waker.by != nil:
+		// The answer may have been there for a while, with no CPU for the goroutine that reads it.
+		starved := waker.by.queuedBefore(h.interval)
+		w.settle(h.to-h.from-starved, false)
+		w.path[len(w.path)-1].kind = Runnable
+		w.settle(starved, false)
 	case len(w.path) >= maxChain:
 		w.settle(h.to-h.from, true)
 	case h.kind == Lock:

@@ -56,24 +56,37 @@ func (f *finding) describe() string {
 	return text + f.describeChain()
 }
 
+// describeAside mentions a site that was not the main cause.
+func (f *finding) describeAside() string {
+	return fmt.Sprintf("For another %s it %s.", short(f.Duration), f.own.verb(Frame{}))
+}
+
 func (f *finding) describeChain() string {
 	var b strings.Builder
+	waiter := f.own.at
 	for i, link := range f.Chain {
 		who, did := where(link.At), f.links[i]
-		if link.At.Func == "" {
+		switch {
+		case link.Request != nil && (link.At.Func == "" || link.At.Func == waiter.Func):
+			who = label(link.Request)
+		case link.Request != nil:
+			who += ", in " + label(link.Request) + ","
+		case link.At.Func == "":
 			who = fmt.Sprintf("goroutine %d", link.Goroutine)
 		}
-		if link.Request != nil {
-			who += ", in " + label(link.Request) + ","
+		named := link.At
+		if !strings.Contains(who, where(named)) {
+			named = Frame{}
 		}
 		switch link.Relation {
 		case heldBy:
-			fmt.Fprintf(&b, ", which %s held while it %s", who, did.verb(link.At))
+			fmt.Fprintf(&b, ", which %s held while it %s", who, did.verb(named))
 		case behind:
 			fmt.Fprintf(&b, ", whose next owners %s", did.verb(did.at))
 		default:
-			fmt.Fprintf(&b, ": %s %s", who, did.verb(link.At))
+			fmt.Fprintf(&b, ": %s %s", who, did.verb(named))
 		}
+		waiter = did.at
 	}
 	b.WriteByte('.')
 	if f.holders > 1 && f.Chain[len(f.Chain)-1].Relation == heldBy {
@@ -120,6 +133,9 @@ func (d doing) verb(named Frame) string {
 	}
 	switch d.kind {
 	case Running:
+		if d.via.Func != "" {
+			in += ", under " + where(d.via)
+		}
 		return "ran on a CPU" + in
 	case Runnable:
 		return "waited for a CPU"

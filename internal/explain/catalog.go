@@ -78,7 +78,7 @@ func isCall(r *event.Record) bool {
 func requestOf(r *event.Record) *Request {
 	q := &Request{
 		ID: r.Activity, Name: r.Schema.Provider + "/" + r.Schema.Name,
-		Start: time.Unix(0, r.When()).UTC(), Duration: r.Duration, Failure: r.Failure,
+		Start: time.Unix(0, r.When()).UTC(), Duration: max(r.Duration, 0), Failure: r.Failure,
 	}
 	if !isRequest(r) && !isCall(r) {
 		return q

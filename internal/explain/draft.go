@@ -31,7 +31,7 @@ type finding struct {
 	// shows, and for how long in all.
 	holders int
 	heldFor time.Duration
-	// For a timeout: what one of its own goroutines was still doing.
+	// For a wait that timed out or has not ended: what one of its own goroutines was still doing.
 	unfinished *doing
 }
 
@@ -118,7 +118,7 @@ func (s *study) finding(site *site, story *story) *finding {
 	if f.Kind == Running && f.Stack == nil && story.cpu.top != nil {
 		f.Stack, f.own.at = framesOf(story.cpu.top), place(story.cpu.top)
 	}
-	if f.Kind == Timeout {
+	if f.Kind == Timeout || f.Kind == Channel && f.own.unending {
 		f.unfinished = s.unfinished(&path[0], story)
 	}
 	for i := 1; i < len(path) && path[i].kind != Unknown; i++ {
@@ -159,27 +159,27 @@ func (s *study) identify(h *hop) Frame {
 }
 
 // unfinished returns what the oldest goroutine that a request started, and that
-// outlived one of its waits, did for most of that wait.
+// outlived one of its waits, was doing late in that wait.
 func (s *study) unfinished(wait *hop, story *story) *doing {
 	var oldest *hop
 	for _, g := range s.goroutines {
-		if g.created > wait.to || !startedBy(g, wait.g, story.request.interval().from) || oldest != nil && g.created > oldest.g.created {
+		if !startedBy(g, wait.g, story.request.interval().from) || oldest != nil && g.created > oldest.g.created {
 			continue
 		}
 		h := hop{relation: waitedFor, g: g, index: g.find(wait.from + (wait.to-wait.from)*3/4), interval: wait.interval}
-		if h.index < 0 || g.end(h.index) < wait.to-clockSlack {
-			continue
-		}
-		if h.segment = g.segments[h.index]; isOwn(s.traits(h.stack).place) {
+		if h.index >= 0 && g.segments[max(g.find(wait.to-1), 0)].state() != gotrace.Gone && isOwn(s.identify(&h)) {
 			oldest = &h
 		}
 	}
 	if oldest == nil {
 		return nil
 	}
+	oldest.segment = oldest.g.segments[oldest.index]
 	// The timeout may have ended this wait too, which says nothing new.
 	if oldest.kind = newWalk(s.model, wait.interval).classify(oldest); oldest.kind == Timeout {
 		oldest.kind = Channel
+	} else if oldest.kind == Unknown {
+		return nil
 	}
 	return new(s.doing(oldest, story))
 }

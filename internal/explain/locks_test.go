@@ -9,9 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/explain"
-	"github.com/diagpipe/diagpipe/internal/nettrace"
 )
 
 // stint is a time that one request spent waiting for a lock, or holding it, by the test's own clock.
@@ -91,12 +89,7 @@ type verdict struct{ victims, right, bystanders int }
 // judge explains every request, by way of a downloaded file. A victim is one that
 // by the ledger spent most of its time waiting while slow holders had its lock.
 func (l *ledger) judge(r *rig, fn string, hold time.Duration) (v verdict) {
-	file := r.get("/trace")
-	src := &explain.Source{Open: func(bool) (event.Reader, func(), error) {
-		reader, err := nettrace.NewReader(strings.NewReader(file))
-		return reader, func() {}, err
-	}}
-	all, err := explain.Each(r.Context(), src, explain.Query{Limit: len(l.waits)})
+	all, err := explain.Each(r.Context(), fileSource([]byte(r.get("/trace"))), explain.Query{Limit: len(l.waits)})
 	if err != nil {
 		r.Fatal(err)
 	}

@@ -133,10 +133,15 @@ func (w *walk) visit(h hop) {
 		w.steps++
 	}
 	h.kind = w.classify(&h)
+	waker := w.wake(h.segment)
+	if n := len(w.path); h.kind == Pool && waker.by != nil && n > 0 && w.path[n-1].kind == Pool && w.traits(w.path[n-1].stack).place == w.traits(h.stack).place {
+		// Those ahead in the same queue add nothing to the chain.
+		w.timeline(waker.by, wokenBy, true, h.from, h.to)
+		return
+	}
 	w.path = append(w.path, h)
 	defer func() { w.path = w.path[:len(w.path)-1] }()
 
-	waker := w.wake(h.segment)
 	switch {
 	case h.kind == Running || h.kind == Runnable:
 		paused := w.pauses.within(h.from, h.to)

@@ -48,6 +48,8 @@ func (f *finding) describe() string {
 	switch {
 	case f.Guess:
 		return text + ". " + f.describeGuess()
+	case f.unfinished != nil:
+		return fmt.Sprintf("%s, and was still waiting. A goroutine that it had started %s.", text, f.unfinished.verb(Frame{}))
 	case len(f.Chain) == 0 && own.unending:
 		return text + ", and was still waiting."
 	case len(f.Chain) == 0:

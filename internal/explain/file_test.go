@@ -1,0 +1,62 @@
+package explain_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/explain"
+	"github.com/diagpipe/diagpipe/internal/nettrace"
+)
+
+func fileSource(data []byte) *explain.Source {
+	return &explain.Source{Open: func(bool) (event.Reader, func(), error) {
+		reader, err := nettrace.NewReader(bytes.NewReader(data))
+		return reader, func() {}, err
+	}}
+}
+
+func goldenCapture(t testing.TB) []byte {
+	data, err := os.ReadFile("../../testdata/1-capture.nettrace")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// A file that another process wrote gives its answer, and the same one each time.
+func TestOldCapture(t *testing.T) {
+	var answers [2]strings.Builder
+	for i := range answers {
+		report, err := explain.Slowest(t.Context(), fileSource(goldenCapture(t)), explain.Query{})
+		if err != nil || report.WriteText(&answers[i]) != nil {
+			t.Fatal(err)
+		}
+	}
+	if text := answers[0].String(); text != answers[1].String() || !strings.Contains(text, "refreshRates") {
+		t.Errorf("%s\nand then\n%s", text, &answers[1])
+	}
+}
+
+// FuzzDamagedCapture overwrites part of a real file, which reaches further than random bytes would.
+func FuzzDamagedCapture(f *testing.F) {
+	golden := goldenCapture(f)
+	for i := range 20 {
+		f.Add(uint32(len(golden)*i/20), []byte{byte(i * 13)})
+	}
+	f.Fuzz(func(t *testing.T, at uint32, damage []byte) {
+		data := bytes.Clone(golden)
+		copy(data[at%uint32(len(data)):], damage)
+		report, err := explain.Slowest(t.Context(), fileSource(data), explain.Query{Activities: true})
+		if err != nil {
+			return
+		}
+		if _, err := json.Marshal(report); err != nil || report.WriteText(io.Discard) != nil {
+			t.Errorf("the report cannot be written: %v", err)
+		}
+	})
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag"
+	"github.com/diagpipe/diagpipe/internal/explain"
+)
+
+func TestExplainFile(t *testing.T) {
+	const file = "../../testdata/1-capture.nettrace"
+	text := diagpipe(t, "explain", file).want(0, "GET /quote #", "refreshRates")
+	if piped := start(t, bytes.NewReader(readFile(t, file)), "explain", "-").want(0); piped != text {
+		t.Errorf("from standard input:\n%s\nfrom the file:\n%s", piped, text)
+	}
+	var report explain.Report
+	if err := json.Unmarshal([]byte(diagpipe(t, "explain", file, "--format", "json", "--limit", "1").want(0)), &report); err != nil || report.Explained != 1 {
+		t.Fatalf("%d explained: %v", report.Explained, err)
+	}
+	slowest := report.Groups[0].Slowest
+	diagpipe(t, "explain", file, fmt.Sprint(slowest.Request.ID)).want(0, slowest.Cause.Summary)
+	diagpipe(t, "explain", file, "--route", "/nowhere").want(0, `No request matched the route "/nowhere"`)
+	diagpipe(t, "explain", file, "999999").want(1, "no request or activity 999999")
+	diagpipe(t, "explain", file, "hat").want(2, "is a number")
+	diagpipe(t, "explain", file, "--seconds", "1").want(2, "use --last")
+	diagpipe(t, "explain", filepath.Join(t.TempDir(), "none.nettrace")).want(1, "none.nettrace")
+}
+
+func dawdle() { time.Sleep(100 * time.Millisecond) }
+
+func TestExplainServer(t *testing.T) {
+	mux := http.NewServeMux()
+	d := diag.Mount(mux, diag.WithToken(testToken))
+	mux.HandleFunc("GET /slow", func(http.ResponseWriter, *http.Request) { dawdle() })
+	server := httptest.NewServer(diag.Middleware(mux))
+	defer server.Close()
+	defer closeQuietly(d)
+	send := func(method, path string) (location string) {
+		req, err := http.NewRequestWithContext(t.Context(), method, server.URL+path, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		req.SetBasicAuth("", testToken)
+		resp, err := server.Client().Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer closeQuietly(resp.Body)
+		if url, err := resp.Location(); err == nil {
+			return url.String()
+		}
+		return ""
+	}
+
+	session := send(http.MethodPost, "/debug/diag/sessions?providers=go.http,go.sched")
+	live := diagpipe(t, "explain", server.URL, "--seconds", "1")
+	eventually(t, "the command to end", func() bool {
+		send(http.MethodGet, "/slow")
+		select {
+		case <-live.done:
+			return true
+		default:
+			return false
+		}
+	})
+	live.want(0, "GET /slow #", "dawdle (explain_test.go:")
+
+	var report explain.Report
+	if err := json.Unmarshal([]byte(diagpipe(t, "explain", session, "--format=json", "--last=1m").want(0)), &report); err != nil {
+		t.Fatal(err)
+	}
+	diagpipe(t, "explain", fmt.Sprint(session, "/requests/", report.Groups[0].Requests[0].ID)).want(0, "It slept")
+	diagpipe(t, "explain", server.URL, "7").want(2, "add /sessions/ID")
+}

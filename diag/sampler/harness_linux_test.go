@@ -197,7 +197,7 @@ func burn(d time.Duration) time.Duration {
 	defer runtime.UnlockOSThread()
 	began := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
 	for {
-		arithmetic(50_000)
+		_ = arithmetic(50_000)
 		if used := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - began; used >= d {
 			return used
 		}

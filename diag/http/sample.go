@@ -56,7 +56,17 @@ type sampleStatus struct {
 
 func serveSampleStatus(c *call) error {
 	status := sampleStatus{sampler.Status(pipe.Key{}), wall.ReadStatus()}
-	if uses := status.Wall.Uses; len(uses) > 0 && status.Mode == "none" {
+	// The trace engine takes CPU samples too, and those alone do not make the mode cpu.
+	cpuListeners := 0
+	for _, engine := range status.Engines {
+		cpuListeners += engine.Sessions
+	}
+	for _, use := range status.Wall.Uses {
+		if use.Engine == "trace" {
+			cpuListeners--
+		}
+	}
+	if uses := status.Wall.Uses; len(uses) > 0 && cpuListeners <= 0 {
 		status.Mode, status.Engine, status.Hz = "wall", uses[0].Engine, uses[0].Hz
 	}
 	return c.reply(status)

@@ -178,8 +178,7 @@ func TestSamplingEndsWhenItsClientLeaves(t *testing.T) {
 	h := newHarness(t)
 	for _, mode := range []string{"cpu", "wall"} {
 		conn := h.raw("GET /debug/diag/sample?seconds=1h&mode=" + mode + " HTTP/1.1\r\nHost: localhost\r\n\r\n")
-		h.eventually("sampling starts", func() bool { return !strings.HasPrefix(h.get("/sample/status").body, `{"mode":"none"`) })
-		h.get("/sample/status").want(200, fmt.Sprintf(`{"mode":%q`, mode))
+		h.eventually("sampling starts", func() bool { return strings.HasPrefix(h.get("/sample/status").body, fmt.Sprintf(`{"mode":%q`, mode)) })
 		_ = conn.Close()
 		h.wantNoSessions()
 		h.eventually("sampling stops", func() bool { return sampler.Status(pipe.Key{}).Mode == "none" })

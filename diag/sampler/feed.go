@@ -34,8 +34,9 @@ type feed struct {
 	taken      tally // since hz changed
 	caveatText string
 	failed     error
-	extra      pipe.Extra    // reused for each sample
-	labels     []event.Label // likewise
+	extra      pipe.Extra       // reused for each sample
+	labels     []event.Label    // likewise
+	handlerPCs map[uintptr]bool // what inOurHandler has found out
 }
 
 // add starts giving samples to l.
@@ -84,9 +85,12 @@ func (f *feed) deliver(s *sample) {
 	if s.weight <= 0 || isOurs(s.stack) {
 		return
 	}
-	totals.samples.Add(1)
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if slices.ContainsFunc(s.stack, f.inOurHandler) {
+		return
+	}
+	totals.samples.Add(1)
 	f.taken.add(s.weight)
 
 	x := &f.extra
@@ -110,6 +114,24 @@ func (f *feed) deliver(s *sample) {
 		x.Slots = asItIs
 		f.emit(s.weight, x)
 	}
+}
+
+// inOurHandler reports whether a frame serves one of diagpipe's own routes, which
+// run on the host's goroutines.
+func (f *feed) inOurHandler(pc uintptr) bool {
+	const (
+		handler   = "github.com/diagpipe/diagpipe/diag/http.(*Server).ServeHTTP"
+		mostKnown = 1 << 15
+	)
+	ours, known := f.handlerPCs[pc]
+	if !known {
+		if f.handlerPCs == nil || len(f.handlerPCs) == mostKnown {
+			f.handlerPCs = map[uintptr]bool{}
+		}
+		ours = funcName(pc) == handler
+		f.handlerPCs[pc] = ours
+	}
+	return ours
 }
 
 // splitActivity takes the activity's id out of a sample's labels.

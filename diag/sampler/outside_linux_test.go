@@ -133,6 +133,22 @@ func TestFromOutside(t *testing.T) {
 		}
 	})
 
+	t.Run("our own routes stay out", func(t *testing.T) {
+		var session struct{ ID string }
+		if err := json.Unmarshal(fetch(t, "POST", diag+"/sessions", `{"providers":"go.cpu:::hz=10000"}`), &session); err != nil {
+			t.Fatal(err)
+		}
+		for range 100 {
+			fetch(t, "GET", diag+"/providers", "")
+		}
+		fetch(t, "GET", host+"/crunch/7", "")
+		fetch(t, "POST", diag+"/sessions/"+session.ID+"/stop", "")
+		folded := string(fetch(t, "GET", diag+"/sessions/"+session.ID+"/trace?format=folded", ""))
+		if !strings.Contains(folded, "main.crunch") || strings.Contains(folded, "diag/http.(*Server).ServeHTTP") {
+			t.Errorf("the profile is:\n%s", folded)
+		}
+	})
+
 	t.Run("cgo calls, callbacks and threads", func(t *testing.T) {
 		if !rt.Fast || strings.TrimSpace(goCommand(t, "env", "CGO_ENABLED")) != "1" {
 			t.Skip("needs cgo and the signal engine")

@@ -15,19 +15,19 @@ import (
 func LogHandler(next slog.Handler, opts ...LogOption) slog.Handler {
 	var o golog.Options
 	for _, opt := range opts {
-		if opt != nil {
-			opt(&o)
+		if opt.apply != nil {
+			opt.apply(&o)
 		}
 	}
 	return golog.Handler(next, o)
 }
 
 // LogOption configures [LogHandler].
-type LogOption func(*golog.Options)
+type LogOption struct{ apply func(*golog.Options) }
 
 // ReplaceLogAttr rewrites or drops attributes on their way to sessions, as
 // ReplaceAttr in slog.HandlerOptions does. It is not called for a record's time,
 // level, message or source.
 func ReplaceLogAttr(replace func(groups []string, a slog.Attr) slog.Attr) LogOption {
-	return func(o *golog.Options) { o.ReplaceAttr = replace }
+	return LogOption{func(o *golog.Options) { o.ReplaceAttr = replace }}
 }

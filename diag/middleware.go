@@ -19,7 +19,7 @@ import (
 //
 // The route is the pattern of a ServeMux or chi router. Middleware finds the
 // router if it is next, if it uses Middleware itself, or if diagpipe is mounted
-// on it. Otherwise see [RouteWith] and [SetRoute].
+// on it. For other routers see [SetRoute].
 func Middleware(next http.Handler) http.Handler {
 	return gohttp.Middleware(next, gohttp.Options{})
 }
@@ -41,32 +41,26 @@ func SetRoute(ctx context.Context, route string) {
 }
 
 // HTTPOption configures [NewMiddleware] or [Transport].
-type HTTPOption func(*gohttp.Options)
+type HTTPOption struct{ apply func(*gohttp.Options) }
 
 func httpOptions(opts []HTTPOption) gohttp.Options {
 	var o gohttp.Options
 	for _, opt := range opts {
-		if opt != nil {
-			opt(&o)
+		if opt.apply != nil {
+			opt.apply(&o)
 		}
 	}
 	return o
 }
 
 // RecordQuery records each request's query string, which often holds secrets.
-func RecordQuery() HTTPOption { return func(o *gohttp.Options) { o.Query = true } }
+func RecordQuery() HTTPOption { return HTTPOption{func(o *gohttp.Options) { o.Query = true }} }
 
 // RecordHeaders records the named headers of each request.
 func RecordHeaders(names ...string) HTTPOption {
-	return func(o *gohttp.Options) {
+	return HTTPOption{func(o *gohttp.Options) {
 		for _, name := range names {
 			o.Headers = append(o.Headers, http.CanonicalHeaderKey(name))
 		}
-	}
-}
-
-// RouteWith names the ServeMux or chi router that requests are bound for, where
-// other middleware stands between. [Transport] has no use for it.
-func RouteWith(router http.Handler) HTTPOption {
-	return func(o *gohttp.Options) { o.Router = router }
+	}}
 }

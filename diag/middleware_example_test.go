@@ -25,8 +25,8 @@ func ExampleMiddleware() {
 
 func ExampleNewMiddleware() {
 	mux := http.NewServeMux()
-	record := diag.NewMiddleware(diag.RouteWith(mux), diag.RecordQuery(), diag.RecordHeaders("X-Request-Id"))
-	handler := record(http.MaxBytesHandler(mux, 1<<20))
+	record := diag.NewMiddleware(diag.RecordQuery(), diag.RecordHeaders("X-Request-Id"))
+	handler := record(mux)
 
 	w := httptest.NewRecorder()
 	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/search?q=hat", nil))

@@ -149,7 +149,7 @@ func (e *Event[T]) writeContext(ctx context.Context, v T) {
 }
 
 // Emit is Write for diagpipe's own providers.
-func (e *Event[T]) Emit(v T, x *pipe.Extra) {
+func (e *Event[T]) Emit(_ pipe.Key, v T, x *pipe.Extra) {
 	if e.mask.Load() != 0 {
 		e.record(unsafe.Pointer(&v), x)
 	}

@@ -94,7 +94,7 @@ var (
 			lampStarts++
 			return func() {
 				lampStops++
-				lampOff.Emit(l.Arguments["colour"], &pipe.Extra{Slots: l.Bit})
+				lampOff.Emit(pipe.Key{}, l.Arguments["colour"], &pipe.Extra{Slots: l.Bit})
 			}, nil
 		},
 	})

@@ -104,5 +104,5 @@ func (l *listener) write(p *place, s sample, at int64) {
 	if p.activity != 0 {
 		x.Activity = activity.Resolve(p.activity, at)
 	}
-	sampleEvent.Emit(s, &x)
+	sampleEvent.Emit(pipe.Key{}, s, &x)
 }

@@ -118,7 +118,7 @@ func (l *traceListener) Take(g *gotrace.Generation) {
 	}
 	for i := 0; i < len(entries) && !l.stopped; i++ {
 		e := &entries[i]
-		sampleEvent.Emit(e.sample, &pipe.Extra{Slots: l.Bit, Start: g.From + (g.To-g.From)/2, Labels: e.labels, Stack: e.stack})
+		sampleEvent.Emit(pipe.Key{}, e.sample, &pipe.Extra{Slots: l.Bit, Start: g.From + (g.To-g.From)/2, Labels: e.labels, Stack: e.stack})
 	}
 }
 

@@ -31,9 +31,6 @@ func Middleware(next http.Handler, o Options) http.Handler {
 	if next == nil {
 		next = http.DefaultServeMux // as http.Server takes it
 	}
-	if o.Router == nil {
-		o.Router = next
-	}
 	return &middleware{next, o}
 }
 
@@ -60,7 +57,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if outer := activity.Serving(r.Context()); outer != nil {
 		// Another Middleware records this request, but may not see the router.
 		if route, _ := outer.Route(); route == "" {
-			if route = findRoute(m.Router, r); route != "" {
+			if route = findRoute(m.next, r); route != "" {
 				activity.SetRoute(r.Context(), route)
 			}
 		}
@@ -69,7 +66,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x := &exchange{writer: writer{ResponseWriter: w}, traceparent: traceparent(r.Header), headers: m.headers(r.Header)}
-	x.activity.Begin(r.Context(), activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Route: findRoute(m.Router, r)})
+	x.activity.Begin(r.Context(), activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Route: findRoute(m.next, r)})
 	x.request = *r.WithContext(&x.activity)
 	defer func() {
 		// Panicking again from here leaves the first panic's frames on the stack.
@@ -117,7 +114,7 @@ func (m *middleware) finish(x *exchange, r *http.Request, panicked any) {
 	} else if !x.returned {
 		extra.Failure = "the handler called runtime.Goexit"
 	}
-	requestEvent.Emit(requestFields{
+	requestEvent.Emit(pipe.Key{}, requestFields{
 		Method: clip(r.Method), Route: route, Path: clip(r.URL.Path), Status: int32(status),
 		Bytes: x.writer.bytes, RequestBytes: r.ContentLength, Proto: r.Proto,
 		Traceparent: x.traceparent, Query: m.query(r.URL), Headers: x.headers,

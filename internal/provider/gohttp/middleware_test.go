@@ -242,7 +242,7 @@ func TestRouteIsKnownWhileTheHandlerRuns(t *testing.T) {
 		"round chi":         func(*testing.T) http.Handler { return wrap(router(hide)) },
 		"used by chi":       func(*testing.T) http.Handler { return router(wrap, hide) },
 		"twice":             func(*testing.T) http.Handler { return wrap(hide(router(wrap))) },
-		"told the router":   func(*testing.T) http.Handler { return Middleware(hide(plain), Options{Router: plain}) },
+		"twice, round one":  func(*testing.T) http.Handler { return wrap(hide(wrap(plain))) },
 		"mounted on it": func(t *testing.T) http.Handler {
 			t.Cleanup(AddRouter(mux("/", leaf)))
 			t.Cleanup(AddRouter(plain))

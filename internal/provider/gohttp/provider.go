@@ -68,7 +68,6 @@ func slotsFor(d time.Duration) uint64 {
 type Options struct {
 	Query   bool
 	Headers []string // in canonical form
-	Router  any      // asked for routes in place of the next handler
 }
 
 // maxText bounds a field that a client chooses, so that a long one neither

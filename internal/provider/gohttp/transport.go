@@ -182,5 +182,5 @@ func (c *call) end(err error) {
 			f.FirstByte = time.Duration(min(c.firstByte, end) - e.Start)
 		}
 	})
-	callEvent.Emit(f, &extra)
+	callEvent.Emit(pipe.Key{}, f, &extra)
 }

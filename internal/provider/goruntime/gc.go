@@ -55,7 +55,7 @@ func (w *gcWatcher) report() {
 		}
 		w.longest = max(w.longest, c.Pause)
 		ago := max(time.Since(w.stats.PauseEnd[age]), 0)
-		w.event.Emit(c, &pipe.Extra{Slots: w.listener.Bit, Start: rt.Now() - int64(ago)})
+		w.event.Emit(pipe.Key{}, c, &pipe.Extra{Slots: w.listener.Bit, Start: rt.Now() - int64(ago)})
 	}
 }
 

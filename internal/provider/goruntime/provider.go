@@ -133,5 +133,5 @@ func (s *session) report() {
 		c.GCPause, c.GCPauseMax = s.gc.takePauses()
 	}
 	s.last = now
-	s.counters.Emit(c, &pipe.Extra{Slots: s.bit})
+	s.counters.Emit(pipe.Key{}, c, &pipe.Extra{Slots: s.bit})
 }

@@ -20,7 +20,7 @@ import (
 //   - Where it was elsewhere, it jumped the queue, and is not to blame for what came
 //     before. Carry on with whoever last moved at this lock's call sites. That could
 //     be another mutex locked by the same code, so from then on a holder counts only
-//     if nobody else was inside at the same time.
+//     if nobody else was inside with it, and left at about the same time.
 
 // section is the code between a Lock and its Unlock, in one function.
 type section struct {
@@ -41,9 +41,13 @@ const (
 
 // doubts are what has been assumed so far on the way back through one wait.
 type doubts struct {
-	jumped bool // a queue jumper broke the chain of wake-ups
-	guess  bool // and the other end did not fit well
+	jumped int64 // unless 0, a queue jumper broke the chain of wake-ups, and had the lock by then
+	guess  bool  // and the other end did not fit well
 }
+
+// slack is how far apart two moments may be and still belong to one handover, after
+// a hold of this length. A thread can lose its CPU between them.
+func slack(hold int64) int64 { return max(int64(2*time.Millisecond), hold/4) }
 
 // lock accounts for part of the wait at segment i of g.
 func (w *walk) lock(g *goroutine, i int, part interval, d doubts) {
@@ -56,7 +60,7 @@ func (w *walk) lock(g *goroutine, i int, part interval, d doubts) {
 		w.hold(waker.by, w.sectionOf(w.traits(waker.stack).lockCaller), at, part, d)
 	default:
 		// Nobody has unlocked yet. Whoever is inside may be the holder.
-		if s, ok := w.occupant(at, part.to-1, g); ok {
+		if s, ok := w.occupant(at, part.to-1, g, interval{0, math.MaxInt64}); ok {
 			s.guess, s.interval = true, interval{max(part.from, s.from), part.to}
 			w.visit(s)
 			part.to = s.from
@@ -88,8 +92,7 @@ func (w *walk) hold(g *goroutine, sec section, at Frame, part interval, d doubts
 	w.held(g, sec, at, interval{max(left, before.to), part.to}, d)
 	gap := left - before.to
 	w.settle(gap, true)
-	const slack = int64(2 * time.Millisecond)
-	d.jumped, d.guess = true, d.guess || gap > max(slack, (before.to-part.from)/4)
+	d.jumped, d.guess = max(d.jumped, known), d.guess || gap > slack(before.to-part.from)
 	w.hold(before.g, *before.section, at, interval{part.from, before.to}, d)
 }
 
@@ -134,8 +137,8 @@ func (w *walk) held(g *goroutine, sec section, at Frame, part interval, d doubts
 			continue
 		case p == queueing:
 			h.relation, h.holder = behind, ""
-		case p == inside && d.jumped && h.to-h.from > int64(time.Millisecond):
-			_, rival := w.occupant(at, h.from+(h.to-h.from)/2, g)
+		case p == inside && d.jumped != 0 && h.to-h.from > int64(time.Millisecond):
+			_, rival := w.occupant(at, h.from+(h.to-h.from)/2, g, interval{h.to - slack(h.to-h.from), d.jumped})
 			h.guess = h.guess || rival
 		}
 		w.visit(h)
@@ -271,11 +274,19 @@ func (m *model) lastMove(at Frame, from, to int64) (move, bool) {
 	return move{}, false
 }
 
-// occupant returns a goroutine other than except that was in a lock's sections at t.
-func (m *model) occupant(at Frame, t int64, except *goroutine) (hop, bool) {
+// occupant returns a goroutine other than except that was in a lock's sections at t,
+// and that ran again within resumed.
+func (m *model) occupant(at Frame, t int64, except *goroutine, resumed interval) (hop, bool) {
 	_, rest := m.movesAfter(at, t)
 	for _, v := range rest[:min(len(rest), maxSteps)] {
-		if start := v.g.segments[v.index].start; v.inside && v.g != except && start <= t {
+		start, ran := v.g.segments[v.index].start, v.to
+		if !v.inside || v.g == except || start > t {
+			continue
+		}
+		if next := v.index + 1; next < len(v.g.segments) && v.g.segments[next].state() == gotrace.Runnable {
+			ran = v.g.end(next)
+		}
+		if ran >= resumed.from && ran <= resumed.to {
 			return hop{relation: heldBy, holder: v.section.fn, g: v.g, index: v.index, interval: interval{start, v.to}}, true
 		}
 	}

@@ -316,7 +316,7 @@ func TestOneCurl(t *testing.T) {
 	clients.Wait()
 	t.Log("\n" + text)
 	first, _, _ := strings.Cut(text, "\n")
-	r.wantText(first, "lookupPrice (locks_test.go:", "refreshRates (locks_test.go:", "in GET /refresh #")
+	r.wantText(first, "lookupPrice (mutexes_test.go:", "refreshRates (mutexes_test.go:", "in GET /refresh #")
 	if sessions := r.ask(http.MethodGet, "/sessions"); strings.Contains(sessions, `"id"`) {
 		t.Errorf("its session is still there: %s", sessions)
 	}

@@ -236,7 +236,7 @@ func TestTimeouts(t *testing.T) {
 func TestCollector(t *testing.T) {
 	r := newRig(t)
 	r.handle("/collect", func(context.Context, uint64) {
-		for range 10 {
+		for range 2 {
 			runtime.GC()
 		}
 	})

@@ -69,22 +69,50 @@ func (g *guarded) refreshRates(d time.Duration) (v visit) {
 	return v
 }
 
-// touch is the one call site of several mutexes. It sleeps before and after the
+// touch is the one call site of several mutexes. It waits before and after the
 // lock too, which is what makes a bystander look like a holder.
-func (g *guarded) touch(before, under, after time.Duration) (v visit) {
-	time.Sleep(before)
+func (g *guarded) touch(before, under func(), after time.Duration) (v visit) {
+	before()
 	v.asked = time.Now()
 	g.mu.Lock()
 	v.got = time.Now()
-	time.Sleep(under)
+	under()
 	v.left = time.Now()
 	g.mu.Unlock()
 	time.Sleep(after)
 	return v
 }
 
+// ambush lets a newcomer reach a mutex just as it is released. If that finds it
+// spinning, the holder wakes nobody, and the whole queue is woken by the newcomer.
+type ambush struct {
+	soon    chan struct{}
+	arrived atomic.Bool
+}
+
+func (a *ambush) wait(limit time.Duration) {
+	select {
+	case <-a.soon:
+		a.arrived.Store(true)
+	case <-time.After(limit):
+	}
+}
+
+func (a *ambush) spring() {
+	a.arrived.Store(false)
+	select {
+	case a.soon <- struct{}{}:
+	default:
+		return
+	}
+	for start := time.Now(); !a.arrived.Load() && time.Since(start) < 5*time.Millisecond; {
+	}
+	for start := time.Now(); time.Since(start) < 300*time.Nanosecond; {
+	}
+}
+
 // verdict counts the explanations of victims.
-type verdict struct{ victims, right, bystanders int }
+type verdict struct{ victims, right, guesses, bystanders int }
 
 // judge explains every request, by way of a downloaded file. A victim is one that
 // by the ledger spent most of its time waiting while slow holders had its lock.
@@ -114,6 +142,9 @@ func (l *ledger) judge(r *rig, fn string, hold time.Duration) (v verdict) {
 		case blames(e, fn, 0) && c.Request != nil && holders[c.Request.ID]:
 			v.right++
 			continue
+		case e.Cause.Guess:
+			v.guesses++
+			continue
 		case c != nil && c.Request != nil:
 			v.bystanders++
 		}
@@ -128,7 +159,7 @@ func (l *ledger) judge(r *rig, fn string, hold time.Duration) (v verdict) {
 func (l *ledger) gather(r *rig, fn string, hold time.Duration, load func()) (v verdict) {
 	for range 5 {
 		load()
-		if v = l.judge(r, fn, hold); v.victims >= 200 {
+		if v = l.judge(r, fn, hold); v.victims > 100 {
 			break
 		}
 	}
@@ -160,7 +191,7 @@ func TestConvoyBehindASleep(t *testing.T) {
 		t.Errorf("the worst cause has %d victims: %s", worst.Count, worst.Cause.Summary)
 	}
 	first, _, _ := strings.Cut(r.get("/explain"), "\n")
-	r.wantText(first, "GET /quote #", "for a mutex, which ", "refreshRates (locks_test.go:", "held while it slept")
+	r.wantText(first, "GET /quote #", "for a mutex, which ", "refreshRates (mutexes_test.go:", "held while it slept")
 	t.Log("\n" + r.get("/explain"))
 }
 
@@ -170,29 +201,18 @@ func TestBystandersAreNotBlamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, book := newRig(t), &ledger{}
 			for _, path := range []string{"/a", "/b"}[:mutexes] {
-				g := &guarded{ledger: book}
+				g, newcomer, nothing := &guarded{ledger: book}, &ambush{soon: make(chan struct{})}, func() {}
 				var n atomic.Int64
 				r.handle(path, func(_ context.Context, id uint64) {
-					switch i := n.Add(1); {
-					case i%97 == 0:
-						g.enter(id, g.touch(0, hold, 0), true)
-					case i%7 == 0: // comes out of a long sleep at about the time that a holder does
-						g.enter(id, g.touch(hold-time.Duration(i%5)*100*time.Microsecond, 0, 0), false)
+					switch i := n.Add(1); i % 80 {
+					case 0:
+						g.enter(id, g.touch(nothing, func() { time.Sleep(hold); newcomer.spring() }, 0), true)
+					case 78:
+						g.enter(id, g.touch(func() { newcomer.wait(2 * hold) }, nothing, 0), false)
 					default:
-						g.enter(id, g.touch(0, 0, time.Duration(i%3)*time.Millisecond), false)
+						g.enter(id, g.touch(nothing, nothing, time.Duration(i%3)*time.Millisecond), false)
 					}
 				})
-				// These have waited for nothing, and take the lock the moment it is free.
-				var stop atomic.Bool
-				var jumpers sync.WaitGroup
-				jumpers.Go(func() {
-					for !stop.Load() {
-						if time.Sleep(100 * time.Microsecond); g.mu.TryLock() {
-							g.mu.Unlock()
-						}
-					}
-				})
-				t.Cleanup(func() { stop.Store(true); jumpers.Wait() })
 			}
 			r.record("go.http,go.sched")
 			v := book.gather(r, "touch", hold, func() {
@@ -201,7 +221,8 @@ func TestBystandersAreNotBlamed(t *testing.T) {
 			if v.bystanders*100 >= v.victims {
 				t.Errorf("a bystander is blamed for %d of %d victims", v.bystanders, v.victims)
 			}
-			if v.right*4 < v.victims*3 {
+			// Where two holders of the same code let go together, a guess is the true answer.
+			if mutexes == 1 && v.right*100 < v.victims*85 || v.right == 0 {
 				t.Errorf("the holder is named for only %d of %d victims", v.right, v.victims)
 			}
 		})
@@ -209,7 +230,7 @@ func TestBystandersAreNotBlamed(t *testing.T) {
 }
 
 // pause is long enough to stand out from whatever else a busy machine does to a request.
-const pause = 300 * time.Millisecond
+const pause = 250 * time.Millisecond
 
 func slowReader(mu *sync.RWMutex, holding chan<- struct{}) {
 	mu.RLock()

@@ -203,7 +203,8 @@ func (a *Activity) finish() (Ended, bool) {
 	if a.ended.Swap(true) {
 		return Ended{}, false
 	}
-	if a.marked {
+	// An end mark alone is enough to find the goroutine of one that began before the trace.
+	if a.marked || Needs()&Marks != 0 {
 		a.markEnd()
 	}
 	now := rt.Now()

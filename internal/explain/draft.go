@@ -249,6 +249,9 @@ func (f *finding) cause() Cause {
 	if f.own.call != nil {
 		c.call = callee(f.own.call)
 	}
+	if f.Kind == Channel && f.unfinished != nil && f.unfinished.kind == Runnable {
+		c.Kind = Runnable
+	}
 	n := len(f.Chain)
 	if n == 0 || f.Guess {
 		return c

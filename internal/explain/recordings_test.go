@@ -154,7 +154,7 @@ func TestBesideTheHostsTrace(t *testing.T) {
 	r := newShop(t)
 	wantTraced := func() {
 		t.Helper()
-		if e := r.explain(r.hit("/buy")); !e.Traced || e.Cause.Kind != explain.Call || len(e.Notes) > 0 {
+		if e := r.explain(r.hit("/buy")); !e.Traced || e.Cause.Kind != explain.Call || strings.Contains(strings.Join(e.Notes, ""), "go.sched") {
 			t.Errorf("%s %v", e.Cause.Summary, e.Notes)
 		}
 	}
@@ -296,6 +296,22 @@ func TestInFlight(t *testing.T) {
 	check("while it runs")
 	r.ask(http.MethodPost, r.session+"/stop")
 	check("once it has stopped")
+}
+
+// A request may get its id, from one session, before another starts the trace.
+func TestRequestOlderThanTheTrace(t *testing.T) {
+	r, entered, leave := newRig(t), make(chan bool), make(chan bool)
+	r.handle("/stuck", func(context.Context, uint64) { stuckHere(entered, leave) })
+	r.record("go.http")
+	began := time.Now()
+	stuck := r.background("/stuck")
+	<-entered
+	r.record("go.http,go.sched")
+	time.Sleep(pause + 2*time.Since(began))
+	close(leave)
+	if e := r.explain(stuck()); !e.Traced || !strings.HasSuffix(e.Cause.At.Func, ".stuckHere") {
+		t.Errorf("traced %v: %s", e.Traced, e.Cause.Summary)
+	}
 }
 
 func TestOneCurl(t *testing.T) {

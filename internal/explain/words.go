@@ -81,6 +81,12 @@ func (f *finding) describeChain() string {
 			named = Frame{}
 		}
 		switch link.Relation {
+		case waitedFor:
+			if link.Kind == Runnable || link.Kind == GC { // where it was is beside the point
+				fmt.Fprintf(&b, ", which %s", did.verb(named))
+			} else {
+				fmt.Fprintf(&b, ": %s %s", who, did.verb(named))
+			}
 		case heldBy:
 			fmt.Fprintf(&b, ", which %s held while it %s", who, did.verb(named))
 		case behind:

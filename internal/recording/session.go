@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,12 +14,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
-)
-
-// Defaults for a Config.
-const (
-	DefaultBuffer = 8 << 20
-	DefaultRetain = 32 << 20
 )
 
 // Why a session ended, as its End record and its status say.
@@ -35,29 +27,8 @@ const (
 	ReasonFailed   = "failed"
 )
 
-const (
-	// collectEvery is the longest that an event waits in a buffer.
-	collectEvery = 10 * time.Millisecond
-	// deleteGrace is how long a deleted recording stays for the cursors that are on it.
-	deleteGrace = time.Second
-)
-
-// Config describes a session.
-type Config struct {
-	Name    string
-	Kind    string // what started it; "" means "session"
-	Filters []pipe.Filter
-
-	Duration time.Duration // 0 means no end
-	Idle     time.Duration // deletes it after so long with no cursor; 0 means never
-	// StopOn, if set, sees each event on one goroutine, and ends the session by
-	// returning true. Events written before the stop takes hold are kept too.
-	StopOn func(*event.Record) bool
-
-	Buffer, Retain int64 // bytes; 0 means the default
-	// LongLived is as in [pipe.Policy]. A session with no duration is, by itself.
-	LongLived bool
-}
+// collectEvery is the longest that an event waits in a buffer.
+const collectEvery = 10 * time.Millisecond
 
 // Session is one recording, running or stopped.
 type Session struct {
@@ -97,14 +68,6 @@ func newSession(st *Store, config Config) *Session {
 	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit)
 	s.config = config
 	return s
-}
-
-// fit returns a size that the memory limit can honour.
-func (s *Session) fit(name string, asked, usual, most int64) int64 {
-	if asked > most {
-		s.setNote(name, fmt.Sprintf("%s is %s, not %s, to fit the server's memory limit.", name, parse.FormatSize(most), parse.FormatSize(asked)))
-	}
-	return min(cmp.Or(max(asked, 0), usual), most)
 }
 
 func (s *Session) start() (err error) {
@@ -244,86 +207,5 @@ func (s *Session) Stop(reason string) {
 	close(s.done)
 	if oldest != nil {
 		oldest.discard(fault.Gone.Errorf("session %s was discarded, since a server keeps %d stopped recordings at most; delete those you are done with", oldest.id, MaxStopped))
-	}
-}
-
-// Delete stops the session and frees everything. Cursors that are open get a
-// moment to reach the end; whatever they have not read by then is lost to them.
-func (s *Session) Delete() {
-	s.remove(ReasonDeleted, fault.NotFound.Errorf("session %s was deleted", s.id))
-}
-
-func (s *Session) deleteIfIdle() {
-	s.mu.Lock()
-	idle := s.cursors == 0
-	s.mu.Unlock()
-	if idle {
-		s.remove(ReasonIdle, fault.Gone.Errorf("session %s was deleted after %v with no reader, as its idle parameter asked", s.id, s.config.Idle))
-	}
-}
-
-func (s *Session) remove(reason string, why error) {
-	s.Stop(reason)
-	s.store.mu.Lock()
-	s.store.unlist(s, why)
-	s.store.mu.Unlock()
-
-	s.mu.Lock()
-	s.deleted = true
-	wait := s.cursors > 0 && !s.discarded
-	if wait {
-		s.setDeadline(deleteGrace, func() { s.discard(why) })
-	}
-	s.mu.Unlock()
-	if !wait {
-		s.discard(why)
-	}
-}
-
-// discard frees a stopped session's memory. Its id then answers with why, unless
-// that is nil or it has an answer already.
-func (s *Session) discard(why error) {
-	st := s.store
-	is := func(other *Session) bool { return other == s }
-	st.mu.Lock()
-	if why != nil {
-		st.unlist(s, why)
-	}
-	st.sessions, st.stopped = slices.DeleteFunc(st.sessions, is), slices.DeleteFunc(st.stopped, is)
-	segments := s.log.clear()
-	st.mu.Unlock()
-	for _, segment := range segments {
-		segment.release()
-	}
-
-	s.mu.Lock()
-	for _, timer := range []*time.Timer{s.deadline, s.idle} {
-		if timer != nil {
-			timer.Stop()
-		}
-	}
-	attachments, reserved := s.attachments, s.reserved
-	s.attachments, s.reserved, s.discarded = nil, 0, true
-	s.mu.Unlock()
-	for _, a := range attachments {
-		_ = fault.Contain("freeing an attachment", a.Free)
-	}
-	st.Release(reserved)
-}
-
-// countCursor notes that a cursor was opened (+1) or closed (-1).
-func (s *Session) countCursor(change int) {
-	s.mu.Lock()
-	s.cursors += change
-	last := s.cursors == 0 && !s.discarded
-	if s.idle != nil {
-		if s.idle.Stop(); last {
-			s.idle.Reset(s.config.Idle)
-		}
-	}
-	deleted := s.deleted
-	s.mu.Unlock()
-	if last && deleted {
-		s.discard(nil)
 	}
 }

@@ -97,13 +97,19 @@ func (s *Session) start() (err error) {
 		Wake:  s.task.Wake,
 	})
 	if err = s.pipe.Start(); err != nil {
-		s.task.Remove()
-		s.loop.Release()
+		s.leaveLoop()
 		return err
 	}
 	s.id = newID()
 	s.task.Wake() // under the race detector, no writer will
 	return nil
+}
+
+// leaveLoop gives up the poll loop. Its last holder waits for its goroutine, which
+// on a saturated host may not run for a second; only [Store.Close] waits for that.
+func (s *Session) leaveLoop() {
+	s.task.Remove()
+	s.store.work.Go(func() { _ = fault.Contain("releasing the poll loop", s.loop.Release) })
 }
 
 // arm starts what will end the session.
@@ -193,8 +199,7 @@ func (s *Session) Stop(reason string) {
 	if err := fault.Contain("stopping a session", s.pipe.Stop); err != nil {
 		s.setNote("stop", "The last events may be missing: "+err.Error())
 	}
-	s.task.Remove()
-	s.loop.Release()
+	s.leaveLoop()
 	s.log.seal()
 	s.reason, s.ended = reason, max(rt.Now(), s.log.last)
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/diag/poll"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -233,6 +234,36 @@ func TestCloseWhileSessionsStart(t *testing.T) {
 		t.Errorf("after Close the mask is %#x", mask)
 	}
 	wg.Wait()
+}
+
+func TestCloseWaitsForTheLoopAndStopDoesNot(t *testing.T) {
+	st := newStore(t, 0)
+	s := start(t, st, Config{})
+	loop, err := poll.Acquire(pipe.Key{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	held, resume := make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	loop.NewTask(func() {
+		close(held)
+		<-resume
+	}).Wake()
+	<-held
+	loop.Release() // the session is now its last holder
+
+	go s.Stop(ReasonStopped)
+	eventually(t, "Stop is done while the loop cannot run", s.isDone)
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		st.Close()
+	}()
+	select {
+	case <-closed:
+		t.Error("Close returned with the loop's goroutine still there")
+	case <-time.After(50 * time.Millisecond):
+	}
 }
 
 func TestDefaultLimitFollowsTheCgroupAndGOMEMLIMIT(t *testing.T) {

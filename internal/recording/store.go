@@ -73,12 +73,13 @@ func (st *Store) Start(config Config) (*Session, error) {
 	st.mu.Lock()
 	closed := st.closed
 	if !closed {
-		st.work.Add(1)
+		st.work.Add(2) // this call, which may have to undo its work; and the session
 	}
 	st.mu.Unlock()
 	if closed {
 		return nil, errClosed
 	}
+	defer st.work.Done()
 
 	s := newSession(st, config)
 	s.lifecycle.Lock()
@@ -145,9 +146,11 @@ func (st *Store) noteStopped(s *Session) (oldest *Session) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.stopped = append(st.stopped, s); len(st.stopped) > MaxStopped {
-		return st.stopped[0]
+		// It leaves the list now, or a session stopping beside s would pick it too.
+		oldest = st.stopped[0]
+		st.stopped = slices.Delete(st.stopped, 0, 1)
 	}
-	return nil
+	return oldest
 }
 
 // unlist makes the session's id answer with why, unless it already has an answer.

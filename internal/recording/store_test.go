@@ -125,6 +125,16 @@ func TestStoppedRecordingsExpireAndAreBounded(t *testing.T) {
 	wantFate(t, s, fault.Gone, "expired")
 }
 
+func TestSessionsThatStopTogetherEachDisplaceARecording(t *testing.T) {
+	st := &Store{}
+	for range MaxStopped {
+		st.noteStopped(new(Session))
+	}
+	if a, b := st.noteStopped(new(Session)), st.noteStopped(new(Session)); a == nil || b == nil || a == b {
+		t.Errorf("%p and %p are to make way", a, b)
+	}
+}
+
 func TestAtTheLimitStoppedRecordingsGoFirstThenTheLargestLog(t *testing.T) {
 	const limit = 4 << 20
 	st := newStore(t, limit)
@@ -230,8 +240,8 @@ func TestCloseWhileSessionsStart(t *testing.T) {
 	}
 	time.Sleep(50 * time.Millisecond)
 	st.Close()
-	if mask := eventpipe.AllowWrite(pipe.Key{}); mask != 0 {
-		t.Errorf("after Close the mask is %#x", mask)
+	if mask, listed := eventpipe.AllowWrite(pipe.Key{}), st.List(); mask != 0 || len(listed) != 0 {
+		t.Errorf("after Close the mask is %#x, and %d sessions are listed", mask, len(listed))
 	}
 	wg.Wait()
 }

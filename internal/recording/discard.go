@@ -54,24 +54,26 @@ func (s *Session) discard(why error) {
 	}
 	st.sessions, st.stopped = slices.DeleteFunc(st.sessions, is), slices.DeleteFunc(st.stopped, is)
 	segments := s.log.clear()
-	st.mu.Unlock()
-	for _, segment := range segments {
-		segment.release()
-	}
 
+	// Still under the store's lock, so that Reserve sees no charge without an owner.
 	s.mu.Lock()
 	for _, timer := range []*time.Timer{s.deadline, s.idle} {
 		if timer != nil {
 			timer.Stop()
 		}
 	}
-	attachments, reserved := s.attachments, s.reserved
+	st.Release(s.reserved)
+	attachments := s.attachments
 	s.attachments, s.reserved, s.discarded = nil, 0, true
 	s.mu.Unlock()
+	st.mu.Unlock()
+
+	for _, segment := range segments {
+		segment.release()
+	}
 	for _, a := range attachments {
 		_ = fault.Contain("freeing an attachment", a.Free)
 	}
-	st.Release(reserved)
 }
 
 // countCursor notes that a cursor was opened (+1) or closed (-1).

@@ -190,6 +190,14 @@ func (l *log) evict() *segment {
 	return l.unlink()
 }
 
+// spare returns the most that evicting can give to others. The caller holds store.mu.
+func (l *log) spare() int64 {
+	if l.segments <= minSegments {
+		return 0
+	}
+	return max(l.bytes.Load()-l.minimum, 0)
+}
+
 // settle makes the charge match what the log holds.
 func (l *log) settle() {
 	owed := max(l.bytes.Load(), l.minimum)

@@ -31,10 +31,10 @@ func (b *budget) Memory() Memory { return Memory{Used: b.used.Load(), Limit: b.l
 func (b *budget) Release(bytes int64) { b.used.Add(-bytes) }
 
 // take charges bytes if they fit under the headroom.
-func (b *budget) take(bytes int64) bool {
-	headroom := min(b.limit/8, b.limit/2-b.buffers.Load())
-	return addUpTo(&b.used, bytes, b.limit-headroom)
-}
+func (b *budget) take(bytes int64) bool { return addUpTo(&b.used, bytes, b.ceiling()) }
+
+// ceiling is the limit less the headroom.
+func (b *budget) ceiling() int64 { return b.limit - min(b.limit/8, b.limit/2-b.buffers.Load()) }
 
 // growBuffer charges bytes to a buffer. Pinned writers call it.
 func (b *budget) growBuffer(bytes int64) bool {
@@ -67,7 +67,7 @@ func addUpTo(counter *atomic.Int64, n, most int64) bool {
 
 // Reserve charges bytes to the limit, and reports whether they fit. To make room
 // it discards the oldest stopped recordings, and then the oldest events of the
-// largest log.
+// largest log. A reservation that would not fit even then costs nothing.
 func (st *Store) Reserve(bytes int64) bool {
 	for !st.take(bytes) {
 		st.mu.Lock()
@@ -83,24 +83,40 @@ func (st *Store) Reserve(bytes int64) bool {
 	return true
 }
 
-// makeRoom returns a stopped recording to discard, or evicts a segment and reports
-// true. It does neither if bytes could never fit. The caller holds mu.
-func (st *Store) makeRoom(bytes int64) (victim *Session, evicted bool) {
-	if bytes > st.limit-st.limit/8 {
-		return nil, false
+// makeRoom takes one step towards room for bytes. It returns a stopped recording to
+// discard, or else reports whether to try again. The caller holds mu.
+func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
+	short := st.used.Load() + bytes - st.ceiling()
+	if short <= 0 {
+		return nil, true
 	}
-	if len(st.stopped) > 0 {
-		return st.stopped[0], false
-	}
+	var spare int64
 	var largest *log
 	for _, s := range st.sessions {
-		if l := &s.log; l.segments > minSegments && (largest == nil || l.bytes.Load() > largest.bytes.Load()) {
+		l := &s.log
+		spare += l.spare()
+		if l.spare() > 0 && (largest == nil || l.bytes.Load() > largest.bytes.Load()) {
 			largest = l
 		}
 	}
-	if largest == nil {
-		return nil, false
+	for _, s := range st.stopped {
+		s.mu.Lock()
+		spare += s.log.charged - s.log.spare() + s.reserved
+		// One that is being read competes as a log, or a busy session at the
+		// limit would take every profile away between its end and its download.
+		if victim == nil && s.cursors == 0 {
+			victim = s
+		}
+		s.mu.Unlock()
 	}
-	largest.evict().release()
-	return nil, true
+	switch {
+	case short > spare:
+		return nil, false
+	case victim != nil:
+		return victim, false
+	case largest != nil:
+		largest.evict().release()
+		return nil, true
+	}
+	return st.stopped[0], false // nothing else was spare
 }

@@ -163,6 +163,50 @@ func TestAtTheLimitStoppedRecordingsGoFirstThenTheLargestLog(t *testing.T) {
 	}
 }
 
+func TestRefusedReservationCostsNoEvents(t *testing.T) {
+	const limit = 4 << 20
+	st := newStore(t, limit)
+	stopped, running := start(t, st, Config{}), start(t, st, Config{})
+	fill(st, 400)
+	stopped.Stop(ReasonStopped)
+	if !st.Reserve(limit / 2) {
+		t.Fatal("half of the limit does not fit")
+	}
+	defer st.Release(limit / 2)
+	if st.Reserve(limit/2) || !isListed(stopped) || running.Status().Evicted != 0 {
+		t.Errorf("the other half was granted, or cost events: %+v, %+v", stopped.Status(), running.Status())
+	}
+}
+
+func TestLogWithinItsMinimumIsLeftAlone(t *testing.T) {
+	st := newStore(t, 4<<20)
+	s := start(t, st, Config{Retain: 64 << 10})
+	fill(st, 55)
+	var taken int64
+	for st.Reserve(4 << 10) {
+		taken += 4 << 10
+	}
+	st.Release(taken)
+	if n := s.Status().Evicted; n != 0 {
+		t.Errorf("%d events were evicted, which freed nothing", n)
+	}
+}
+
+func TestRecordingThatIsBeingReadOutlastsALargerLog(t *testing.T) {
+	st := newStore(t, 4<<20)
+	profile := start(t, st, Config{})
+	download := profile.Read(t.Context(), ReadOptions{Follow: true})
+	fill(st, 300)
+	profile.Stop(ReasonStopped)
+	start(t, st, Config{})
+	fill(st, 5000)
+	if a := drain(t, download); a.events != 300 {
+		t.Errorf("the download got %+v", a)
+	}
+	fill(st, 200)
+	wantFate(t, profile, fault.Gone, "memory limit")
+}
+
 func TestFloodedSessionsStayUnderTheLimitAndKeepAMinimum(t *testing.T) {
 	const limit = 4 << 20
 	st := newStore(t, limit)

@@ -3,10 +3,9 @@
 // knows nothing of either. It is for diagpipe's own use: [Acquire] takes a type
 // that other programs cannot name.
 //
-// There are three things to put on a [Loop]. A [Task] runs when it is woken or
-// its timer expires. A [Watch] runs when a descriptor is ready. A [Doorbell] is
-// an eventfd, for a thread that must not touch the Go scheduler. All may be added
-// and removed from any goroutine while the loop runs, callbacks included.
+// There are two things to put on a [Loop]. A [Task] runs when it is woken or its
+// timer expires. A [Watch] runs when a descriptor is ready. Both may be added and
+// removed from any goroutine while the loop runs, callbacks included.
 // Callbacks run one at a time on the loop's goroutine, so none may block.
 //
 // # How it waits

@@ -33,7 +33,6 @@ type Watch struct {
 	fd       int
 	interest Events
 	fn       func(Events)
-	free     func() // if set, called once the watch is off the loop
 
 	removed atomic.Bool
 	// stale says that fd was closed and its number now belongs to another watch.
@@ -85,9 +84,6 @@ func (w *Watch) Remove() {
 	l.watches = without(l.watches, w)
 	if !w.stale.Load() {
 		l.parker.remove(w.fd)
-	}
-	if w.free != nil {
-		w.free()
 	}
 }
 

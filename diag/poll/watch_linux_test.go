@@ -1,7 +1,6 @@
 package poll
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -337,28 +336,6 @@ func TestFleetingIsCalledThoughPollFindsNothing(t *testing.T) {
 	}
 }
 
-func TestDoorbell(t *testing.T) {
-	l := startLoop(t, newSystemParker)
-	rang := make(chan bool, 16)
-	bell, err := l.NewDoorbell(func() { rang <- true })
-	if err != nil {
-		t.Fatal(err)
-	}
-	ring := func() { (&end{fd: bell.FD()}).send(t, string(binary.NativeEndian.AppendUint64(nil, 1))) }
-	ring()
-	receive(t, rang)
-
-	release := hold(t, l)
-	ring()
-	ring()
-	release()
-	settle(t, l)
-	if len(rang) != 1 {
-		t.Errorf("two rings before a run gave %d runs", len(rang))
-	}
-	// The bell is left on the loop, which must close it: startLoop checks for leaks.
-}
-
 func TestLoopRunsWithNoDescriptorsLeft(t *testing.T) {
 	leaktest.Check(t)
 	var limit unix.Rlimit
@@ -377,7 +354,7 @@ func TestLoopRunsWithNoDescriptorsLeft(t *testing.T) {
 	if s := ReadStatus(pipe.Key{}); s.Waits != "channel" || !strings.Contains(s.LastError, "too many open files") {
 		t.Errorf("status = %+v", s)
 	}
-	if _, err := l.NewDoorbell(nil); fault.KindOf(err) != fault.Unavailable {
-		t.Errorf("NewDoorbell = %v", err)
+	if _, err := l.Watch(0, Readable, nil); fault.KindOf(err) != fault.Unavailable {
+		t.Errorf("Watch = %v", err)
 	}
 }

@@ -79,13 +79,13 @@ func (s *session) help() {
 func (s *session) Flush() {
 	s.collecting.Lock()
 	defer s.collecting.Unlock()
+	if s.closed {
+		return
+	}
 	floor := raiseFloor()
-	pause := newBackoff()
-	for !s.closed {
+	s.merge(floor, math.MaxInt, true) // however long this takes, it is no wait for a writer
+	for pause := newBackoff(); s.reached < floor && pause.wait() <= flushWait; {
 		s.merge(floor, math.MaxInt, true)
-		if s.reached >= floor || pause.wait() > flushWait {
-			return
-		}
 	}
 }
 

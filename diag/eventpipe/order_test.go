@@ -3,6 +3,7 @@ package eventpipe_test
 import (
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -23,6 +24,20 @@ func TestMergeWaitsForAnEarlierWriteInProgress(t *testing.T) {
 	k.Flush()
 	if len(k.records) != 2 || k.records[0].Values()["N"] != int64(1) || k.records[0].Time >= k.records[1].Time {
 		t.Errorf("got %+v, want the held write and then the other", k.records)
+	}
+}
+
+func TestSlowFlushStillWaitsForAWriteInProgress(t *testing.T) {
+	e, k := tapped[numbered](t, eventpipe.Options{})
+	hold := eventpipe.HoldWriter(t, eventpipe.AfterStamp, func() { e.Write(numbered{}) })
+	k.Drop(1) // so that the first pass has something to commit
+	k.onCommit = func() {
+		k.onCommit = nil
+		spinUntil(60*time.Millisecond, func() bool { return false }) // longer than Flush waits
+		hold.Release()
+	}
+	if k.Flush(); k.events != 1 {
+		t.Errorf("Flush gave %d events, want the one that was being written", k.events)
 	}
 }
 

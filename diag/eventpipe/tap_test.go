@@ -20,6 +20,7 @@ type tap struct {
 	wakes atomic.Int64
 
 	countOnly       bool
+	onCommit        func()
 	space           [packed.MaxSize]byte
 	unpacker        packed.Unpacker
 	records         []event.Record
@@ -40,6 +41,9 @@ func (k *tap) Drop(count uint64)   { k.Session.Drop(count) }
 
 func (k *tap) Commit(b pipe.Batch) {
 	k.events, k.dropped = k.events+b.Events, k.dropped+b.Dropped
+	if k.onCommit != nil {
+		k.onCommit()
+	}
 	if k.countOnly {
 		return
 	}

@@ -40,9 +40,17 @@ func (w *response) WriteHeader(status int) {
 	w.writer.WriteHeader(status)
 }
 
+// begin writes the status if nothing has. Wrappers such as echo's do not notice that a
+// Flush has sent one, and would send another with the first Write, which net/http logs.
+func (w *response) begin() {
+	if !w.begun {
+		w.WriteHeader(http.StatusOK)
+	}
+}
+
 func (w *response) Write(p []byte) (written int, err error) {
 	const piece = 256 << 10 // a slow client gets more time for as long as it takes something
-	w.begun = true
+	w.begin()
 	for err == nil && written < len(p) {
 		var n int
 		w.arm()
@@ -58,7 +66,7 @@ func (w *response) Flush() error {
 	if !w.canFlush() {
 		return nil
 	}
-	w.begun = true
+	w.begin()
 	w.arm()
 	defer w.disarm()
 	return w.control.Flush()

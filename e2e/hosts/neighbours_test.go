@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -55,8 +56,18 @@ func keepShop(t *testing.T, opts ...diag.Option) *diag.Server {
 	return d
 }
 
+// errorLog fails the test on anything that a server logs.
+type errorLog struct{ t *testing.T }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	l.t.Errorf("the host's log has: %s", line)
+	return len(line), nil
+}
+
 func serve(t *testing.T, h http.Handler) string {
-	server := httptest.NewServer(h)
+	server := httptest.NewUnstartedServer(h)
+	server.Config.ErrorLog = log.New(errorLog{t}, "", 0)
+	server.Start()
 	t.Cleanup(server.Close)
 	return server.URL
 }
@@ -78,15 +89,17 @@ func TestRouters(t *testing.T) {
 			t.Cleanup(func() { d.Close() })
 			return r
 		},
-		"gin": func(_ *testing.T, d *diag.Server) http.Handler {
+		"gin": func(t *testing.T, d *diag.Server) http.Handler {
 			gin.SetMode(gin.ReleaseMode)
 			r := gin.New()
-			r.Use(gin.Recovery())
+			r.Use(gin.RecoveryWithWriter(errorLog{t}))
 			r.Any("/debug/diag/*rest", gin.WrapH(d))
 			return diag.Middleware(r)
 		},
-		"echo": func(_ *testing.T, d *diag.Server) http.Handler {
+		"echo": func(t *testing.T, d *diag.Server) http.Handler {
 			e := echo.New()
+			e.Logger.SetOutput(errorLog{t})
+			e.Logger.SetLevel(1) // every level
 			e.Use(echomiddleware.Recover(), echo.WrapMiddleware(diag.Middleware))
 			e.Any("/debug/diag/*", echo.WrapHandler(d))
 			return e

@@ -184,6 +184,9 @@ func bind(params []param, pairs []pair) (map[string]argument, error) {
 		if i < 0 {
 			return nil, parse.Unknown("parameter", p.key, names)
 		}
+		if names[i] == "durationSeconds" && strings.TrimSpace(p.value) == "-1" {
+			p.value = "forever" // as dotnet-monitor has it. Under any other name, -1 is a slip.
+		}
 		typed[names[i]] = append(typed[names[i]], p)
 	}
 	args := make(map[string]argument, len(params))

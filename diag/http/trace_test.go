@@ -41,10 +41,17 @@ func TestDotnetMonitorsTraceRequest(t *testing.T) {
 		"RequestRundown": true,
 		"BufferSizeInMB": 1024
 	}`
-	got := h.do("POST", "/trace?durationSeconds=1", body, "Content-Type", "application/json").want(200)
+	got := h.do("POST", "/trace?durationSeconds=0.05", body, "Content-Type", "application/json").want(200)
 	if !strings.HasPrefix(got.body, "Nettrace") || !strings.HasSuffix(got.header.Get("Content-Disposition"), `.nettrace"`) {
 		t.Errorf("got %v %.20q", got.header, got.body)
 	}
+
+	endless := h.open("/trace?providers=Shop&durationSeconds=-1")
+	if got := h.get("/sessions/"+endless.header.Get("X-Diag-Session")).want(200, `"running"`); regexp.MustCompile(`"durationNs":[1-9]`).MatchString(got.body) {
+		t.Errorf("durationSeconds=-1 has an end: %s", got.body)
+	}
+	h.get("/sample?seconds=-1").want(400, "negative")
+	h.post("/sessions", "duration=-1").want(400, "negative")
 }
 
 func TestDownloadInEveryFormat(t *testing.T) {

@@ -46,9 +46,9 @@ func TestDuration(t *testing.T) {
 }
 
 func TestLifetime(t *testing.T) {
-	reads(t, Lifetime, 0, "forever", "Forever", "-1")
+	reads(t, Lifetime, 0, "forever", "Forever")
 	reads(t, Lifetime, time.Minute, "1m")
-	refuses(t, Lifetime, map[string]string{"0": "or forever", "00:00:00": "or forever", "-2": "negative"})
+	refuses(t, Lifetime, map[string]string{"0": "or forever", "00:00:00": "or forever", "-1": "negative"})
 }
 
 func TestSize(t *testing.T) {

@@ -58,11 +58,10 @@ func clockSeconds(s string) (total float64, ok bool) {
 }
 
 // Lifetime reads how long something runs: a [Duration] above zero, or "forever",
-// for which it returns 0. Running without end must be asked for by name, or by
-// dotnet-monitor's -1, so a zero is an error.
+// for which it returns 0. Running without end must be asked for by name, so a
+// zero is an error.
 func Lifetime(s string) (time.Duration, error) {
-	switch strings.ToLower(strings.TrimSpace(s)) {
-	case "forever", "-1":
+	if strings.EqualFold(strings.TrimSpace(s), "forever") {
 		return 0, nil
 	}
 	d, err := Duration(s)

@@ -97,12 +97,18 @@ func (c *call) sessionConfig(kind string) (recording.Config, error) {
 	}
 	cfg.LongLived = cfg.Duration == 0 // so that it leaves the runtime's profiler to the host
 	if stopOn := arg[*query.Condition](c, "stopOn"); stopOn != nil {
-		if !canOccur(stopOn, cfg.Filters) {
-			return cfg, fault.Invalid.Errorf("stopOn: the session would never see %s, since its providers do not take that event; add it to providers", parse.Quote(stopOn.String()))
-		}
 		cfg.StopOn = stopOn.Match
 	}
-	return cfg, nil
+	return cfg, c.checkCanOccur("stopOn", cfg.Filters)
+}
+
+// checkCanOccur refuses a condition that a new session could never meet, rather than
+// let its client wait to find out.
+func (c *call) checkCanOccur(name string, filters []pipe.Filter) error {
+	if condition := arg[*query.Condition](c, name); condition != nil && !canOccur(condition, filters) {
+		return fault.Invalid.Errorf("%s: the session would never see %s, since its providers do not take that event; add it to providers", name, parse.Quote(condition.String()))
+	}
+	return nil
 }
 
 // canOccur reports whether a session with these filters could see the condition's

@@ -10,6 +10,9 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/recording"
 )
@@ -112,14 +115,28 @@ func serveTrace(c *call) error {
 	if err != nil {
 		return err
 	}
+	if arg[*export.Format](c, "format").Name == executionTraceFormat && !c.given("providers") {
+		cfg.Filters = append(cfg.Filters, pipe.Filter{Name: gotrace.Provider})
+	}
+	if err := c.checkCanOccur("where", cfg.Filters); err != nil {
+		return err
+	}
 	return c.recordAndExport(cfg)
 }
+
+const executionTraceFormat = "gotrace"
+
+func takesExecutionTrace(f pipe.Filter) bool { return parse.NameMatches(f.Name, gotrace.Provider) }
 
 // recordAndExport runs a session and converts its events as they come.
 func (c *call) recordAndExport(cfg recording.Config) error {
 	format, options, err := c.exportOptions()
 	if err != nil {
 		return err
+	}
+	// The format would say so too, but only once the whole duration had passed.
+	if format.Name == executionTraceFormat && !slices.ContainsFunc(cfg.Filters, takesExecutionTrace) {
+		return fault.Invalid.Errorf("format=%s needs the execution trace; ask /trace for it, with %s among the providers", format.Name, gotrace.Provider)
 	}
 	if format.Streams {
 		if err := c.stream(false); err != nil {

@@ -34,6 +34,17 @@ func TestTraceStreamsAndLeavesNoSession(t *testing.T) {
 	h.wantNoSessions()
 }
 
+func TestTraceThatCouldGiveNothingIsRefusedAtOnce(t *testing.T) {
+	h := newHarness(t)
+	h.get("/trace?duration=1h&providers=Shop&format=gotrace").want(400, "go.sched")
+	h.get("/sample?duration=1h&format=gotrace").want(400, "go.sched")
+	h.get("/trace?duration=1h&where=Shop/OrderPlaced").want(400, "where: ", "add it to providers")
+	h.wantNoSessions()
+	h.get("/trace?duration=10ms&providers=Shop&where=Shop/OrderPlaced").want(200)
+	// With no providers named, the format brings the one that it needs.
+	h.get("/trace?duration=50ms&format=gotrace").want(200, " trace\x00")
+}
+
 func TestDotnetMonitorsTraceRequest(t *testing.T) {
 	h := newHarness(t)
 	const body = `{

@@ -107,13 +107,28 @@ func (rt *route) serve(c *call) error {
 			}
 		}
 		if c.args, err = bind(rt.params, pairs); err != nil {
-			return err
+			return cmp.Or(rt.meantPost(c, pairs), err)
 		}
 	}
 	if c.r.Method == http.MethodHead && !rt.quick {
 		return rt.serveHead(c)
 	}
 	return rt.handle(c)
+}
+
+// meantPost returns the error for a GET of a list with the parameters that would add to it.
+func (rt *route) meantPost(c *call, pairs []pair) error {
+	if rt.method != http.MethodGet || len(rt.params) > 0 {
+		return nil
+	}
+	for i := range c.server.routes {
+		if post := &c.server.routes[i]; post.method == http.MethodPost && post.path == rt.path {
+			if _, err := bind(post.params, pairs); err == nil {
+				return fault.Invalid.Errorf("GET %s only lists, and takes no parameter such as %s; to start one, send the same with POST (curl -X POST)", rt.path, parse.Quote(pairs[0].key))
+			}
+		}
+	}
+	return nil
 }
 
 func (rt *route) serveHead(c *call) error {

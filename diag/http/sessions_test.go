@@ -356,3 +356,10 @@ func FuzzInput(f *testing.F) {
 		}
 	})
 }
+
+func TestGetThatMeantPostIsToldSo(t *testing.T) {
+	h := newHarness(t)
+	h.get("/sessions?providers=Shop").want(400, `"providers"`, "with POST")
+	h.get("/sessions?colour=red").want(400, "unknown parameter")
+	h.wantNoSessions()
+}

@@ -108,6 +108,11 @@ func checkLocal(r *http.Request) error {
 	var err error
 	if overUnix {
 		trusted, err = peer.TrustedUnix(local.String())
+		// That vouches only for connections that are open, and over HTTP/2 a request
+		// can outlive its own.
+		if gone := r.Context().Err(); gone != nil {
+			return gone
+		}
 	} else {
 		var server netip.AddrPort
 		if local != nil {

@@ -121,13 +121,26 @@ func TestUnixSocket(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	h := newHarness(t, func(host *httptest.Server) { _, host.Listener = host.Listener.Close(), listener })
+	leaving := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			if r.Header.Get("X-Left") != "" {
+				cancel()
+			}
+			next.ServeHTTP(w, r.WithContext(ctx))
+		})
+	}
+	h := newHarness(t, leaving, func(host *httptest.Server) { _, host.Listener = host.Listener.Close(), listener })
 	h.host.Client().Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", name)
 	}
 	h.url = "http://localhost" + config.DefaultPrefix
 	h.get("/info").want(200)
 	h.get("/info", "X-Forwarded-For", "192.0.2.1").want(403, "proxy")
+	// A request whose client has gone must not get in on the strength of the other connections.
+	h.do("POST", "/sessions", "providers=Shop", "X-Left", "yes").want(statusClientLeft)
+	h.wantNoSessions()
 }
 
 func TestOtherOriginsAreRefused(t *testing.T) {

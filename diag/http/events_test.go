@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
 )
 
 // golang/go#14797: HTTP/2 cannot be hijacked, so NDJSON must stream over it.
@@ -235,26 +237,34 @@ func TestStalledClientIsCutOff(t *testing.T) {
 // golang/go#62358: WriteTimeout refused long profiles.
 func TestStreamsOutliveTheHostsTimeouts(t *testing.T) {
 	const timeout = 500 * time.Millisecond
-	for _, secure := range []bool{false, true} {
-		h := newHarness(t, func(host *httptest.Server) {
-			host.EnableHTTP2, host.Config.ReadTimeout, host.Config.WriteTimeout = secure, timeout, timeout
-			host.Config.IdleTimeout = patience
-		}, func(s *Server) { s.timing.stall = timeout }) // nor is a quiet stream a stalled one
-		session := h.start("providers=Shop")
-		stream := h.open(session + "/events")
-		var conn *websocket.Conn
-		if !secure {
-			conn = h.webSocket(session + "/events")
-		}
-		h.post("/trace", "providers=Shop&format=top&duration=1s").want(200)
-		orderPlaced.Write(order{ID: 1})
-		h.stop(session)
-		if got := summary(stream.rest()); got != "1 End" {
-			t.Errorf("NDJSON: %s", got)
-		}
-		if conn != nil && summary(readToClose(t, conn, websocket.CloseNormalClosure)) != "1 End" {
-			t.Error("the WebSocket lost its last event")
-		}
+	// Each has an event of its own, so that they can wait side by side.
+	for name, c := range map[string]struct {
+		secure    bool
+		providers string
+		event     *eventpipe.Event[order]
+	}{"HTTP1": {false, "Shop:1", orderPlaced}, "HTTP2": {true, "Shop:2", orderFailed}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := newHarness(t, func(host *httptest.Server) {
+				host.EnableHTTP2, host.Config.ReadTimeout, host.Config.WriteTimeout = c.secure, timeout, timeout
+				host.Config.IdleTimeout = patience
+			}, func(s *Server) { s.timing.stall = timeout }) // nor is a quiet stream a stalled one
+			session := h.start("providers=" + c.providers)
+			stream := h.open(session + "/events")
+			var conn *websocket.Conn
+			if !c.secure {
+				conn = h.webSocket(session + "/events")
+			}
+			h.post("/trace", "providers=Shop&format=top&duration=1s").want(200)
+			c.event.Write(order{ID: 1})
+			h.stop(session)
+			if got := summary(stream.rest()); got != "1 End" {
+				t.Errorf("NDJSON: %s", got)
+			}
+			if conn != nil && summary(readToClose(t, conn, websocket.CloseNormalClosure)) != "1 End" {
+				t.Error("the WebSocket lost its last event")
+			}
+		})
 	}
 }
 

@@ -30,8 +30,9 @@ type timing struct {
 	ping  time.Duration // between a WebSocket's pings
 	turn  time.Duration // an export waits this long for another to finish
 	grace time.Duration // for responses to finish once the server is going away
+	leave time.Duration // for handlers to return once they have been interrupted
 }
 
 func defaultTiming() timing {
-	return timing{stall: time.Minute, ping: 20 * time.Second, turn: 3 * time.Second, grace: time.Second}
+	return timing{stall: time.Minute, ping: 20 * time.Second, turn: 3 * time.Second, grace: time.Second, leave: 10 * time.Second}
 }

@@ -127,7 +127,7 @@ func TestPprofCallersOverlap(t *testing.T) {
 
 func TestCloseEndsPprofWindows(t *testing.T) {
 	leaktest.Check(t)
-	h := newHarness(t)
+	h := newHarness(t, withShortGrace)
 	var callers sync.WaitGroup
 	for _, name := range []string{"mutex", "trace"} {
 		callers.Go(func() {

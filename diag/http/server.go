@@ -203,7 +203,7 @@ func (s *Server) close() {
 	}
 	s.drain(calls)
 	// Only a writer that hides its connection's deadlines can keep a call blocked now.
-	if limit := 10 * s.timing.grace; !waitForAll(calls, limit) {
+	if limit := s.timing.leave; !waitForAll(calls, limit) {
 		s.closeErr = fmt.Errorf("diag: a response was still blocked %s after Close; give the middleware's ResponseWriter an Unwrap method", limit)
 	}
 	s.closeErr = errors.Join(s.closeErr, s.finishSaving())

@@ -25,6 +25,9 @@ import (
 
 func withLongGrace(s *Server) { s.timing.grace = patience }
 
+// withShortGrace leaves a stalled client's handler just the time to fill its connection.
+func withShortGrace(s *Server) { s.timing.grace = 200 * time.Millisecond }
+
 // golang/go#17721: shutting down ignored WebSockets.
 func TestCloseEndsStreamsCleanlyAndLeavesNothing(t *testing.T) {
 	leaktest.Check(t)
@@ -67,7 +70,7 @@ func (h *harness) stallEveryWay() {
 
 func TestCloseCutsOffStalledClients(t *testing.T) {
 	leaktest.Check(t)
-	for _, options := range [][]any{nil, {withHTTP2}} {
+	for _, options := range [][]any{{withShortGrace}, {withShortGrace, withHTTP2}} {
 		h := newHarness(t, options...)
 		h.stallEveryWay()
 		if err := h.server.Close(); err != nil {
@@ -119,7 +122,7 @@ func TestShutdownEndsStreams(t *testing.T) {
 }
 
 func TestShutdownCutsOffStalledClients(t *testing.T) {
-	h := newHarness(t)
+	h := newHarness(t, withShortGrace)
 	h.stallEveryWay()
 	if err := <-h.shutDown(); err != nil {
 		t.Fatal(err)

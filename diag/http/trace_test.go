@@ -185,8 +185,8 @@ func TestWallSampleHidesIdleGoroutinesUnlessAsked(t *testing.T) {
 	h := newHarness(t)
 	// The test's main goroutine waits for this test, and does nothing else.
 	const idle = "testing.(*M).Run"
-	h.get("/sample?mode=wall&seconds=0.5&format=folded&showIdle").want(200, idle)
-	if got := h.get("/sample?mode=wall&seconds=0.5&format=folded").want(200); strings.Contains(got.body, idle) {
+	h.get("/sample?mode=wall&seconds=0.2&format=folded&showIdle").want(200, idle)
+	if got := h.get("/sample?mode=wall&seconds=0.2&format=folded").want(200); strings.Contains(got.body, idle) {
 		t.Errorf("got %s", got.body)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
@@ -67,7 +68,7 @@ func sortedProviders() []*Provider {
 	for _, p := range table.providers {
 		providers = append(providers, p)
 	}
-	slices.SortFunc(providers, func(a, b *Provider) int { return strings.Compare(a.name, b.name) })
+	order.Sort(providers, func(a, b *Provider) int { return strings.Compare(a.name, b.name) })
 	return providers
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/pprof"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/activity"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
@@ -216,6 +216,6 @@ func sortedLabels(s *profile.Sample) []event.Label {
 	for key, values := range s.Label {
 		labels = append(labels, event.Label{Key: key, Value: values[0]})
 	}
-	slices.SortFunc(labels, func(a, b event.Label) int { return cmp.Compare(a.Key, b.Key) })
+	order.Sort(labels, func(a, b event.Label) int { return cmp.Compare(a.Key, b.Key) })
 	return labels
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 const (
@@ -139,7 +141,7 @@ func flights(kind Kind) []Flight {
 			list = append(list, f)
 		}
 	}
-	slices.SortFunc(list, func(a, b Flight) int { return cmp.Compare(a.ID, b.ID) })
+	order.Sort(list, func(a, b Flight) int { return cmp.Compare(a.ID, b.ID) })
 	return list
 }
 

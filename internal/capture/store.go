@@ -12,6 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -93,7 +94,7 @@ func (s *Store) trim(keep string) {
 	s.trimming.Lock()
 	defer s.trimming.Unlock()
 	items, _ := s.shelf.list() // List reports a folder that cannot be read
-	slices.SortFunc(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
+	order.Sort(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
 	var used int64
 	for _, it := range items {
 		used += it.size
@@ -147,7 +148,7 @@ func (s *Store) List() Listing {
 	s.mu.Lock()
 	s.described = described
 	s.mu.Unlock()
-	slices.SortFunc(list.Captures, func(a, b Capture) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
+	order.Sort(list.Captures, func(a, b Capture) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
 	return list
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // Source is a recording that can be read more than once.
@@ -233,7 +234,7 @@ func (c *catalog) countRoute(r *event.Record) {
 func (c *catalog) usual() map[string]time.Duration {
 	medians := map[string]time.Duration{}
 	for route, durations := range c.byRoute {
-		slices.Sort(*durations)
+		order.Sort(*durations, cmp.Compare)
 		medians[route] = (*durations)[len(*durations)/2]
 	}
 	return medians
@@ -244,7 +245,7 @@ func slowestFirst(a, b *Request) int {
 }
 
 func (c *catalog) trim() {
-	if slices.SortFunc(c.slowest, slowestFirst); len(c.slowest) > c.Limit {
+	if order.Sort(c.slowest, slowestFirst); len(c.slowest) > c.Limit {
 		c.slowest = c.slowest[:c.Limit]
 		c.floor = c.slowest[c.Limit-1].Duration
 	}

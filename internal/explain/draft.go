@@ -10,6 +10,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/activity"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // A request's waits are listed while they are a fiftieth of its time, up to this many.
@@ -73,7 +74,7 @@ func (s *study) draft(story *story) *draft {
 		}
 	}
 	delete(w.sites, siteKey{kind: Unknown})
-	sites := slices.SortedFunc(maps.Values(w.sites), func(a, b *site) int {
+	sites := order.Sorted(maps.Values(w.sites), func(a, b *site) int {
 		return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.first.from, b.first.from), cmp.Compare(a.first.kind, b.first.kind))
 	})
 	for i, site := range sites {

@@ -3,11 +3,11 @@ package explain
 import (
 	"cmp"
 	"math"
-	"slices"
 	"sort"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // The trace does not say which mutex a goroutine waits for, nor when one is taken
@@ -228,7 +228,7 @@ func (m *model) sections(at Frame) []section {
 	for _, sec := range byFunc {
 		sections = append(sections, sec)
 	}
-	slices.SortFunc(sections, func(a, b section) int { return cmp.Compare(a.fn, b.fn) })
+	order.Sort(sections, func(a, b section) int { return cmp.Compare(a.fn, b.fn) })
 	return sections
 }
 
@@ -253,7 +253,7 @@ func (m *model) moves(at Frame) []move {
 			}
 		}
 	}
-	slices.SortFunc(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
+	order.Sort(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
 	m.locks.moves[at] = moves
 	return moves
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/activity"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // interval is a span of Unix nanoseconds.
@@ -18,7 +19,7 @@ type interval struct{ from, to int64 }
 type intervals []interval
 
 func merge(all []interval) intervals {
-	slices.SortFunc(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
+	order.Sort(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
 	var merged intervals
 	for _, next := range all {
 		if n := len(merged); n > 0 && next.from <= merged[n-1].to {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // How a goroutine stands to the one before it in a chain.
@@ -320,7 +321,7 @@ func (m *model) hottest(e *ending) gotrace.StackID {
 		byFunc[m.traits(id).place.Func] += d
 	}
 	var best gotrace.StackID
-	for _, id := range slices.Sorted(maps.Keys(e.seen)) {
+	for _, id := range order.Sorted(maps.Keys(e.seen), cmp.Compare) {
 		if best == 0 || cmp.Or(cmp.Compare(byFunc[m.traits(id).place.Func], byFunc[m.traits(best).place.Func]), cmp.Compare(e.seen[id], e.seen[best])) > 0 {
 			best = id
 		}

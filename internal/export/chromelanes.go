@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // Slices on one track must nest or be apart, and a recording does not say which
@@ -61,7 +62,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 // flushActivities draws the held activities without their parents.
 func (c *chromeWriter) flushActivities() {
 	spans := slices.Concat(slices.Collect(maps.Values(c.held))...)
-	slices.SortFunc(spans, byStart)
+	order.Sort(spans, byStart)
 	c.held, c.heldBytes.used = nil, 0
 	for _, s := range spans {
 		c.place(s)
@@ -93,7 +94,7 @@ func (c *chromeWriter) place(s *span) {
 func (c *chromeWriter) draw(s *span, track int) {
 	c.slice(groupActivities, track, s.name, s.start, s.end)
 	c.buf = append(append(c.buf, s.args...), '}')
-	slices.SortFunc(s.children, byStart)
+	order.Sort(s.children, byStart)
 	free := s.start
 	for _, child := range s.children {
 		if child.start < free || child.end > s.end {

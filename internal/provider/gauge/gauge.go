@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // patience is how long after a call began readers stop waiting for it.
@@ -67,7 +68,7 @@ func Add(provider, name, unit string, read func() float64) (remove func()) {
 func Read() []Reading {
 	registry.Lock()
 	gauges := slices.Clone(registry.gauges)
-	slices.SortStableFunc(gauges, compare)
+	order.Stable(gauges, compare)
 	gauges = slices.CompactFunc(gauges, func(a, b *gauge) bool { return compare(a, b) == 0 })
 	calls := make([]*call, len(gauges))
 	for i, g := range gauges {

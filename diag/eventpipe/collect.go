@@ -21,6 +21,8 @@ const (
 	collectBytes = 512 << 10
 	// helpBytes bounds the delay of a writer that collects in its stead.
 	helpBytes = 64 << 10
+	// line is the size of a cache line, and of most records at most.
+	line = 64
 	// flushWait bounds Flush's wait for a writer that the system has suspended.
 	flushWait = 50 * time.Millisecond
 )
@@ -230,7 +232,6 @@ func (m *merger) emitRun(r *laneReader, until int64) {
 // emitInterleaved is emitRun for several lanes, which mostly take turns record by
 // record. It also stops where one runs out, and returns the lane on top of the heap.
 func (m *merger) emitInterleaved(until int64) *laneReader {
-	const line = 64
 	for r := m.ready[0]; ; r = m.ready[0] {
 		rec, room := r.chunk.data[r.pos:], m.space[m.batch.Bytes:]
 		size := packed.Size(rec)

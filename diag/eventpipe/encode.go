@@ -16,8 +16,9 @@ import (
 // An event is packed before the writer pins itself, so whatever can run the
 // host's code, grow or panic happens where that is harmless.
 
-// smallRecord is room for packing a small event. Any length in it takes one byte.
-type smallRecord [128]byte
+// smallPayload is the most that a payload packed on the stack takes. Any length
+// in it takes one byte.
+const smallPayload = packed.WalkSpare
 
 // scratch is room for packing any other event.
 type scratch struct {
@@ -27,44 +28,55 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// record packs the value at v and publishes it.
+// record packs the value at v and publishes it. The commonest events, which are
+// flat and small, are packed on the stack.
 func (d *declaration) record(v unsafe.Pointer, x *pipe.Extra) {
-	if x == nil && d.plan.flat && !d.info.Stack {
-		var room smallRecord
-		if n := room.put(d.plan.steps, v); n > 0 {
-			packed.Seal(room[:n], d.id)
-			publish(d, allSlots, room[:n])
-			return
+	var rec []byte
+	switch {
+	case x != nil || !d.plan.flat:
+	case !d.info.Stack:
+		var room [packed.HeaderSize + smallPayload]byte
+		rec = d.plan.putSmall(room[:packed.HeaderSize], v)
+	default:
+		var room packed.WalkRoom
+		if n, whole := rt.Callers(room.PCs()); whole {
+			rec = d.plan.putSmall(room.Begin(n), v)
 		}
 	}
-	d.recordAny(v, x)
+	if rec == nil {
+		d.recordAny(v, x)
+		return
+	}
+	packed.Seal(rec, d.id)
+	publish(d, allSlots, rec)
 }
 
-// put is encode for the commonest events: flat ones that fit on the stack. It
-// returns the record's size, or 0 if it does not fit.
-func (r *smallRecord) put(steps []step, v unsafe.Pointer) int {
-	n := uint(packed.HeaderSize)
-	for i := range steps {
-		if n > uint(len(r))-16 { // no scalar is longer
-			return 0
+// putSmall is appendPayload for a flat value, into smallPayload bytes of rec's
+// capacity. It returns nil if they are too few.
+func (p *plan) putSmall(rec []byte, v unsafe.Pointer) []byte {
+	room := (*[smallPayload]byte)(rec[len(rec):cap(rec)])
+	n := uint(0)
+	for i := range p.steps {
+		if n > smallPayload-16 { // no scalar is longer
+			return nil
 		}
-		field := unsafe.Add(v, steps[i].offset)
-		switch op := steps[i].op; op {
+		field := unsafe.Add(v, p.steps[i].offset)
+		switch op := p.steps[i].op; op {
 		case op64:
-			binary.LittleEndian.PutUint64(r[n:], *(*uint64)(field))
+			binary.LittleEndian.PutUint64(room[n:], *(*uint64)(field))
 			n += 8
 		case opString, opBytes:
 			text := *(*string)(field) // a slice starts as a string does
-			if uint(len(text)) >= uint(len(r))-n {
-				return 0
+			if uint(len(text)) >= smallPayload-n {
+				return nil
 			}
-			r[n] = byte(len(text))
-			n += 1 + uint(copy(r[n+1:], text))
+			room[n] = byte(len(text))
+			n += 1 + uint(copy(room[n+1:], text))
 		default:
-			n = uint(len(encodeFixed(r[:n], op, field)))
+			n = uint(len(encodeFixed(room[:n], op, field)))
 		}
 	}
-	return int(n)
+	return rec[:len(rec)+int(n)]
 }
 
 func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra) {

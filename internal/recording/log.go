@@ -126,10 +126,13 @@ func (l *log) extend(size int, wait bool) bool {
 	var reserved int64
 	switch total := l.bytes.Load() + int64(size); {
 	case total > l.retain || total <= l.minimum:
-	case wait && st.Reserve(int64(size)), !wait && st.take(int64(size)):
+	case st.take(int64(size)):
 		reserved = int64(size)
+	case st.isNextToShrink(l):
 	case !wait:
 		return false // making room is the collector's work, not a writer's
+	case st.Reserve(int64(size)):
+		reserved = int64(size)
 	}
 	if wait {
 		st.mu.Lock()

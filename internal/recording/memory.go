@@ -91,13 +91,8 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 		return nil, true
 	}
 	var spare int64
-	var largest *log
 	for _, s := range st.sessions {
-		l := &s.log
-		spare += l.spare()
-		if l.spare() > 0 && (largest == nil || l.bytes.Load() > largest.bytes.Load()) {
-			largest = l
-		}
+		spare += s.log.spare()
 	}
 	for _, s := range st.stopped {
 		s.mu.Lock()
@@ -109,7 +104,7 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 		}
 		s.mu.Unlock()
 	}
-	switch {
+	switch largest := st.largestLog(); {
 	case short > spare:
 		return nil, false
 	case victim != nil:
@@ -119,4 +114,29 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 		return nil, true
 	}
 	return st.stopped[0], false // nothing else was spare
+}
+
+// largestLog returns the largest log that can spare a segment, or nil. The caller holds mu.
+func (st *Store) largestLog() (largest *log) {
+	for _, s := range st.sessions {
+		if l := &s.log; l.spare() > 0 && (largest == nil || l.bytes.Load() > largest.bytes.Load()) {
+			largest = l
+		}
+	}
+	return largest
+}
+
+// isNextToShrink reports whether making room would take it from l, or from a log
+// hardly larger. Then l may as well reuse its own oldest pages, which is several
+// times faster than freeing some and faulting others in. It never waits.
+func (st *Store) isNextToShrink(l *log) bool {
+	if !st.mu.TryLock() {
+		return false
+	}
+	defer st.mu.Unlock()
+	if len(st.stopped) > 0 {
+		return false
+	}
+	largest := st.largestLog()
+	return largest == nil || l.bytes.Load() >= largest.bytes.Load()/16*15
 }

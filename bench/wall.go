@@ -27,8 +27,8 @@ var (
 )
 
 // wallOverhead runs an app that keeps every processor busy, beside a pool of idle
-// goroutines. Each round is a new session, and so pays for a first snapshot that
-// the budget does not hold back.
+// goroutines. Each round is a new session, and so pays for at least one snapshot,
+// even where the round is too short to afford it.
 func wallOverhead(goroutines, rounds int, length time.Duration) error {
 	var pool sync.WaitGroup
 	leave := make(chan struct{})

@@ -16,6 +16,8 @@ type budget struct {
 	// cost is processor time per snapshot. It is a moving average, so that one slow
 	// snapshot does not leave a hole for the next to fill with its own stacks.
 	cost time.Duration
+	// onCredit says that the latest snapshot was the first, which nothing saved up for.
+	onCredit bool
 
 	reading [1]metrics.Sample
 }
@@ -30,7 +32,7 @@ func (b *budget) charge(snapshot func()) {
 	// Behind a long queue, elapsed time is mostly waiting, which costs the host nothing.
 	cost := timeOnCPU(snapshot, queued >= procs)
 	cost += (b.paused() - pausedBefore) * time.Duration(max(others, 0))
-	if b.cost == 0 {
+	if b.onCredit = b.cost == 0; b.onCredit {
 		b.cost = cost
 	}
 	b.cost += (cost - b.cost) / 4
@@ -69,6 +71,17 @@ func (b *budget) paused() time.Duration {
 // leastGap returns the shortest mean time between snapshots that is affordable.
 func (b *budget) leastGap(procs int) time.Duration {
 	return time.Duration(float64(b.cost) / (budgetShare * float64(procs)))
+}
+
+// nextGap returns the time from the start of one snapshot to that of the next.
+// Each is saved up for beforehand, and the second also waits until the first is
+// paid off, or every session would overspend by one.
+func (b *budget) nextGap(period time.Duration, procs int, jitter float64) time.Duration {
+	gaps := jitter
+	if b.onCredit {
+		gaps++
+	}
+	return time.Duration(max(float64(period)*jitter, float64(b.leastGap(procs))*gaps))
 }
 
 // jitter returns a factor with a mean of 1, to keep snapshots out of step with

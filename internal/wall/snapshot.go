@@ -142,8 +142,7 @@ func (s *snapshotter) wait(since int64) bool {
 		if !listening {
 			return false
 		}
-		gap := max(period, s.budget.leastGap(runtime.GOMAXPROCS(0)))
-		timer.Reset(time.Duration(float64(gap)*factor) - time.Duration(rt.Now()-since))
+		timer.Reset(s.budget.nextGap(period, runtime.GOMAXPROCS(0), factor) - time.Duration(rt.Now()-since))
 		select {
 		case <-timer.C:
 			return true

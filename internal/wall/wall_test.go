@@ -344,6 +344,21 @@ func TestIdleIsTheFewestOfLate(t *testing.T) {
 	}
 }
 
+func TestFirstSnapshotIsPaidFor(t *testing.T) {
+	const procs = 2
+	var b budget
+	var now, spent time.Duration
+	for i := range 5 {
+		b.charge(func() {})
+		b.cost = 100 * time.Millisecond
+		spent += b.cost
+		if share := float64(spent) / float64(procs*now); i > 0 && (share > 1.001*budgetShare || share < 0.999*budgetShare) {
+			t.Errorf("%d snapshots took %.4f of the processors", i+1, share)
+		}
+		now += b.nextGap(time.Millisecond, procs, 1)
+	}
+}
+
 // The crowded tests come last. The runtime keeps every goroutine that it ever had, and
 // walks them in each snapshot, so the budget would slow all that came after.
 
@@ -382,7 +397,7 @@ func TestBudgetHoldsAmongManyGoroutines(t *testing.T) {
 	status := ReadStatus().Snapshot
 	r.stop(t)
 
-	// The first is free, and jitter may halve any gap.
+	// The first is taken at once, and jitter may halve any gap.
 	allowed := 2 + 2*budgetShare*float64(runtime.GOMAXPROCS(0))*float64(r.length)/float64(status.Cost)
 	if _, idle := r.in("poolWorker"); float64(status.Snapshots) > allowed || status.Goroutines < pool || !about(idle, float64(pool)) {
 		t.Errorf("%.0f idle; %.1f snapshots allowed; status = %+v", idle, allowed, status)

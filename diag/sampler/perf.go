@@ -171,6 +171,9 @@ func (e *perfEngine) listThreads() (refusal error) {
 			refusal = err
 		}
 	}
+	if len(e.threads) == 0 && refusal == nil {
+		refusal = errors.New("none of the threads that /proc lists exists: mount /proc for this PID namespace")
+	}
 	for tid, t := range e.threads {
 		if !alive[tid] {
 			e.settle(t)

@@ -27,7 +27,9 @@ var sampleEvent *eventpipe.Event[sampleFields]
 
 var _ = declare()
 
-func emitSample(weight time.Duration, x *pipe.Extra) { sampleEvent.Emit(pipe.Key{}, sampleFields{weight}, x) }
+func emitSample(weight time.Duration, x *pipe.Extra) {
+	sampleEvent.Emit(pipe.Key{}, sampleFields{weight}, x)
+}
 
 // declare registers go.cpu.
 func declare() *eventpipe.Event[sampleFields] {

@@ -58,13 +58,19 @@ type Activity struct {
 	start      int64
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
+	host       string
+	findRoute  RouteFinder
 	labelled   bool
 	marked     bool
 	listed     bool
 
 	ended   atomic.Bool
 	renamed atomic.Pointer[renaming]
+	next    *Activity // in the table, under its shard's lock
 }
+
+// RouteFinder returns the route that a request takes. Any goroutine may call it.
+type RouteFinder func(method, host, path string) string
 
 // renaming is a route that became known after its request began.
 type renaming struct {
@@ -242,10 +248,23 @@ func SetRoute(ctx context.Context, route string) {
 	a.renamed.Store(r)
 }
 
+// RoutesCanWait reports whether nothing needs a request's route as it begins.
+func RoutesCanWait() bool { return Needs()&(Routes|Marks) == 0 }
+
+// RouteLater has [Activity.Route] call find, which spares routing for the many
+// requests that nobody asks about while they run. Call it before Begin.
+func (a *Activity) RouteLater(host string, find RouteFinder) { a.host, a.findRoute = host, find }
+
 // Route returns a's route, and whether [SetRoute] gave it.
 func (a *Activity) Route() (route string, explicit bool) {
 	if r := a.renamed.Load(); r != nil {
 		return r.route, true
 	}
+	if a.findRoute != nil {
+		return a.findRoute(a.name.Method, a.host, a.name.Path), false
+	}
 	return a.name.Route, false
 }
+
+// Renamed reports whether [SetRoute] has given a its route.
+func (a *Activity) Renamed() bool { return a.renamed.Load() != nil }

@@ -2,7 +2,6 @@ package activity
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 
@@ -15,14 +14,17 @@ const (
 	// the table for ever. Requests always end, and are not held to this.
 	maxOpenPerShard = 2048
 	endsPerShard    = 512
+	chainsPerShard  = 256
 )
 
 // shard is a part of the table of open activities. Consecutive ids fall in
 // different shards, so goroutines seldom meet on a lock.
 type shard struct {
-	mu       sync.Mutex
-	open     map[uint64]*Activity
-	requests int
+	mu sync.Mutex
+	// open is a hash table chained through the activities themselves, which costs
+	// a request much less than a map does. It exists only while it is needed.
+	open             *[chainsPerShard]*Activity
+	requests, others int
 	// ends remembers the latest ends, each in the place that its id gives it.
 	// It exists only while ids go in labels.
 	ends *[endsPerShard]end
@@ -41,28 +43,71 @@ func shardOf(id uint64) *shard { return &shards[id%shardCount] }
 
 func (s *shard) endOf(id uint64) *end { return &s.ends[id/shardCount%endsPerShard] }
 
+func (s *shard) chainOf(id uint64) **Activity { return &s.open[id/shardCount%chainsPerShard] }
+
+// linkTo returns the link that points to the open activity id, or else the nil
+// that ends its chain.
+func (s *shard) linkTo(id uint64) **Activity {
+	link := s.chainOf(id)
+	for *link != nil && (*link).id != id {
+		link = &(*link).next
+	}
+	return link
+}
+
+func (s *shard) has(id uint64) bool { return s.open != nil && *s.linkTo(id) != nil }
+
+func (s *shard) all() (list []*Activity) {
+	if s.open != nil {
+		for _, a := range s.open {
+			for ; a != nil; a = a.next {
+				list = append(list, a)
+			}
+		}
+	}
+	return list
+}
+
+func (s *shard) unlink(a *Activity) {
+	if s.open == nil {
+		return
+	}
+	link := s.linkTo(a.id)
+	if *link == nil {
+		return
+	}
+	*link, a.next = a.next, nil
+	if a.name.Kind == Request {
+		s.requests--
+	} else {
+		s.others--
+	}
+}
+
 func (s *shard) add(a *Activity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a.name.Kind == Request {
+	switch {
+	case a.name.Kind == Request:
 		s.requests++
-	} else if len(s.open)-s.requests >= maxOpenPerShard {
+	case s.others < maxOpenPerShard:
+		s.others++
+	default:
 		return
 	}
 	if s.open == nil {
-		s.open = make(map[uint64]*Activity)
+		s.open = new([chainsPerShard]*Activity)
 	}
 	a.listed = true
-	s.open[a.id] = a
+	// At the head, so that a short request never walks past long-lived ones.
+	head := s.chainOf(a.id)
+	a.next, *head = *head, a
 }
 
 func (s *shard) remove(a *Activity, now int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.open, a.id)
-	if a.name.Kind == Request {
-		s.requests--
-	}
+	s.unlink(a)
 	if s.ends != nil {
 		*s.endOf(a.id) = end{a.id, a.parent, now}
 	}
@@ -78,8 +123,12 @@ func (s *shard) adapt(need Need) {
 		s.ends = new([endsPerShard]end)
 	}
 	if need == 0 {
-		maps.DeleteFunc(s.open, func(_ uint64, a *Activity) bool { return a.name.Kind != Request })
-		if len(s.open) == 0 {
+		for _, a := range s.all() {
+			if a.name.Kind != Request {
+				s.unlink(a)
+			}
+		}
+		if s.requests == 0 {
 			s.open = nil
 		}
 	}
@@ -105,7 +154,7 @@ func Resolve(id uint64, at int64) uint64 {
 func (s *shard) resolve(id uint64, at int64) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ends == nil || s.open[id] != nil {
+	if s.ends == nil || s.has(id) {
 		return id
 	}
 	// If another has taken its place, id ended no later than that one did.
@@ -150,7 +199,7 @@ func openActivities() []*Activity {
 	for i := range shards {
 		s := &shards[i]
 		s.mu.Lock()
-		list = slices.AppendSeq(list, maps.Values(s.open))
+		list = append(list, s.all()...)
 		s.mu.Unlock()
 	}
 	return list

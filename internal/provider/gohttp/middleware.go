@@ -31,19 +31,31 @@ func Middleware(next http.Handler, o Options) http.Handler {
 	if next == nil {
 		next = http.DefaultServeMux // as http.Server takes it
 	}
-	return &middleware{next, o}
+	m := &middleware{next: next, Options: o}
+	if mux, ok := next.(*http.ServeMux); ok {
+		m.routeLater = finderFor(mux)
+	}
+	return m
 }
 
 type middleware struct {
 	next http.Handler
+	// routeLater is set if next leaves its pattern on the request, so that most
+	// requests need not be routed twice.
+	routeLater activity.RouteFinder
 	Options
 }
 
-// exchange is all that a request needs, in one allocation.
+// exchange is all that a request needs, in one allocation. It is kept within 512
+// bytes, above which the allocator takes a slower path.
 type exchange struct {
 	activity activity.Activity
 	writer   writer
 	request  http.Request // the caller's, with the activity as its context
+}
+
+// notes is the rest, which stays on the stack.
+type notes struct {
 	returned bool
 	// Read at the start, since the handler may hand the header to another goroutine.
 	traceparent, headers string
@@ -56,8 +68,8 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if outer := activity.Serving(r.Context()); outer != nil {
 		// Another Middleware records this request, but may not see the router.
-		if route, _ := outer.Route(); route == "" {
-			if route = findRoute(m.next, r); route != "" {
+		if known, explicit := outer.Route(); known == "" || !explicit && isSubtree(known) {
+			if route := findRoute(m.next, r); route != "" && route != known {
 				activity.SetRoute(r.Context(), route)
 			}
 		}
@@ -65,45 +77,42 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	x := &exchange{writer: writer{ResponseWriter: w}, traceparent: traceparent(r.Header), headers: m.headers(r.Header)}
-	x.activity.Begin(r.Context(), activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Route: findRoute(m.next, r)})
+	n := notes{traceparent: traceparent(r.Header), headers: m.headers(r.Header)}
+	x := new(exchange)
+	x.writer.ResponseWriter = w
+	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path}
+	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() {
+		x.activity.RouteLater(r.Host, m.routeLater)
+	} else {
+		name.Route = findRoute(m.next, r)
+	}
+	x.activity.Begin(r.Context(), name)
 	x.request = *r.WithContext(&x.activity)
 	defer func() {
 		// Panicking again from here leaves the first panic's frames on the stack.
 		v := recover()
-		m.finish(x, r, v)
+		m.finish(x, &n, r, v)
 		if v != nil {
 			panic(v)
 		}
 	}()
 	x.activity.Run(func() { m.next.ServeHTTP(x.writer.dressed(), &x.request) })
-	x.returned = true
+	n.returned = true
 }
 
-func (m *middleware) finish(x *exchange, r *http.Request, panicked any) {
-	route, explicit := x.activity.Route()
-	if !explicit {
-		route = cmp.Or(routeTaken(&x.request, r.Pattern), route)
-	}
-	// What the handler left on its copy would be on r without us. Outer
-	// middleware reads the pattern, and the server deletes the form's files.
-	if r.Pattern != x.request.Pattern {
-		r.Pattern = x.request.Pattern
-	}
-	if r.MultipartForm != x.request.MultipartForm {
-		r.MultipartForm = x.request.MultipartForm
-	}
-
+func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any) {
+	taken := routeTaken(&x.request, r.Pattern)
+	handBack(r, &x.request)
 	e, ours := x.activity.End()
 	if !ours {
 		return
 	}
 	status := cmp.Or(x.writer.status, http.StatusOK)
-	if !x.returned {
+	if !n.returned {
 		status = cmp.Or(x.writer.status, http.StatusInternalServerError)
 	}
 	if status != http.StatusSwitchingProtocols { // a WebSocket's life is no latency
-		totals.add(e.Duration, status >= 500 || !x.returned)
+		totals.add(e.Duration, status >= 500 || !n.returned)
 	}
 	extra := e.Extra()
 	if extra.Slots = slotsFor(e.Duration); extra.Slots == 0 {
@@ -111,14 +120,36 @@ func (m *middleware) finish(x *exchange, r *http.Request, panicked any) {
 	}
 	if panicked != nil {
 		extra.Failure = failure(fmt.Sprint("panic: ", panicked), r.URL)
-	} else if !x.returned {
+	} else if !n.returned {
 		extra.Failure = "the handler called runtime.Goexit"
 	}
+	bytes := x.writer.bytes
+	if r.Method == http.MethodHead {
+		bytes = 0 // the server accepts a body, and sends none
+	}
 	requestEvent.Emit(pipe.Key{}, requestFields{
-		Method: clip(r.Method), Route: route, Path: clip(r.URL.Path), Status: int32(status),
-		Bytes: x.writer.bytes, RequestBytes: r.ContentLength, Proto: r.Proto,
-		Traceparent: x.traceparent, Query: m.query(r.URL), Headers: x.headers,
+		Method: clip(r.Method), Route: finalRoute(&x.activity, taken), Path: clip(r.URL.Path), Status: int32(status),
+		Bytes: bytes, RequestBytes: r.ContentLength, Proto: r.Proto,
+		Traceparent: n.traceparent, Query: m.query(r.URL), Headers: n.headers,
 	}, &extra)
+}
+
+// handBack puts on r what the handler left on its copy, as it would be without us.
+// Outer middleware reads the pattern and the form, and the server deletes the
+// form's files. Nothing else is written, since other goroutines may be reading r.
+func handBack(r, served *http.Request) {
+	if r.Pattern != served.Pattern {
+		r.Pattern = served.Pattern
+	}
+	if r.Form == nil && served.Form != nil {
+		r.Form = served.Form
+	}
+	if r.PostForm == nil && served.PostForm != nil {
+		r.PostForm = served.PostForm
+	}
+	if r.MultipartForm != served.MultipartForm {
+		r.MultipartForm = served.MultipartForm
+	}
 }
 
 // traceparent returns the request's W3C trace context, or "" unless it is valid:

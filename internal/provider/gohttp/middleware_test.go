@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"reflect"
 	"runtime/debug"
 	"runtime/pprof"
 	"strings"
@@ -243,6 +244,19 @@ func TestRouteIsKnownWhileTheHandlerRuns(t *testing.T) {
 		"used by chi":       func(*testing.T) http.Handler { return router(wrap, hide) },
 		"twice":             func(*testing.T) http.Handler { return wrap(hide(router(wrap))) },
 		"twice, round one":  func(*testing.T) http.Handler { return wrap(hide(wrap(plain))) },
+		"chi in a ServeMux": func(*testing.T) http.Handler { return wrap(mux("/shop/", router())) },
+		"twice, in a subtree": func(*testing.T) http.Handler {
+			return wrap(mux("/shop/", hide(wrap(plain))))
+		},
+		"over a chi subrouter that copies": func(*testing.T) http.Handler {
+			r := chi.NewRouter()
+			r.Use(wrap)
+			r.Route("/shop", func(r chi.Router) {
+				r.Use(hide)
+				r.Get("/{id}", leaf)
+			})
+			return r
+		},
 		"mounted on it": func(t *testing.T) http.Handler {
 			t.Cleanup(AddRouter(mux("/", leaf)))
 			t.Cleanup(AddRouter(plain))
@@ -258,7 +272,8 @@ func TestRouteIsKnownWhileTheHandlerRuns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const want = "/shop/{id}"
 			label, listed = "", ""
-			defer activity.Watch(activity.Routes)()
+			stopSampler := activity.Watch(activity.Routes)
+			defer stopSampler()
 			h := build(t)
 			serveOnce(h, "/shop/7")
 			if label != want || listed != want {
@@ -266,8 +281,11 @@ func TestRouteIsKnownWhileTheHandlerRuns(t *testing.T) {
 			}
 			rec := diagtest.Record(t, "go.http")
 			serveOnce(h, "/shop/7")
-			if e := rec.Events(); len(e) != 1 || e[0].Fields["route"] != want {
-				t.Errorf("got %+v", e)
+			stopSampler()
+			listed = ""
+			serveOnce(h, "/shop/7")
+			if e := rec.Events(); len(e) != 2 || e[0].Fields["route"] != want || e[1].Fields["route"] != want || listed != want {
+				t.Errorf("with the sampler and then without, got %+v; the listed route is %q", e, listed)
 			}
 		})
 	}
@@ -281,6 +299,31 @@ func TestPatternReachesUsAndOuterMiddleware(t *testing.T) {
 		t.Errorf("outer middleware sees %q", r.Pattern)
 	}
 	wantFields(t, rec.Events()[0], map[string]any{"route": "/a/{b}"})
+}
+
+func TestFormReachesOuterMiddleware(t *testing.T) {
+	diagtest.Record(t, "go.http")
+	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("sku=hat"))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	Middleware(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _ = r.ParseForm() }), Options{}).ServeHTTP(httptest.NewRecorder(), r)
+	if r.FormValue("sku") != "hat" || r.PostFormValue("sku") != "hat" {
+		t.Errorf("outer middleware sees %v and %v", r.Form, r.PostForm)
+	}
+}
+
+func TestHeadSendsNoBytes(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, serve func(http.Handler) *httptest.Server, _ string) {
+		rec := diagtest.Record(t, "go.http")
+		s := serve(Middleware(http.NotFoundHandler(), Options{}))
+		body := fetch(t, s.Client(), newRequest(t.Context(), http.MethodHead, s.URL, nil))
+		wantFields(t, rec.Wait(1)[0], map[string]any{"status": 404, "bytes": len(body)})
+	})
+}
+
+func TestExchangeStaysSmall(t *testing.T) {
+	if ours := reflect.TypeFor[exchange]().Size() - reflect.TypeFor[http.Request]().Size(); ours > 512-304 {
+		t.Errorf("%d bytes beside a request of 304 leave the allocator's fast path", ours)
+	}
 }
 
 // The server deletes only the files of the form on its own request.

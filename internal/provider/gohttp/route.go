@@ -3,12 +3,15 @@ package gohttp
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/diagpipe/diagpipe/internal/activity"
 )
 
 // mounted holds the routers that diagpipe is mounted on. Where other middleware
@@ -61,6 +64,14 @@ func findRoute(next any, r *http.Request) string {
 	return ""
 }
 
+// finderFor routes a stand-in for a request, which its handler may be changing.
+func finderFor(mux *http.ServeMux) activity.RouteFinder {
+	return func(method, host, path string) string {
+		route, _ := ask(mux, &http.Request{Method: method, Host: host, URL: &url.URL{Path: path}})
+		return route
+	}
+}
+
 var chiContexts = sync.Pool{New: func() any { return chi.NewRouteContext() }}
 
 // maxNesting ends the search in a router that is mounted on itself.
@@ -100,6 +111,25 @@ func routeTaken(r *http.Request, before string) string {
 		return withoutMethod(r.Pattern)
 	}
 	return ""
+}
+
+// finalRoute chooses between the route that was foreseen for a request and the
+// one that a router left on it. An inner router that got a copy of the request has
+// left nothing, so what is there may be only the subtree that it is mounted on.
+func finalRoute(a *activity.Activity, taken string) string {
+	if taken != "" && !isSubtree(taken) && !a.Renamed() {
+		return taken
+	}
+	route, explicit := a.Route()
+	if explicit || strings.HasPrefix(route, strings.TrimSuffix(taken, "*")) {
+		return route
+	}
+	return taken
+}
+
+// isSubtree reports whether a route matches all the paths below it.
+func isSubtree(route string) bool {
+	return strings.HasSuffix(route, "/") || strings.HasSuffix(route, "/*")
 }
 
 // withoutMethod turns "GET /orders/{id}" into "/orders/{id}".

@@ -104,9 +104,12 @@ func TestTraceEngineSeesRunningTimeOnOneProcessor(t *testing.T) {
 	if math.Abs(share-truth) > 0.12 || math.Abs(napping.Seconds()/slept.Seconds()-1) > 0.1 {
 		t.Errorf("it computed for %v and slept for %v; the profile says %v and %v", computed, slept, running, napping)
 	}
-	for _, hidden := range []string{"internal/sched.", "diag/poll.", "runtime.gcBgMarkWorker", "runtime.bgsweep", "runtime/trace."} {
-		if d := r.under(hidden, "", false) + r.under(hidden, "", true); d > 20*time.Millisecond {
-			t.Errorf("%v in %s", d, hidden)
+	for _, s := range r.samples {
+		root := s.frames[len(s.frames)-1].Func
+		for _, hidden := range []string{"internal/sched.", "diag/poll.", "runtime.gcBgMarkWorker", "runtime.bgsweep", "runtime/trace."} {
+			if strings.Contains(root, hidden) {
+				t.Errorf("%v on the goroutine of %s", s.Weight, root)
+			}
 		}
 	}
 }

@@ -2,7 +2,6 @@ package activity
 
 import (
 	"cmp"
-	"slices"
 	"sync"
 
 	"github.com/diagpipe/diagpipe/internal/order"

@@ -60,7 +60,13 @@ async function flood(page, fixture) {
     `${rate} events/s for ${seconds} s, ${lost}, the last on show within ${lag.toFixed(1)} s`,
     lost.startsWith("0 "),
   );
-  report(`key to paint, ${answerTimes.length} keys`, spread(answerTimes), quantile(answerTimes, 1) <= 100);
+  const slowest = keys[answerTimes.indexOf(quantile(answerTimes, 1)) % keys.length];
+  const late = answerTimes.filter((ms) => ms > 100).length;
+  report(
+    `key to paint, ${answerTimes.length} keys`,
+    `${spread(answerTimes)} (key ${slowest}); ${late} over 100 ms`,
+    quantile(answerTimes, 1) <= 100,
+  );
   const half = heap.length >> 1;
   const growth = Math.max(...heap.slice(half)) / Math.max(...heap.slice(0, half));
   report(
@@ -117,6 +123,7 @@ try {
   const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
   await page.goto(`${fixture.url}#/triggers`);
   await page.getByText("No triggers").waitFor();
+  await sleep(2000); // Chromium is busy for a while after it starts.
   const { build, redraw } = await page.evaluate(timeFlameGraph, [fixture.url, frameCount]);
   report(`redraw of ${frameCount} frames`, spread(redraw), quantile(redraw, 1) <= 50);
   report("building their tree", spread(build));

@@ -2,13 +2,13 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import Ajv from "ajv";
-import { chromium } from "playwright-core";
+import { launchBrowser } from "./harness.js";
 
 const root = join(import.meta.dirname, "..");
 const speedscope = join(import.meta.dirname, "node_modules/speedscope/dist/release");
@@ -20,8 +20,7 @@ let browser;
 
 before(async () => {
   execFileSync("go", ["build", "-o", dir, "./cmd/diagpipe"], { cwd: root });
-  const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
-  browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath.find((file) => existsSync(file)) });
+  browser = await launchBrowser();
 });
 
 after(async () => {

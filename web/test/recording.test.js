@@ -66,7 +66,7 @@ test("a loss passes every filter but the range", () => {
   const shown = (filter) => {
     const view = new FilteredLog(recording.log, { range: allTime, ...filter });
     view.catchUp(Infinity);
-    return view.rows.map((row) => eventOf(row).seq).join();
+    return view.numbers.map((n) => eventOf(view.row(n)).seq).join();
   };
   const filters = [
     {},
@@ -81,20 +81,24 @@ test("a loss passes every filter but the range", () => {
   assert.equal(recording.lost, 5);
 });
 
-test("a filtered view that catches up in slices equals a filter of what the log still has", () => {
+test("a filtered view holds still until it catches up, and then equals a filter of what the log still has", () => {
   const random = seeded(4);
-  const [log, reader] = [new EventLog(100, 12_000), new LineReader()];
+  const [log, reader] = [new EventLog(1000, 110_000), new LineReader()];
   const view = new FilteredLog(log, { range: allTime, search: "hat" });
-  for (let seq = 1; seq < 5000; ) {
-    for (let n = random(150); n > 0; n--)
-      log.add(reader.read(line(seq++, "Shop/Sale", { sku: ["hat", "boot"][random(2)] })));
-    do view.catchUp(1 + random(30));
+  const all = [];
+  let shown = [];
+  while (all.length < 10_000) {
+    for (let n = random(1500); n > 0; n--) {
+      all.push(reader.read(line(all.length, "Shop/Sale", { sku: ["hat", "boot"][random(2)] })));
+      log.add(all.at(-1));
+    }
+    assert.deepEqual(view.numbers.map(view.row), shown);
+    do view.catchUp(1 + random(300));
     while (view.behind > 0);
-    assert.deepEqual(
-      view.rows,
-      log.rows.filter((row) => row.text.includes("hat")),
-    );
-    assert(log.end === seq - 1 && log.rows.reduce((n, row) => n + row.text.length, 0) <= 12_000);
+    const kept = all.slice(log.forgotten);
+    shown = kept.filter((row) => row.text.includes("hat"));
+    assert.deepEqual(view.numbers.map(view.row), shown);
+    assert(kept.length >= Math.min(all.length, 500) && kept.reduce((n, row) => n + row.text.length, 0) <= 110_000);
   }
 });
 

@@ -43,7 +43,12 @@ function run(client, info) {
   /** @type {{page: unknown, source: unknown, view: import("./app.js").View} | null} */
   let shown = null;
 
+  let timer = 0;
+
   function refresh() {
+    // Counted from the last update, so that one never follows hard on the heels of a key.
+    clearTimeout(timer);
+    timer = setTimeout(refresh, updateEveryMs);
     const page = pages.find((p) => p.name === app.route.view) ?? pages[0];
     const source = page.showsRecording ? app.source : null;
     app.releaseOtherSource()?.wantWall(!!page.showsSamples && app.params.mode === "wall");
@@ -65,7 +70,7 @@ function run(client, info) {
   fill(document.body, top.el, bar.el, main);
   startKeys(app, pages);
   addEventListener("resize", refresh);
-  setInterval(refresh, updateEveryMs);
+
   refresh();
 }
 

@@ -2,14 +2,58 @@
 
 import { textPattern } from "./calltree.js";
 import { levels } from "./lines.js";
+import { firstAtOrAfter } from "./time.js";
 
 /** @typedef {import("./lines.js").Row} Row */
 
+const blockRows = 256;
+
+/**
+ * Rows, packed. An object and a string for each row of a flood would keep the
+ * garbage collector copying, and its pauses are what a user would feel.
+ */
+class Block {
+  chars = 0;
+  #whens = new Float64Array(blockRows);
+  #ends = new Uint32Array(blockRows);
+  /** @type {Row["type"][]} */
+  #types = [];
+  /** @type {Row["stack"][]} */
+  #stacks = [];
+  /** @type {string[] | string} Joined once the block is full, which also frees the messages that they were cut from. */
+  #texts = [];
+
+  /** @param {Row} row */
+  add({ when, type, text, stack }) {
+    const texts = /** @type {string[]} */ (this.#texts);
+    const i = texts.push(text) - 1;
+    this.chars += text.length;
+    this.#whens[i] = when;
+    this.#ends[i] = this.chars;
+    this.#types.push(type);
+    this.#stacks.push(stack);
+    if (texts.length === blockRows) this.#texts = texts.join("");
+  }
+
+  /**
+   * @param {number} i
+   * @returns {Row}
+   */
+  row(i) {
+    const texts = this.#texts;
+    const text = typeof texts === "string" ? texts.slice(i ? this.#ends[i - 1] : 0, this.#ends[i]) : texts[i];
+    return { when: this.#whens[i], type: this.#types[i], text, stack: this.#stacks[i] };
+  }
+}
+
+/** Rows are numbered from 0, and keep their numbers as older ones go. */
 export class EventLog {
-  /** @type {Row[]} */
-  rows = [];
-  /** How many rows have been let go to make room. */
+  /** How many rows have been let go to make room, and so the number of the oldest. */
   forgotten = 0;
+  /** The number that the next row will have. */
+  end = 0;
+  /** @type {Block[]} */
+  #blocks = [];
   #chars = 0;
   #maxRows;
   #maxChars;
@@ -19,19 +63,23 @@ export class EventLog {
     this.#maxChars = maxChars;
   }
 
-  /** The number that the next row will have. */
-  get end() {
-    return this.forgotten + this.rows.length;
-  }
-
   /** @param {Row} row */
   add(row) {
-    this.rows.push(row);
+    const blocks = this.#blocks;
+    if (this.end++ % blockRows === 0) blocks.push(new Block());
+    blocks[blocks.length - 1].add(row);
     this.#chars += row.text.length;
-    if (this.rows.length <= this.#maxRows && this.#chars <= this.#maxChars) return;
-    const gone = this.rows.splice(0, Math.ceil(this.rows.length / 10));
-    this.forgotten += gone.length;
-    for (const { text } of gone) this.#chars -= text.length;
+    while (blocks.length > 1 && (this.end - this.forgotten > this.#maxRows || this.#chars > this.#maxChars)) {
+      this.#chars -= blocks[0].chars;
+      this.forgotten += blockRows;
+      blocks.shift();
+    }
+  }
+
+  /** @returns {(number: number) => Row} Gives the rows that the log has now, even after it has let them go. */
+  snapshot() {
+    const [blocks, first] = [[...this.#blocks], this.forgotten];
+    return (number) => blocks[Math.floor((number - first) / blockRows)].row(number % blockRows);
   }
 }
 
@@ -66,10 +114,8 @@ export function rowTest({ range, type, samples, level, search }) {
 }
 
 export class FilteredLog {
-  /** @type {Row[]} */
-  rows = [];
-  /** @type {number[]} The number of each in the log. */
-  #numbers = [];
+  /** @type {number[]} The numbers of the rows that pass. */
+  numbers = [];
   #next = 0;
   #test;
 
@@ -79,6 +125,7 @@ export class FilteredLog {
    */
   constructor(log, filter) {
     this.log = log;
+    this.row = log.snapshot();
     this.#test = rowTest(filter);
   }
 
@@ -93,16 +140,12 @@ export class FilteredLog {
    * @param {number} most
    */
   catchUp(most) {
-    const { rows, forgotten, end } = this.log;
-    const kept = this.#numbers.findIndex((n) => n >= forgotten);
-    this.rows.splice(0, kept < 0 ? Infinity : kept);
-    this.#numbers.splice(0, kept < 0 ? Infinity : kept);
+    const { forgotten, end } = this.log;
+    this.row = this.log.snapshot();
+    this.numbers.splice(0, firstAtOrAfter(this.numbers, forgotten));
     this.#next = Math.max(this.#next, forgotten);
     for (const stop = Math.min(end, this.#next + most); this.#next < stop; this.#next++) {
-      const row = rows[this.#next - forgotten];
-      if (!this.#test(row)) continue;
-      this.rows.push(row);
-      this.#numbers.push(this.#next);
+      if (this.#test(this.row(this.#next))) this.numbers.push(this.#next);
     }
   }
 }

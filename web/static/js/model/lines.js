@@ -61,11 +61,11 @@ export class LineReader {
       const text = `${line.slice(0, stackAt)}}`;
       const { start } = JSON.parse(text);
       const stack = this.#stack(line.slice(stackAt + ',"stack":'.length, -1));
-      return { when: parseTime(start ?? match[1]), type, text: detached(text), stack };
+      return { when: parseTime(start ?? match[1]), type, text, stack };
     }
     if (stackAt >= 0) return this.#readInFull(line);
     const start = line.includes(',"start":"') && JSON.parse(line).start;
-    return { when: parseTime(start || match[1]), type, text: detached(line), stack: null };
+    return { when: parseTime(start || match[1]), type, text: line, stack: null };
   }
 
   /**
@@ -79,7 +79,7 @@ export class LineReader {
     return {
       when: parseTime(start ?? time),
       type: this.#type(JSON.stringify({ provider, event, level }).slice(1, -1)),
-      text: detached(line.endsWith(tail) ? `${line.slice(0, -tail.length)}}` : line),
+      text: line.endsWith(tail) ? `${line.slice(0, -tail.length)}}` : line,
       stack: stackText ? this.#stack(stackText) : null,
     };
   }

@@ -16,7 +16,9 @@ export function parseTime(text) {
     lastSecond = text.slice(0, 19);
     lastSecondMs = Date.parse(`${lastSecond}Z`);
   }
-  return lastSecondMs + Number(text.slice(19, -1)) * 1000;
+  let nanoseconds = 0;
+  for (let i = 20; i < 29; i++) nanoseconds = nanoseconds * 10 + (i < text.length - 1 ? text.charCodeAt(i) - 48 : 0);
+  return lastSecondMs + nanoseconds / 1e6;
 }
 
 /** @param {Range | null} range The API's parameters for it. */

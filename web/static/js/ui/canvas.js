@@ -2,6 +2,8 @@
 
 import { fill, h } from "./dom.js";
 
+let fontFamily = "";
+
 /**
  * Sizes a canvas for the screen's density and clears it. Drawing is in CSS pixels.
  * @param {HTMLCanvasElement} canvas
@@ -14,7 +16,8 @@ export function startDrawing(canvas, fontSize) {
   const ctx = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   ctx.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   ctx.clearRect(0, 0, width, height);
-  ctx.font = `${fontSize}px ${getComputedStyle(canvas).fontFamily}`;
+  fontFamily ||= getComputedStyle(document.body).fontFamily;
+  ctx.font = `${fontSize}px ${fontFamily}`;
   ctx.textBaseline = "middle";
   return { ctx, width, height };
 }

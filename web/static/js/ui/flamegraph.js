@@ -8,6 +8,7 @@ import { h } from "./dom.js";
 import { color, isDark } from "./theme.js";
 
 /** @typedef {import("../model/calltree.js").CallNode} CallNode */
+/** @typedef {{node: CallNode, x: number, width: number}} Box */
 /**
  * @typedef {object} Scene
  * @property {CallNode} zoom The node that fills the width.
@@ -18,7 +19,7 @@ import { color, isDark } from "./theme.js";
 
 const rowHeight = 20;
 /** A frame narrower than this is not drawn, nor what it calls; that bounds the work by the canvas's size. */
-const leastWidth = 0.75;
+const leastWidth = 1;
 const hues = [15, 130, 155, 180, 205, 230, 280, 305, 335];
 /** @type {Map<string, number>} The two packages that every profile has. */
 const ownHues = new Map([
@@ -32,12 +33,12 @@ export class FlameGraph {
   #spoken = h("div", { class: "visually-hidden", "aria-live": "polite" });
   /** @type {Scene | null} */
   #scene = null;
-  /** @type {{node: CallNode, x: number, width: number}[]} What is on the canvas. */
+  /** @type {Box[]} What is on the canvas. */
   #boxes = [];
   /** @type {string | null} The key of the frame that the arrow keys have reached. */
   #cursor = null;
-  /** @type {Map<string, {label: string, light: string, dark: string}>} */
-  #looks = new Map();
+  /** @type {Map<string, {light: string, dark: string}>} By package. */
+  #colors = new Map();
   #onChoose;
 
   /** @param {(node: CallNode) => void} onChoose */
@@ -79,34 +80,61 @@ export class FlameGraph {
     const scene = this.#scene;
     if (!scene) return;
     const { ctx, width, height } = startDrawing(this.#canvas, 11.5);
-    const top = this.el.scrollTop;
+    const top = Math.round(this.el.scrollTop);
     const depth = this.#layOut(scene.zoom, width, top, top + height);
     this.#extent.style.height = `${Math.max((depth + 1) * rowHeight - height, 0)}px`;
 
+    this.#drawBoxes(ctx, scene, top);
+    this.#drawLabels(ctx, scene, top);
+  }
+
+  /** @type {(ctx: CanvasRenderingContext2D, scene: Scene, top: number) => void} */
+  #drawBoxes(ctx, { zoom, matches, comparing }, top) {
     const dark = isDark();
+    /** @param {CallNode} node */
+    const fillOf = (node) => {
+      if (!node.parent) return color("frame-plain");
+      if (matches) return color(matches(node.name) ? "frame-match" : "frame-plain");
+      return comparing ? changeColor(node, dark) : this.#colorsOf(node.name)[dark ? "dark" : "light"];
+    };
+    // Setting a colour means parsing it, and an edge between pixels means blending, so
+    // the boxes go colour by colour, on whole pixels.
+    /** @type {Map<string, Box[]>} */
+    const byFill = new Map();
+    for (const box of this.#boxes) {
+      const fill = fillOf(box.node);
+      if (!byFill.get(fill)?.push(box)) byFill.set(fill, [box]);
+    }
+    const ratio = devicePixelRatio;
+    for (const [fill, boxes] of byFill) {
+      ctx.fillStyle = fill;
+      for (const { node, x, width } of boxes) {
+        const left = Math.round(x * ratio) / ratio;
+        const right = Math.round((x + width - (width > 3 ? 1 : 0)) * ratio) / ratio;
+        ctx.fillRect(left, node.depth * rowHeight - top, right - left, rowHeight - 1);
+      }
+    }
+    // The callers of the zoomed frame are not to scale, and are faded to say so.
+    Object.assign(ctx, { fillStyle: color("surface"), globalAlpha: 0.5 });
+    ctx.fillRect(0, -top, ctx.canvas.width, zoom.depth * rowHeight);
+    ctx.globalAlpha = 1;
+  }
+
+  /** @type {(ctx: CanvasRenderingContext2D, scene: Scene, top: number) => void} */
+  #drawLabels(ctx, scene, top) {
     const letterWidth = ctx.measureText("runtime.(*mallocgc)").width / 19;
     const cursor = this.el.matches(":focus-visible") ? this.#cursorNode(scene) : null;
-    ctx.strokeStyle = color("text");
-    ctx.lineWidth = 1.5;
-    for (const { node, x, width: w } of this.#boxes) {
+    Object.assign(ctx, { strokeStyle: color("text"), lineWidth: 1.5 });
+    for (const { node, x, width } of this.#boxes) {
       const y = node.depth * rowHeight - top;
-      const look = this.#look(node.name);
-      const dimmed = scene.matches !== null && !(node.parent && scene.matches(node.name));
-      if (dimmed || !node.parent) ctx.fillStyle = color("frame-plain");
-      else if (scene.matches) ctx.fillStyle = color("frame-match");
-      else if (scene.comparing) ctx.fillStyle = changeColor(node, dark);
-      else ctx.fillStyle = dark ? look.dark : look.light;
-      ctx.globalAlpha = node.depth < scene.zoom.depth ? 0.5 : 1;
-      ctx.fillRect(x, y, w > 3 ? w - 1 : w, rowHeight - 1);
-      ctx.globalAlpha = 1;
       if (cursor ? node === cursor : node.name === scene.selected) {
-        ctx.strokeRect(x + 0.75, y + 0.75, Math.max(w - 2.5, 0), rowHeight - 2.5);
+        ctx.strokeRect(x + 0.75, y + 0.75, Math.max(width - 2.5, 0), rowHeight - 2.5);
       }
-      const room = Math.floor((w - 10) / letterWidth);
+      const room = Math.floor((width - 10) / letterWidth);
       if (room < 4) continue;
-      const label = node.parent ? look.label : `all · ${duration(node.total)}`;
-      ctx.fillStyle = color(dimmed ? "muted" : "text");
-      ctx.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 5, y + rowHeight / 2, w - 8);
+      const label = node.parent ? shortFunc(node.name) : `all · ${duration(node.total)}`;
+      ctx.fillStyle = color(scene.matches && !scene.matches(node.name) ? "muted" : "text");
+      ctx.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 5, y + rowHeight / 2, width - 8);
     }
   }
 
@@ -138,22 +166,12 @@ export class FlameGraph {
     return deepest;
   }
 
-  /** @param {string} name A package has one hue. Plumbing is paler, so the program's own code stands out. */
-  #look(name) {
-    let look = this.#looks.get(name);
-    if (!look) {
-      const pkg = packageOf(name);
-      const hue = ownHues.get(pkg) ?? hues[hash(pkg) % hues.length];
-      const chroma = isPlumbing(name) || name.startsWith("[") ? 0.035 : 0.11;
-      const shade = (hash(name) % 5) * 0.008;
-      look = {
-        label: shortFunc(name),
-        light: `oklch(${(chroma < 0.1 ? 0.88 : 0.83) + shade} ${chroma} ${hue})`,
-        dark: `oklch(${(chroma < 0.1 ? 0.34 : 0.46) + shade} ${chroma * 0.9} ${hue})`,
-      };
-      this.#looks.set(name, look);
-    }
-    return look;
+  /** @param {string} name */
+  #colorsOf(name) {
+    const pkg = packageOf(name);
+    const colors = this.#colors.get(pkg) ?? packageColors(pkg);
+    this.#colors.set(pkg, colors);
+    return colors;
   }
 
   /** @param {MouseEvent} e */
@@ -239,4 +257,12 @@ function changeColor({ total, base }, dark) {
   const strength = Math.round((10 * Math.abs(total - base)) / Math.max(total, base)) / 10;
   const lightness = dark ? 0.33 + 0.15 * strength : 0.92 - 0.15 * strength;
   return `oklch(${lightness} ${0.13 * strength} ${total > base ? 25 : 250})`;
+}
+
+/** @param {string} pkg Plumbing is paler, so that the program's own code stands out. */
+function packageColors(pkg) {
+  const hue = ownHues.get(pkg) ?? hues[hash(pkg) % hues.length];
+  return isPlumbing(`${pkg}.`) || pkg.startsWith("[")
+    ? { light: `oklch(0.9 0.035 ${hue})`, dark: `oklch(0.35 0.032 ${hue})` }
+    : { light: `oklch(0.84 0.11 ${hue})`, dark: `oklch(0.5 0.11 ${hue})` };
 }

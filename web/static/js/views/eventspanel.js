@@ -13,7 +13,7 @@ import { copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widget
 /** @typedef {import("../model/lines.js").Row} Row */
 
 /** The rows that one turn may filter, so that typing is never held up. */
-const sliceRows = 25_000;
+const sliceRows = 20_000;
 const levelOptions = [
   ["", "All levels"],
   ...levels
@@ -32,26 +32,28 @@ export function eventsPanel(app, { brief = false } = {}) {
   let following = !app.params.event;
   /** @type {Row | null} */
   let selected = null;
+  /** Its number in the log. */
+  let selectedNumber = -1;
   /** @type {{log: EventLog, stream: EventStream} | null} Events that the server picks out. */
   let fetched = null;
   let filtered = new FilteredLog(recording.log, { range: allTime });
   let filling = false;
   let nextSlice = 0;
-  const [fetchChanged, filterChanged] = [changeDetector(), changeDetector()];
+  const [fetchChanged, filterChanged, searchChanged] = Array.from({ length: 3 }, changeDetector);
 
-  /** @type {VirtualTable<Row>} */
+  /** @type {VirtualTable<number>} */
   const table = new VirtualTable({
     label: "Events",
     kind: "events",
     headings: ["Time", "Event", "Fields"],
-    render: renderRow,
+    render: (number) => renderRow(filtered.row(number)),
     onScroll: (atEnd) => {
       following = atEnd && !selected;
     },
-    onSelect: (row) => {
+    onSelect: (number) => {
       following = false;
-      selected = row;
-      app.go({ event: String(eventOf(row).seq) }, { view: "events", replace: !brief });
+      [selected, selectedNumber] = [filtered.row(number), number];
+      app.go({ event: String(eventOf(selected).seq) }, { view: "events", replace: !brief });
     },
   });
   const follow = toggle(
@@ -100,8 +102,11 @@ export function eventsPanel(app, { brief = false } = {}) {
     if (fetchChanged(where, range, at, last, source.path)) {
       fetched?.stream.close();
       fetched = null;
-      const { forgotten, rows } = recording.log;
-      if (source.path && (where || (forgotten > 0 && (fixedRange()?.from ?? Infinity) < rows[0].when))) {
+      const { forgotten } = recording.log;
+      if (
+        source.path &&
+        (where || (forgotten > 0 && (fixedRange()?.from ?? Infinity) < recording.log.snapshot()(forgotten).when))
+      ) {
         const [log, reader] = [new EventLog(), new LineReader()];
         const stream = new EventStream(app.client, call(), (lines) => {
           for (const line of lines) log.add(reader.read(line));
@@ -115,6 +120,11 @@ export function eventsPanel(app, { brief = false } = {}) {
   function filter() {
     const { type, level, q, range, at, last, where } = app.params;
     const log = chooseLog();
+    if (log !== filtered.log) {
+      // Numbers mean other rows now.
+      table.show([], () => false);
+      selected = null;
+    }
     if (filterChanged(log, type, level, q, range, at, last)) {
       const within = fixedRange() ?? {
         from: app.lastSeconds < Infinity && recording.extent ? app.scope.from : -Infinity,
@@ -128,25 +138,35 @@ export function eventsPanel(app, { brief = false } = {}) {
       (fetched ? fetched.stream.state.phase !== "ended" && !!fixedRange() : !source.live) && filtered.behind > 0;
     const awaited = !!app.params.event && !selected;
     if (filling || loading || awaited || (following && !fixedRange()) || (fixedRange() && log.forgotten === 0)) {
-      filtered.catchUp(sliceRows);
-      filling = filtered.behind > 0;
-      clearTimeout(nextSlice);
-      if (filling) nextSlice = setTimeout(update);
+      takeSlice();
     }
+  }
+
+  function takeSlice() {
+    filtered.catchUp(sliceRows);
+    filling = filtered.behind > 0;
+    clearTimeout(nextSlice);
+    if (filling) nextSlice = setTimeout(filtered.behind > sliceRows ? takeSlice : update);
+  }
+
+  /** Finds the event that the URL names, as after a reload or Back. */
+  function select() {
+    const prefix = `{"seq":${app.params.event},`;
+    const { numbers, row } = filtered;
+    const changed = searchChanged(prefix, filtered, numbers.at(-1));
+    if (selected?.text.startsWith(prefix)) return;
+    const index = app.params.event && changed ? numbers.findLastIndex((n) => row(n).text.startsWith(prefix)) : -1;
+    [selected, selectedNumber] = index < 0 ? [null, -1] : [row(numbers[index]), numbers[index]];
+    if (index < 0) return;
+    table.show(numbers, () => false);
+    table.reveal(index);
   }
 
   function update() {
     const { params } = app;
     filter();
-    const prefix = params.event ? `{"seq":${params.event},` : "";
-    if (!prefix) selected = null;
-    else if (!selected?.text.startsWith(prefix)) {
-      selected = filtered.rows.findLast((row) => row.text.startsWith(prefix)) ?? null;
-      table.show(filtered.rows, () => false);
-      if (selected) table.reveal(filtered.rows.indexOf(selected));
-    }
-    const tailing = following && source.live && !fixedRange();
-    table.show(filtered.rows, (row) => row === selected, tailing);
+    select();
+    table.show(filtered.numbers, (n) => n === selectedNumber, following && source.live && !fixedRange());
     follow.show(following);
     follow.el.hidden = !source.live || !!fixedRange();
     type.show(typeOptions(recording.reader), params.type);
@@ -155,14 +175,14 @@ export function eventsPanel(app, { brief = false } = {}) {
     where.show(params.where);
     full.href = app.href({}, "events");
     const parts = [
-      plural(filtered.rows.length, "row"),
+      plural(filtered.numbers.length, "row"),
       !following && !fixedRange() && filtered.behind > 0 && `${count(filtered.behind)} newer to come`,
       !fixedRange() && filtered.log.forgotten > 0 && `${count(filtered.log.forgotten)} older no longer in this page`,
     ];
     setText(summary, parts.filter(Boolean).join(" · "));
     const refusal = fetched?.stream.state.reason;
     if (refusal) nothing.show("The server refused that", refusal);
-    else nothing.show(filtered.rows.length || filling ? "" : "No events", whyNoEvents(app));
+    else nothing.show(filtered.numbers.length || filling ? "" : "No events", whyNoEvents(app));
   }
 
   return {

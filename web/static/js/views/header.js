@@ -21,6 +21,11 @@ import { showHelp } from "./help.js";
 export function header(app, pages) {
   const { name, host, pid, goVersion, os, arch } = app.info.process;
   const links = pages.map((page) => h("a", null, page.title));
+  const theme = iconButton("theme", "Switch between light and dark", () => {
+    toggleTheme();
+    app.refresh();
+  });
+  theme.setAttribute("aria-keyshortcuts", "t");
   const el = h(
     "header",
     "top",
@@ -32,10 +37,7 @@ export function header(app, pages) {
       h("strong", null, name),
       ` · pid ${pid} · ${goVersion}`,
     ),
-    iconButton("theme", "Switch between light and dark", () => {
-      toggleTheme();
-      app.refresh();
-    }),
+    theme,
     iconButton("help", "Help", showHelp),
   );
   const update = () => {

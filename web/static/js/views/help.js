@@ -1,7 +1,7 @@
 // The keys that work everywhere, and the dialog that lists them all.
 
 import { h } from "../ui/dom.js";
-import { toggleTheme } from "../ui/theme.js";
+
 import { iconButton } from "../ui/widgets.js";
 
 /** @type {Record<string, [string[], string][]>} */
@@ -88,13 +88,11 @@ export function startKeys(app, pages) {
     const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(e.key)}"]`);
     if (page) app.go({}, { view: page.name });
     else if (e.key === "?") showHelp();
-    else if (e.key === "t") toggleTheme();
     else if (e.key === "Escape") stepOut(app);
     else if (control instanceof HTMLInputElement) control.focus();
     else if (control instanceof HTMLElement && control.offsetParent) control.click();
     else return;
     e.preventDefault();
-    app.refresh();
   });
 }
 

@@ -19,7 +19,10 @@ export function overviewView(app) {
     onSelect: (range) => app.go({ range: encodeRange(range) }, { view: range ? "timeline" : "overview" }),
   });
 
-  /** @type {(metric: import("./metrics.js").Metric, seriesOf: Parameters<typeof readout>[1]) => import("../app.js").View} */
+  /**
+   * @param {import("./metrics.js").Metric} metric
+   * @param {Parameters<typeof readout>[1]} seriesOf
+   */
   const card = (metric, seriesOf) => {
     const chart = new TimeChart(axis, metric.title);
     const { items, plot, show } = readout(metric, seriesOf);
@@ -32,15 +35,13 @@ export function overviewView(app) {
         h("div", "legend", headline, h("span", "spacer"), others),
         chart.el,
       ),
-      update() {
-        show(axis.cursor ?? axis.window.to);
-        chart.draw(recording.counter("goroutines").times.at(-1), plot);
-      },
+      readOut: () => show(axis.cursor ?? axis.window.to),
+      draw: () => chart.draw(recording.counter("goroutines").times.at(-1), plot),
     };
   };
 
   const cards = Object.values(metrics).map((metric) => card(metric, (field) => recording.counter(field)));
-  /** @type {Map<string, {card: import("../app.js").View, problem: HTMLElement}>} */
+  /** @type {Map<string, {card: ReturnType<typeof card>, problem: HTMLElement}>} */
   const gauges = new Map();
   const gaugeGrid = h("div", "cards");
   const gaugeSection = h("div", null, h("h2", "section", "The program's gauges"), gaugeGrid);
@@ -70,7 +71,7 @@ export function overviewView(app) {
         ? "No request has been seen. If the program serves HTTP, wrap its handler in diag.Middleware."
         : "Drag across any chart to see what the program was doing then.",
     );
-    for (const c of cards) c.update();
+
     gaugeSection.hidden = recording.gauges.size === 0;
     for (const [key, { provider, name, unit, series, error }] of recording.gauges) {
       let gauge = gauges.get(key);
@@ -82,8 +83,11 @@ export function overviewView(app) {
       }
       gauge.problem.hidden = !error;
       setText(gauge.problem, error);
-      gauge.card.update();
     }
+    // All the text first: each chart reads the layout, which a change of text would have made anew.
+    const all = [...cards, ...[...gauges.values()].map((g) => g.card)];
+    for (const c of all) c.readOut();
+    for (const c of all) c.draw();
   }
 
   return { el: h("div", "view", charts, nothing.el), update };

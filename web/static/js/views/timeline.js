@@ -29,14 +29,14 @@ export function timelineView(app) {
    * @param {string} title
    * @param {import("../ui/dom.js").Child} caption
    * @param {() => import("../ui/timechart.js").Plot} plot
-   * @param {ConstructorParameters<typeof TimeChart>[2] & {size?: string, onDraw?: () => void}} [options]
+   * @param {ConstructorParameters<typeof TimeChart>[2] & {size?: string, readOut?: () => void}} [options]
    */
-  const track = (title, caption, plot, { size = "", onDraw, ...options } = {}) => {
+  const track = (title, caption, plot, { size = "", readOut, ...options } = {}) => {
     const chart = new TimeChart(axis, title, { timeLabels: false, ...options });
     return {
       el: h("div", `track ${size}`, h("div", "track-name", h("h3", null, title), caption), chart.el),
+      readOut,
       draw() {
-        onDraw?.();
         chart.draw(`${recording.version} ${app.params.mode}`, plot);
       },
     };
@@ -46,7 +46,7 @@ export function timelineView(app) {
     const { items, plot, show } = readout({ ...metric, measures: metric.measures.slice(0, 1) }, (f) =>
       recording.counter(f),
     );
-    return track(metric.title, items, plot, { onDraw: () => show(axis.cursor ?? axis.window.to) });
+    return track(metric.title, items, plot, { readOut: () => show(axis.cursor ?? axis.window.to) });
   };
   const tracks = [
     track(
@@ -99,6 +99,8 @@ export function timelineView(app) {
   );
 
   function drawTracks() {
+    // All the text first: each chart reads the layout, which a change of text would have made anew.
+    for (const t of tracks) t.readOut?.();
     for (const t of tracks) t.draw();
   }
 

@@ -37,6 +37,10 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         );
         return sleeps.split("\n").length > 2;
       });
+      await until("a sample of a search", async () => {
+        const stacks = await shop.call("GET", `sessions/${recorded}/trace?format=folded&route=/search`);
+        return stacks.includes("rank;main.editDistance");
+      });
       await shop.call("POST", `sessions/${recorded}/stop`);
     });
     after(async () => {
@@ -68,13 +72,13 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await page.keyboard.press("p");
       await page.getByRole("status").getByText("Paused").waitFor();
       assert(param(page, "at"));
-      // The cursor of one chart is that of all: before the recording began, none has a value.
+      const atPause = await headline("Memory").textContent();
       await panel(page, "CPU").locator("canvas").focus();
-      for (let i = 0; i < 40; i++) await page.keyboard.press("ArrowLeft");
-      const atCursor = await headline("Memory").textContent();
-      await page.getByRole("button", { name: "Resume" }).focus();
-      assert.notEqual(await headline("Memory").textContent(), atCursor);
-      await page.keyboard.press("Enter");
+      await until("one chart's cursor to move another's reading", async () => {
+        await page.keyboard.press("ArrowLeft");
+        return (await headline("Memory").textContent()) !== atPause;
+      });
+      await page.getByRole("button", { name: "Resume" }).click();
       await page.getByRole("status").getByText("Live").waitFor();
 
       await walkToThePlantedLock(page);
@@ -176,6 +180,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert.deepEqual(await rows(page, "Functions").locator(".code").allTextContents(), ["main.(*shop).serveSearch"]);
       await page.getByLabel("Search functions").fill("");
 
+      await page.getByLabel("Route").selectOption("");
       await drag(panel(page, "Range").locator("canvas"), 0.05, 0.45);
       await page.getByRole("button", { name: "Compare" }).click();
       await drag(panel(page, "Range").locator("canvas"), 0.55, 0.95);
@@ -340,7 +345,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         .output()
         .match(/curl .*/g)
         .map((c) => c.replace(/=5s?\b/, "=1"));
-      const answers = await Promise.all(commands.map(shell));
+
       for (const [i, want] of [
         /"provider":"Shop"/,
         /runtime\./,
@@ -349,7 +354,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         /lock +off/,
         /timeout +off/,
       ].entries()) {
-        assert.match(answers[i], want, commands[i]);
+        assert.match(await shell(commands[i]), want, commands[i]);
       }
       await until("the dashboard's sessions to go", async () => {
         const { sessions } = await shop.call("GET", "sessions");

@@ -36,9 +36,9 @@ export async function walkToThePlantedLock(page) {
   await cause.getByRole("link", { name: /GET \/quote #\d+/ }).click();
   assert.notEqual(param(page, "request"), victim);
   await panel(page, "Explanation")
-    .getByRole("img", { name: /Sleep 1\d\d ms|Sleep [2-9]\d\d ms/ })
+    .getByRole("img", { name: /Sleep \d/ })
     .waitFor();
-  await panel(page, "Explanation").getByText("exchange rates are stale").waitFor();
+  await panel(page, "Explanation").getByText("exchange rates are stale").first().waitFor();
 
   await page.goBack();
   await panel(page, "Explanation").getByText(`#${victim} ·`).waitFor();

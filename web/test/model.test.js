@@ -113,6 +113,10 @@ test("quantities and names", () => {
     [format.quantity(NaN, "ns"), format.quantity(12_345, "/s"), format.quantity(3, "items")],
     ["–", "12.3k/s", "3 items"],
   );
+  assert.deepEqual(
+    [30, 10, 4].map((room) => format.fitFunc("net/http.(*conn).serve", room)),
+    ["http.(*conn).serve", "serve", "ser…"],
+  );
   const generic = "example.com/a/b.Map[example.com/c.T].Get";
   assert.deepEqual(
     [format.shortFunc(generic), format.packageOf(generic)],

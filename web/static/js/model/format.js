@@ -66,6 +66,8 @@ export function quantity(value, unit) {
   if (unit === "bytes") return bytes(value);
   if (unit === "bytes/s") return `${bytes(value)}/s`;
   if (unit === "cores") return `${Math.abs(value) < 0.1 ? Number(value.toFixed(3)) : Number(value.toFixed(2))} cores`;
+  // A rate over about a second is not known to three digits: 0.998/s is one a second.
+  if (unit === "/s" && value < 10) return `${Number(value.toPrecision(2))}/s`;
   if (unit === "%" || unit.startsWith("/")) return compact(value) + unit;
   return `${compact(value)} ${unit}`.trimEnd();
 }
@@ -95,6 +97,18 @@ export function moment(time) {
 export function shortFunc(func) {
   const pathEnd = func.search(/[([<\s]|$/);
   return func.slice(func.lastIndexOf("/", pathEnd) + 1);
+}
+
+/**
+ * Shortens a function's name to so many characters. The package and the receiver
+ * go first, since a frame's neighbours and colour hint at those.
+ * @param {string} func
+ * @param {number} room
+ */
+export function fitFunc(func, room) {
+  const whole = shortFunc(func);
+  const name = whole.length <= room ? whole : whole.replace(/^[\w%-]+\.(\([^)]*\)\.)?/, "");
+  return name.length <= room ? name : `${name.slice(0, room - 1)}…`;
 }
 
 /** @param {string} func */

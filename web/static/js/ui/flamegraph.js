@@ -2,7 +2,7 @@
 // its owner what the user chose; the owner keeps that in the URL.
 
 import { hash } from "../model/calltree.js";
-import { duration, isPlumbing, packageOf, percent, shortFunc } from "../model/format.js";
+import { duration, fitFunc, isPlumbing, packageOf, percent } from "../model/format.js";
 import { hideTooltip, showTooltip, startDrawing } from "./canvas.js";
 import { h } from "./dom.js";
 import { color, isDark } from "./theme.js";
@@ -21,10 +21,11 @@ const rowHeight = 20;
 /** A frame narrower than this is not drawn, nor what it calls; that bounds the work by the canvas's size. */
 const leastWidth = 1;
 const hues = [15, 130, 155, 180, 205, 230, 280, 305, 335];
-/** @type {Map<string, number>} The two packages that every profile has. */
+/** @type {Map<string, number>} The packages that nearly every profile has. */
 const ownHues = new Map([
   ["main", 62],
-  ["runtime", 255],
+  ["runtime", 245],
+  ["net/http", 295],
 ]);
 
 export class FlameGraph {
@@ -37,7 +38,7 @@ export class FlameGraph {
   #boxes = [];
   /** @type {string | null} The key of the frame that the arrow keys have reached. */
   #cursor = null;
-  /** @type {Map<string, {light: string, dark: string}>} By package. */
+  /** @type {Map<string, {light: string, dark: string}>} By package, and by function. */
   #colors = new Map();
   #onChoose;
 
@@ -132,9 +133,9 @@ export class FlameGraph {
       }
       const room = Math.floor((width - 10) / letterWidth);
       if (room < 4) continue;
-      const label = node.parent ? shortFunc(node.name) : `all · ${duration(node.total)}`;
+      const label = node.parent ? fitFunc(node.name, room) : `all · ${duration(node.total)}`;
       ctx.fillStyle = color(scene.matches && !scene.matches(node.name) ? "muted" : "text");
-      ctx.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 5, y + rowHeight / 2, width - 8);
+      ctx.fillText(label, x + 5, y + rowHeight / 2, width - 8);
     }
   }
 
@@ -168,9 +169,12 @@ export class FlameGraph {
 
   /** @param {string} name */
   #colorsOf(name) {
-    const pkg = packageOf(name);
-    const colors = this.#colors.get(pkg) ?? packageColors(pkg);
-    this.#colors.set(pkg, colors);
+    let colors = this.#colors.get(name);
+    if (!colors) {
+      const pkg = packageOf(name);
+      colors = this.#colors.get(pkg) ?? packageColors(pkg);
+      this.#colors.set(pkg, colors).set(name, colors);
+    }
     return colors;
   }
 

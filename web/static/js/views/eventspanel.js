@@ -94,7 +94,7 @@ export function eventsPanel(app, { brief = false } = {}) {
   const curl = copyButton(() => app.client.curl(call()), "Copy the curl command for these events", "terminal");
   const controls = brief
     ? [h("h2", null, "Events"), summary, h("span", "spacer"), full]
-    : [type.el, level.el, search.el, where.el, summary, h("span", "spacer"), follow.el, curl];
+    : [type.el, level.el, search.el, where.el, h("span", "spacer"), follow.el, curl];
 
   /** The server judges conditions, and may still hold a range that this page has let go of. */
   function chooseLog() {
@@ -191,6 +191,7 @@ export function eventsPanel(app, { brief = false } = {}) {
       { class: "panel", "aria-label": "Events" },
       h("div", "bar", controls),
       h("div", "content", table.el, nothing.el),
+      !brief && h("div", "foot", summary),
     ),
     update,
     selected: () => selected,

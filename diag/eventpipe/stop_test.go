@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,8 @@ import (
 // dotnet/runtime#36728: providers stayed on after stop.
 func TestTenThousandStopsUnderWritersThatNeverPause(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	// On a loaded machine each collection waits long for the writers' threads. A few are enough.
+	defer debug.SetGCPercent(debug.SetGCPercent(1500))
 	e := eventpipe.NewEvent[numbered](eventpipe.NewProvider(t.Name()), "E", eventpipe.Options{})
 	defer flood(2, func(w, i int) { e.Write(numbered{int64(w), int64(i)}) })()
 

@@ -248,7 +248,9 @@ var (
 func (b *blob) Free() { b.freed.Add(1) }
 
 func (b *blob) Pieces(_ event.Range, yield func(*event.Record) bool) {
-	_ = yield(&event.Record{Schema: blobSchema}) && yield(&event.Record{Schema: blobSchema})
+	if yield(&event.Record{Schema: blobSchema}) {
+		yield(&event.Record{Schema: blobSchema})
+	}
 }
 
 func TestProvidersAttachDropAndNote(t *testing.T) {

@@ -87,8 +87,9 @@ func newSite(pcs []uintptr) *site {
 	}
 	s.ours = len(pcs) == 0 || isOurs(pcs)
 	s.state = stateOf(s.funcs)
-	if len(pcs) == 2 && frameAt(pcs[0]).Entry >= pcs[0]-1 {
-		// Its one frame is often a wrapper that profiles hide, which would leave none.
+	// A new goroutine is at its function's entry. If its go statement has arguments,
+	// that function is a wrapper, which the runtime hides: only runtime.goexit is left.
+	if len(pcs) == 1 && whole || len(pcs) == 2 && frameAt(pcs[0]).Entry >= pcs[0]-1 {
 		s.stack, s.state = slices.Insert(s.stack, 0, pipe.NamedPC(unstartedFrame)), stateRunnable
 	}
 	s.idleness = s.judge(whole)

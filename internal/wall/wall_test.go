@@ -280,25 +280,30 @@ func TestShortestSessionsGetAProfile(t *testing.T) {
 
 func TestUnstartedGoroutinesAreNamed(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that none starts before the snapshot
-	var all sync.WaitGroup
-	defer all.Wait()
-	var profile rt.GoroutineProfile
-	for range 100 {
-		all.Go(func() {})
+	for name, launch := range map[string]func(*sync.WaitGroup){
+		"a closure":             func(all *sync.WaitGroup) { all.Go(func() {}) },
+		"a call with arguments": func(all *sync.WaitGroup) { all.Add(1); go all.Add(-1) },
+	} {
+		var profile rt.GoroutineProfile
 		found := false
-		err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
-			s := newSite(stack)
-			if name, _ := pipe.PCName(s.stack[0]); name == unstartedFrame && s.state == stateRunnable {
-				found = true
+		for try := 0; try < 100 && !found; try++ {
+			var all sync.WaitGroup
+			launch(&all)
+			err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
+				s := newSite(stack)
+				if leaf, _ := pipe.PCName(s.stack[0]); leaf == unstartedFrame && s.state == stateRunnable {
+					found = true
+				}
+			})
+			all.Wait()
+			if err != nil {
+				t.Fatal(err)
 			}
-		})
-		if err != nil {
-			t.Fatal(err)
-		} else if found {
-			return
+		}
+		if !found {
+			t.Errorf("%s: no goroutine was seen before it started", name)
 		}
 	}
-	t.Error("no goroutine was seen before it started")
 }
 
 func TestBadArguments(t *testing.T) {

@@ -123,7 +123,7 @@ func (s *Session) arm() {
 		s.idle = afterFunc(s.config.Idle, s.deleteIfIdle)
 	}
 	if s.config.StopOn != nil {
-		s.store.work.Go(s.watch)
+		s.store.work.Go(func() { _ = fault.Contain("stopOn", s.watch) })
 	}
 }
 

@@ -88,7 +88,8 @@ func Subscribe(s Subscriber, limit time.Duration) (*Subscription, error) {
 	keeper.subscriptions = append(keeper.subscriptions, sub)
 	if keeper.next == nil {
 		keeper.next, keeper.wake = &round{done: make(chan struct{})}, make(chan struct{}, 1)
-		go (&recorder{wake: keeper.wake}).run()
+		run := (&recorder{wake: keeper.wake}).run
+		go func() { _ = fault.Contain("the execution trace's keeper", run) }()
 	}
 	r := askLocked()
 	keeper.mu.Unlock()

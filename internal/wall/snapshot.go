@@ -79,7 +79,7 @@ func newSnapshotter(l *listener) *snapshotter {
 		changed: make(chan struct{}, 1), first: make(chan struct{}), done: make(chan struct{}),
 		census: newCensus(l.joined), listeners: []*listener{l}, began: l.joined,
 	}
-	go s.run()
+	go func() { _ = fault.Contain("go.wall's snapshots", s.run) }()
 	return s
 }
 
@@ -123,8 +123,10 @@ func (s *snapshotter) run() {
 	defer close(s.done)
 	pprof.SetGoroutineLabels(context.Background()) // not those of the request that started it
 	began := s.began
-	s.step()
-	close(s.first)
+	func() {
+		defer close(s.first)
+		s.step()
+	}()
 	for s.wait(began) {
 		began = rt.Now()
 		s.step()

@@ -26,7 +26,7 @@ func startHost(t *testing.T) string {
 	if !rt.Fast {
 		tags = "diag_portable"
 	}
-	goCommand(t, "build", "-buildvcs=false", "-tags", tags, "-o", program, "./testdata/host")
+	goCommand(t, "build", "-buildvcs=false", "-ldflags=-w", "-tags", tags, "-o", program, "./testdata/host")
 	host := exec.Command(program)
 	var stderr strings.Builder
 	host.Stderr = &stderr
@@ -76,6 +76,9 @@ func fetch(t *testing.T, method, url, body string) []byte {
 }
 
 func TestFromOutside(t *testing.T) {
+	if rt.Race {
+		t.Skip("the host is built without the race detector, so this would only repeat the plain run")
+	}
 	host := startHost(t)
 	diag := host + "/debug/diag"
 

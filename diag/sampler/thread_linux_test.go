@@ -183,6 +183,7 @@ func TestConfined(t *testing.T) {
 	}
 	for name := range confinements {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			var stderr strings.Builder
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestConfined$", "-test.timeout=1m")
 			child.Env = append(os.Environ(), confinementVariable+"="+name, "GORACE=atexit_sleep_ms=0")

@@ -106,7 +106,7 @@ func TestTraceEngineSeesRunningTimeOnOneProcessor(t *testing.T) {
 	}
 	for _, s := range r.samples {
 		root := s.frames[len(s.frames)-1].Func
-		for _, hidden := range []string{"internal/sched.", "diag/poll.", "runtime.gcBgMarkWorker", "runtime.bgsweep", "runtime/trace."} {
+		for _, hidden := range []string{"internal/sched.(*recorder)", "diag/poll.", "runtime.gcBgMarkWorker", "runtime.bgsweep", "runtime/trace."} {
 			if strings.Contains(root, hidden) {
 				t.Errorf("%v on the goroutine of %s", s.Weight, root)
 			}

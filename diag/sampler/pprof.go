@@ -15,6 +15,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pprofcompat"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -73,7 +74,7 @@ func (w *window) Write(p []byte) (int, error) {
 func (w *window) parse() *profile.Profile {
 	for pause := time.Millisecond; pause < time.Second; pause *= 2 {
 		w.mu.Lock()
-		p, err := profile.ParseData(w.data)
+		p, err := pprofcompat.Parse(w.data)
 		w.mu.Unlock()
 		if err == nil {
 			return p

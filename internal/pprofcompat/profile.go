@@ -92,8 +92,18 @@ func (r Request) read() (*profile.Profile, error) {
 		return nil, err
 	}
 	taken := time.Now()
-	// profile.Parse would unpack it too, but links parsers for several old formats.
-	unpacker, err := gzip.NewReader(&packed)
+	p, err := Parse(packed.Bytes())
+	if err != nil {
+		return nil, fmt.Errorf("reading the runtime's %s profile: %w", r.Profile.Name(), err)
+	}
+	p.TimeNanos = taken.UnixNano()
+	return p, nil
+}
+
+// Parse reads a profile as the runtime writes it. profile.Parse would too, but it
+// links parsers for several old formats into the host.
+func Parse(packed []byte) (*profile.Profile, error) {
+	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
@@ -101,10 +111,5 @@ func (r Request) read() (*profile.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := profile.ParseUncompressed(data)
-	if err != nil {
-		return nil, fmt.Errorf("reading the runtime's %s profile: %w", r.Profile.Name(), err)
-	}
-	p.TimeNanos = taken.UnixNano()
-	return p, nil
+	return profile.ParseUncompressed(data)
 }

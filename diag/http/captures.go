@@ -15,7 +15,7 @@ import (
 
 func newCaptures(cfg *config.Server, sessions *recording.Store) *capture.Store {
 	if cfg.CaptureDir != "" {
-		return capture.InFolder(cfg.CaptureDir, cfg.CaptureQuota)
+		return capture.InFolder(sessions, cfg.CaptureDir, cfg.CaptureQuota)
 	}
 	// Sessions keep most of the memory, or captures would starve the rules that make them.
 	quota := sessions.Memory().Limit / 4

@@ -65,7 +65,7 @@ func serveEvents(c *call) error {
 		return err
 	}
 	events = c.filtered(events)
-	options := export.Options{Reserve: c.exportMemory()}
+	options := export.Options{ReserveCache: c.cacheMemory()}
 	if upgrade {
 		return c.serveWebSocket(func(w io.Writer) error { return ndjson.Write(w, events, options) })
 	}

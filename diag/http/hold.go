@@ -136,7 +136,13 @@ func (c *call) beginExport() error {
 // Exports first share a small allowance beyond the memory limit. Otherwise any download
 // from a server at its limit would evict events, and likely the very ones it is reading.
 // Past that they are charged to the limit like everything else.
-func (c *call) exportMemory() func(bytes int64) bool {
+func (c *call) exportMemory() func(bytes int64) bool { return c.borrow(c.server.store.Reserve) }
+
+// cacheMemory is exportMemory for an export's caches. Those work at any
+// size, so past the allowance they take only what is free, and evict nothing.
+func (c *call) cacheMemory() func(bytes int64) bool { return c.borrow(c.server.store.ReserveFree) }
+
+func (c *call) borrow(reserve func(bytes int64) bool) func(bytes int64) bool {
 	s := c.server
 	var allowed, charged int64
 	c.atEnd(func() {
@@ -149,7 +155,7 @@ func (c *call) exportMemory() func(bytes int64) bool {
 			return true
 		}
 		s.exportBytes.Add(-bytes)
-		if !s.store.Reserve(bytes) {
+		if !reserve(bytes) {
 			return false
 		}
 		charged += bytes

@@ -74,15 +74,16 @@ func formatTypes() []string {
 func (c *call) exportOptions() (*export.Format, export.Options, error) {
 	format := arg[*export.Format](c, "format")
 	o := export.Options{
-		Reserve:   c.exportMemory(),
-		Mode:      arg[string](c, "mode"),
-		Labels:    arg[[]event.Label](c, "label"),
-		Route:     arg[string](c, "route"),
-		Func:      arg[string](c, "func"),
-		ShowIdle:  arg[bool](c, "showIdle"),
-		Rows:      int(arg[int64](c, "rows")),
-		Inclusive: arg[bool](c, "inclusive"),
-		Note:      c.addNote,
+		Reserve:      c.exportMemory(),
+		ReserveCache: c.cacheMemory(),
+		Mode:         arg[string](c, "mode"),
+		Labels:       arg[[]event.Label](c, "label"),
+		Route:        arg[string](c, "route"),
+		Func:         arg[string](c, "func"),
+		ShowIdle:     arg[bool](c, "showIdle"),
+		Rows:         int(arg[int64](c, "rows")),
+		Inclusive:    arg[bool](c, "inclusive"),
+		Note:         c.addNote,
 	}
 	if c.given("rows") && o.Rows == 0 {
 		o.Rows = -1

@@ -10,12 +10,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 )
 
-// Budget is the server's memory limit.
-type Budget interface {
-	Reserve(bytes int64) bool
-	Release(bytes int64)
-}
-
 // memory is the shelf of a server with no capture folder.
 type memory struct {
 	budget Budget

@@ -26,7 +26,7 @@ type Output struct {
 
 // StartOutput begins to write session to path, where {pid} stands for the process's
 // id. If writing fails later, the session is stopped and failed is told why.
-func StartOutput(session *recording.Session, path string, failed func(error)) (*Output, error) {
+func StartOutput(budget Budget, session *recording.Session, path string, failed func(error)) (*Output, error) {
 	file, err := createOutput(strings.ReplaceAll(path, "{pid}", strconv.Itoa(os.Getpid())))
 	if err != nil {
 		return nil, err
@@ -36,8 +36,12 @@ func StartOutput(session *recording.Session, path string, failed func(error)) (*
 	go func() {
 		defer close(o.done)
 		defer cursor.Close()
+		tables := writerLoan(budget)
+		defer tables.repay()
 		var err error
-		panicked := fault.Contain("writing the start-up trace", func() { err = nettrace.Write(&sparingWriter{file: file}, cursor) })
+		panicked := fault.Contain("writing the start-up trace", func() {
+			err = nettrace.WriteWith(&sparingWriter{file: file}, cursor, nettrace.Options{Reserve: tables.reserve})
+		})
 		if err = errors.Join(err, panicked, file.Close()); err != nil {
 			o.err = fmt.Errorf("stopped recording to %s: %w", file.Name(), err)
 			_ = fault.Contain("giving up the start-up trace", func() {

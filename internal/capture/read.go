@@ -16,12 +16,17 @@ func (s *Store) Read(ctx context.Context, id string, o recording.ReadOptions) (r
 	if err != nil {
 		return nil, nil, err
 	}
-	done = func() { _ = f.Close() } // it was only read
+	tables := readerLoan(s.budget)
+	done = func() {
+		_ = f.Close() // it was only read
+		tables.repay()
+	}
 	file, err := nettrace.NewReader(f)
 	if err != nil {
 		done()
 		return nil, nil, err
 	}
+	file.Charge(tables.reserve)
 	return query.Filter(&resumed{Reader: file, ctx: ctx, after: o.After, bulk: o.Bulk}, o.Range, nil), done, nil
 }
 

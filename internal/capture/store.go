@@ -25,6 +25,7 @@ const maxCaptures = 1000
 // Store holds one server's captures. It is safe for concurrent use.
 type Store struct {
 	shelf   shelf
+	budget  Budget
 	storage string
 	dir     string
 	quota   int64
@@ -51,22 +52,25 @@ type item struct {
 }
 
 // InFolder returns a store that keeps captures in dir, which it makes when it
-// first needs it. A quota of 0 is the default.
-func InFolder(dir string, quota int64) *Store {
+// first needs it. A quota of 0 is the default. The tables that writing and reading
+// take are charged to budget.
+func InFolder(budget Budget, dir string, quota int64) *Store {
 	f := newFolder(dir)
-	return &Store{shelf: f, storage: "disk", dir: f.dir, quota: cmp.Or(quota, DefaultQuota)}
+	return &Store{shelf: f, budget: budget, storage: "disk", dir: f.dir, quota: cmp.Or(quota, DefaultQuota)}
 }
 
 // InMemory returns a store that keeps captures in memory, charged to budget.
 func InMemory(budget Budget, quota int64) *Store {
-	return &Store{shelf: &memory{budget: budget}, storage: "memory", quota: quota}
+	return &Store{shelf: &memory{budget: budget}, budget: budget, storage: "memory", quota: quota}
 }
 
 // Save stores all of src as a new capture, and returns its id.
 func (s *Store) Save(cause Cause, src event.Reader) (id string, err error) {
 	id = newID(cause.Time)
+	tables := writerLoan(s.budget)
+	defer tables.repay()
 	err = s.shelf.put(id, func(w io.Writer) error {
-		return nettrace.WriteTagged(&quotaWriter{w: w, quota: s.quota}, src, cause.tags())
+		return nettrace.WriteWith(&quotaWriter{w: w, quota: s.quota}, src, nettrace.Options{Tags: cause.tags(), Reserve: tables.reserve})
 	})
 	if err != nil {
 		return "", err

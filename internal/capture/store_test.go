@@ -125,20 +125,20 @@ func memoryBudget(t *testing.T, limit int64) *recording.Store {
 }
 
 func eachShelf(t *testing.T, quota int64, test func(*testing.T, *Store)) {
-	t.Run("disk", func(t *testing.T) { test(t, InFolder(t.TempDir(), quota)) })
+	t.Run("disk", func(t *testing.T) { test(t, InFolder(memoryBudget(t, 64<<20), t.TempDir(), quota)) })
 	t.Run("memory", func(t *testing.T) { test(t, InMemory(memoryBudget(t, 64<<20), quota)) })
 }
 
 func TestListedAgainAfterARestart(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "not", "yet")
-	first := InFolder(dir, 0)
+	first := InFolder(memoryBudget(t, 64<<20), dir, 0)
 	if list := first.List(); len(list.Captures) != 0 || list.Error != "" {
 		t.Fatalf("a folder that is not there yet lists as %+v", list)
 	}
 	id := save(t, first, kilobytes(3))
 	first.Close()
 
-	got, err := InFolder(dir, 0).Get(id)
+	got, err := InFolder(memoryBudget(t, 64<<20), dir, 0).Get(id)
 	info, statErr := os.Stat(filepath.Join(dir, id+".nettrace"))
 	if err != nil || statErr != nil {
 		t.Fatal(err, statErr)
@@ -202,7 +202,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 	writeFile(t, filepath.Join(dir, "mine.nettrace"), strings.Repeat("x", 1<<20), time.Hour)
 	writeFile(t, filepath.Join(dir, abandoned), "x", time.Hour)
 	writeFile(t, filepath.Join(dir, underWay), "x", 0)
-	s := InFolder(dir, 100<<10)
+	s := InFolder(memoryBudget(t, 64<<20), dir, 100<<10)
 	id := save(t, s, kilobytes(1))
 	if got, want := files(t, dir), []string{underWay, id + extension, "mine.nettrace"}; !slices.Equal(got, want) || len(ids(s)) != 1 {
 		t.Errorf("the folder has %v, want %v; listed %v", got, want, ids(s))
@@ -222,7 +222,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestWhatAKilledProcessLeftIsSalvaged(t *testing.T) {
-	s := InFolder(t.TempDir(), 0)
+	s := InFolder(memoryBudget(t, 64<<20), t.TempDir(), 0)
 	id := save(t, s, kilobytes(200))
 	whole, err := os.ReadFile(filepath.Join(s.dir, id+extension))
 	if err = errors.Join(err, s.Delete(id)); err != nil {
@@ -240,7 +240,7 @@ func TestWhatAKilledProcessLeftIsSalvaged(t *testing.T) {
 
 func TestUnreadableCaptureIsListedAndCanBeDeleted(t *testing.T) {
 	const id = "20260101-000000-0000000a"
-	s := InFolder(t.TempDir(), 0)
+	s := InFolder(memoryBudget(t, 64<<20), t.TempDir(), 0)
 	writeFile(t, filepath.Join(s.dir, id+extension), "garbage", 0)
 	if c, err := s.Get(id); err != nil || !strings.Contains(c.Error, "not a NetTrace file") {
 		t.Errorf("got %+v, %v", c, err)
@@ -273,7 +273,7 @@ func TestMemoryIsChargedAndGivenBack(t *testing.T) {
 func TestReadOptions(t *testing.T) {
 	at := moment.UnixNano()
 	empty := event.AppendString(nil, "")
-	s := InFolder(t.TempDir(), 0)
+	s := InFolder(memoryBudget(t, 64<<20), t.TempDir(), 0)
 	id := save(t, s, &source{records: []event.Record{
 		event.NewLost(5, at, 5, event.CauseEvicted),
 		{Schema: blob, Seq: 6, Time: at + 10, Payload: empty},
@@ -307,7 +307,7 @@ func TestTwoProcessesShareAFolder(t *testing.T) {
 	dir := t.TempDir()
 	var wg sync.WaitGroup
 	for range 2 {
-		s := InFolder(dir, 0)
+		s := InFolder(memoryBudget(t, 64<<20), dir, 0)
 		wg.Go(func() {
 			for range 5 {
 				if _, err := s.Save(someCause, kilobytes(10)); err != nil {
@@ -318,7 +318,7 @@ func TestTwoProcessesShareAFolder(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if listed := ids(InFolder(dir, 0)); len(listed) != 10 {
+	if listed := ids(InFolder(memoryBudget(t, 64<<20), dir, 0)); len(listed) != 10 {
 		t.Errorf("listed %v", listed)
 	}
 }
@@ -327,7 +327,7 @@ func TestFolderThatCannotBeMade(t *testing.T) {
 	blocker := filepath.Join(t.TempDir(), "file")
 	writeFile(t, blocker, "", 0)
 	dir := filepath.Join(blocker, "captures")
-	if _, err := InFolder(dir, 0).Save(someCause, kilobytes(1)); err == nil || !strings.Contains(err.Error(), dir) {
+	if _, err := InFolder(memoryBudget(t, 64<<20), dir, 0).Save(someCause, kilobytes(1)); err == nil || !strings.Contains(err.Error(), dir) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/meter"
 	"github.com/diagpipe/diagpipe/internal/order"
 )
 
@@ -22,7 +23,7 @@ const maxHeld = 8 << 20
 type activityLanes struct {
 	laneEnds  []int64
 	held      map[uint64][]*span // by parent
-	heldBytes meter
+	heldBytes meter.Meter
 }
 
 type span struct {
@@ -44,7 +45,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 	s.size = entrySize + len(s.name) + cap(s.args)
 	for _, child := range s.children {
 		s.size += child.size
-		c.heldBytes.used -= child.size
+		c.heldBytes.Used -= child.size
 	}
 	if r.Parent == 0 {
 		c.place(s)
@@ -54,7 +55,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 		c.held = map[uint64][]*span{}
 	}
 	c.held[r.Parent] = append(c.held[r.Parent], s)
-	if c.heldBytes.used += s.size; !c.heldBytes.within(maxHeld) {
+	if c.heldBytes.Used += s.size; !c.heldBytes.Within(maxHeld) {
 		c.flushActivities()
 	}
 }
@@ -63,7 +64,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 func (c *chromeWriter) flushActivities() {
 	spans := slices.Concat(slices.Collect(maps.Values(c.held))...)
 	order.Sort(spans, byStart)
-	c.held, c.heldBytes.used = nil, 0
+	c.held, c.heldBytes.Used = nil, 0
 	for _, s := range spans {
 		c.place(s)
 	}

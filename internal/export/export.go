@@ -60,9 +60,11 @@ type Options struct {
 	// Note, if set, is told each note that the output carries, or would carry if
 	// the format had room for it. A profile tells them before its first byte.
 	Note func(text string)
-	// Reserve, if set, is asked before tables and caches grow, and a no is taken as
+	// Reserve, if set, is asked before tables grow, and a no is taken as
 	// their bound. The caller gives it all back once Write has returned.
 	Reserve func(bytes int64) bool
+	// ReserveCache is Reserve for caches, where a no costs time and never detail.
+	ReserveCache func(bytes int64) bool
 }
 
 // Check reports a mistake in the options, so that it is found before recording.
@@ -97,7 +99,9 @@ func (o Options) filter() string {
 var formats = []*Format{
 	{Name: "nettrace", Summary: "the recording itself, which converts to all the others", ContentType: "application/octet-stream",
 		Extension: ".nettrace", Streams: true, Bulk: true, Binary: true,
-		write: func(w io.Writer, src event.Reader, _ Options) error { return nettrace.Write(w, src) }},
+		write: func(w io.Writer, src event.Reader, o Options) error {
+			return nettrace.WriteWith(w, src, nettrace.Options{Reserve: o.ReserveCache})
+		}},
 	{Name: "ndjson", Summary: "every event, one JSON object a line", ContentType: "application/x-ndjson",
 		Extension: ".ndjson", Streams: true, write: writeNDJSON},
 	{Name: "pprof", Summary: "a profile for go tool pprof", ContentType: "application/octet-stream",

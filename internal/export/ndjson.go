@@ -29,7 +29,7 @@ type lineEncoder struct {
 
 func newLineEncoder(o Options) *lineEncoder {
 	var e lineEncoder
-	e.plans.reserve, e.stacks.reserve = o.Reserve, o.Reserve
+	e.plans.Reserve, e.stacks.Reserve = o.ReserveCache, o.ReserveCache
 	return &e
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/meter"
 )
 
 // mode is what a profile measures. When none is asked for, the greatest that the
@@ -96,8 +97,8 @@ func readProfile(src event.Reader, o Options, withLabels bool) (*profile, error)
 		return nil, err
 	}
 	b.funcRegexp, _ = regexp.Compile(o.Func) // "(*T).Get" is no expression, and still good as text
-	unused := meter{reserve: o.Reserve}
-	b.table, b.stacks.meter = newTable(unused, unused), unused
+	unused := meter.Meter{Reserve: o.Reserve}
+	b.table, b.stacks.Reserve = newTable(unused, unused), o.ReserveCache
 	b.routes = routeJoin{emit: b.commit, waitingBytes: unused, recentBytes: unused, olderBytes: unused}
 	b.restart(m)
 	for {

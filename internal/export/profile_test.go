@@ -21,6 +21,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	et "github.com/diagpipe/diagpipe/internal/eventtest"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/meter"
 )
 
 const hostile = "a;b \"q\" 'x'\n\x1b[31m</script><!--\u009b\xff/*script*/"
@@ -206,7 +207,7 @@ func TestServerLimitBoundsTheTable(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if used := p.stackBytes.used + p.labelBytes.used; reserved < limit || used > limit+4*reserveStep || p.total != count {
+	if used := p.stackBytes.Used + p.labelBytes.Used; reserved < limit || used > limit+4*meter.Step || p.total != count {
 		t.Errorf("asked for %d bytes and used %d, for %d samples", reserved, used, p.total)
 	}
 	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks")

@@ -1,6 +1,9 @@
 package export
 
-import "github.com/diagpipe/diagpipe/internal/event"
+import (
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/meter"
+)
 
 // maxJoined bounds the bytes of the samples that wait for a route, and those of
 // each generation of ended activities.
@@ -15,7 +18,7 @@ type routeJoin struct {
 	waiting       map[uint64][]sample // by an activity that is still open
 	recent, older map[uint64]ending
 
-	waitingBytes, recentBytes, olderBytes meter
+	waitingBytes, recentBytes, olderBytes meter.Meter
 }
 
 // ending is an activity that has ended: a request, or something within parent.
@@ -41,11 +44,11 @@ func (j *routeJoin) add(activity uint64, s sample) {
 			e, ok = j.older[activity]
 		}
 		if !ok {
-			if !j.waitingBytes.within(maxJoined) || j.waiting == nil {
+			if !j.waitingBytes.Within(maxJoined) || j.waiting == nil {
 				j.flush()
 			}
 			j.waiting[activity] = append(j.waiting[activity], s)
-			j.waitingBytes.used += s.size()
+			j.waitingBytes.Used += s.size()
 			return
 		}
 		activity, s.route = e.parent, e.route
@@ -59,17 +62,17 @@ func (j *routeJoin) end(r *event.Record) {
 	if isRequest(r.Schema) {
 		e = ending{route: textField(r, "route")}
 	}
-	if !j.recentBytes.within(maxJoined) || j.recent == nil {
+	if !j.recentBytes.Within(maxJoined) || j.recent == nil {
 		j.recent, j.older = map[uint64]ending{}, j.recent
 		j.recentBytes, j.olderBytes = j.olderBytes, j.recentBytes
-		j.recentBytes.used = 0
+		j.recentBytes.Used = 0
 	}
 	j.recent[r.Activity] = e
-	j.recentBytes.used += entrySize + len(e.route)
+	j.recentBytes.Used += entrySize + len(e.route)
 	samples := j.waiting[r.Activity]
 	delete(j.waiting, r.Activity)
 	for _, s := range samples {
-		j.waitingBytes.used -= s.size()
+		j.waitingBytes.Used -= s.size()
 		j.add(r.Activity, s)
 	}
 }
@@ -81,7 +84,7 @@ func (j *routeJoin) flush() {
 			j.emit(s)
 		}
 	}
-	j.waiting, j.waitingBytes.used = map[uint64][]sample{}, 0
+	j.waiting, j.waitingBytes.Used = map[uint64][]sample{}, 0
 }
 
 func isRequest(s *event.Schema) bool { return s.Provider == "go.http" && s.Name == "Request" }

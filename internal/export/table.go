@@ -4,12 +4,15 @@ import (
 	"encoding/binary"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/meter"
 )
 
 // What a table may spend, in bytes. Real programs stay far below; these bounds
-// are for recursion that never repeats a stack, or a label that holds an id.
+// are for recursion that never repeats a stack, or a label that holds an id. Frames
+// and stacks are charged at once for the copy that rendering will make of them,
+// since by then it is too late to take a no.
 const (
-	stackBudget = 24 << 20 // then a new stack keeps only its leaf
+	stackBudget = 40 << 20 // then a new stack keeps only its leaf
 	labelBudget = 6 << 20  // then a new set of labels keeps only its route
 	entrySize   = 96       // a map entry and its slot in a list
 )
@@ -31,7 +34,7 @@ type table struct {
 	rowIDs   map[rowKey]int
 	key      []byte // scratch
 
-	stackBytes, labelBytes     meter
+	stackBytes, labelBytes     meter.Meter
 	foldedStacks, foldedLabels int64 // samples
 }
 
@@ -53,8 +56,8 @@ type row struct {
 }
 
 // newTable returns an empty table that has what the meters were granted.
-func newTable(stackBytes, labelBytes meter) *table {
-	stackBytes.used, labelBytes.used = 0, 0
+func newTable(stackBytes, labelBytes meter.Meter) *table {
+	stackBytes.Used, labelBytes.Used = 0, 0
 	return &table{
 		stackBytes: stackBytes, labelBytes: labelBytes,
 		labelSets: [][]event.Label{nil},
@@ -65,18 +68,18 @@ func newTable(stackBytes, labelBytes meter) *table {
 
 // stack returns the index of a stack, which is not empty and has its leaf first.
 func (t *table) stack(frames []event.Frame) (id int, folded bool) {
-	if id, ok := t.internStack(frames, (*meter).within); ok {
+	if id, ok := t.internStack(frames, (*meter.Meter).Within); ok {
 		return id, false
 	}
 	short := []event.Frame{{Func: frames[0].Func, File: frames[0].File}, {Func: foldedFunc}}
-	id, ok := t.internStack(short, (*meter).withinSpare)
+	id, ok := t.internStack(short, (*meter.Meter).WithinSpare)
 	if !ok {
-		id, _ = t.internStack(short[1:], func(*meter, int) bool { return true })
+		id, _ = t.internStack(short[1:], func(*meter.Meter, int) bool { return true })
 	}
 	return id, true
 }
 
-func (t *table) internStack(frames []event.Frame, fits func(*meter, int) bool) (int, bool) {
+func (t *table) internStack(frames []event.Frame, fits func(*meter.Meter, int) bool) (int, bool) {
 	t.key = t.key[:0]
 	for _, f := range frames {
 		id, ok := t.frameIDs[f]
@@ -86,7 +89,7 @@ func (t *table) internStack(frames []event.Frame, fits func(*meter, int) bool) (
 			}
 			id = uint32(len(t.frames))
 			t.frames, t.frameIDs[f] = append(t.frames, f), id
-			t.stackBytes.used += 2*(entrySize+frameSize) + len(f.Func) + len(f.File)
+			t.stackBytes.Used += 3*(entrySize+frameSize) + len(f.Func) + len(f.File)
 		}
 		t.key = binary.BigEndian.AppendUint32(t.key, id)
 	}
@@ -98,19 +101,19 @@ func (t *table) internStack(frames []event.Frame, fits func(*meter, int) bool) (
 		list := frameList(t.key)
 		id = len(t.stacks)
 		t.stacks, t.stackIDs[list] = append(t.stacks, list), id
-		t.stackBytes.used += 2*entrySize + len(list) // with its row that has no labels
+		t.stackBytes.Used += 3*entrySize + 2*len(list) // with its row that has no labels
 	}
 	return id, true
 }
 
 // add counts one sample. It does not keep labels.
 func (t *table) add(stack int, labels []event.Label, weight int64) {
-	r := t.row(stack, labels, (*meter).within)
+	r := t.row(stack, labels, (*meter.Meter).Within)
 	if r == nil {
 		t.foldedLabels++
 		for i, l := range labels {
 			if l.Key == event.RouteLabel {
-				r = t.row(stack, labels[i:i+1], (*meter).withinSpare)
+				r = t.row(stack, labels[i:i+1], (*meter.Meter).WithinSpare)
 			}
 		}
 	}
@@ -122,7 +125,7 @@ func (t *table) add(stack int, labels []event.Label, weight int64) {
 }
 
 // row finds or makes a row. One with labels is made only if it fits.
-func (t *table) row(stack int, labels []event.Label, fits func(*meter, int) bool) *row {
+func (t *table) row(stack int, labels []event.Label, fits func(*meter.Meter, int) bool) *row {
 	key := rowKey{stack: stack}
 	if len(labels) > 0 {
 		t.key = t.key[:0]
@@ -136,7 +139,7 @@ func (t *table) row(stack int, labels []event.Label, fits func(*meter, int) bool
 			key.labels = len(t.labelSets)
 			t.labelSets = append(t.labelSets, append([]event.Label(nil), labels...))
 			t.labelIDs[string(t.key)] = key.labels
-			t.labelBytes.used += entrySize + 2*len(t.key) + 32*len(labels)
+			t.labelBytes.Used += entrySize + 2*len(t.key) + 32*len(labels)
 		}
 	}
 	id, ok := t.rowIDs[key]
@@ -145,7 +148,7 @@ func (t *table) row(stack int, labels []event.Label, fits func(*meter, int) bool
 			if !fits(&t.labelBytes, labelBudget) {
 				return nil
 			}
-			t.labelBytes.used += entrySize
+			t.labelBytes.Used += entrySize
 		}
 		id = len(t.rows)
 		t.rows, t.rowIDs[key] = append(t.rows, row{rowKey: key}), id

@@ -15,6 +15,7 @@ type step struct {
 	op    op
 	width uint64 // for opCopy
 	elem  plan   // for opSlice
+	names uint64 // for opSlice: what spelling out an element adds to its values
 }
 
 type op uint8
@@ -42,7 +43,7 @@ func (p plan) add(t *event.Type, inSlice bool) plan {
 		}
 		return p
 	case event.KindSlice:
-		return append(p, step{op: opSlice, elem: plan(nil).add(t.Elem, true)})
+		return append(p, step{op: opSlice, elem: plan(nil).add(t.Elem, true), names: namesSize(t.Elem)})
 	case event.KindBytes:
 		return append(p, step{op: opSlice, elem: byteElement})
 	case event.KindString, event.KindJSON:
@@ -58,6 +59,15 @@ func (p plan) add(t *event.Type, inSlice bool) plan {
 	}
 	p[len(p)-1].width += uint64(t.Kind.Width())
 	return p
+}
+
+// namesSize is about the text round a value of t, apart from that in its slices.
+func namesSize(t *event.Type) uint64 {
+	size := uint64(2)
+	for i := range t.Fields {
+		size += uint64(len(t.Fields[i].Name)) + namesSize(&t.Fields[i].Type)
+	}
+	return size
 }
 
 // flat reports whether the plan does nothing but copy, and how many bytes.
@@ -113,11 +123,14 @@ func (p plan) encodeSlice(b []byte, s *scanner) []byte {
 }
 
 // payloadDecoder holds the space that decoding reuses from row to row.
-type payloadDecoder struct{ out, text []byte }
+type payloadDecoder struct {
+	out, text []byte
+	spelled   uint64 // the names of all slices' elements in the last row
+}
 
 // decode reads a payload in the file's form. The result lasts until the next call.
 func (d *payloadDecoder) decode(p plan, s *scanner) []byte {
-	d.out = d.out[:0]
+	d.out, d.spelled = d.out[:0], 0
 	d.run(p, s)
 	return d.out
 }
@@ -141,6 +154,7 @@ func (d *payloadDecoder) run(p plan, s *scanner) {
 			d.out = append(binary.AppendUvarint(d.out, uint64(len(d.text))+1), d.text...)
 		case opSlice:
 			count := s.fixed(2)
+			d.spelled += count * st.names
 			d.out = binary.AppendUvarint(d.out, count)
 			if width, flat := st.elem.flat(); flat {
 				d.out = append(d.out, s.take(count*width)...)

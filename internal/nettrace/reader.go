@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/meter"
 )
 
 // Reader gives the records of a file. It is an [event.Reader].
@@ -35,6 +37,7 @@ type Reader struct {
 	decoder payloadDecoder
 	record  event.Record
 	readTables
+	memory meter.Meter
 
 	pairs    map[string]string // of the trace block
 	info     event.Info
@@ -55,10 +58,14 @@ func NewReader(src io.Reader) (*Reader, error) {
 	return r, nil
 }
 
+// Charge has reserve asked as the reader's tables grow. They cannot do with less, so
+// a no ends the reading with an error of kind fault.Limit.
+func (r *Reader) Charge(reserve func(bytes int64) bool) { r.memory.Reserve = reserve }
+
 // Info describes the recording. Its End and Notes are final once Next has returned io.EOF.
 func (r *Reader) Info() event.Info { return r.info }
 
-// Tag returns a tag that was given to [WriteTagged], or "".
+// Tag returns a tag that was given to [WriteWith], or "".
 func (r *Reader) Tag(key string) string { return r.pairs[tagPrefix+key] }
 
 // Warning says, once Next has returned io.EOF, that the file was cut short. It is
@@ -235,11 +242,15 @@ func (r *Reader) nextBlock() error {
 		r.forget(s.fixed(4)&forgetMetadata != 0)
 		r.seq = seqCounter{}
 	}
+	r.memory.Used = int(r.cost+r.metadataCost) + cap(r.block)
 	switch {
 	case r.overfull():
 		return r.damaged("its tables are larger than any writer makes them")
 	case s.bad:
 		return r.damaged("its content does not fit its kind")
+	case !r.memory.Within(math.MaxInt):
+		return fault.Limit.Errorf("the server's memory limit has no room to read this recording; " +
+			"try again later, or download it whole and use diagpipe convert")
 	}
 	return nil
 }
@@ -289,12 +300,15 @@ func (r *Reader) nextRow() (isRecord bool, err error) {
 	if payload.bad {
 		return false, r.damaged("a row is shorter than its fields")
 	}
+	if r.decoder.spelled > maxSpelled {
+		return false, r.damaged("a row stands for more text than any event has")
+	}
 	if t.role == roleFile {
 		return false, r.fileRow(t.schema, scanner{rest: fields})
 	}
 	if h.stack != 0 || h.labels != 0 {
 		if !r.resolve(&r.record, h) {
-			return false, r.damaged("a row has a stack or labels that were never declared")
+			return false, r.damaged("a row has a stack or labels that were never declared, or are larger than any writer makes them")
 		}
 	}
 	r.seq.saw(&r.record)

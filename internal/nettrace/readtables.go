@@ -140,10 +140,10 @@ func (t *readTables) resolve(r *event.Record, h *rowHeader) bool {
 		if t.cost += int64(count) * frameCost; t.overfull() {
 			return false
 		}
-		frames := make([]event.Frame, count)
+		frames, spelled := make([]event.Frame, count), 0
 		for i := range frames {
 			f, ok := t.frames[le.Uint64(e.addresses[i*addressSize:])]
-			if !ok {
+			if spelled += len(f.Func) + len(f.File); !ok || spelled > maxSpelled {
 				return false
 			}
 			frames[i] = f

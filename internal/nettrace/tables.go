@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/meter"
 )
 
 // tables is what a writer remembers of the entries that it has written, so that
@@ -21,7 +22,7 @@ type tables struct {
 	frames          map[event.Frame]uint64 // to addresses
 	frameCount      uint64                 // addresses are never reused either
 	labelLists      map[string]uint64
-	cost            int
+	cost            meter.Meter
 
 	key []byte // scratch
 }
@@ -63,7 +64,7 @@ func (t *tables) forget() (flags uint32) {
 	clear(t.stacksByContent)
 	clear(t.frames)
 	clear(t.labelLists)
-	t.cost = 0
+	t.cost.Used = 0
 	if t.metadataCost <= tableBudget {
 		return 0
 	}
@@ -149,7 +150,7 @@ func (w *writer) stackEntry(s *event.Stack, at int64) *stackEntry {
 		e = w.addStack(string(w.key))
 	}
 	w.stacksByPointer[s] = e
-	w.cost += entryCost + len(s.Frames)*frameCost // the key keeps s alive
+	w.cost.Used += entryCost + len(s.Frames)*frameCost // the key keeps s alive
 	return e
 }
 
@@ -157,7 +158,7 @@ func (w *writer) addStack(addresses string) *stackEntry {
 	w.stacks.entries = append(le.AppendUint32(w.stacks.entries, uint32(len(addresses))), addresses...)
 	e := &stackEntry{id: w.stacks.next(), addresses: addresses}
 	w.stacksByContent[addresses] = e
-	w.cost += entryCost + len(addresses)
+	w.cost.Used += entryCost + len(addresses)
 	return e
 }
 
@@ -170,7 +171,7 @@ func (w *writer) address(f event.Frame, at int64) uint64 {
 	address := firstAddress + w.frameCount*addressStep
 	w.frameCount++
 	w.frames[f] = address
-	w.cost += entryCost + len(f.Func) + len(f.File)
+	w.cost.Used += entryCost + len(f.Func) + len(f.File)
 
 	b := le.AppendUint64(le.AppendUint64(nil, address), uint64(f.Line))
 	w.fileRow(frameSchema, at, appendPair(appendBool(b, f.Inlined), f.Func, f.File))
@@ -192,7 +193,7 @@ func (w *writer) labelsID(labels []event.Label) uint64 {
 		w.labels.entries = append(w.labels.entries, w.key...)
 		id = w.labels.next()
 		w.labelLists[string(w.key)] = id
-		w.cost += entryCost + len(labels)*labelCost + len(w.key)
+		w.cost.Used += entryCost + len(labels)*labelCost + len(w.key)
 	}
 	return id
 }

@@ -72,6 +72,11 @@ const (
 	metadataCost = 24
 )
 
+// maxSpelled bounds the text that one row's slices, or one stack, stand for. Names
+// are stored once and spelled out at each use, so a few kilobytes of a file could
+// otherwise ask an export for gigabytes.
+const maxSpelled = 8 << 20
+
 var le = binary.LittleEndian
 
 func checksum(sum uint32, b []byte) uint32 {

@@ -18,12 +18,21 @@ import (
 //
 // If src fails, the records so far are written but the file is not closed, so
 // that its readers will know that it is not whole.
-func Write(dst io.Writer, src event.Reader) error { return WriteTagged(dst, src, nil) }
+func Write(dst io.Writer, src event.Reader) error { return WriteWith(dst, src, Options{}) }
 
-// WriteTagged is Write, with tags in the file's header for [Reader.Tag] to give back.
-func WriteTagged(dst io.Writer, src event.Reader, tags map[string]string) error {
+// Options are what a server adds to [Write].
+type Options struct {
+	// Tags go in the file's header, for [Reader.Tag] to give back.
+	Tags map[string]string
+	// Reserve, if set, is asked before the tables grow. After a no they are emptied
+	// sooner, which makes the file longer and loses nothing.
+	Reserve func(bytes int64) bool
+}
+
+// WriteWith is Write with options.
+func WriteWith(dst io.Writer, src event.Reader, o Options) error {
 	w := newWriter(dst)
-	w.tags = tags
+	w.tags, w.cost.Reserve = o.Tags, o.Reserve
 	for w.err == nil {
 		r, err := src.Next()
 		if !w.begun {
@@ -147,7 +156,7 @@ func (w *writer) fileRow(s *event.Schema, at int64, payload []byte) {
 // numbers of table entries, so it comes before a row looks any up.
 func (w *writer) makeRoom() {
 	switch {
-	case w.cost > tableBudget || w.metadataCost > tableBudget:
+	case !w.cost.Within(tableBudget) || w.metadataCost > tableBudget:
 		w.flush()
 		w.sequencePoint(w.forget())
 		w.seq = seqCounter{}

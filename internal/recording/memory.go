@@ -65,6 +65,9 @@ func addUpTo(counter *atomic.Int64, n, most int64) bool {
 	}
 }
 
+// ReserveFree is Reserve for a cache: it takes only what is free, and evicts nothing.
+func (st *Store) ReserveFree(bytes int64) bool { return st.take(bytes) }
+
 // Reserve charges bytes to the limit, and reports whether they fit. To make room
 // it discards the oldest stopped recordings, and then the oldest events of the
 // largest log. A reservation that would not fit even then costs nothing.

@@ -50,7 +50,8 @@ type fixture struct {
 func arm(t *testing.T, rule Rule) *fixture {
 	leaktest.Check(t)
 	f := &fixture{T: t, dir: filepath.Join(t.TempDir(), "captures")}
-	f.Set = NewSet(recording.NewStore(recording.Options{}), capture.InFolder(f.dir, 0))
+	sessions := recording.NewStore(recording.Options{})
+	f.Set = NewSet(sessions, capture.InFolder(sessions, f.dir, 0))
 	t.Cleanup(func() {
 		if err := f.Close("closed"); err != nil {
 			t.Error(err)

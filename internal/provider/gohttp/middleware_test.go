@@ -21,6 +21,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/diagtest"
 	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -321,8 +322,10 @@ func TestHeadSendsNoBytes(t *testing.T) {
 }
 
 func TestExchangeStaysSmall(t *testing.T) {
-	if ours := reflect.TypeFor[exchange]().Size() - reflect.TypeFor[http.Request]().Size(); ours > 512-304 {
-		t.Errorf("%d bytes beside a request of 304 leave the allocator's fast path", ours)
+	// These two vary with Go's version and the build. On the fast path they take 336 bytes.
+	others := reflect.TypeFor[http.Request]().Size() + reflect.TypeFor[rt.LabelScope]().Size()
+	if size := reflect.TypeFor[exchange]().Size() - others + 336; size > 512 {
+		t.Errorf("an exchange of %d bytes leaves the allocator's fast path", size)
 	}
 }
 

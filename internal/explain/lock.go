@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sort"
 	"time"
 
@@ -154,8 +155,11 @@ func (m *model) position(s segment, sec section, at Frame) position {
 		return outside
 	}
 	if m.parser.Stacks[s.stack].Wait == gotrace.Mutex {
-		// A second Lock call in the waiter's own function is taken for another lock.
-		if caller := m.traits(s.stack).lockCaller; caller.Func == sec.fn && (caller.Func != at.Func || caller.Line == at.Line) {
+		// A second Lock call in the waiter's own function is taken for another lock,
+		// unless the function is known to have released it in between.
+		caller := m.traits(s.stack).lockCaller
+		again := caller.Line == sec.first && slices.Contains(m.lockIndex().relocks[sec.fn], caller.Line)
+		if caller.Func == sec.fn && (caller.Func != at.Func || caller.Line == at.Line || again) {
 			return queueing
 		}
 	}
@@ -173,6 +177,7 @@ func (m *model) position(s segment, sec section, at Frame) position {
 // lockIndex is what the model knows of locks as a whole. It is built on first use.
 type lockIndex struct {
 	firstLine map[string]int   // of the first Lock that a function has waited at
+	relocks   map[string][]int // the lines at which a function takes a lock that it has released above
 	moves     map[Frame][]move // by Lock call, in order of their ends
 }
 
@@ -189,13 +194,19 @@ func (m *model) lockIndex() *lockIndex {
 	if m.locks != nil {
 		return m.locks
 	}
-	m.locks = &lockIndex{firstLine: map[string]int{}, moves: map[Frame][]move{}}
+	m.locks = &lockIndex{firstLine: map[string]int{}, relocks: map[string][]int{}, moves: map[Frame][]move{}}
 	for id, stack := range m.parser.Stacks {
 		if stack.Wait == gotrace.Mutex {
 			at := m.traits(gotrace.StackID(id)).lockCaller
 			if line, ok := m.locks.firstLine[at.Func]; !ok || at.Line < line {
 				m.locks.firstLine[at.Func] = at.Line
 			}
+		}
+	}
+	for pair := range m.handovers {
+		at, unlock := m.traits(pair[0]).lockCaller, m.traits(pair[1]).lockCaller
+		if lines := m.locks.relocks[at.Func]; at.Func == unlock.Func && unlock.Line < at.Line && !slices.Contains(lines, at.Line) {
+			m.locks.relocks[at.Func] = append(lines, at.Line)
 		}
 	}
 	return m.locks
@@ -207,28 +218,36 @@ func (m *model) sectionOf(unlock Frame) section {
 	if sec.first > sec.last {
 		sec.first = 0
 	}
+	// A cache looks up under the lock, fetches without it, and locks again to store.
+	for _, line := range m.locks.relocks[sec.fn] {
+		if line > sec.first && line <= sec.last {
+			sec.first = line
+		}
+	}
 	return sec
 }
 
 // sections returns those that have been seen to hold up the Lock call at.
 func (m *model) sections(at Frame) []section {
-	byFunc := map[string]section{}
+	byStart := map[Frame]section{}
+	own := false
 	for pair := range m.handovers {
 		if m.traits(pair[0]).lockCaller == at {
 			sec := m.sectionOf(m.traits(pair[1]).lockCaller)
-			if sec.last > byFunc[sec.fn].last {
-				byFunc[sec.fn] = sec
+			if start := (Frame{sec.fn, sec.file, sec.first}); sec.last > byStart[start].last {
+				byStart[start] = sec
 			}
+			own = own || sec.fn == at.Func
 		}
 	}
-	if _, ok := byFunc[at.Func]; !ok {
-		byFunc[at.Func] = section{at.Func, at.File, at.Line, math.MaxInt}
+	if !own {
+		byStart[at] = section{at.Func, at.File, at.Line, math.MaxInt}
 	}
 	var sections []section
-	for _, sec := range byFunc {
+	for _, sec := range byStart {
 		sections = append(sections, sec)
 	}
-	order.Sort(sections, func(a, b section) int { return cmp.Compare(a.fn, b.fn) })
+	order.Sort(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
 	return sections
 }
 

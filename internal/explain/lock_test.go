@@ -26,6 +26,9 @@ const (
 	lineUnder  = 12
 	lineUnlock = 13
 	lineAfter  = 14
+	// A second section, in which a cache would store what it fetched at lineAfter.
+	lineRelock   = 15
+	lineReunlock = 17
 )
 
 const scriptStart, scriptEnd = 1000, 200_000
@@ -68,7 +71,11 @@ func (s *script) sleep(g uint64, line int, from, to int64) {
 }
 
 func (s *script) queue(g uint64, from, to int64, waker uint64) {
-	s.block(g, from, to, s.stack("sync.(*Mutex).Lock", lineLock), gotrace.Step{By: waker, ByStack: s.stack("sync.(*Mutex).Unlock", lineUnlock)})
+	s.queueAt(g, lineLock, from, to, waker, lineUnlock)
+}
+
+func (s *script) queueAt(g uint64, lock int, from, to int64, waker uint64, unlock int) {
+	s.block(g, from, to, s.stack("sync.(*Mutex).Lock", lock), gotrace.Step{By: waker, ByStack: s.stack("sync.(*Mutex).Unlock", unlock)})
 }
 
 // explain explains request 1, which lasts until the given time.
@@ -140,6 +147,29 @@ func TestLockRules(t *testing.T) {
 			s.sleep(holder, lineAfter, 1100, 50_000)
 			s.queue(victim, 1300, 50_040, holder)
 		}, holder, ""},
+		{"the waker slept between two sections of one function, and jumped the queue at the second", func(s *script) {
+			s.sleep(holder, lineUnder, 1100, 50_000)
+			s.queue(other, 1200, 50_010, holder)
+			s.sleep(jumper, lineAfter, 1100, 50_020)
+			s.queueAt(victim, lineLock, 1300, 50_040, jumper, lineReunlock)
+			s.queueAt(rival, lineRelock, 1400, 50_060, victim, lineUnlock)
+		}, holder, "held while it slept"},
+		{"the waker slept between two sections, and queued at the second", func(s *script) {
+			s.sleep(holder, lineUnder, 1100, 50_000)
+			s.sleep(other, lineAfter, 1100, 45_000)
+			s.queueAt(other, lineRelock, 45_010, 50_010, holder, lineUnlock)
+			s.queueAt(victim, lineLock, 1300, 50_040, other, lineReunlock)
+		}, 0, "this is a guess"},
+		{"the holder of the second section is slow", func(s *script) {
+			s.queueAt(holder, lineRelock, 1010, 1050, other, lineUnlock)
+			s.sleep(holder, lineRelock+1, 1100, 50_000)
+			s.queueAt(victim, lineLock, 1300, 50_040, holder, lineReunlock)
+		}, holder, "held while it slept"},
+		{"the holder sleeps below an early return that unlocks", func(s *script) {
+			s.queue(holder, 1010, 1050, other)
+			s.sleep(holder, lineAfter, 1100, 50_000)
+			s.queueAt(victim, lineLock, 1300, 50_040, holder, lineReunlock)
+		}, holder, "held while it slept"},
 		{"nobody has unlocked yet", func(s *script) {
 			s.sleep(holder, lineUnder, 1100, 0)
 			s.queue(victim, 1300, 0, 0)

@@ -262,6 +262,10 @@ func (c *catalog) whyEmpty() string {
 	switch {
 	case !c.records(httpProvider):
 		return "This recording has no requests because it did not take go.http: add that to providers."
+	case slices.ContainsFunc(c.notes, func(note string) bool { return strings.Contains(note, "cut short") }):
+		return "What is left of the file has no such request."
+	case c.Range != (event.Range{}) && c.Route == "":
+		return "No request began in this range: widen it, or leave it out."
 	case c.Route != "":
 		return fmt.Sprintf("No request matched the route %q: leave route out to see which there are.", c.Route)
 	}

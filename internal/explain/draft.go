@@ -65,6 +65,10 @@ func (s *study) draft(story *story) *draft {
 	unknown := time.Duration(w.split[Unknown])
 	if d.Traced = k != nil && unknown <= r.Duration/2; !d.Traced {
 		d.fromEvents(story)
+		// A session takes requests a moment before its trace starts.
+		if d.Cause.Kind == Unknown && s.seen && whole.from < s.first {
+			d.Cause.Summary += " It is older than the execution trace."
+		}
 		d.note("%s", s.whyUntraced())
 		return d
 	}
@@ -148,13 +152,16 @@ func (s *study) finding(site *site, story *story) *finding {
 }
 
 // identify returns a frame of the program's own code that a hop's goroutine was
-// seen in soon after, for a hop that has none.
+// seen in soon after, or else the function that it started in, for a hop that has none.
 func (s *study) identify(h *hop) Frame {
 	const soon = 16
 	for _, seg := range h.g.segments[h.index:min(h.index+soon, len(h.g.segments))] {
 		if at := s.traits(seg.stack).place; isOwn(at) {
 			return at
 		}
+	}
+	if first := h.g.segments[0]; first.start == h.g.created && isOwn(s.traits(first.stack).place) {
+		return s.traits(first.stack).place
 	}
 	return Frame{}
 }

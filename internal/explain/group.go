@@ -49,7 +49,8 @@ func group(all []*Explanation, median time.Duration, medianOf map[string]time.Du
 			byCause[keyOf(c)], groups = g, append(groups, g)
 		}
 		// An ordinary call to a service is no victim of that service's bad moments.
-		if c.Kind != Lock && unusual(g.Slowest.Request) && !unusual(e.Request) && e.Request.Duration < g.Slowest.Request.Duration/minorFraction {
+		ordinary := e.Request.Duration < minorDuration || !unusual(e.Request)
+		if c.Kind != Lock && unusual(g.Slowest.Request) && ordinary && e.Request.Duration < g.Slowest.Request.Duration/minorFraction {
 			continue
 		}
 		g.Count++

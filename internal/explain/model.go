@@ -126,6 +126,7 @@ type model struct {
 	handovers  map[[2]gotrace.StackID]bool // a stack that locks, and one that has unlocked for it
 
 	seen     bool                // whether the recording has any trace
+	first    int64               // when that begins
 	skipped  *gotrace.Generation // the last one offered, unless it was parsed
 	parsed   uint64              // the number of the last one parsed
 	run      interval            // what the latest unbroken run of generations covers
@@ -167,6 +168,9 @@ func (m *model) wake(s segment) wake { return m.wakes[s.packed>>stateBits] }
 
 // offer takes the recording's next generation, and parses it if it is needed.
 func (m *model) offer(g *gotrace.Generation) {
+	if !m.seen {
+		m.first = g.From
+	}
 	before := m.skipped
 	m.seen, m.skipped = true, g
 	if !m.windows.touch(g.From, g.To) {

@@ -196,7 +196,7 @@ func (r *Report) WriteText(w io.Writer) error {
 			p.line("format=json also has %s.", count(rest, "lesser cause"))
 		}
 	} else {
-		p.line("No request began in these %s.", short(r.Duration))
+		p.line("No request to explain in these %s.", short(r.Duration))
 	}
 	p.earlier(r.Earlier)
 	p.inFlight(r.InFlight)

@@ -97,8 +97,8 @@ func (f *finding) describeChain() string {
 		waiter = did.at
 	}
 	b.WriteByte('.')
-	if f.holders > 1 && f.Chain[len(f.Chain)-1].Relation == heldBy {
-		fmt.Fprintf(&b, " That was so for %d holders in turn, and %s in all; the longest took %s.", f.holders, short(f.heldFor), short(f.Chain[len(f.Chain)-1].Duration))
+	if last := f.Chain[len(f.Chain)-1]; f.holders > 1 && last.Relation == heldBy && last.Duration < f.heldFor*9/10 {
+		fmt.Fprintf(&b, " That was so for %d holders in turn, and %s in all; the longest took %s.", f.holders, short(f.heldFor), short(last.Duration))
 	} else if f.heldFor < f.Duration*3/4 {
 		fmt.Fprintf(&b, " That accounts for %s of the wait.", short(f.heldFor))
 	}

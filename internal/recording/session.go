@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -155,13 +156,17 @@ func (s *Session) watch() {
 	reason := ReasonStopOn
 	err := fault.Contain("stopOn", func() {
 		c := s.newCursor(context.Background(), ReadOptions{Follow: true})
-		for {
+		for unseen := uint64(0); ; {
 			r, err := c.Next()
 			if errors.Is(err, event.ErrIdle) {
 				continue
 			}
 			if err != nil || r.Schema.IsEvent() && s.config.StopOn(r) {
 				return
+			}
+			if count, _ := r.Lost(); count > 0 {
+				unseen += count
+				s.setNote("stopOn", fmt.Sprintf("%d events were lost before stopOn could look at them, so it may have missed a match.", unseen))
 			}
 		}
 	})

@@ -79,6 +79,15 @@ func TestStopOn(t *testing.T) {
 	}
 }
 
+func TestStopOnSaysWhatItCouldNotSee(t *testing.T) {
+	s := start(t, newStore(t, 0), Config{Buffer: 4 << 10, StopOn: func(*event.Record) bool { return true }})
+	ticks.Write(tick{Pad: kilobyte}) // too long for this buffer
+	eventually(t, "the loss is noted", func() bool {
+		notes := s.Status().Notes
+		return len(notes) == 1 && strings.Contains(notes[0], "may have missed a match")
+	})
+}
+
 func TestIdleSessionGoesOnceItsReaderHas(t *testing.T) {
 	st := newStore(t, 0)
 	s := start(t, st, Config{Idle: 500 * time.Millisecond})

@@ -42,6 +42,21 @@ test("samples share their stack, and go by their start", () => {
   assert.deepEqual([...profile], [[{ frames }, 20]]);
 });
 
+test("a range counts only the time that was sampled", () => {
+  const recording = new Recording();
+  const wall = (seq) => line(seq, "go.wall/Sample", { weight: 10 }, { stack: frames });
+  recording.add([line(10, "Shop/Sale", {}), line(100, "Shop/Sale", {})]);
+  recording.wallFeed()([wall(20), wall(25)]);
+  recording.wallFeed();
+  recording.wallFeed()([wall(48), wall(60)]);
+  const firstPart = { from: 0, to: 50_000 };
+  assert.equal(recording.sampledMs("cpu", firstPart), 40_000);
+  assert.equal(recording.sampledMs("wall", firstPart), 7000);
+  assert.equal(recording.sampledMs("wall", { from: 30_000, to: 40_000 }), 0);
+  recording.samples.cpu.keptFrom = 45_000;
+  assert.equal(recording.sampledMs("cpu", firstPart), 5000);
+});
+
 test("counters leave gaps for what is not known", () => {
   const recording = new Recording();
   const gauges = [{ provider: "Shop", name: "depth", unit: "items", value: "NaN", error: "it panicked" }];

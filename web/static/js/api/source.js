@@ -131,9 +131,7 @@ export class Source {
     try {
       const params = { name: `${liveName} wall`, providers: "go.wall", ...ownSession };
       const path = `sessions/${(await this.#client.send({ method: "POST", path: "sessions", params })).id}`;
-      const stream = new EventStream(this.#client, { path: `${path}/events` }, (lines) =>
-        this.recording.addSamples(lines),
-      );
+      const stream = new EventStream(this.#client, { path: `${path}/events` }, this.recording.wallFeed());
       return () => {
         stream.close();
         // Once the stream has let go. Should this fail, the idle time ends the session.

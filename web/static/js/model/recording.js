@@ -66,6 +66,8 @@ export class Recording {
   version = 0;
   /** @type {Map<string, Series>} */
   #counters = new Map();
+  /** @type {import("./time.js").Range[]} What each wall feed has covered. */
+  #wallSpans = [];
 
   /** @param {string} field Of go.runtime/Counters. */
   counter(field) {
@@ -87,13 +89,31 @@ export class Recording {
     this.version++;
   }
 
-  /** @param {string[]} lines Of another session, whose samples alone belong here. */
-  addSamples(lines) {
-    for (const line of lines) {
-      const row = this.reader.read(line);
-      if (row.type.isSample) this.#addSample(row);
-    }
-    this.version++;
+  /** @returns {(lines: string[]) => void} Takes the stream of a wall session, whose samples alone belong here. */
+  wallFeed() {
+    const span = { from: Infinity, to: -Infinity };
+    this.#wallSpans.push(span);
+    return (lines) => {
+      for (const line of lines) {
+        const row = this.reader.read(line);
+        if (!row.type.isSample) continue;
+        this.#addSample(row);
+        span.from = Math.min(span.from, row.when);
+        span.to = Math.max(span.to, row.when);
+      }
+      this.version++;
+    };
+  }
+
+  /**
+   * Returns for how many milliseconds of a range the sampler ran, and its samples are still here.
+   * @param {"cpu" | "wall"} mode
+   * @param {import("./time.js").Range} range
+   */
+  sampledMs(mode, range) {
+    const spans = mode === "wall" && this.#wallSpans.length > 0 ? this.#wallSpans : this.extent ? [this.extent] : [];
+    const from = Math.max(range.from, this.samples[mode].keptFrom);
+    return spans.reduce((sum, span) => sum + Math.max(Math.min(span.to, range.to) - Math.max(span.from, from), 0), 0);
   }
 
   /** @param {Row} row */

@@ -29,16 +29,18 @@ export function densityPlot(app) {
 }
 
 /**
- * Sums the samples of the scope, and those of the baseline as if it were as long.
+ * Sums the samples of the scope, and those of the baseline as if it had been sampled for as long.
  * @param {App} app
  */
 function summarize(app) {
   const { scope, params } = app;
-  const samples = app.source.recording.samples[modeOf(app)];
+  const { recording } = app.source;
+  const samples = recording.samples[modeOf(app)];
   const options = { route: params.route, showIdle: !!params.idle };
   const base = decodeRange(params.base);
-  const baseline =
-    base && samples.sum(base, { ...options, scale: (scope.to - scope.from) / (base.to - base.from) }).profile;
+  const baseMs = base ? recording.sampledMs(modeOf(app), base) : 0;
+  const scale = recording.sampledMs(modeOf(app), scope) / baseMs;
+  const baseline = base && baseMs > 0 ? samples.sum(base, { ...options, scale }).profile : null;
   return { ...samples.sum(scope, options), baseline, cut: samples.keptFrom > scope.from };
 }
 
@@ -135,6 +137,7 @@ export function flamePanel(app, { brief = false } = {}) {
       `${duration(tree.total)} in ${plural(sum.count, "sample")}`,
       brief && params.route,
       sum.hiddenIdle > 0 && `${duration(sum.hiddenIdle)} idle not shown`,
+      !brief && params.base && !sum.baseline && "nothing to compare with: the baseline was not sampled",
       sum.cut && "the oldest no longer fit in this page",
     ];
     setText(summary, sum.count ? parts.filter(Boolean).join(" · ") : "");

@@ -103,6 +103,19 @@ test("the table follows the tail, holds still when scrolled, and fetches a range
   await page.getByText("500 rows").waitFor();
 });
 
+test("a program that is frozen is not called live", async (t) => {
+  const page = await openPage(t, browser, withToken(fixture.url));
+  await isLive(page);
+  const { pid } = (await fixture.call("GET", "info")).process;
+  process.kill(pid, "SIGSTOP");
+  try {
+    await page.getByRole("status").getByText("stalled").waitFor();
+  } finally {
+    process.kill(pid, "SIGCONT");
+  }
+  await isLive(page);
+});
+
 // arl/statsviz#45: a proxy answered the upgrade with a 400.
 for (const transport of ["WebSocket", "NDJSON"]) {
   test(`a stream over ${transport} resumes where it was cut, with no event lost or doubled`, async (t) => {

@@ -11,6 +11,8 @@ export const liveName = "dashboard";
 // The server deletes a session that has had no reader for the idle time, so a closed
 // tab leaves none. That time also lets a reload, or a dropped stream, carry on.
 const ownSession = { idle: "10s", duration: "1h" };
+/** The live session has counters every second, so a gap this long is the program's or the network's. */
+const silenceMs = 5000;
 
 export class Source {
   recording = new Recording();
@@ -58,6 +60,11 @@ export class Source {
     return (
       this.growing && (this.about ? "state" in this.about && this.about.state === "running" : this.name.kind === "live")
     );
+  }
+
+  /** Whether events are overdue on a connection that still looks open. */
+  get silent() {
+    return this.name.kind === "live" && !!this.#stream && performance.now() - this.#stream.heardAt > silenceMs;
   }
 
   /** @param {string} provider */

@@ -19,6 +19,8 @@ const turnMs = 12;
 export class EventStream {
   /** @type {StreamState} */
   state = { phase: "connecting" };
+  /** When it last gave a line, by performance.now. */
+  heardAt = performance.now();
   #after = "";
   #sawEnd = false;
   #failures = 0;
@@ -136,6 +138,7 @@ export class EventStream {
     this.#after = String(last.seq);
     this.#sawEnd = last.provider === "diag" && last.event === "End";
     this.#failures = 0;
+    this.heardAt = performance.now();
     this.#onLines(lines);
   }
 }

@@ -100,7 +100,8 @@ function statusOf({ source, pausedAt }) {
   if (phase === "connecting") return ["Connecting…", ""];
   if (phase === "ended") return ["Recorded", ""];
   if (!source.live) return ["Loading…", ""];
-  return pausedAt ? ["Paused", "warn"] : ["Live", "good"];
+  if (pausedAt) return ["Paused", "warn"];
+  return source.silent ? ["No data: the program or the network has stalled", "bad"] : ["Live", "good"];
 }
 
 /** @param {import("../app.js").App} app */

@@ -338,6 +338,18 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       for (let i = 0; i < 8; i++) await page.keyboard.press("ArrowLeft");
       await page.keyboard.up("Shift");
       assert.match(page.url(), /#\/timeline\?.*range=\d+-\d+/);
+
+      await page.keyboard.press("Escape");
+      await rows(page, "Requests").first().waitFor();
+      await page.getByRole("grid", { name: "Requests" }).focus();
+      await page.keyboard.press("ArrowDown");
+      const slowest = param(page, "request");
+      await panel(page, "Explanation").locator(".cause").waitFor();
+      await rows(page, "Requests").nth(1).waitFor();
+      await page.keyboard.press("ArrowDown");
+      await until("the focus to have followed into Requests", () => param(page, "request") !== slowest);
+      await page.goBack();
+      await panel(page, "Timeline").waitFor();
     });
 
     test("the curl lines that the shop prints work when pasted, and closed tabs leave no session", async () => {

@@ -34,6 +34,8 @@ export class VirtualTable {
   constructor(spec) {
     this.#spec = spec;
     this.el = h("div", { class: `table ${spec.kind}`, role: "grid", tabindex: 0, "aria-label": spec.label });
+    // A key in a brief table opens the full view, where the same table takes over the focus.
+    this.el.dataset.key = spec.label;
     this.el.append(this.#head, this.#body);
     this.setHeadings(spec.headings);
     this.el.addEventListener("keydown", (e) => this.#key(e));

@@ -35,7 +35,7 @@ export function requestsPanel(app, { brief = false } = {}) {
     label: "Requests",
     kind: "requests",
     headings: ["Duration", "Request", "Status", "Started"],
-    onSelect: ({ id }) => app.go({ request: String(id) }, { view: "requests" }),
+    onSelect: ({ id }) => app.go({ request: String(id) }, { view: "requests", replace: !!app.params.request }),
     render: (r) => ({
       cells: [
         h(

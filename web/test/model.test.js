@@ -73,6 +73,16 @@ test("the API is beside the page, however its path ends", () => {
   }
 });
 
+test("a reading at the end of a pause takes no later point", () => {
+  const series = new Series();
+  series.add(1000, 1);
+  series.add(2000, 2);
+  assert.deepEqual(
+    [series.at(1900), series.at(1900, true), series.at(2000, true), series.at(900, true)],
+    [2, 1, 2, NaN],
+  );
+});
+
 test("curl commands", () => {
   const curl = (call, token = false) => curlCommand("http://h/d/", call, token);
   assert.equal(curl({ method: "POST", path: "sessions/1/stop" }), "curl -X POST http://h/d/sessions/1/stop");

@@ -35,9 +35,14 @@ export class Series {
     return after > 0 && time - this.times[after - 1] < this.times[after] - time ? after - 1 : after;
   }
 
-  /** @param {number} time Returns the value there, or NaN if no point is near. */
-  at(time) {
-    const i = this.nearest(time);
+  /**
+   * Returns the value at a time, or NaN if no point is near.
+   * @param {number} time
+   * @param {boolean} [orBefore] Passes over a later point, however near.
+   */
+  at(time, orBefore = false) {
+    let i = this.nearest(time);
+    if (orBefore && this.times[i] > time) i--;
     if (i < 0) return NaN;
     const spacing = (this.times[this.times.length - 1] - this.times[0]) / Math.max(this.times.length - 1, 1);
     return Math.abs(this.times[i] - time) > 2 * Math.max(spacing, 1000) ? NaN : this.values[i];

@@ -111,10 +111,10 @@ export function readout({ unit, measures }, seriesOf) {
   return {
     items,
     plot: () => ({ unit, lines: lines.toReversed() }),
-    /** @param {number} time */
-    show(time) {
+    /** @param {import("../ui/timeaxis.js").TimeAxis} axis With no cursor it reads the last value on show, which a pause holds still. */
+    show({ cursor, window }) {
       measures.forEach((m, i) => {
-        setText(values[i], quantity(seriesOf(m.field).at(time), m.unit ?? unit));
+        setText(values[i], quantity(seriesOf(m.field).at(cursor ?? window.to, cursor === null), m.unit ?? unit));
       });
     },
   };

@@ -35,7 +35,7 @@ export function overviewView(app) {
         h("div", "legend", headline, h("span", "spacer"), others),
         chart.el,
       ),
-      readOut: () => show(axis.cursor ?? axis.window.to),
+      readOut: () => show(axis),
       draw: () => chart.draw(recording.counter("goroutines").times.at(-1), plot),
     };
   };

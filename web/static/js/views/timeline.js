@@ -46,7 +46,7 @@ export function timelineView(app) {
     const { items, plot, show } = readout({ ...metric, measures: metric.measures.slice(0, 1) }, (f) =>
       recording.counter(f),
     );
-    return track(metric.title, items, plot, { readOut: () => show(axis.cursor ?? axis.window.to) });
+    return track(metric.title, items, plot, { readOut: () => show(axis) });
   };
   const tracks = [
     track(

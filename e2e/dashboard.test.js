@@ -261,7 +261,8 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert.match(saved, /"event":"Request"/);
       assert.equal(await shell(await item.locator(".command code").first().textContent()), saved);
 
-      await item.getByRole("button", { name: "Delete" }).click();
+      await item.getByRole("button", { name: "Delete" }).dblclick();
+      await shop.call("GET", `sessions/${id}`);
       await item.getByRole("button", { name: "Delete for good?" }).click();
       await item.waitFor({ state: "detached" });
       assert(!(await shop.call("GET", "sessions")).sessions.some((s) => s.id === id));

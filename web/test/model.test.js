@@ -92,7 +92,7 @@ test("curl commands", () => {
   );
   assert.equal(
     curl({ path: "trace", params: { format: "top" }, saveAs: "t.txt" }, true),
-    `curl -H "Authorization: Bearer $DIAG_TOKEN" -o t.txt 'http://h/d/trace?format=top'`,
+    `curl -H "Authorization: Bearer $DIAG_TOKEN" -f -o t.txt 'http://h/d/trace?format=top'`,
   );
 });
 

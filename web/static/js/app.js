@@ -117,7 +117,7 @@ export class App {
 
   /** The moment at which the page was paused, or 0. */
   get pausedAt() {
-    return Number(this.params.at) || 0;
+    return /^\d{1,14}$/.test(this.params.at ?? "") ? Number(this.params.at) : 0;
   }
 
   /** Whether what is shown moves with time. */

@@ -7,7 +7,8 @@ import { EventStream } from "./stream.js";
 
 /** @typedef {import("./types.js").Session} Session */
 
-export const liveName = "dashboard";
+const [liveName, wallName] = ["dashboard", "dashboard wall"];
+export const ownNames = [liveName, wallName];
 // The server deletes a session that has had no reader for the idle time, so a closed
 // tab leaves none. That time also lets a reload, or a dropped stream, carry on.
 const ownSession = { idle: "10s", duration: "1h" };
@@ -136,7 +137,7 @@ export class Source {
   async #startWall() {
     this.wallError = "";
     try {
-      const params = { name: `${liveName} wall`, providers: "go.wall", ...ownSession };
+      const params = { name: wallName, providers: "go.wall", ...ownSession };
       const path = `sessions/${(await this.#client.send({ method: "POST", path: "sessions", params })).id}`;
       const stream = new EventStream(this.#client, { path: `${path}/events` }, this.recording.wallFeed());
       return () => {

@@ -25,7 +25,8 @@ export function curlCommand(base, { method = "GET", path, params = {}, saveAs, s
   const words = ["curl"];
   if (streams) words.push("-N");
   if (needsToken) words.push('-H "Authorization: Bearer $DIAG_TOKEN"');
-  if (saveAs) words.push("-o", shellQuote(saveAs));
+  // Without -f, curl would save a refusal as the file.
+  if (saveAs) words.push("-f", "-o", shellQuote(saveAs));
   const form = method === "POST" ? Object.entries(params).filter(([, value]) => value) : [];
   if (method !== "GET" && form.length === 0) words.push("-X", method);
   words.push(shellQuote(base + path + (method === "POST" ? "" : queryString(params))));

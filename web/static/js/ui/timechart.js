@@ -20,6 +20,8 @@ import { color, isDark } from "./theme.js";
 /** @typedef {{ctx: CanvasRenderingContext2D, x: (time: number) => number, y: (value: number) => number, floor: number}} Pen */
 
 const labelHeight = 18;
+/** How far the cursor's time spreads to each side. A label there would be cut in two. */
+const cursorLabelReach = 45;
 
 export class TimeChart {
   #changed = changeDetector();
@@ -99,6 +101,7 @@ export class TimeChart {
     for (const value of values) ctx.fillRect(0, Math.round(y(value)), width, 1);
     ctx.fillStyle = color("border");
     ctx.fillRect(0, floor, width, 1);
+    const { cursor } = this.#axis;
     const { step, times } = timeTicks(this.#axis.window, width / 95);
     for (const time of times) {
       ctx.fillStyle = color("grid");
@@ -106,7 +109,9 @@ export class TimeChart {
       const text = clock(time, step < 1000);
       const half = ctx.measureText(text).width / 2;
       ctx.fillStyle = color("muted");
-      if (this.#labelled && x(time) > half && x(time) < width - half) ctx.fillText(text, x(time) - half, floor + 11);
+      const underCursor = cursor !== null && Math.abs(x(time) - x(cursor)) < half + cursorLabelReach;
+      if (this.#labelled && !underCursor && x(time) > half && x(time) < width - half)
+        ctx.fillText(text, x(time) - half, floor + 11);
     }
   }
 

@@ -76,10 +76,14 @@ export function actionsOn(app, path, onDone) {
       /** @type {Call} */
       const call = { method: "DELETE", path };
       const [idle, armed] = ["Delete", "Delete for good?"];
-      const el = button(idle, () => (el.textContent === armed ? send(call) : el.replaceChildren(armed)), {
-        class: "danger",
-        onblur: () => el.replaceChildren(idle),
-      });
+      /** @param {MouseEvent} e A double click is one decision, not two. */
+      const onclick = (e) => (el.textContent === armed && e.detail < 2 ? send(call) : el.replaceChildren(armed));
+      /** @type {HTMLElement} */
+      const el = h(
+        "button",
+        { type: "button", class: "danger", onclick, onblur: () => el.replaceChildren(idle) },
+        idle,
+      );
       return row(el, commandLine(client.curl(call)).el);
     },
   };

@@ -74,14 +74,9 @@ export function requestsPanel(app, { brief = false } = {}) {
     const requests = value?.requests ?? [];
     table.show(requests, (r) => String(r.id) === app.params.request);
     const some = value && value.total > requests.length;
-    setText(
-      summary,
-      !value?.total
-        ? ""
-        : some
-          ? `the ${requests.length} slowest of ${count(value.total)}`
-          : `${count(value.total)}, slowest first`,
-    );
+    const total = count(value?.total ?? 0);
+    const amount = some ? `the ${requests.length} slowest of ${total}` : `${total}, slowest first`;
+    setText(summary, [brief && app.params.route, value?.total && amount].filter(Boolean).join(" · "));
     if (list.error) nothing.show("Cannot list the requests", list.error);
     else nothing.show(value && requests.length === 0 ? "No requests" : "", whyNoRequests(app));
     if (!brief && footChanged(JSON.stringify([value?.notes, value?.earlier])))

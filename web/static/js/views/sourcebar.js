@@ -1,6 +1,6 @@
 // Under the header: which recording is on show, what part of it, and how its stream is doing.
 
-import { liveName } from "../api/source.js";
+import { ownNames } from "../api/source.js";
 import { noRecordingParams } from "../app.js";
 import { clock, duration, moment, plural } from "../model/format.js";
 import { changeDetector, fill, h, icon, setText } from "../ui/dom.js";
@@ -51,7 +51,7 @@ export function sourceBar(app) {
     status.dataset.tone = tone;
     status.title = source.state.transport ? `Streaming over ${source.state.transport}` : "";
     lost.hidden = source.recording.lost === 0;
-    lost.href = app.href({ type: "diag", range: "" }, "events");
+    lost.href = app.href({ type: "diag", range: "", at: "", last: "0" }, "events");
     setText(lost, `${plural(source.recording.lost, "event")} lost`);
     range.hidden = !selection;
     if (selection) setText(rangeText, describeRange(selection));
@@ -121,7 +121,7 @@ function sourcePicker(app) {
     const { name, about } = app.source;
     const options = new Map([["", "This process, now"]]);
     for (const item of [...(sessions.value?.sessions ?? []), ...(captures.value?.captures ?? []), about]) {
-      if (!item || (item.name?.startsWith(liveName) && (item !== about || name.kind === "live"))) continue;
+      if (!item || (ownNames.includes(item.name ?? "") && (item !== about || name.kind === "live"))) continue;
       const label = item.name ? ` · ${item.name}` : "";
       if ("state" in item) options.set(`sessions/${item.id}`, `Session ${item.id}${label}`);
       else options.set(`captures/${item.id}`, `Capture ${moment(item.time)}${label}`);

@@ -196,6 +196,13 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       const walls = async () =>
         (await shop.call("GET", "sessions")).sessions.filter((s) => s.name === "dashboard wall").length;
       assert.equal(await walls(), 1);
+      await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+      await page.getByRole("button", { name: "Copy the curl command" }).click();
+      const copied = await until("the command", async () => {
+        const text = await page.evaluate(() => navigator.clipboard.readText());
+        return text.includes("mode=wall") && text;
+      });
+      assert.match(await shell(copied.replace("wall.pb.gz", "-").replace("=pprof", "=folded")), /;.* \d+\n/);
       await page.getByRole("button", { name: "CPU" }).click();
       await until("the wall session to go", async () => (await walls()) === 0);
     });

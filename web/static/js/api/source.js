@@ -24,6 +24,8 @@ export class Source {
   /** Whether a live session was asked for by its id, but is no more. */
   replaced = false;
   wallError = "";
+  /** Where the latest wall session is in the API, if there has been one. */
+  wallPath = "";
   #error = "";
   #closed = false;
   /** @type {EventStream | null} */
@@ -139,6 +141,7 @@ export class Source {
     try {
       const params = { name: wallName, providers: "go.wall", ...ownSession };
       const path = `sessions/${(await this.#client.send({ method: "POST", path: "sessions", params })).id}`;
+      this.wallPath = path;
       const stream = new EventStream(this.#client, { path: `${path}/events` }, this.recording.wallFeed());
       return () => {
         stream.close();

@@ -74,7 +74,8 @@ export function flamePanel(app, { brief = false } = {}) {
   const curl = copyButton(
     () => {
       const params = { format: "pprof", mode: modeOf(app), route: app.params.route, ...app.scopeParams };
-      return app.client.curl({ path: `${source.path}/trace`, params, saveAs: `${modeOf(app)}.pb.gz` });
+      const path = (modeOf(app) === "wall" && source.wallPath) || source.path;
+      return app.client.curl({ path: `${path}/trace`, params, saveAs: `${modeOf(app)}.pb.gz` });
     },
     "Copy the curl command for this profile",
     "terminal",

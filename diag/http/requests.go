@@ -78,7 +78,7 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 	}
 	in := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
 		return src.open(c.ctx, recording.ReadOptions{Bulk: bulk})
-	}}
+	}, Reserve: c.exportMemory()}
 	if src.running {
 		in.InFlight, in.Stacks = sched.InFlight, activity.Stacks
 	}

@@ -24,6 +24,9 @@ type Source struct {
 	// Otherwise the attachments say what was in flight, and where.
 	InFlight func() []gotrace.InFlight
 	Stacks   func() (map[uint64]*event.Stack, error)
+	// Reserve, unless nil, is charged for the parsed trace as that grows. Once it
+	// refuses, the rest of the trace is left unread.
+	Reserve func(bytes int64) bool
 }
 
 // read makes one pass.

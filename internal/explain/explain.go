@@ -125,6 +125,7 @@ func (s *Source) study(ctx context.Context, c *catalog, requests []*Request, lat
 		windows = append(windows, interval{in.from - clockSlack, in.to + clockSlack})
 	}
 	st.model = newModel(windows)
+	st.reserve = s.Reserve
 	var pieces gotrace.Assembler
 	info, err := s.read(ctx, true, func(r *event.Record) {
 		if g := pieces.Add(r); g != nil {
@@ -139,6 +140,9 @@ func (s *Source) study(ctx context.Context, c *catalog, requests []*Request, lat
 	st.finish(latest)
 	// Asking for the trace may have shown that something is wrong with it.
 	c.addNotes(info.Notes)
+	if st.full {
+		c.addNotes([]string{noRoom})
+	}
 	return st, err
 }
 
@@ -241,11 +245,16 @@ func (s *study) earlier() []Earlier {
 	return found
 }
 
+const noRoom = "The server's memory limit had no room to read all of the execution trace: " +
+	"lower limit, narrow the range, or download the recording and use diagpipe explain."
+
 // whyUntraced says why the trace does not cover a request, and what to do about it.
 func (s *study) whyUntraced() string {
 	switch {
 	case len(s.problems) > 0:
 		return sentence(s.problems[0].Error())
+	case s.full:
+		return "The part of the execution trace that was read does not reach all of this request."
 	case s.seen:
 		return "The execution trace does not reach all of this request: it began before the trace did, or that part was let go. " +
 			"Ask sooner, or keep more with go.sched:::retain=80MiB."

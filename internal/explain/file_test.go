@@ -42,6 +42,27 @@ func TestOldCapture(t *testing.T) {
 	}
 }
 
+func TestParsedTraceIsCharged(t *testing.T) {
+	var charged [2]int64
+	for i, room := range []bool{true, false} {
+		src := fileSource(goldenCapture(t))
+		src.Reserve = func(bytes int64) bool {
+			charged[i] += bytes
+			return room
+		}
+		report, err := explain.Slowest(t.Context(), src, explain.Query{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if notes := strings.Join(report.Notes, " "); strings.Contains(notes, "had no room") == room || report.Total == 0 {
+			t.Errorf("with room %v: %d requests, and the notes %q", room, report.Total, notes)
+		}
+	}
+	if charged[1] <= 0 || charged[1] > charged[0] {
+		t.Errorf("it asked for %d bytes with room, and for %d when refused", charged[0], charged[1])
+	}
+}
+
 // FuzzDamagedCapture overwrites part of a real file, which reaches further than random bytes would.
 func FuzzDamagedCapture(f *testing.F) {
 	golden := goldenCapture(f)

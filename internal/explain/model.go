@@ -133,6 +133,10 @@ type model struct {
 	began    int64               // when the generation being parsed did
 	problems []error
 
+	reserve func(bytes int64) bool // may be nil
+	charged int64
+	full    bool // reserve has refused
+
 	stackTraits []*traits
 	locks       *lockIndex
 }
@@ -194,6 +198,10 @@ func (m *model) finish(latest bool) {
 }
 
 func (m *model) parse(g *gotrace.Generation) {
+	if m.full {
+		return
+	}
+	defer m.charge()
 	if m.parsed == 0 || g.Number != m.parsed+1 {
 		m.breakRun()
 		m.run.from = max(g.From, m.run.to)
@@ -206,6 +214,19 @@ func (m *model) parse(g *gotrace.Generation) {
 		return
 	}
 	m.parsed = g.Number
+}
+
+// charge pays for what the model has grown by. It can be over by one generation.
+func (m *model) charge() {
+	// Rough sizes, with their maps' share.
+	const perItem, perRecord, perStack = 16, 160, 1024
+	size := int64(cap(m.wakes)*perItem + (len(m.goroutines)+len(m.marks))*perRecord + len(m.parser.Stacks)*perStack)
+	for _, g := range m.goroutines {
+		size += int64(cap(g.segments) * perItem)
+	}
+	if m.reserve != nil && size > m.charged {
+		m.full, m.charged = !m.reserve(size-m.charged), size
+	}
 }
 
 // breakRun records that nothing is known of what comes next.

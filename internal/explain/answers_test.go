@@ -55,3 +55,16 @@ func TestEmptyAnswersBlameTheMiddlewareLast(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingIsParsedOnceThereIsNoRoom(t *testing.T) {
+	for room, want := range map[bool]int{true: 3, false: 1} {
+		m := newModel([]interval{{0, 10}})
+		m.reserve = func(int64) bool { return room }
+		for number := range uint64(3) {
+			m.offer(&gotrace.Generation{Number: number + 1}) // empty, so each parse leaves a problem
+		}
+		if len(m.problems) != want {
+			t.Errorf("with room %v it parsed %d generations, want %d", room, len(m.problems), want)
+		}
+	}
+}

@@ -73,7 +73,8 @@ export function flamePanel(app, { brief = false } = {}) {
   const full = h("a", "more", "Open", icon("arrow"));
   const curl = copyButton(
     () => {
-      const params = { format: "pprof", mode: modeOf(app), route: app.params.route, ...app.scopeParams };
+      const showIdle = modeOf(app) === "wall" && app.params.idle ? "true" : "";
+      const params = { format: "pprof", mode: modeOf(app), route: app.params.route, showIdle, ...app.scopeParams };
       const path = (modeOf(app) === "wall" && source.wallPath) || source.path;
       return app.client.curl({ path: `${path}/trace`, params, saveAs: `${modeOf(app)}.pb.gz` });
     },

@@ -42,6 +42,8 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   );
   await shows(rows(page, "Events"), "18446744073709551615");
   await page.getByLabel("Event type").selectOption("go.cpu/Sample");
+  // The table follows its tail, where later samples would push these out of sight.
+  await page.getByLabel("Search events").fill(`main.${markup}`);
   await rows(page, "Events").getByText(`main.${markup}`).last().click();
   await shows(panel(page, "Event").locator("dt"));
 

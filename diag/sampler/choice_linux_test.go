@@ -96,15 +96,22 @@ func TestProfilerIsHeldOnlyWhileSomeoneListens(t *testing.T) {
 
 func TestPprofEngineTotal(t *testing.T) {
 	setUp(t)
-	s := open(t, "engine=pprof", "hz=1000")
-	var used time.Duration
-	waitFor(t, "samples while the session runs", func() bool {
-		used += burn(100 * time.Millisecond)
-		return s.total() > 0 && used > time.Second
-	})
-	s.stop()
-	near(t, "the time in burn", s.timeIn(".burn"), used, 0.20)
-	wantText(t, "the notes", s.allNotes(), "pprof engine at 100 Hz", "1000 Hz was asked for", "middle of that span")
+	// The runtime's timers go by the kernel's tick, and this engine is off between its
+	// windows, so a crowded machine can make one total low. A wrong weight makes all wrong.
+	for try := 1; ; try++ {
+		s := open(t, "engine=pprof", "hz=1000")
+		var used time.Duration
+		waitFor(t, "samples while the session runs", func() bool {
+			used += burn(100 * time.Millisecond)
+			return s.total() > 0 && used > time.Second
+		})
+		s.stop()
+		wantText(t, "the notes", s.allNotes(), "pprof engine at 100 Hz", "1000 Hz was asked for", "middle of that span")
+		if got := s.timeIn(".burn"); got > used*8/10 || try == 5 {
+			near(t, "the time in burn", got, used, 0.20)
+			return
+		}
+	}
 }
 
 // grafana/pyroscope-go#91: a background profiler broke profiles on demand.

@@ -60,6 +60,7 @@ func TestWritingHidesNoRaceOfTheHostAndAddsNone(t *testing.T) {
 	if !rt.Race {
 		t.Skip("needs the race detector")
 	}
+	t.Setenv("GORACE", "history_size=7") // or the detector forgets the first access
 	for _, tags := range []string{"", "diag_portable"} {
 		out, _ := exec.Command("go", "run", "-race", "-tags", tags, "./testdata/racy").CombinedOutput()
 		if n := strings.Count(string(out), "WARNING: DATA RACE"); n != 1 || !strings.Contains(string(out), "main.unguarded") {

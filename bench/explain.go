@@ -189,7 +189,7 @@ func timeAndPeak(fn func()) (took time.Duration, bytes float64) {
 }
 
 //go:noinline
-func wallCompute(steps int) { _ = burn(steps) }
+func wallCompute(steps int) { burn(steps) }
 
 //go:noinline
 func wallWait(d time.Duration) { time.Sleep(d) }

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -160,12 +161,12 @@ func processCPU() time.Duration {
 // would hide any time that is stolen from it.
 //
 //go:noinline
-func burn(steps int) uint64 {
+func burn(steps int) {
 	x := uint64(steps)
 	for range steps {
 		x = x*6364136223846793005 + x>>29
 	}
-	return x
+	runtime.KeepAlive(x)
 }
 
 // stepsFor returns the argument with which burn takes about d.

@@ -120,7 +120,7 @@ func providerName(name string) (string, error) {
 		return "", fault.Invalid.Errorf("a provider has no name; write %s", grammar)
 	}
 	if strings.ContainsAny(name, `,:;="[]{}`) || strings.ContainsFunc(name, unicode.IsControl) {
-		return "", fault.Invalid.Errorf("%s is not a provider's name; write %s, with commas between providers", Quote(name), grammar)
+		return "", fault.Invalid.Errorf("%s is not a provider's name; write %s, with commas between providers, and * in place of any punctuation in a name", Quote(name), grammar)
 	}
 	return name, nil
 }

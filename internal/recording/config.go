@@ -35,8 +35,11 @@ type Config struct {
 
 // fit returns a size that the memory limit can honour.
 func (s *Session) fit(name string, asked, usual, most int64) int64 {
-	if asked > most {
+	switch {
+	case asked > most:
 		s.setNote(name, fmt.Sprintf("%s is %s, not %s, to fit the server's memory limit.", name, parse.FormatSize(most), parse.FormatSize(asked)))
+	case 0 < asked && asked < 1<<10: // dotnet-trace's --buffersize counts megabytes
+		s.setNote(name, fmt.Sprintf("%s is the least that works, since %d counts bytes, and events will soon be lost. For megabytes, write %[2]dMiB.", name, asked))
 	}
 	return min(cmp.Or(max(asked, 0), usual), most)
 }

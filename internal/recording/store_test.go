@@ -352,3 +352,19 @@ func TestDefaultLimitFollowsTheCgroupAndGOMEMLIMIT(t *testing.T) {
 		t.Errorf("under a GOMEMLIMIT of 200 MiB the limit is %d", got)
 	}
 }
+
+func TestSizesThatCannotBeHonouredLeaveANote(t *testing.T) {
+	st := newStore(t, 16<<20)
+	for want, config := range map[string]Config{
+		"buffer is 8MiB, not 64MiB": {Buffer: 64 << 20},
+		"retain is 16MiB, not 1GiB": {Retain: 1 << 30},
+		"write 256MiB":              {Buffer: 256},
+	} {
+		if notes := start(t, st, config).Status().Notes; len(notes) != 1 || !strings.Contains(notes[0], want) {
+			t.Errorf("got the notes %q, want one with %q", notes, want)
+		}
+	}
+	if notes := start(t, st, Config{}).Status().Notes; len(notes) != 0 {
+		t.Errorf("the defaults left the notes %q", notes)
+	}
+}

@@ -5,7 +5,7 @@ import { exec } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
 import { promisify } from "node:util";
-import { drag, goTo, launchBrowser, openPage, panel, param, rows, startShop, until } from "./harness.js";
+import { address, drag, goTo, launchBrowser, openPage, panel, param, rows, startShop, until } from "./harness.js";
 import { startProxy } from "./proxy.js";
 import { walkToThePlantedLock } from "./walk.js";
 
@@ -71,7 +71,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
 
       await page.keyboard.press("p");
       await page.getByRole("status").getByText("Paused").waitFor();
-      assert(param(page, "at"));
+      assert(await param(page, "at"));
       const atPause = await headline("Memory").textContent();
       await panel(page, "CPU").locator("canvas").focus();
       await until("one chart's cursor to move another's reading", async () => {
@@ -83,10 +83,10 @@ for (const token of ["", "s3cret-for-the-tests"]) {
 
       await walkToThePlantedLock(page);
 
-      const source = param(page, "src");
+      const source = await param(page, "src");
       await page.reload();
       await page.getByRole("status").getByText("Live").waitFor();
-      assert.equal(param(page, "src"), source, "a reload keeps its recording");
+      assert.equal(await param(page, "src"), source, "a reload keeps its recording");
     });
 
     test("a range dragged on the timeline recomputes all that is under it", async (t) => {
@@ -101,7 +101,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       ];
 
       await drag(page.locator(".track canvas").nth(1), 0.3, 0.7);
-      const [from, to] = param(page, "range").split("-");
+      const [from, to] = (await param(page, "range")).split("-");
       const lines = await shop.call("GET", `sessions/${recorded}/events?from=${from}&to=${to}`);
       const events = lines
         .trim()
@@ -121,9 +121,9 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       });
 
       await page.keyboard.press("+");
-      const zoomed = param(page, "window").split("-").map(Number);
+      const zoomed = (await param(page, "window")).split("-").map(Number);
       await page.keyboard.press("]");
-      const panned = param(page, "window").split("-").map(Number);
+      const panned = (await param(page, "window")).split("-").map(Number);
       assert(panned[0] > zoomed[0] && Math.abs(panned[1] - panned[0] - (zoomed[1] - zoomed[0])) <= 2);
 
       await page.goBack();
@@ -161,7 +161,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         await selfOf(rows(page, "Functions").and(page.locator("[aria-selected=true]"))),
         await selfOf(rows(page, "Functions").first()),
       );
-      const func = param(page, "func");
+      const func = await param(page, "func");
       await page.reload();
       await page.getByRole("status").getByText("Recorded").waitFor();
       await page.getByRole("button", { name: "Reset zoom" }).waitFor();
@@ -172,7 +172,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         "it fills the width after a reload",
       );
       await page.locator(".flame canvas").click({ position: { x: 50, y: 10 } });
-      assert.equal(param(page, "zoom"), null);
+      assert.equal(await param(page, "zoom"), null);
 
       await page.getByLabel("Route").selectOption("/search");
       assert((await sampleCount(page)) < all);
@@ -203,6 +203,15 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         return text.includes("mode=wall") && text;
       });
       assert.match(await shell(copied.replace("wall.pb.gz", "-").replace("=pprof", "=folded")), /;.* \d+\n/);
+      const hide = (value) =>
+        page.evaluate(
+          (v) => Object.defineProperty(document, "hidden", { value: v, configurable: true }) && null,
+          value,
+        );
+      await hide(true);
+      await until("a hidden tab's wall session to go", async () => (await walls()) === 0);
+      await hide(false);
+      await until("it to come back", async () => (await walls()) === 1);
       await page.getByRole("button", { name: "CPU" }).click();
       await until("the wall session to go", async () => (await walls()) === 0);
     });
@@ -287,7 +296,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await panel(page, "Captures").locator("summary").click();
       await panel(page, "Captures").getByRole("link", { name: "Open" }).click();
       await page.getByRole("status").getByText("Recorded").waitFor();
-      assert.match(param(page, "src"), /^captures\//);
+      assert.match(await param(page, "src"), /^captures\//);
       await until("its samples", () => sampleCount(page));
       await rows(page, "Events").first().waitFor();
       await walkToThePlantedLock(page);
@@ -316,7 +325,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await page.getByRole("status").getByText("Live").waitFor();
       await page.goto(`${url}#/overview?src=live/none&range=1-2`);
       await page.getByRole("alert").getByText("this is a new one").waitFor();
-      assert.equal(param(page, "range"), null);
+      assert.equal(await param(page, "range"), null);
     });
 
     test("the keyboard reaches help, the theme and every view, and none overflows at 800 pixels", async (t) => {
@@ -345,17 +354,17 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await page.keyboard.down("Shift");
       for (let i = 0; i < 8; i++) await page.keyboard.press("ArrowLeft");
       await page.keyboard.up("Shift");
-      assert.match(page.url(), /#\/timeline\?.*range=\d+-\d+/);
+      assert.match(await address(page), /#\/timeline\?.*range=\d+-\d+/);
 
       await page.keyboard.press("Escape");
       await rows(page, "Requests").first().waitFor();
       await page.getByRole("grid", { name: "Requests" }).focus();
       await page.keyboard.press("ArrowDown");
-      const slowest = param(page, "request");
+      const slowest = await param(page, "request");
       await panel(page, "Explanation").locator(".cause").waitFor();
       await rows(page, "Requests").nth(1).waitFor();
       await page.keyboard.press("ArrowDown");
-      await until("the focus to have followed into Requests", () => param(page, "request") !== slowest);
+      await until("the focus to have followed into Requests", async () => (await param(page, "request")) !== slowest);
       await page.goBack();
       await panel(page, "Timeline").waitFor();
     });

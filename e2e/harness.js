@@ -123,8 +123,11 @@ export const rows = (page, name) => page.getByRole("grid", { name, exact: true }
 /** @type {(page: import("playwright-core").Page, name: string) => Promise<void>} */
 export const goTo = (page, name) => page.getByRole("navigation").getByRole("link", { name }).click();
 
-/** @type {(page: import("playwright-core").Page, name: string) => string | null} Reads a parameter of the page's URL. */
-export const param = (page, name) => new URLSearchParams(page.url().split("?")[1]).get(name);
+/** @type {(page: import("playwright-core").Page) => Promise<string>} Asks the page, since page.url() lags behind pushState. */
+export const address = (page) => page.evaluate(() => location.href);
+
+/** @type {(page: import("playwright-core").Page, name: string) => Promise<string | null>} Reads a parameter of the page's URL. */
+export const param = async (page, name) => new URLSearchParams((await address(page)).split("?")[1]).get(name);
 
 /**
  * Drags across a chart.

@@ -10,9 +10,9 @@ const policy = "default-src 'self'; script-src 'self'; style-src 'self'; require
 
 /**
  * @param {string} target The dashboard's own URL, whose path the proxy puts in place of its prefix.
- * @param {{webSockets?: boolean}} [options]
+ * @param {{webSockets?: "passed" | "refused" | "cut"}} [options] Those that are cut end just after the handshake.
  */
-export async function startProxy(target, { webSockets = true } = {}) {
+export async function startProxy(target, { webSockets = "passed" } = {}) {
   const { hostname, port, pathname } = new URL(target);
   const inner = (path) => path.replace(prefix, pathname);
   const sockets = new Set();
@@ -38,12 +38,14 @@ export async function startProxy(target, { webSockets = true } = {}) {
   });
   server.on("upgrade", (req, socket) => {
     socket.on("error", () => socket.destroy());
-    if (!webSockets) return socket.end("HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n");
-    track("WebSocket", req);
+    if (webSockets === "refused") return socket.end("HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n");
     const out = connect(port, hostname).on("error", () => socket.destroy());
     const headers = Object.entries(req.headers).map(([name, value]) => `${name}: ${value}\r\n`);
     out.write(`GET ${inner(req.url)} HTTP/1.1\r\n${headers.join("")}\r\n`);
     socket.on("close", () => out.destroy());
+    if (webSockets === "cut")
+      return out.once("data", (data) => socket.end(data.subarray(0, data.indexOf("\r\n\r\n") + 4)));
+    track("WebSocket", req);
     socket.pipe(out).pipe(socket);
   });
   server.on("connection", (socket) => sockets.add(socket));
@@ -55,6 +57,10 @@ export async function startProxy(target, { webSockets = true } = {}) {
     /** Cuts every stream, as a restart of the proxy would. */
     dropStreams() {
       for (const socket of streams) socket.destroy();
+    },
+    /** Passes on no more of any open stream, and closes none, as a firewall that forgot them would. */
+    forgetStreams() {
+      for (const socket of streams) socket.cork();
     },
     close() {
       server.close();

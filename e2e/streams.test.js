@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { goTo, launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
+import { address, goTo, launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
 import { startProxy } from "./proxy.js";
 
 const token = "s3cret-for-the-tests";
@@ -101,7 +101,7 @@ test("the table follows the tail, holds still when scrolled, and fetches a range
   await page.keyboard.press("f");
   await rows(page, "Events").getByText("N=51000 ").waitFor();
 
-  await page.goto(`${page.url()}&range=${from}-${to}`.replace(/\/\/(:.*@)?/, `//:${token}@`));
+  await page.goto(`${await address(page)}&range=${from}-${to}`.replace(/\/\/(:.*@)?/, `//:${token}@`));
   await page.getByText("500 rows").waitFor();
 });
 
@@ -119,18 +119,22 @@ test("a program that is frozen is not called live", async (t) => {
 });
 
 // arl/statsviz#45: a proxy answered the upgrade with a 400.
-for (const transport of ["WebSocket", "NDJSON"]) {
-  test(`a stream over ${transport} resumes where it was cut, with no event lost or doubled`, async (t) => {
-    const proxy = await startProxy(fixture.url, { webSockets: transport === "WebSocket" });
+for (const [webSockets, transport, mishap] of [
+  ["passed", "WebSocket", "dropStreams"],
+  ["refused", "NDJSON", "dropStreams"],
+  ["cut", "NDJSON", "dropStreams"],
+  ["passed", "WebSocket", "forgetStreams"],
+]) {
+  test(`with WebSockets ${webSockets}, ${transport} resumes after ${mishap} with no event lost or doubled`, async (t) => {
+    const proxy = await startProxy(fixture.url, { webSockets });
     const expect = /WebSocket connection to|ERR_INCOMPLETE_CHUNKED_ENCODING|ERR_CONNECTION_RESET/;
     const page = await openPage(t, browser, `${withToken(proxy.url)}#/events?type=Load`, { expect });
     t.after(() => proxy.close());
-    await isLive(page);
-    assert.equal(await page.getByRole("status").getAttribute("title"), `Streaming over ${transport}`);
+    await page.getByTitle(`Streaming over ${transport}`).waitFor();
 
     const writing = fixture.call("POST", "/ticks", { count: 20_000, rate: 20_000 });
     await rows(page, "Events").first().waitFor();
-    proxy.dropStreams();
+    proxy[mishap]();
     await writing;
     await fixture.call("POST", "/ticks", { count: 7 });
     await until("the stream to resume", () => proxy.seen.length > 1);

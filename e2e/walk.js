@@ -20,7 +20,7 @@ export async function walkToThePlantedLock(page) {
     if (shown === 0) return false;
     await list.nth(next++ % shown).click();
     await panel(page, "Explanation")
-      .getByText(`#${param(page, "request")} ·`)
+      .getByText(`#${await param(page, "request")} ·`)
       .waitFor();
     if (/mutex.*refreshRates.*Because of.*In request/s.test(await cause.textContent())) return true;
     // The list holds still while a request is chosen or under the pointer.
@@ -32,9 +32,9 @@ export async function walkToThePlantedLock(page) {
   assert.match(await cause.textContent(), /refreshRates \(prices\.go:\d+\).*Because of.*prices\.go:\d+/s);
   assert.match(await panel(page, "Explanation").getByRole("img").getAttribute("aria-label"), /Locks \d/);
 
-  const victim = param(page, "request");
+  const victim = await param(page, "request");
   await cause.getByRole("link", { name: /GET \/quote #\d+/ }).click();
-  assert.notEqual(param(page, "request"), victim);
+  assert.notEqual(await param(page, "request"), victim);
   await panel(page, "Explanation")
     .getByRole("img", { name: /Sleep \d/ })
     .waitFor();

@@ -57,6 +57,12 @@ test("a range counts only the time that was sampled", () => {
   assert.equal(recording.sampledMs("cpu", firstPart), 5000);
 });
 
+test("a wall session's losses are rows, and its end is not the recording's", () => {
+  const recording = new Recording();
+  recording.wallFeed()([line(3, "diag/Lost", { count: 3 }), line(4, "diag/End", { reason: "deleted" })]);
+  assert.deepEqual([recording.lost, recording.log.end, recording.endReason], [3, 1, ""]);
+});
+
 test("counters leave gaps for what is not known", () => {
   const recording = new Recording();
   const gauges = [{ provider: "Shop", name: "depth", unit: "items", value: "NaN", error: "it panicked" }];

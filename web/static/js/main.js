@@ -51,7 +51,9 @@ function run(client, info) {
     timer = setTimeout(refresh, updateEveryMs);
     const page = pages.find((p) => p.name === app.route.view) ?? pages[0];
     const source = page.showsRecording ? app.source : null;
-    app.releaseOtherSource()?.wantWall(!!page.showsSamples && app.params.mode === "wall");
+    const open = app.releaseOtherSource();
+    open?.watch();
+    open?.wantWall(!!page.showsSamples && app.params.mode === "wall" && !document.hidden);
     if (document.hidden && shown) return;
     if (shown?.page !== page || shown.source !== source) {
       shown?.view.close?.();
@@ -70,6 +72,7 @@ function run(client, info) {
   fill(document.body, top.el, bar.el, main);
   startKeys(app, pages);
   addEventListener("resize", refresh);
+  document.addEventListener("visibilitychange", refresh);
 
   refresh();
 }

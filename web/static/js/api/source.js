@@ -14,6 +14,7 @@ export const ownNames = [liveName, wallName];
 const ownSession = { idle: "10s", duration: "1h" };
 /** The live session has counters every second, so a gap this long is the program's or the network's. */
 const silenceMs = 5000;
+const giveUpMs = 8000;
 
 export class Source {
   recording = new Recording();
@@ -68,6 +69,11 @@ export class Source {
   /** Whether events are overdue on a connection that still looks open. */
   get silent() {
     return this.name.kind === "live" && !!this.#stream && performance.now() - this.#stream.heardAt > silenceMs;
+  }
+
+  /** Gives up on a connection that has been silent for long. Call it now and then. */
+  watch() {
+    if (this.name.kind === "live") this.#stream?.reconnectIfSilent(giveUpMs);
   }
 
   /** @param {string} provider */

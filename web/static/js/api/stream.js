@@ -25,6 +25,9 @@ export class EventStream {
   #sawEnd = false;
   #failures = 0;
   #stop = new AbortController();
+  /** Ends the present connection alone. */
+  #attempt = new AbortController();
+  #attemptedAt = 0;
   #client;
   #call;
   #onLines;
@@ -46,14 +49,24 @@ export class EventStream {
     this.#stop.abort();
   }
 
+  /**
+   * Replaces a connection that has given nothing for so long. One that the network has forgotten never closes.
+   * @param {number} ms
+   */
+  reconnectIfSilent(ms) {
+    if (performance.now() - Math.max(this.heardAt, this.#attemptedAt) > ms) this.#attempt.abort();
+  }
+
   async #run() {
-    const { signal } = this.#stop;
     const follows = this.#call.params?.follow !== "false";
     let useSocket = follows;
-    while (!signal.aborted) {
+    while (!this.#stop.signal.aborted) {
+      this.#attempt = new AbortController();
+      this.#attemptedAt = performance.now();
+      const signal = AbortSignal.any([this.#stop.signal, this.#attempt.signal]);
       try {
-        if (!useSocket || !(await this.#readSocket())) {
-          if (signal.aborted) return;
+        if (!useSocket || !(await this.#readSocket(signal))) {
+          signal.throwIfAborted();
           // A browser is not told why an upgrade failed. A plain request either
           // gives the reason, or works, and then WebSockets are what is wrong.
           const response = await this.#client.open(this.#resumed(), signal);
@@ -83,28 +96,39 @@ export class EventStream {
     return { ...this.#call, params: { ...this.#call.params, after: this.#after } };
   }
 
-  /** @returns {Promise<boolean>} Whether it opened, once it has closed. */
-  #readSocket() {
+  /**
+   * @param {AbortSignal} signal
+   * @returns {Promise<boolean>} Whether it worked, once it is over. A proxy may accept the upgrade and then hang up.
+   */
+  #readSocket(signal) {
     return new Promise((resolve) => {
       const socket = new WebSocket(this.#client.url(this.#resumed()).replace(/^http/, "ws"));
-      let opened = false;
-      const close = () => socket.close();
-      const timer = setTimeout(close, upgradeTimeoutMs);
+      let worked = false;
+      const end = () => {
+        clearTimeout(timer);
+        signal.removeEventListener("abort", onAbort);
+        // A dead peer would keep the close waiting, and what came meanwhile would be read twice.
+        socket.onmessage = null;
+        socket.close();
+        resolve(worked);
+      };
+      const isOpen = () => socket.readyState === WebSocket.OPEN;
+      const timer = setTimeout(() => {
+        if (isOpen()) worked = true;
+        else end();
+      }, upgradeTimeoutMs);
       // Closing a socket that is still connecting is reported as an error, so that waits for onopen.
-      const onStop = () => opened && close();
-      this.#stop.signal.addEventListener("abort", onStop);
+      const onAbort = () => isOpen() && end();
+      signal.addEventListener("abort", onAbort);
       socket.onopen = () => {
-        opened = true;
-        clearTimeout(timer);
-        if (this.#stop.signal.aborted) close();
-        this.state = { phase: "open", transport: "WebSocket" };
+        if (signal.aborted) end();
+        else this.state = { phase: "open", transport: "WebSocket" };
       };
-      socket.onmessage = ({ data }) => this.#deliver(data);
-      socket.onclose = () => {
-        clearTimeout(timer);
-        this.#stop.signal.removeEventListener("abort", onStop);
-        resolve(opened);
+      socket.onmessage = ({ data }) => {
+        worked = true;
+        this.#deliver(data);
       };
+      socket.onclose = end;
     });
   }
 

@@ -89,13 +89,17 @@ export class Recording {
     this.version++;
   }
 
-  /** @returns {(lines: string[]) => void} Takes the stream of a wall session, whose samples alone belong here. */
+  /** @returns {(lines: string[]) => void} Takes the stream of a wall session, whose samples and losses alone belong here. */
   wallFeed() {
     const span = { from: Infinity, to: -Infinity };
     this.#wallSpans.push(span);
     return (lines) => {
       for (const line of lines) {
         const row = this.reader.read(line);
+        if (row.type.name === "diag/Lost") {
+          this.log.add(row);
+          this.#digest(row);
+        }
         if (!row.type.isSample) continue;
         this.#addSample(row);
         span.from = Math.min(span.from, row.when);

@@ -82,7 +82,8 @@ func (p *epollParker) serve(watches []*Watch, block bool) {
 			time.Sleep(min(retryDelay, time.Duration(p.deadline-rt.Now())))
 		}
 	}
-	if p.set.ready == 0 {
+	// After a timer or a wake, the next turn's scan is soon enough.
+	if p.set.ready == 0 && p.checks != 1 {
 		p.set.scan()
 	}
 	p.set.dispatch(p.checks > 1)

@@ -176,7 +176,7 @@ func (e *signalEngine) collect(patience time.Duration) {
 	}
 	if e.targets.ticking() {
 		// Aim to find the ledger a quarter full at most.
-		e.interval = min(readInterval, 2*e.interval)
+		e.interval = min(e.targets.readInterval(), 2*e.interval)
 		if len(e.ledger.open) > rt.LedgerSize/4 {
 			e.interval = max(hurriedInterval, e.interval/4)
 		}

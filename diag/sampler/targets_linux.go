@@ -26,6 +26,9 @@ const (
 	manyThreads  = 64
 	calmSlowdown = 8
 	alertSpan    = time.Second
+	// alertAfter is the unexplained time that ends the calm. It is more than the
+	// reader itself uses on cold threads, and less than a busy one does between reads.
+	alertAfter = readInterval / 2
 )
 
 // targets is the list of threads that the sampling thread watches, and the
@@ -99,6 +102,14 @@ func (t *targets) close() {
 }
 
 func (t *targets) ticking() bool { return t.thread != nil }
+
+// readInterval is longer while calm, since reading the process's clock visits every thread.
+func (t *targets) readInterval() time.Duration {
+	if t.slowdown > 1 {
+		return 2 * readInterval
+	}
+	return readInterval
+}
 
 // check returns why the sampling thread has given up, if it has.
 func (t *targets) check() error {
@@ -175,7 +186,7 @@ func (t *targets) refresh() (unseen time.Duration) {
 
 // pace looks for new and waking threads often while there is time to explain.
 func (t *targets) pace(now int64, behind time.Duration) {
-	if t.leastBehind = min(t.leastBehind, behind); behind-t.leastBehind > 2*t.period {
+	if t.leastBehind = min(t.leastBehind, behind); behind-t.leastBehind > max(2*t.period, alertAfter) {
 		t.alertedAt = now
 	}
 	slowdown := time.Duration(1)

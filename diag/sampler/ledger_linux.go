@@ -25,11 +25,13 @@ const (
 // so the total is right in any case.
 type ledger struct {
 	open []rt.Signal // oldest first; a weight of 0 marks one that is answered
+	// void holds the signals whose samples showed nothing. Their threads owe that time again.
+	void []rt.Signal
 }
 
 // settle returns the weight of a sample taken at this time, or 0 if no signal of
-// ours caused it.
-func (l *ledger) settle(at int64, leaf uintptr) time.Duration {
+// ours caused it or it is void.
+func (l *ledger) settle(at int64, stack []uintptr) time.Duration {
 	sent, _ := slices.BinarySearchFunc(l.open, at+1, func(s rt.Signal, at int64) int { return int(s.At - at) })
 	recent := l.open[max(0, sent-searchDepth):sent]
 
@@ -49,7 +51,14 @@ func (l *ledger) settle(at int64, leaf uintptr) time.Duration {
 	if match < 0 {
 		return 0
 	}
-	if inSystemCall(leaf) {
+	// A thread that has been woken counts as running while it queues for a CPU, and its
+	// stack shows only where it slept. In a service of short bursts, that is a third of the samples.
+	if s := &recent[match]; s.OnCPU == 0 && inRuntimeSleep(stack) {
+		l.void = append(l.void, *s)
+		take(s)
+		return 0
+	}
+	if inSystemCall(stack[0]) {
 		return settleCall(recent, &recent[match], at)
 	}
 	return take(&recent[match])
@@ -129,4 +138,15 @@ func inSystemCall(leaf uintptr) bool {
 	default:
 		return strings.HasPrefix(name, "internal/runtime/syscall") || strings.HasPrefix(name, "syscall.")
 	}
+}
+
+// inRuntimeSleep reports whether a stack ends where the runtime rests its threads.
+func inRuntimeSleep(stack []uintptr) bool {
+	return slices.ContainsFunc(stack[:min(len(stack), 3)], func(pc uintptr) bool {
+		switch funcName(pc) {
+		case "runtime.futexsleep", "runtime.usleep", "runtime.osyield", "runtime.netpoll":
+			return true
+		}
+		return false
+	})
 }

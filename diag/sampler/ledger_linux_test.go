@@ -2,6 +2,7 @@ package sampler
 
 import (
 	"reflect"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func TestLedgerPairsSamplesWithSignals(t *testing.T) {
 		{2*ms + 40*us, inGo, 2},
 		{4*ms + 500*us, inKernel, 16 + 32},
 	} {
-		if got := l.settle(step.at, step.leaf); got != step.want {
+		if got := l.settle(step.at, []uintptr{step.leaf}); got != step.want {
 			t.Errorf("the sample at %v weighs %d, want %d", time.Duration(step.at), got, step.want)
 		}
 	}
@@ -52,7 +53,45 @@ func TestLedgerBlamesNoSystemCallForABlockedThread(t *testing.T) {
 		l.open = append(l.open, rt.Signal{At: i * ms, Weight: 1, Thread: 10, OnCPU: 1})
 	}
 	l.open = append(l.open, rt.Signal{At: 19*ms + 1, Weight: 1, Thread: 11})
-	if got := l.settle(19*ms+2, reflect.ValueOf(syscall.RawSyscall6).Pointer()+1); got != 1 {
+	if got := l.settle(19*ms+2, []uintptr{reflect.ValueOf(syscall.RawSyscall6).Pointer() + 1}); got != 1 {
 		t.Errorf("thread 11's one sample weighs %d", got)
+	}
+}
+
+func TestLedgerVoidsTheSampleOfAThreadThatQueuedAfterASleep(t *testing.T) {
+	const ms = int64(time.Millisecond)
+	inGo, asleep := reflect.ValueOf(arithmetic).Pointer()+1, reflect.ValueOf(runtime.Gosched).Pointer()-1<<20
+	for ; funcName(asleep) != "runtime.futexsleep"; asleep += 16 {
+		if asleep > inGo {
+			t.Fatal("the runtime has no futexsleep")
+		}
+	}
+	for _, c := range []struct {
+		onCPU int64
+		leaf  uintptr
+		void  int
+	}{{0, asleep, 1}, {1, asleep, 0}, {0, inGo, 0}} {
+		l := ledger{open: []rt.Signal{{At: ms, Weight: 1, Thread: 10, OnCPU: c.onCPU}}}
+		if got := l.settle(2*ms, []uintptr{c.leaf}); int(got) != 1-c.void || len(l.void) != c.void || l.expire(9*ms) != 0 {
+			t.Errorf("%+v weighs %d, and %v is void", c, got, l.void)
+		}
+	}
+}
+
+func TestRefundKeepsAllTheTime(t *testing.T) {
+	if !rt.Fast {
+		t.Skip("this build has no sampling thread")
+	}
+	targets, err := openTargets()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer endParkedThread()
+	defer targets.close()
+	targets.start(1000 * time.Hour) // so that no tick changes a debt
+	before := targets.list[0]
+	left := targets.refund([]rt.Signal{{Thread: before.ID, Weight: 1}, {Thread: before.ID, Weight: 2}, {Thread: -1, Weight: 4}})
+	if grown := targets.list[0].Debt - before.Debt; grown != 3 || left != 4 {
+		t.Errorf("the debt grew by %d, and %d is left", grown, left)
 	}
 }

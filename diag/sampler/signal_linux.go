@@ -181,7 +181,8 @@ func (e *signalEngine) collect(patience time.Duration) {
 			e.interval = max(hurriedInterval, e.interval/4)
 		}
 	}
-	e.deliverUnsampled(e.ledger.expire(began - int64(patience)))
+	e.deliverUnsampled(e.ledger.expire(began-int64(patience)) + e.targets.refund(e.ledger.void))
+	e.ledger.void = e.ledger.void[:0]
 }
 
 // signalSelf puts a sample in the runtime's buffer, so that the next read has
@@ -217,7 +218,7 @@ func (e *signalEngine) deliverRecords(data []uint64, tags []unsafe.Pointer) (rea
 			if isOurs(s.stack) && inFunc(s.stack, signalSelf) {
 				continue
 			}
-			s.at, s.weight, s.labels = at, e.ledger.settle(at, s.stack[0]), rt.ProfileLabels(tag)
+			s.at, s.weight, s.labels = at, e.ledger.settle(at, s.stack), rt.ProfileLabels(tag)
 			e.out.deliver(s)
 		}
 	}

@@ -140,6 +140,27 @@ func (t *targets) setPeriod(period time.Duration) {
 	t.thread.setPeriod(period)
 }
 
+// refund adds the weights of signals to their threads' debts, so that later samples
+// carry them. It returns the time of those whose threads have gone.
+func (t *targets) refund(signals []rt.Signal) (left time.Duration) {
+	owed := map[int64]int64{}
+	for _, s := range signals {
+		owed[s.Thread] += s.Weight
+		left += time.Duration(s.Weight)
+	}
+	if left == 0 || t.thread == nil {
+		return left
+	}
+	t.edit(func() {
+		for i := range t.list {
+			th := &t.list[i]
+			th.Debt += owed[th.ID]
+			left -= time.Duration(owed[th.ID])
+		}
+	})
+	return left
+}
+
 // writeOff returns the time that threads owe beyond what they may carry. They
 // used it in bursts that no tick caught, and may never run again.
 func (t *targets) writeOff() (owed time.Duration) {

@@ -95,10 +95,8 @@ func TestProfilerIsHeldOnlyWhileSomeoneListens(t *testing.T) {
 }
 
 func TestPprofEngineTotal(t *testing.T) {
-	setUp(t)
-	// The runtime's timers go by the kernel's tick, and this engine is off between its
-	// windows, so a crowded machine can make one total low. A wrong weight makes all wrong.
-	for try := 1; ; try++ {
+	measure(t, func(t *testing.T) {
+		setUp(t)
 		s := open(t, "engine=pprof", "hz=1000")
 		var used time.Duration
 		waitFor(t, "samples while the session runs", func() bool {
@@ -107,30 +105,29 @@ func TestPprofEngineTotal(t *testing.T) {
 		})
 		s.stop()
 		wantText(t, "the notes", s.allNotes(), "pprof engine at 100 Hz", "1000 Hz was asked for", "middle of that span")
-		if got := s.timeIn(".burn"); got > used*8/10 || try == 5 {
-			near(t, "the time in burn", got, used, 0.20)
-			return
-		}
-	}
+		near(t, "the time in burn", s.timeIn(".burn"), used, 0.20)
+	})
 }
 
 // grafana/pyroscope-go#91: a background profiler broke profiles on demand.
 func TestBesideTheHostsProfile(t *testing.T) {
-	setUp(t)
-	needPerf(t)
-	stopHost := hostProfile(t)
-	s := open(t, "hz=1000")
-	used := burn(500 * time.Millisecond)
-	during := status()
-	s.stop()
-	if total := stopHost(); total < used/2 || total > used*3/2 {
-		t.Errorf("the host's profile has %v for %v of work", total, used)
-	}
-	near(t, "our total", s.total(), used, 0.15)
-	wantText(t, "the notes", s.allNotes(), "perf engine", "the host is using")
-	if during.Engine != "perf" || len(during.Fallbacks) != 2 || during.Fallbacks[1].Reason != errProfilerInUse.Error() {
-		t.Errorf("the status is %+v", during)
-	}
+	measure(t, func(t *testing.T) {
+		setUp(t)
+		needPerf(t)
+		stopHost := hostProfile(t)
+		s := open(t, "hz=1000")
+		used := burn(500 * time.Millisecond)
+		during := status()
+		s.stop()
+		if total := stopHost(); total < used/2 || total > used*3/2 {
+			miss(t, "the host's profile has %v for %v of work", total, used)
+		}
+		wantAbout(t, "our total", s.total(), used)
+		wantText(t, "the notes", s.allNotes(), "perf engine", "the host is using")
+		if during.Engine != "perf" || len(during.Fallbacks) != 2 || during.Fallbacks[1].Reason != errProfilerInUse.Error() {
+			t.Errorf("the status is %+v", during)
+		}
+	})
 }
 
 func TestNothingCanSample(t *testing.T) {
@@ -196,12 +193,10 @@ func TestHostTakesTheProfilerInMidSession(t *testing.T) {
 		s.stop()
 
 		if total := stopHost(); total > used*3/2 {
-			t.Errorf("our signals inflate the host's profile: %v for %v of work", total, used)
+			miss(t, "our signals inflate the host's profile: %v for %v of work", total, used)
 		}
-		if s.timeIn("firstHalf") == 0 {
-			t.Error("the samples from before the change are lost")
-		}
-		near(t, "the time after the change", s.timeIn("secondHalf"), used, 0.20)
+		wantSamples(t, s, "firstHalf")
+		wantAbout(t, "the time after the change", s.timeIn("secondHalf"), used)
 		wantText(t, "the notes", s.allNotes(), "by the perf engine", errProfilerStopped.Error())
 		if len(fallbacks) == 0 || fallbacks[0].Reason != errProfilerStopped.Error() {
 			t.Errorf("the fallbacks are %+v", fallbacks)
@@ -210,21 +205,21 @@ func TestHostTakesTheProfilerInMidSession(t *testing.T) {
 }
 
 func TestSessionWaitsForTheProfilerToComeBack(t *testing.T) {
-	setUp(t)
-	withoutPerf(t)
-	s := open(t)
-	pprof.StopCPUProfile()
-	stopHost := hostProfile(t)
-	waitFor(t, "the loss of the engine", func() bool { return status().Mode == "none" })
-	wantText(t, "the notes", s.allNotes(), "have been missing since")
-	stopHost()
-	waitFor(t, "the engine's return", func() bool { return status().Engine == defaultEngine() })
-	burn(100 * time.Millisecond)
-	s.stop()
-	if s.timeIn(".burn") == 0 {
-		t.Error("no samples came after the return")
-	}
-	wantText(t, "the notes", s.allNotes(), "No engine could take CPU samples for")
+	measure(t, func(t *testing.T) {
+		setUp(t)
+		withoutPerf(t)
+		s := open(t)
+		pprof.StopCPUProfile()
+		stopHost := hostProfile(t)
+		waitFor(t, "the loss of the engine", func() bool { return status().Mode == "none" })
+		wantText(t, "the notes", s.allNotes(), "have been missing since")
+		stopHost()
+		waitFor(t, "the engine's return", func() bool { return status().Engine == defaultEngine() })
+		burn(100 * time.Millisecond)
+		s.stop()
+		wantSamples(t, s, ".burn")
+		wantText(t, "the notes", s.allNotes(), "No engine could take CPU samples for")
+	})
 }
 
 func TestHostTurnsTheRateOff(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -120,7 +121,7 @@ func (f *feed) deliver(s *sample) {
 // run on the host's goroutines.
 func (f *feed) inOurHandler(pc uintptr) bool {
 	const (
-		handler   = "github.com/diagpipe/diagpipe/diag/http.(*Server).ServeHTTP"
+		routes    = "github.com/diagpipe/diagpipe/diag/http.(*Server)." // any method, since a deep stack lacks its root
 		mostKnown = 1 << 15
 	)
 	ours, known := f.handlerPCs[pc]
@@ -128,7 +129,7 @@ func (f *feed) inOurHandler(pc uintptr) bool {
 		if f.handlerPCs == nil || len(f.handlerPCs) == mostKnown {
 			f.handlerPCs = map[uintptr]bool{}
 		}
-		ours = funcName(pc) == handler
+		ours = strings.HasPrefix(funcName(pc), routes)
 		f.handlerPCs[pc] = ours
 	}
 	return ours

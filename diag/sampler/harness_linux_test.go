@@ -128,8 +128,8 @@ func setUpSignal(t *testing.T) {
 
 // eachProfilerEngine runs a test with the engines that take the runtime's profiler.
 func eachProfilerEngine(t *testing.T, test func(t *testing.T, engine string)) {
-	t.Run("signal", func(t *testing.T) { setUpSignal(t); test(t, "engine=signal") })
-	t.Run("pprof", func(t *testing.T) { setUp(t); test(t, "engine=pprof") })
+	t.Run("signal", func(t *testing.T) { measure(t, func(t *testing.T) { setUpSignal(t); test(t, "engine=signal") }) })
+	t.Run("pprof", func(t *testing.T) { measure(t, func(t *testing.T) { setUp(t); test(t, "engine=pprof") }) })
 }
 
 func needPerf(t *testing.T) {
@@ -211,15 +211,6 @@ func arithmetic(rounds int) (x uint64) {
 		x = x*6364136223846793005 + 1
 	}
 	return x
-}
-
-// near fails unless got is within a share of want.
-func near(t *testing.T, what string, got, want time.Duration, share float64) {
-	t.Helper()
-	t.Logf("%s: %v of %v", what, got, want)
-	if (got - want).Abs() > time.Duration(share*float64(want)) {
-		t.Errorf("%s is %v, want %v within %.0f%%", what, got, want, 100*share)
-	}
 }
 
 func wantText(t *testing.T, what, got string, parts ...string) {

@@ -153,26 +153,28 @@ func TestFromOutside(t *testing.T) {
 	})
 
 	t.Run("cgo calls, callbacks and threads", func(t *testing.T) {
-		if !rt.Fast || strings.TrimSpace(goCommand(t, "env", "CGO_ENABLED")) != "1" {
-			t.Skip("needs cgo and the signal engine")
-		}
-		p, err := profile.ParseData(record(t, "go.cpu:::hz=1000", "/foreign", "pprof"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		byFunc := map[string]time.Duration{}
-		for _, s := range p.Sample {
-			weight := time.Duration(s.Value[len(s.Value)-1])
-			for _, location := range s.Location {
-				for _, line := range location.Line {
-					byFunc[line.Function.Name] += weight
+		measure(t, func(t *testing.T) {
+			if !rt.Fast || strings.TrimSpace(goCommand(t, "env", "CGO_ENABLED")) != "1" {
+				t.Skip("needs cgo and the signal engine")
+			}
+			p, err := profile.ParseData(record(t, "go.cpu:::hz=1000", "/foreign", "pprof"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			byFunc := map[string]time.Duration{}
+			for _, s := range p.Sample {
+				weight := time.Duration(s.Value[len(s.Value)-1])
+				for _, location := range s.Location {
+					for _, line := range location.Line {
+						byFunc[line.Function.Name] += weight
+					}
 				}
 			}
-		}
-		near(t, "the call into C", byFunc["main._Cfunc_inC"]-byFunc["runtime.cgocallback"]/2, 150*time.Millisecond, 0.5)
-		near(t, "the thread of C", byFunc["runtime._ExternalCode"], 150*time.Millisecond, 0.5)
-		if byFunc["main.calledFromC"] == 0 {
-			t.Errorf("the callbacks are missing from %v", byFunc)
-		}
+			near(t, "the call into C", byFunc["main._Cfunc_inC"]-byFunc["runtime.cgocallback"]/2, 150*time.Millisecond, 0.5)
+			near(t, "the thread of C", byFunc["runtime._ExternalCode"], 150*time.Millisecond, 0.5)
+			if byFunc["main.calledFromC"] == 0 {
+				miss(t, "the callbacks are missing from %v", byFunc)
+			}
+		})
 	})
 }

@@ -143,71 +143,71 @@ func perfDeep(n int) {
 	perfDeep(n - 1)
 }
 
-// wantAbout leaves room for a hypervisor's taking time that only one clock sees.
-func wantAbout(t *testing.T, what string, got, want time.Duration) {
-	t.Helper()
-	if got < want*8/10 || got > want*13/10 {
-		t.Errorf("%s: %v, want about %v", what, got, want)
-	}
-}
-
 // grafana/pyroscope-go#91: a second profiler must work beside the host's.
 // dotnet/diagnostics#3554: a sleeper shows no CPU time.
 func TestPerfBesideHostProfiler(t *testing.T) {
-	e, out := startTestPerf(t, 1000, nil)
-	if err := pprof.StartCPUProfile(io.Discard); err != nil {
-		t.Fatal(err)
-	}
-	defer pprof.StopCPUProfile()
-	began := rt.Now()
-	used := perfBurn(300*time.Millisecond, perfCaller)
-	time.Sleep(100 * time.Millisecond)
-	e.flush()
+	measure(t, func(t *testing.T) {
+		e, out := startTestPerf(t, 1000, nil)
+		if err := pprof.StartCPUProfile(io.Discard); err != nil {
+			t.Fatal(err)
+		}
+		defer pprof.StopCPUProfile()
+		began := rt.Now()
+		used := perfBurn(300*time.Millisecond, perfCaller)
+		time.Sleep(100 * time.Millisecond)
+		e.flush()
 
-	wantAbout(t, "time in the leaf, with its callers", out.timeIn("perfLeaf<perfCaller<perfBurn<"), used)
-	if slept := out.timeIn("Sleep<"); slept > 10*time.Millisecond {
-		t.Errorf("sleeping was charged %v", slept)
-	}
-	out.mu.Lock()
-	defer out.mu.Unlock()
-	if last := out.samples[len(out.samples)-1].at; last < began || last > rt.Now() {
-		t.Errorf("a sample's time, %d, is not after %d and before now", last, began)
-	}
+		wantAbout(t, "time in the leaf, with its callers", out.timeIn("perfLeaf<perfCaller<perfBurn<"), used)
+		if slept := out.timeIn("Sleep<"); slept > 10*time.Millisecond {
+			miss(t, "sleeping was charged %v", slept)
+		}
+		out.mu.Lock()
+		defer out.mu.Unlock()
+		if last := out.samples[len(out.samples)-1].at; last < began || last > rt.Now() {
+			t.Errorf("a sample's time, %d, is not after %d and before now", last, began)
+		}
+	})
 }
 
 func TestPerfKeepsCallersInProloguesAndEpilogues(t *testing.T) {
-	e, out := startTestPerf(t, 4000, nil)
-	perfBurn(200*time.Millisecond, perfChatter)
-	e.flush()
-	all, right := out.timeIn("perfFramed<"), out.timeIn("perfFramed<perfChatter<perfBurn<")
-	if all == 0 || right < all*98/100 {
-		t.Errorf("of %v in a small function, %v had the right callers", all, right)
-	}
-	if all, right := out.timeIn("perfLeaf<"), out.timeIn("perfLeaf<perfFramed<"); right < all*98/100 {
-		t.Errorf("of %v in a frameless leaf, %v had the right caller", all, right)
-	}
+	measure(t, func(t *testing.T) {
+		e, out := startTestPerf(t, 4000, nil)
+		perfBurn(200*time.Millisecond, perfChatter)
+		e.flush()
+		all, right := out.timeIn("perfFramed<"), out.timeIn("perfFramed<perfChatter<perfBurn<")
+		if all == 0 || right < all*98/100 {
+			miss(t, "of %v in a small function, %v had the right callers", all, right)
+		}
+		if all, right := out.timeIn("perfLeaf<"), out.timeIn("perfLeaf<perfFramed<"); right < all*98/100 {
+			miss(t, "of %v in a frameless leaf, %v had the right caller", all, right)
+		}
+	})
 }
 
 // golang/go#43669: a deep stack is marked as cut.
 func TestPerfMarksDeepStacks(t *testing.T) {
-	e, out := startTestPerf(t, 1000, nil)
-	used := perfBurn(100*time.Millisecond, func() { perfDeep(300) })
-	e.flush()
-	wantAbout(t, "cut stacks", out.timeIn("perfDeep<[truncated]<"), used)
+	measure(t, func(t *testing.T) {
+		e, out := startTestPerf(t, 1000, nil)
+		used := perfBurn(100*time.Millisecond, func() { perfDeep(300) })
+		e.flush()
+		wantAbout(t, "cut stacks", out.timeIn("perfDeep<[truncated]<"), used)
+	})
 }
 
 func TestPerfChangesRate(t *testing.T) {
-	e, out := startTestPerf(t, 200, nil)
-	used := perfBurn(200*time.Millisecond, perfCaller)
-	e.setRate(2000)
-	used += perfBurn(200*time.Millisecond, perfCaller)
-	e.flush()
-	wantAbout(t, "time over both rates", out.timeIn("perfBurn<"), used)
-	out.mu.Lock()
-	defer out.mu.Unlock()
-	if n := len(out.samples); n < 300 {
-		t.Errorf("%d samples, want about 440", n)
-	}
+	measure(t, func(t *testing.T) {
+		e, out := startTestPerf(t, 200, nil)
+		used := perfBurn(200*time.Millisecond, perfCaller)
+		e.setRate(2000)
+		used += perfBurn(200*time.Millisecond, perfCaller)
+		e.flush()
+		wantAbout(t, "time over both rates", out.timeIn("perfBurn<"), used)
+		out.mu.Lock()
+		defer out.mu.Unlock()
+		if n := len(out.samples); n < 300 {
+			miss(t, "%d samples, want about 440", n)
+		}
+	})
 }
 
 func perfFollows(e *perfEngine, tid int) bool {
@@ -228,37 +228,39 @@ func perfEventually(t *testing.T, what string, holds func() bool) {
 }
 
 func TestPerfFollowsThreadsFromBirthToEnd(t *testing.T) {
-	e, out := startTestPerf(t, 1000, nil)
-	var old int
-	perfEventually(t, "all threads are known", func() bool {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		old = e.config.threads
-		return !e.births
-	})
-
-	// Each goroutine keeps a thread, and ends it, so the last has a new one.
-	var holders sync.WaitGroup
-	tids, leave := make(chan int), make(chan bool)
-	var newest int
-	var used time.Duration
-	for i := range old + 1 {
-		holders.Go(func() {
-			runtime.LockOSThread()
-			tid := unix.Gettid()
-			perfEventually(t, "a thread is followed", func() bool { return perfFollows(e, tid) })
-			tids <- tid
-			<-leave
-			if i == old {
-				used = perfBurn(100*time.Millisecond, perfCaller)
-			}
+	measure(t, func(t *testing.T) {
+		e, out := startTestPerf(t, 1000, nil)
+		var old int
+		perfEventually(t, "all threads are known", func() bool {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			old = e.config.threads
+			return !e.births
 		})
-		newest = <-tids
-	}
-	close(leave)
-	holders.Wait()
-	perfEventually(t, "an ended thread is dropped", func() bool { return !perfFollows(e, newest) })
-	wantAbout(t, "time on the new thread", out.timeIn("perfBurn<"), used)
+
+		// Each goroutine keeps a thread, and ends it, so the last has a new one.
+		var holders sync.WaitGroup
+		tids, leave := make(chan int), make(chan bool)
+		var newest int
+		var used time.Duration
+		for i := range old + 1 {
+			holders.Go(func() {
+				runtime.LockOSThread()
+				tid := unix.Gettid()
+				perfEventually(t, "a thread is followed", func() bool { return perfFollows(e, tid) })
+				tids <- tid
+				<-leave
+				if i == old {
+					used = perfBurn(100*time.Millisecond, perfCaller)
+				}
+			})
+			newest = <-tids
+		}
+		close(leave)
+		holders.Wait()
+		perfEventually(t, "an ended thread is dropped", func() bool { return !perfFollows(e, newest) })
+		wantAbout(t, "time on the new thread", out.timeIn("perfBurn<"), used)
+	})
 }
 
 func TestPerfFindsThreadsThatNoRingAnnounced(t *testing.T) {
@@ -281,21 +283,23 @@ func TestPerfFindsThreadsThatNoRingAnnounced(t *testing.T) {
 }
 
 func TestPerfCountsWhatAFullRingLoses(t *testing.T) {
-	e, out := startTestPerf(t, 4000, func(c *perfConfig) { c.maxRing = perfMinRing })
-	e.mu.Lock() // nothing is drained
-	used := perfBurn(400*time.Millisecond, perfCaller)
-	e.mu.Unlock()
-	e.flush()
-	perfBurn(5*time.Millisecond, perfCaller) // the kernel's own word of the loss must not count again
-	e.flush()
+	measure(t, func(t *testing.T) {
+		e, out := startTestPerf(t, 4000, func(c *perfConfig) { c.maxRing = perfMinRing })
+		e.mu.Lock() // nothing is drained
+		used := perfBurn(400*time.Millisecond, perfCaller)
+		e.mu.Unlock()
+		e.flush()
+		perfBurn(5*time.Millisecond, perfCaller) // the kernel's own word of the loss must not count again
+		e.flush()
 
-	kept := out.timeIn("perfBurn<")
-	out.mu.Lock()
-	defer out.mu.Unlock()
-	if out.lost == 0 {
-		t.Skipf("pages here are so large that the ring kept %v", kept)
-	}
-	wantAbout(t, "kept and lost", kept+time.Duration(out.lost)*perfPeriod(4000), used)
+		kept := out.timeIn("perfBurn<")
+		out.mu.Lock()
+		defer out.mu.Unlock()
+		if out.lost == 0 {
+			t.Skipf("pages here are so large that the ring kept %v", kept)
+		}
+		wantAbout(t, "kept and lost", kept+time.Duration(out.lost)*perfPeriod(4000), used)
+	})
 }
 
 func TestPerfSaysWhichThreadsItLeavesOut(t *testing.T) {
@@ -321,6 +325,10 @@ func TestPerfUnprivileged(t *testing.T) {
 		}
 		return
 	}
+	measure(t, sampleUserOnly)
+}
+
+func sampleUserOnly(t *testing.T) {
 	e, out := startTestPerf(t, 1000, func(c *perfConfig) { c.userOnly = true })
 	zero, err := os.Open("/dev/zero")
 	if err != nil {

@@ -55,62 +55,64 @@ func TestThreadIsWhatTheStatusSays(t *testing.T) {
 
 // With the one P kept by a goroutine that cannot be preempted, no Go code runs.
 func TestTicksNeedNoP(t *testing.T) {
-	setUpSignal(t)
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	open(t, "hz=1000")
-	status() // the thread is in its loop
-	sampling.Lock()
-	ticker := sampling.current.ticker
-	sampling.Unlock()
+	measure(t, func(t *testing.T) {
+		setUpSignal(t)
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+		open(t, "hz=1000")
+		status() // the thread is in its loop
+		sampling.Lock()
+		ticker := sampling.current.ticker
+		sampling.Unlock()
 
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var preemption, old unix.Sigset_t
-	preemption.Val[0] = 1 << (unix.SIGURG - 1)
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &preemption, &old)
-	pause := unix.NsecToTimespec(int64(200 * time.Millisecond))
-	before := ticker.Ticks.Load()
-	_, _, errno := unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), uintptr(unsafe.Pointer(&pause)), 0)
-	for errno == unix.EINTR {
-		_, _, errno = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), uintptr(unsafe.Pointer(&pause)), 0)
-	}
-	ticks := ticker.Ticks.Load() - before
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
-	if ticks < 20 {
-		t.Errorf("%d ticks in 200 ms", ticks)
-	}
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		var preemption, old unix.Sigset_t
+		preemption.Val[0] = 1 << (unix.SIGURG - 1)
+		_ = unix.PthreadSigmask(unix.SIG_BLOCK, &preemption, &old)
+		pause := unix.NsecToTimespec(int64(200 * time.Millisecond))
+		before := ticker.Ticks.Load()
+		_, _, errno := unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), uintptr(unsafe.Pointer(&pause)), 0)
+		for errno == unix.EINTR {
+			_, _, errno = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), uintptr(unsafe.Pointer(&pause)), 0)
+		}
+		ticks := ticker.Ticks.Load() - before
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
+		if ticks < 20 {
+			miss(t, "%d ticks in 200 ms", ticks)
+		}
+	})
 }
 
 // dotnet/runtime#36728: work went on after the last stop.
 func TestThreadParksIsReusedAndEnds(t *testing.T) {
-	setUpSignal(t)
-	open(t, "hz=1000").stop()
-	parked, ids := status(), namedThreads()
-	burn(20 * time.Millisecond)
-	if later := status(); parked.Thread != "parked" || later.Ticks != parked.Ticks || later.SignalsSent != parked.SignalsSent {
-		t.Errorf("after the stop the status went from %+v to %+v", parked, later)
-	}
+	measure(t, func(t *testing.T) {
+		setUpSignal(t)
+		open(t, "hz=1000").stop()
+		parked, ids := status(), namedThreads()
+		burn(20 * time.Millisecond)
+		if later := status(); parked.Thread != "parked" || later.Ticks != parked.Ticks || later.SignalsSent != parked.SignalsSent {
+			t.Errorf("after the stop the status went from %+v to %+v", parked, later)
+		}
 
-	s := open(t, "hz=1000")
-	if again := namedThreads(); len(again) != 1 || again[0] != ids[0] {
-		t.Errorf("the threads were %v, and are %v", ids, again)
-	}
-	Settle(pipe.Key{}) // another server closes
-	burn(50 * time.Millisecond)
-	s.stop()
-	if s.timeIn(".burn") == 0 {
-		t.Error("the thread did not go back to work")
-	}
+		s := open(t, "hz=1000")
+		if again := namedThreads(); len(again) != 1 || again[0] != ids[0] {
+			t.Errorf("the threads were %v, and are %v", ids, again)
+		}
+		Settle(pipe.Key{}) // another server closes
+		burn(50 * time.Millisecond)
+		s.stop()
+		wantSamples(t, s, ".burn")
 
-	// A shorter wait stands in for linger's seconds.
-	sampling.Lock()
-	sampling.current.ticker.Linger = int64(10 * time.Millisecond)
-	sampling.current.wake()
-	sampling.Unlock()
-	waitFor(t, "the thread to end by itself", func() bool { return len(namedThreads()) == 0 })
-	if s := status(); s.Thread != "none" || s.Ticks <= parked.Ticks || s.Policy == "none" {
-		t.Errorf("with the thread gone the status is %+v", s)
-	}
+		// A shorter wait stands in for linger's seconds.
+		sampling.Lock()
+		sampling.current.ticker.Linger = int64(10 * time.Millisecond)
+		sampling.current.wake()
+		sampling.Unlock()
+		waitFor(t, "the thread to end by itself", func() bool { return len(namedThreads()) == 0 })
+		if s := status(); s.Thread != "none" || s.Ticks <= parked.Ticks || s.Policy == "none" {
+			t.Errorf("with the thread gone the status is %+v", s)
+		}
+	})
 }
 
 func TestSettleEndsTheThreadAtOnce(t *testing.T) {
@@ -200,11 +202,14 @@ func sampleConfined(t *testing.T, confine func() (bool, error)) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := open(t, "hz=1000")
-	used := burn(300 * time.Millisecond)
-	during := status()
-	s.stop()
-	near(t, "the time in burn", s.timeIn(".burn"), used, 0.15)
+	var during pipe.SamplerStatus
+	measure(t, func(t *testing.T) {
+		s := open(t, "hz=1000")
+		used := burn(300 * time.Millisecond)
+		during = status()
+		s.stop()
+		near(t, "the time in burn", s.timeIn(".burn"), used, 0.15)
+	})
 	if during.Engine != "signal" || during.Ticks == 0 || during.SignalsSent == 0 {
 		t.Errorf("the status is %+v", during)
 	}

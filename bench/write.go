@@ -158,7 +158,7 @@ func writeOn() error {
 	const n = 3_000_000
 	var one, two, stack, eight, growing tally
 	plain := writeOrders(orderEvent, usualSKU)
-	r := interleave(10,
+	r := interleave(40,
 		nsPerOp(n, readClock),
 		one.collected(1, n, plain),
 		two.collected(1, n, inParallel(plain)),

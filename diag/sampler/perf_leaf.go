@@ -14,6 +14,7 @@ const (
 	maxPrologue = 48
 	noWord      = -1
 
+	opNop    = 0x90
 	opReturn = 0xc3
 )
 
@@ -91,12 +92,21 @@ func returnWord(pc uintptr) int8 {
 	}
 	at := bytes.Index(code(entry, size), makeFrame)
 	switch push := entry + uintptr(at); {
-	case at < 0, pc <= push, code(pc, 1)[0] == opReturn:
+	case at < 0, pc <= push, isReturn(pc):
 		return 0
 	case pc == push+1:
 		return 1
 	}
 	return noWord
+}
+
+// isReturn reports whether only a return is left at pc. The assembler puts a NOP
+// before one that would end on a 32-byte boundary.
+func isReturn(pc uintptr) bool {
+	if code(pc, 1)[0] == opNop {
+		pc++
+	}
+	return code(pc, 1)[0] == opReturn
 }
 
 // code returns the program's own instructions, which never move.

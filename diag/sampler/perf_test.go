@@ -3,6 +3,7 @@
 package sampler
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -182,6 +183,24 @@ func TestPerfKeepsCallersInProloguesAndEpilogues(t *testing.T) {
 			miss(t, "of %v in a frameless leaf, %v had the right caller", all, right)
 		}
 	})
+}
+
+// Which functions have a padded return differs from build to build, so this finds one.
+func TestPerfKeepsCallersAtAPaddedReturn(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("only amd64 pads returns")
+	}
+	const popBP = 0x5d
+	start := reflect.ValueOf(runtime.GC).Pointer()
+	at := bytes.Index(code(start, 256<<10), []byte{popBP, opNop, opReturn})
+	if at < 0 {
+		t.Fatal("the runtime has no padded return")
+	}
+	for i, want := range []int8{noWord, 0, 0} {
+		if got := returnWord(start + uintptr(at+i)); got != want {
+			t.Errorf("at instruction %d of POP, NOP, RET the caller is word %d, want %d", i, got, want)
+		}
+	}
 }
 
 // golang/go#43669: a deep stack is marked as cut.

@@ -32,7 +32,7 @@ export async function startProgram(folder, { args = [], token } = {}) {
   const scratch = mkdtempSync(join(tmpdir(), "diagpipe-e2e-"));
   const binary = join(scratch, basename(folder));
   const cwd = fileURLToPath(new URL(`../${folder}`, import.meta.url));
-  execFileSync("go", ["build", "-trimpath", "-buildvcs=false", "-o", binary], { cwd, stdio: "inherit" });
+  execFileSync("go", ["build", "-buildvcs=false", "-o", binary], { cwd, stdio: "inherit" });
 
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("DIAG_")));
   if (token) env.DIAG_TOKEN = token;

@@ -6,6 +6,8 @@ import { drag, goTo, launchBrowser, panel, rows, startShop } from "./harness.js"
 
 const folder = process.argv[2];
 if (!folder) throw new Error("Name a folder for the pictures.");
+// The pictures show source paths.
+process.env.GOFLAGS = `-trimpath ${process.env.GOFLAGS ?? ""}`;
 const shop = await startShop({ args: ["-traffic", "500"] });
 const browser = await launchBrowser();
 try {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,7 +31,10 @@ func buildApp(t *testing.T, env []string, flags ...string) string {
 // runApp does the main job on the shop that cmd starts, which must then end well.
 func runApp(t *testing.T, cmd *exec.Cmd) samplerStatus {
 	addr := freeAddress(t)
-	cmd.Args = append(cmd.Args, "-addr", addr, "-traffic", "100")
+	cmd.Args = append(cmd.Args, "-addr", addr)
+	if !slices.Contains(cmd.Args, "-traffic") {
+		cmd.Args = append(cmd.Args, "-traffic", "100")
+	}
 	cmd.Env = append(cmd.Environ(), "DIAG_TOKEN=s3cret", "GOCOVERDIR="+t.TempDir())
 	stop := startProcess(t, cmd, addr)
 	status := mainJob(t, target{url: "http://" + addr + "/debug/diag", token: "s3cret", host: "main."})
@@ -47,25 +51,42 @@ func runApp(t *testing.T, cmd *exec.Cmd) samplerStatus {
 }
 
 func TestBuilds(t *testing.T) {
-	for _, b := range []struct {
+	type build struct {
 		name       string
 		env, flags []string
 		engine     string
-	}{
-		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal"},
+	}
+	builds := []build{
 		{"race", nil, []string{"-race"}, "signal"},
 		{"race and cover", nil, []string{"-race", "-cover"}, "signal"},
 		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal"},
-		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal"},
-		{"pie", nil, []string{"-buildmode=pie"}, "signal"},
 		{"portable", nil, []string{"-tags=diag_portable"}, "pprof"},
-		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal"},
 		// grafana/pyroscope-go#117: a new Go broke the build. The tag is what that release will set.
 		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof"},
-	} {
+	}
+	// Each of these compiles the standard library again, so -short makes one build of them.
+	others := []build{
+		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal"},
+		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal"},
+		{"pie", nil, []string{"-buildmode=pie"}, "signal"},
+		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal"},
+	}
+	if testing.Short() {
+		all := build{name: "combined", engine: "signal"}
+		for _, b := range others {
+			all.env, all.flags = append(all.env, b.env...), append(all.flags, b.flags...)
+		}
+		others = []build{all}
+	}
+	for _, b := range slices.Concat(builds, others) {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
-			if got := runApp(t, exec.Command(buildApp(t, b.env, b.flags...))); got.Engine != b.engine {
+			cmd := exec.Command(buildApp(t, b.env, b.flags...))
+			if slices.Contains(b.flags, "-cover") {
+				// With its loops counted under the race detector, the shop takes 40 ms a request.
+				cmd.Args = append(cmd.Args, "-traffic", "15")
+			}
+			if got := runApp(t, cmd); got.Engine != b.engine {
 				t.Errorf("sampled with %+v, want the %s engine", got, b.engine)
 			}
 		})

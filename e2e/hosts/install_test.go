@@ -39,7 +39,7 @@ func TestInstallingByTheReadme(t *testing.T) {
 	home := t.TempDir()
 	env := []string{
 		"CLONE=" + repository, "GIT_URL=file://" + repository, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL=" + home + "/gitconfig",
-		"GOMODCACHE=" + home + "/mod", "GOFLAGS=-modcacherw", "GOPROXY=file://" + downloads, "GOSUMDB=off",
+		"GOMODCACHE=" + home + "/mod", "GOFLAGS=-modcacherw " + os.Getenv("GOFLAGS"), "GOPROXY=file://" + downloads, "GOSUMDB=off",
 	}
 
 	for name, marker := range map[string]string{"from a clone": "$CLONE", "from a git URL": "$GIT_URL"} {

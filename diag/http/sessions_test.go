@@ -313,6 +313,9 @@ func TestDurationHoldsInAFlood(t *testing.T) {
 // dotnet/dotnet-monitor#257: cancelled requests left a permanent 429.
 func TestAbortedRequestsFreeTheirSlots(t *testing.T) {
 	h := newHarness(t)
+	// These connections get cut, so the requests that follow must not find them in their pool.
+	leaving := &http.Client{Transport: &http.Transport{}}
+	defer leaving.CloseIdleConnections()
 	var clients sync.WaitGroup
 	for client := range 8 {
 		clients.Go(func() {
@@ -320,7 +323,7 @@ func TestAbortedRequestsFreeTheirSlots(t *testing.T) {
 				// Some leave before they are admitted, some while starting, and some mid-stream.
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i%5)*time.Millisecond+100*time.Microsecond)
 				format := []string{"ndjson", "folded"}[client%2]
-				if response, err := h.host.Client().Do(h.request(ctx, "GET", "/trace?providers=Shop&duration=1h&format="+format, "")); err == nil {
+				if response, err := leaving.Do(h.request(ctx, "GET", "/trace?providers=Shop&duration=1h&format="+format, "")); err == nil {
 					_ = response.Body.Close()
 				}
 				cancel()

@@ -150,16 +150,25 @@ func TestLongSystemCalls(t *testing.T) {
 	})
 }
 
+// populate makes system calls of about 5 ms on any machine: several periods, and well under longestCall.
+//
 //go:noinline
 func populate(t *testing.T, d time.Duration) (used time.Duration) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	for began := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID); used < d; used = cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - began {
-		memory, err := unix.Mmap(-1, 0, 32<<20, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
+	for size := 1 << 20; used < d; {
+		began := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
+		memory, err := unix.Mmap(-1, 0, size, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
 		if err != nil {
 			t.Fatal(err)
 		}
 		_ = unix.Munmap(memory)
+		took := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - began
+		if used += took; took < 5*time.Millisecond {
+			size += size / 2
+		} else {
+			size -= size / 3
+		}
 	}
 	return used
 }

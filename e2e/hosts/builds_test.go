@@ -59,7 +59,6 @@ func TestBuilds(t *testing.T) {
 	builds := []build{
 		{"race", nil, []string{"-race"}, "signal"},
 		{"race and cover", nil, []string{"-race", "-cover"}, "signal"},
-		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal"},
 		{"portable", nil, []string{"-tags=diag_portable"}, "pprof"},
 		// grafana/pyroscope-go#117: a new Go broke the build. The tag is what that release will set.
 		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof"},
@@ -67,6 +66,7 @@ func TestBuilds(t *testing.T) {
 	// Each of these compiles the standard library again, so -short makes one build of them.
 	others := []build{
 		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal"},
+		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal"},
 		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal"},
 		{"pie", nil, []string{"-buildmode=pie"}, "signal"},
 		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal"},
@@ -94,7 +94,7 @@ func TestBuilds(t *testing.T) {
 	t.Run("arm64", func(t *testing.T) {
 		t.Parallel()
 		qemu := tool(t, "qemu-aarch64")
-		if got := runApp(t, exec.Command(qemu, buildApp(t, []string{"GOARCH=arm64", "CGO_ENABLED=0"}))); got.Engine != "signal" {
+		if got := runApp(t, exec.Command(qemu, buildApp(t, []string{"GOARCH=arm64", "CGO_ENABLED=0"}), "-traffic", "30")); got.Engine != "signal" {
 			t.Errorf("sampled with %+v", got)
 		}
 	})

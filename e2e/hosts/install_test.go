@@ -33,7 +33,8 @@ func TestInstallingByTheReadme(t *testing.T) {
 	run(t, "../..", []string{"TO=" + repository}, "bash", "-euc", `
 		git ls-files -co --exclude-standard -z | tar -c --null --ignore-failed-read -T - | tar -x -C "$TO"
 		cd "$TO"; git init -qb main; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm snapshot`)
-	run(t, "../..", nil, "go", "mod", "download")
+	// The module cache serves as the proxy, and tidying needs more than building does.
+	run(t, "../..", nil, "bash", "-euc", "go mod download; go mod tidy -diff")
 	downloads := strings.TrimSpace(run(t, ".", nil, "go", "env", "GOMODCACHE")) + "/cache/download"
 	// The snapshot must stay out of the user's own module cache and git settings.
 	home := t.TempDir()
@@ -44,6 +45,9 @@ func TestInstallingByTheReadme(t *testing.T) {
 
 	for name, marker := range map[string]string{"from a clone": "$CLONE", "from a git URL": "$GIT_URL"} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && marker == "$CLONE" {
+				t.Skip("-short installs only from a git URL")
+			}
 			dir, addr := t.TempDir(), freeAddress(t)
 			env := append(env, "GOBIN="+dir, "PATH="+dir+":"+os.Getenv("PATH"), "PPROF_TMPDIR="+dir)
 			here := strings.NewReplacer("localhost:8080", addr)

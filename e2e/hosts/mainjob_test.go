@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -190,11 +191,12 @@ func (g target) sample(t *testing.T) {
 func (g target) explain(t *testing.T, session string) {
 	t.Helper()
 	var list struct{ Requests []struct{ ID json.Number } }
-	if err := json.Unmarshal(g.read(t, "GET", session+"/requests?limit=5", 200), &list); err != nil {
+	if err := json.Unmarshal(g.read(t, "GET", session+"/requests?limit=1000", 200), &list); err != nil {
 		t.Fatal(err)
 	}
 	var answer []byte
-	for _, r := range list.Requests {
+	// The slowest come first, and on a busy machine they began before the trace did.
+	for _, r := range slices.Backward(list.Requests) {
 		answer = g.read(t, "GET", session+"/requests/"+r.ID.String(), 200)
 		var e struct{ Traced bool }
 		if json.Unmarshal(answer, &e) == nil && e.Traced {

@@ -28,13 +28,13 @@ func buildApp(t *testing.T, env []string, flags ...string) string {
 	return app
 }
 
+// usualTraffic is the requests a second that the shop sends itself, unless its build is too slow for that.
+const usualTraffic = 100
+
 // runApp does the main job on the shop that cmd starts, which must then end well.
-func runApp(t *testing.T, cmd *exec.Cmd) samplerStatus {
+func runApp(t *testing.T, traffic int, cmd *exec.Cmd) samplerStatus {
 	addr := freeAddress(t)
-	cmd.Args = append(cmd.Args, "-addr", addr)
-	if !slices.Contains(cmd.Args, "-traffic") {
-		cmd.Args = append(cmd.Args, "-traffic", "100")
-	}
+	cmd.Args = append(cmd.Args, "-addr", addr, "-traffic", fmt.Sprint(traffic))
 	cmd.Env = append(cmd.Environ(), "DIAG_TOKEN=s3cret", "GOCOVERDIR="+t.TempDir())
 	stop := startProcess(t, cmd, addr)
 	status := mainJob(t, target{url: "http://" + addr + "/debug/diag", token: "s3cret", host: "main."})
@@ -55,24 +55,26 @@ func TestBuilds(t *testing.T) {
 		name       string
 		env, flags []string
 		engine     string
+		traffic    int
 	}
 	builds := []build{
-		{"race", nil, []string{"-race"}, "signal"},
-		{"race and cover", nil, []string{"-race", "-cover"}, "signal"},
-		{"portable", nil, []string{"-tags=diag_portable"}, "pprof"},
+		{"race", nil, []string{"-race"}, "signal", usualTraffic},
+		// With its loops counted under the race detector, the shop takes 40 ms a request.
+		{"race and cover", nil, []string{"-race", "-cover"}, "signal", 15},
+		{"portable", nil, []string{"-tags=diag_portable"}, "pprof", usualTraffic},
 		// grafana/pyroscope-go#117: a new Go broke the build. The tag is what that release will set.
-		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof"},
+		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof", usualTraffic},
 	}
 	// Each of these compiles the standard library again, so -short makes one build of them.
 	others := []build{
-		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal"},
-		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal"},
-		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal"},
-		{"pie", nil, []string{"-buildmode=pie"}, "signal"},
-		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal"},
+		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal", usualTraffic},
+		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal", usualTraffic},
+		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal", usualTraffic},
+		{"pie", nil, []string{"-buildmode=pie"}, "signal", usualTraffic},
+		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal", usualTraffic},
 	}
 	if testing.Short() {
-		all := build{name: "combined", engine: "signal"}
+		all := build{name: "combined", engine: "signal", traffic: usualTraffic}
 		for _, b := range others {
 			all.env, all.flags = append(all.env, b.env...), append(all.flags, b.flags...)
 		}
@@ -81,12 +83,7 @@ func TestBuilds(t *testing.T) {
 	for _, b := range slices.Concat(builds, others) {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
-			cmd := exec.Command(buildApp(t, b.env, b.flags...))
-			if slices.Contains(b.flags, "-cover") {
-				// With its loops counted under the race detector, the shop takes 40 ms a request.
-				cmd.Args = append(cmd.Args, "-traffic", "15")
-			}
-			if got := runApp(t, cmd); got.Engine != b.engine {
+			if got := runApp(t, b.traffic, exec.Command(buildApp(t, b.env, b.flags...))); got.Engine != b.engine {
 				t.Errorf("sampled with %+v, want the %s engine", got, b.engine)
 			}
 		})
@@ -94,7 +91,7 @@ func TestBuilds(t *testing.T) {
 	t.Run("arm64", func(t *testing.T) {
 		t.Parallel()
 		qemu := tool(t, "qemu-aarch64")
-		if got := runApp(t, exec.Command(qemu, buildApp(t, []string{"GOARCH=arm64", "CGO_ENABLED=0"}), "-traffic", "30")); got.Engine != "signal" {
+		if got := runApp(t, 30, exec.Command(qemu, buildApp(t, []string{"GOARCH=arm64", "CGO_ENABLED=0"}))); got.Engine != "signal" {
 			t.Errorf("sampled with %+v", got)
 		}
 	})
@@ -107,7 +104,7 @@ func TestConfinement(t *testing.T) {
 		if os.Geteuid() == 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		}
-		if got := runApp(t, cmd); got.Engine != "signal" || got.Policy == "fifo" || got.PolicyReason == "" {
+		if got := runApp(t, usualTraffic, cmd); got.Engine != "signal" || got.Policy == "fifo" || got.PolicyReason == "" {
 			t.Errorf("sampled with %+v", got)
 		}
 	})
@@ -120,14 +117,14 @@ func TestConfinement(t *testing.T) {
 		for !allowed.IsSet(cpu) {
 			cpu++
 		}
-		if got := runApp(t, exec.Command(tool(t, "taskset"), "-c", fmt.Sprint(cpu), app)); got.Engine != "signal" {
+		if got := runApp(t, usualTraffic, exec.Command(tool(t, "taskset"), "-c", fmt.Sprint(cpu), app)); got.Engine != "signal" {
 			t.Errorf("sampled with %+v", got)
 		}
 	})
 	t.Run("seccomp", func(t *testing.T) {
 		cmd := exec.Command(os.Args[0])
 		cmd.Env = append(os.Environ(), confinedVariable+"="+app)
-		if got := runApp(t, cmd); got.Engine != "signal" || got.Policy == "fifo" || got.PolicyReason == "" {
+		if got := runApp(t, usualTraffic, cmd); got.Engine != "signal" || got.Policy == "fifo" || got.PolicyReason == "" {
 			t.Errorf("sampled with %+v", got)
 		}
 	})

@@ -23,11 +23,11 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/diag"
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/explain"
-	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 var (
@@ -96,22 +96,22 @@ func explainAnswer() error {
 			holdPrices(&mu, 0)
 		}
 	})), 32)
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
-	session, err := store.Start(recording.Config{Filters: []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}}})
+	sess, err := store.Start(session.Config{Filters: []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}}})
 	if err != nil {
 		return err
 	}
 	ctx := context.Background()
 	src := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
-		cursor := session.Read(ctx, recording.ReadOptions{Bulk: bulk})
+		cursor := sess.Read(ctx, session.ReadOptions{Bulk: bulk})
 		return cursor, cursor.Close, nil
 	}}
 	size := 0
-	for ; size < 10e6; size = traceSize(session) {
+	for ; size < 10e6; size = traceSize(sess) {
 		run(time.Second * time.Duration(min(10e6-size, 2e6)+2e5) / 3e6)
 	}
-	session.Stop("stopped")
+	sess.Stop("stopped")
 	stop()
 	report("the trace", exactly(float64(size)/1e6), "MB", noTarget)
 
@@ -156,8 +156,8 @@ func explainAnswer() error {
 	return nil
 }
 
-func traceSize(session *recording.Session) (size int) {
-	cursor := session.Read(context.Background(), recording.ReadOptions{Bulk: true, After: math.MaxUint64 - 1})
+func traceSize(sess *session.Session) (size int) {
+	cursor := sess.Read(context.Background(), session.ReadOptions{Bulk: true, After: math.MaxUint64 - 1})
 	defer cursor.Close()
 	var pieces gotrace.Assembler
 	for r, err := cursor.Next(); err == nil; r, err = cursor.Next() {

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/eventtest"
-	"github.com/diagpipe/diagpipe/internal/export"
-	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
 
 var (

@@ -18,7 +18,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/internal/parse"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 var (
@@ -70,18 +70,18 @@ func addedTo(base, s series) series {
 // listening measures while a session of providers runs, and counts its events.
 func (t *tally) listening(providers string, measure func() float64) func() float64 {
 	return func() float64 {
-		store := recording.NewStore(recording.Options{})
+		store := session.NewStore(session.Options{})
 		defer store.Close()
 		filters, err := parse.Providers(providers)
 		if err != nil {
 			panic(err)
 		}
-		session, err := store.Start(recording.Config{Filters: filters})
+		sess, err := store.Start(session.Config{Filters: filters})
 		if err != nil {
 			panic(err)
 		}
 		result := measure()
-		status := session.Status()
+		status := sess.Status()
 		t.offered += status.Offered
 		t.dropped += status.Dropped
 		return result

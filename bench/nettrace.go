@@ -12,9 +12,9 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 var (
@@ -31,9 +31,9 @@ func fileSpeed(stacks bool, size target) error {
 		Total float64
 	}
 	placed := eventpipe.NewEvent[order](eventpipe.NewProvider("Files"), "OrderPlaced", eventpipe.Options{Stack: stacks})
-	store := recording.NewStore(recording.Options{MemoryLimit: 1 << 30})
+	store := session.NewStore(session.Options{MemoryLimit: 1 << 30})
 	defer store.Close()
-	session, err := store.Start(recording.Config{Filters: []pipe.Filter{{Name: "Files"}}, Buffer: 400 << 20, Retain: 400 << 20})
+	sess, err := store.Start(session.Config{Filters: []pipe.Filter{{Name: "Files"}}, Buffer: 400 << 20, Retain: 400 << 20})
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func fileSpeed(stacks bool, size target) error {
 	for i := range count {
 		placed.Write(order{ID: int64(i), SKU: usualSKU, Total: 9.5})
 	}
-	session.Stop(recording.ReasonStopped)
+	sess.Stop(session.ReasonStopped)
 
 	var file bytes.Buffer
 	millionsASecond := func(work func() error) func() float64 {
@@ -52,7 +52,7 @@ func fileSpeed(stacks bool, size target) error {
 		}
 	}
 	results := interleave(8, millionsASecond(func() error {
-		cursor := session.Read(context.Background(), recording.ReadOptions{})
+		cursor := sess.Read(context.Background(), session.ReadOptions{})
 		defer cursor.Close()
 		file.Reset()
 		return nettrace.Write(&file, cursor)

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // The engine's cost to a busy app is in cpu/throughput, beside the other engines'.
@@ -27,15 +27,15 @@ var (
 // underPerf runs fn while the perf engine samples at 1 kHz, and then gives each
 // sample to seen, if that is set.
 func underPerf(fn func(), seen func(*event.Record)) error {
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
-	session, err := startCPUSession(store, 1000, "perf")
+	sess, err := startCPUSession(store, 1000, "perf")
 	if err != nil {
 		return err
 	}
 	fn()
-	session.Stop("done")
-	cursor := session.Read(context.Background(), recording.ReadOptions{})
+	sess.Stop("done")
+	cursor := sess.Read(context.Background(), session.ReadOptions{})
 	defer cursor.Close()
 	for seen != nil {
 		record, err := cursor.Next()

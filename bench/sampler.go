@@ -20,7 +20,7 @@ import (
 	"github.com/diagpipe/diagpipe/diag/sampler"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 var (
@@ -32,9 +32,9 @@ var (
 	_ = register("cpu/idle-threads-10x", func() error { return cpuIdleThreads(5000, noTarget) })
 )
 
-func startCPUSession(store *recording.Store, hz int, engine string) (*recording.Session, error) {
+func startCPUSession(store *session.Store, hz int, engine string) (*session.Session, error) {
 	arguments := map[string]string{"hz": fmt.Sprint(hz), "engine": engine}
-	return store.Start(recording.Config{Filters: []pipe.Filter{{Name: event.CPUProvider, Arguments: arguments}}})
+	return store.Start(session.Config{Filters: []pipe.Filter{{Name: event.CPUProvider, Arguments: arguments}}})
 }
 
 // keepBusy calls op from so many goroutines until stop is called.
@@ -57,12 +57,12 @@ func keepBusy(workers int, op func()) (stop func()) {
 // cpuTicks counts the ticks missed at 1 kHz beside 64 busy goroutines, and times
 // the starts and stops of sessions there.
 func cpuTicks() error {
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
 	steps := stepsFor(100 * time.Microsecond)
 	defer keepBusy(64, func() { burn(steps) })()
 
-	session, err := startCPUSession(store, 1000, "signal")
+	sess, err := startCPUSession(store, 1000, "signal")
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func cpuTicks() error {
 	}
 	ticker.Stop()
 	after, due := sampler.Status(pipe.Key{}), float64(time.Since(began))/float64(time.Millisecond)
-	session.Delete()
+	sess.Delete()
 	// By the clock, not by the thread's own count of what it missed.
 	missed := max(0, 1-float64(after.Ticks-before.Ticks)/due)
 	report("ticks missed at 1 kHz, policy "+after.Policy, exactly(100*missed), "%", atMost(1))
@@ -82,15 +82,15 @@ func cpuTicks() error {
 	var starts, stops series
 	for range max(5, int(50**scaleFlag)) {
 		began := time.Now()
-		if session, err = startCPUSession(store, 1000, "signal"); err != nil {
+		if sess, err = startCPUSession(store, 1000, "signal"); err != nil {
 			return err
 		}
 		starts = append(starts, time.Since(began).Seconds()*1000)
 		time.Sleep(40 * time.Millisecond)
 		began = time.Now()
-		session.Stop("measured")
+		sess.Stop("measured")
 		stops = append(stops, time.Since(began).Seconds()*1000)
-		session.Delete()
+		sess.Delete()
 	}
 	report("starting the first go.cpu session, median", exactly(starts.quantile(0.5)), "ms", noTarget)
 	report("starting it, p90", exactly(starts.quantile(0.9)), "ms", noTarget)
@@ -168,7 +168,7 @@ func burnAtDepth(depth, steps int) {
 // cpuThroughput keeps every core busy at so many calls deep, so that all that
 // sampling and collecting cost is taken from the work.
 func cpuThroughput(depth int, at100, at1000 target) error {
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
 	steps := stepsFor(50 * time.Microsecond)
 	alone := func() float64 {
@@ -177,16 +177,16 @@ func cpuThroughput(depth int, at100, at1000 target) error {
 	var failure error
 	sampled := func(hz int, engine string) func() float64 {
 		return func() float64 {
-			session, err := startCPUSession(store, hz, engine)
+			sess, err := startCPUSession(store, hz, engine)
 			if err != nil {
 				failure = err
 				return math.NaN()
 			}
-			defer session.Delete()
+			defer sess.Delete()
 			runtime.GC() // of what starting left behind, which a longer run would not notice
 			rate := alone()
-			if session.Stop("measured"); session.Status().Offered == 0 || session.Status().Dropped > 0 {
-				failure = fmt.Errorf("the %s engine did not keep its samples: %+v", engine, session.Status())
+			if sess.Stop("measured"); sess.Status().Offered == 0 || sess.Status().Dropped > 0 {
+				failure = fmt.Errorf("the %s engine did not keep its samples: %+v", engine, sess.Status())
 			}
 			return rate
 		}
@@ -201,8 +201,8 @@ func cpuThroughput(depth int, at100, at1000 target) error {
 	}
 	unsampled := func() float64 { runtime.GC(); return alone() }
 	contenders := []func() float64{unsampled, sampled(100, "signal"), sampled(1000, "signal"), stock}
-	if session, err := startCPUSession(store, 1000, "perf"); err == nil {
-		session.Delete()
+	if sess, err := startCPUSession(store, 1000, "perf"); err == nil {
+		sess.Delete()
 		contenders = append(contenders, sampled(1000, "perf"))
 	}
 	r := interleave(max(3, int(40**scaleFlag)), contenders...)
@@ -232,16 +232,16 @@ func cpuIdleThreads(threads int, t target) error {
 		}()
 	}
 	locked.Wait()
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
 	for _, hz := range []int{100, 1000} {
 		before, began := processCPU(), time.Now()
-		session, err := startCPUSession(store, hz, "signal")
+		sess, err := startCPUSession(store, hz, "signal")
 		if err != nil {
 			return err
 		}
 		time.Sleep(scaled(5 * time.Second))
-		session.Delete()
+		sess.Delete()
 		cost := 100 * float64(processCPU()-before) / float64(time.Since(began))
 		report(fmt.Sprintf("the signal engine at %d Hz beside %d idle threads", hz, threads), exactly(cost), "% of a core", t)
 	}

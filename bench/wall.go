@@ -16,8 +16,8 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
-	"github.com/diagpipe/diagpipe/internal/wall"
+	"github.com/diagpipe/diagpipe/internal/provider/gowall"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 var (
@@ -37,7 +37,7 @@ func wallOverhead(goroutines, rounds int, length time.Duration) error {
 	for range goroutines {
 		pool.Go(func() { <-leave })
 	}
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
 
 	steps := stepsFor(200 * time.Microsecond)
@@ -47,16 +47,16 @@ func wallOverhead(goroutines, rounds int, length time.Duration) error {
 	var failure error
 	var ourRates, costs, peerRates series
 	withWall := func() float64 {
-		session, err := store.Start(recording.Config{Filters: []pipe.Filter{
+		sess, err := store.Start(session.Config{Filters: []pipe.Filter{
 			{Name: event.WallProvider, Arguments: map[string]string{"hz": "99", "engine": "snapshot"}},
 		}})
 		if err != nil {
 			failure = err
 			return 0
 		}
-		defer session.Delete()
+		defer sess.Delete()
 		calls := app()
-		status := wall.ReadStatus().Snapshot
+		status := gowall.ReadStatus().Snapshot
 		if status.Goroutines < goroutines {
 			failure = errors.Join(failure, fmt.Errorf("go.wall did not see the pool: %+v", status))
 		}

@@ -21,7 +21,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // benchOrder is the three-field event.
@@ -89,18 +89,18 @@ func atDepth(frames int, loop func(int)) (deep func(int)) {
 // tally adds up what the sessions of a case were offered and dropped.
 type tally struct {
 	offered, dropped uint64
-	store            *recording.Store // during recorded
+	store            *session.Store // during recorded
 }
 
 func (t *tally) lostPercent() estimate { return exactly(100 * float64(t.dropped) / float64(t.offered)) }
 
 // recorded runs fn while so many sessions of the default sizes take the Bench provider.
 func (t *tally) recorded(sessions int, fn func()) {
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
 	t.store = store
 	for range sessions {
-		if _, err := store.Start(recording.Config{Filters: []pipe.Filter{{Name: "Bench"}}}); err != nil {
+		if _, err := store.Start(session.Config{Filters: []pipe.Filter{{Name: "Bench"}}}); err != nil {
 			panic(err)
 		}
 	}

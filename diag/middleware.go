@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
 	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime" // declares go.runtime
 )

@@ -1,6 +1,6 @@
 package diag
 
-import "github.com/diagpipe/diagpipe/internal/config"
+import "github.com/diagpipe/diagpipe/internal/serve/config"
 
 // WithCmdline lets /pprof/cmdline serve the program's command line. It is refused
 // otherwise, since arguments may hold secrets.

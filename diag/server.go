@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	diaghttp "github.com/diagpipe/diagpipe/diag/http"
-	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 
 // Server is a diagnostics server. A process may have several: they share its 64

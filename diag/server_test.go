@@ -18,7 +18,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/diagpipe/diagpipe/diag"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 // site is a host on a real socket.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 
 // startupTaken says that a server has taken up DIAG_PROVIDERS and DIAG_OUTPUT. They

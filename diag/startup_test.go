@@ -16,7 +16,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 )
 
 var booted = eventpipe.NewEvent[struct{ Step int }](eventpipe.NewProvider("Boot"), "Step", eventpipe.Options{})

@@ -7,10 +7,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/config"
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/parse"
-	"github.com/diagpipe/diagpipe/internal/query"
-	"github.com/diagpipe/diagpipe/internal/trigger"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
 
 // Trigger is a rule that records all the time, and saves the recent past as a

@@ -12,7 +12,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 // firstCapture waits for a capture, and returns its path.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 // It runs in a process of its own, to see what importing does too, and has that

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	et "github.com/diagpipe/diagpipe/internal/eventtest"
-	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
 
 // sampleFile moves to a new folder that holds t.nettrace: 20 s of samples in many

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/explain"
 )
 
 var explainCommand = &command{

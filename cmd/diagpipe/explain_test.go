@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag"
-	"github.com/diagpipe/diagpipe/internal/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 )
 
 func TestExplainFile(t *testing.T) {

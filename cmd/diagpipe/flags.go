@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
-	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // flags parses a command's flags. Unlike the flag package it takes them among the

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/parse"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // Event is one recorded event.
@@ -42,7 +42,7 @@ type Event struct {
 // Recorder is a session that belongs to a test.
 type Recorder struct {
 	t       testing.TB
-	session *recording.Session
+	session *session.Session
 }
 
 // Record records until the test ends. providers is as in the HTTP API, such as
@@ -53,13 +53,13 @@ func Record(t testing.TB, providers string) *Recorder {
 	if err != nil {
 		t.Fatalf("diagtest: %v", err)
 	}
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	t.Cleanup(store.Close)
-	session, err := store.Start(recording.Config{Name: t.Name(), Filters: filters})
+	sess, err := store.Start(session.Config{Name: t.Name(), Filters: filters})
 	if err != nil {
 		t.Fatalf("diagtest: %v", err)
 	}
-	return &Recorder{t, session}
+	return &Recorder{t, sess}
 }
 
 // Stop ends the recording early. Its events stay until the test ends.
@@ -70,7 +70,7 @@ func (r *Recorder) Stop() { r.session.Stop("stopped") }
 // If any event was lost, the test fails.
 func (r *Recorder) Events(names ...string) []Event {
 	r.t.Helper()
-	cursor := r.session.Read(context.Background(), recording.ReadOptions{})
+	cursor := r.session.Read(context.Background(), session.ReadOptions{})
 	defer cursor.Close()
 	var events []Event
 	for {

@@ -3,9 +3,9 @@ package eventpipe
 import (
 	"sync/atomic"
 
-	"github.com/diagpipe/diagpipe/internal/offheap"
-	"github.com/diagpipe/diagpipe/internal/packed"
+	"github.com/diagpipe/diagpipe/internal/memory/offheap"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 

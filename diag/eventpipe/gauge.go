@@ -1,6 +1,6 @@
 package eventpipe
 
-import "github.com/diagpipe/diagpipe/internal/provider/gauge"
+import "github.com/diagpipe/diagpipe/internal/pipe/gauge"
 
 // Gauge is a value of the host's, such as the depth of a queue, that go.runtime
 // reports with its own counters.

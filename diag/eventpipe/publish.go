@@ -3,8 +3,8 @@ package eventpipe
 import (
 	"math/bits"
 
-	"github.com/diagpipe/diagpipe/internal/packed"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 

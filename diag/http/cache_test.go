@@ -3,7 +3,7 @@ package diaghttp
 import (
 	"testing"
 
-	"github.com/diagpipe/diagpipe/internal/config"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 
 func TestCachesEvictNothing(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // call is one request, as a handler sees it.
@@ -34,9 +34,9 @@ type call struct {
 
 	// Close and the host's Shutdown reach these from their own goroutines.
 	mu       sync.Mutex
-	sessions []*recording.Session // those that live as long as this call
-	endless  bool                 // it follows a session that is not its own
-	ending   string               // why it was told to wind down
+	sessions []*session.Session // those that live as long as this call
+	endless  bool               // it follows a session that is not its own
+	ending   string             // why it was told to wind down
 }
 
 func newCall(s *Server, w http.ResponseWriter, r *http.Request) *call {

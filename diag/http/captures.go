@@ -6,14 +6,14 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/diagpipe/diagpipe/internal/capture"
-	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/export"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/capture"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
-func newCaptures(cfg *config.Server, sessions *recording.Store) *capture.Store {
+func newCaptures(cfg *config.Server, sessions *session.Store) *capture.Store {
 	if cfg.CaptureDir != "" {
 		return capture.InFolder(sessions, cfg.CaptureDir, cfg.CaptureQuota)
 	}
@@ -63,7 +63,7 @@ func findCapture(c *call) (*source, error) {
 	}
 	return &source{
 		id: found.ID, end: found.To,
-		open: func(ctx context.Context, o recording.ReadOptions) (event.Reader, func(), error) {
+		open: func(ctx context.Context, o session.ReadOptions) (event.Reader, func(), error) {
 			return captures.Read(ctx, found.ID, o)
 		},
 		stored: func() (io.ReadCloser, error) { return captures.Open(found.ID) },

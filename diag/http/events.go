@@ -9,9 +9,9 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 const ndjsonType = "application/x-ndjson"
@@ -38,7 +38,7 @@ func serveEvents(c *call) error {
 	if err != nil {
 		return err
 	}
-	o := recording.ReadOptions{After: uint64(arg[int64](c, "after")), Follow: src.running && arg[bool](c, "follow")}
+	o := session.ReadOptions{After: uint64(arg[int64](c, "after")), Follow: src.running && arg[bool](c, "follow")}
 	if o.Range, err = c.timeRange(src.end); err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/config"
-	"github.com/diagpipe/diagpipe/internal/peer"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/serve/peer"
 )
 
 // guard decides who gets in. Every request passes it before it is routed, so a

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/diagpipe/diagpipe/internal/config"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 
 func basic(user, password string) string {

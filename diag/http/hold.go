@@ -7,7 +7,7 @@ import (
 	"weak"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // reasonShutdown is why a session stops when its request's http.Server shuts down.
@@ -77,7 +77,7 @@ func (c *call) stream(live bool) error {
 // record holds the request and starts a session that is deleted when the handler
 // returns. If the server goes away first the session is stopped, so a handler that
 // reads it to its end still gives a whole result.
-func (c *call) record(cfg recording.Config) (*recording.Session, error) {
+func (c *call) record(cfg session.Config) (*session.Session, error) {
 	const forever = 1<<63 - 1
 	if err := c.hold(cmp.Or(cfg.Duration, forever)); err != nil {
 		return nil, err
@@ -85,21 +85,21 @@ func (c *call) record(cfg recording.Config) (*recording.Session, error) {
 	if err := c.ctx.Err(); err != nil {
 		return nil, err
 	}
-	session, err := c.server.store.Start(cfg)
+	sess, err := c.server.store.Start(cfg)
 	if err != nil {
 		return nil, err
 	}
-	c.atEnd(session.Delete)
-	c.w.Header().Set("X-Diag-Session", session.ID())
+	c.atEnd(sess.Delete)
+	c.w.Header().Set("X-Diag-Session", sess.ID())
 
 	c.mu.Lock()
-	c.sessions = append(c.sessions, session)
+	c.sessions = append(c.sessions, sess)
 	ending := c.ending
 	c.mu.Unlock()
 	if ending != "" {
-		session.Stop(ending)
+		sess.Stop(ending)
 	}
-	return session, nil
+	return sess, nil
 }
 
 // sleep waits for d. It returns an error if the request ends first.
@@ -182,8 +182,8 @@ func (c *call) windDown(reason string) {
 		c.cancel(errGoingAway())
 	}
 	c.mu.Unlock()
-	for _, session := range sessions {
-		session.Stop(reason)
+	for _, sess := range sessions {
+		sess.Stop(reason)
 	}
 }
 

@@ -9,12 +9,12 @@ import (
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/diag/poll"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 func infoRoutes() []route {
@@ -28,19 +28,19 @@ func infoRoutes() []route {
 }
 
 type serverInfo struct {
-	Process    event.Process    `json:"process"`
-	Time       time.Time        `json:"time"`
-	Uptime     time.Duration    `json:"uptimeNs"` // since this server was made
-	Goroutines int              `json:"goroutines"`
-	GOMAXPROCS int              `json:"gomaxprocs"`
-	Access     string           `json:"access"`
-	Memory     recording.Memory `json:"memory"`
-	Streams    int              `json:"streams"`
-	Limits     limits           `json:"limits"`
-	FastPaths  fastPaths        `json:"fastPaths"`
-	PollLoop   poll.Status      `json:"pollLoop"`
-	Formats    []string         `json:"formats"`
-	Panics     fault.Panics     `json:"panics"`
+	Process    event.Process  `json:"process"`
+	Time       time.Time      `json:"time"`
+	Uptime     time.Duration  `json:"uptimeNs"` // since this server was made
+	Goroutines int            `json:"goroutines"`
+	GOMAXPROCS int            `json:"gomaxprocs"`
+	Access     string         `json:"access"`
+	Memory     session.Memory `json:"memory"`
+	Streams    int            `json:"streams"`
+	Limits     limits         `json:"limits"`
+	FastPaths  fastPaths      `json:"fastPaths"`
+	PollLoop   poll.Status    `json:"pollLoop"`
+	Formats    []string       `json:"formats"`
+	Panics     fault.Panics   `json:"panics"`
 }
 
 type limits struct {
@@ -72,7 +72,7 @@ func serveInfo(c *call) error {
 	s.mu.Unlock()
 	loop := poll.ReadStatus(pipe.Key{})
 	return c.reply(serverInfo{
-		Process:    recording.Process(),
+		Process:    session.Process(),
 		Time:       time.Now().UTC(),
 		Uptime:     time.Since(s.created),
 		Goroutines: runtime.NumGoroutine(),

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 
 // residentBytes reads a line of /proc/self/status: VmRSS is now, and VmHWM the peak.

@@ -15,8 +15,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/pprofcompat"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/serve/pprofcompat"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 const (
@@ -111,7 +111,7 @@ func servePprofCPU(c *call) error {
 		filter.Arguments["engine"] = arg[string](c, "engine")
 	}
 	d := cmp.Or(arg[time.Duration](c, "seconds"), 30*time.Second)
-	return c.recordAndExport(recording.Config{Kind: "sample", Filters: []pipe.Filter{filter}, Duration: d, Retain: sampleRetain})
+	return c.recordAndExport(session.Config{Kind: "sample", Filters: []pipe.Filter{filter}, Duration: d, Retain: sampleRetain})
 }
 
 func servePprofTrace(c *call) error {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/diagpipe/diagpipe/internal/config"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 // pprofTypes parses an answer as a profile, and returns its sample types.

@@ -10,14 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/explain"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
-	"github.com/diagpipe/diagpipe/internal/sched"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/provider/gosched"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 const (
@@ -77,10 +77,10 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 		return nil, err
 	}
 	in := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
-		return src.open(c.ctx, recording.ReadOptions{Bulk: bulk})
+		return src.open(c.ctx, session.ReadOptions{Bulk: bulk})
 	}, Reserve: c.exportMemory()}
 	if src.running {
-		in.InFlight, in.Stacks = sched.InFlight, activity.Stacks
+		in.InFlight, in.Stacks = gosched.InFlight, activity.Stacks
 	}
 	return in, nil
 }
@@ -159,16 +159,16 @@ func serveExplain(c *call) error {
 	// A wildcard lets the answer go on without a provider that cannot run here.
 	filters := []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}, {Name: "go.cpu*"}, {Name: "go.log", Level: event.Informational}}
 	filters = append(filters, arg[[]pipe.Filter](c, "providers")...)
-	session, err := c.record(recording.Config{Kind: "explain", Filters: filters, Duration: d})
+	sess, err := c.record(session.Config{Kind: "explain", Filters: filters, Duration: d})
 	if err != nil {
 		return err
 	}
 	select {
-	case <-session.Done():
+	case <-sess.Done():
 	case <-c.ctx.Done():
 		return context.Cause(c.ctx)
 	}
-	in, err := c.explainable(sessionSource(session))
+	in, err := c.explainable(sessionSource(sess))
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/diagpipe/diagpipe/diag/sampler"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
-	"github.com/diagpipe/diagpipe/internal/wall"
+	"github.com/diagpipe/diagpipe/internal/provider/gowall"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // sampleRetain is small because a profile adds samples up as they come. It only has
@@ -44,18 +44,18 @@ func serveSample(c *call) error {
 		filter.Arguments["engine"] = strings.ToLower(arg[string](c, "engine"))
 	}
 	duration := arg[time.Duration](c, "duration")
-	return c.recordAndExport(recording.Config{
+	return c.recordAndExport(session.Config{
 		Kind: "sample", Filters: []pipe.Filter{filter}, Duration: duration, Retain: sampleRetain, LongLived: duration == 0,
 	})
 }
 
 type sampleStatus struct {
 	pipe.SamplerStatus
-	Wall wall.Status `json:"wall"`
+	Wall gowall.Status `json:"wall"`
 }
 
 func serveSampleStatus(c *call) error {
-	status := sampleStatus{sampler.Status(pipe.Key{}), wall.ReadStatus()}
+	status := sampleStatus{sampler.Status(pipe.Key{}), gowall.ReadStatus()}
 	// The trace engine takes CPU samples too, and those alone do not make the mode cpu.
 	cpuListeners := 0
 	for _, engine := range status.Engines {

@@ -15,13 +15,13 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/diagpipe/diagpipe/diag/sampler"
-	"github.com/diagpipe/diagpipe/internal/activity"
-	"github.com/diagpipe/diagpipe/internal/capture"
-	"github.com/diagpipe/diagpipe/internal/config"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
-	"github.com/diagpipe/diagpipe/internal/trigger"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/capture"
+	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
 
 // Server serves the routes of one diag.Server. But for its triggers and start-up
@@ -29,7 +29,7 @@ import (
 type Server struct {
 	config      config.Server
 	guard       guard
-	store       *recording.Store
+	store       *session.Store
 	routes      []route
 	router      *chi.Mux
 	timing      timing
@@ -57,7 +57,7 @@ func New(cfg config.Server) (*Server, error) {
 	s := &Server{
 		config:  cfg,
 		guard:   newGuard(&cfg),
-		store:   recording.NewStore(recording.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler}),
+		store:   session.NewStore(session.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler}),
 		routes:  allRoutes(),
 		timing:  defaultTiming(),
 		created: time.Now(),
@@ -198,8 +198,8 @@ func (s *Server) close() {
 	calls := slices.Collect(maps.Keys(s.calls))
 	s.mu.Unlock()
 
-	for _, session := range s.store.List() {
-		session.Stop(recording.ReasonClosed)
+	for _, sess := range s.store.List() {
+		sess.Stop(session.ReasonClosed)
 	}
 	s.drain(calls)
 	// Only a writer that hides its connection's deadlines can keep a call blocked now.

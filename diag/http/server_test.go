@@ -17,9 +17,9 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 	"github.com/diagpipe/diagpipe/web"
 )
 
@@ -32,14 +32,14 @@ func withShortGrace(s *Server) { s.timing.grace = 200 * time.Millisecond }
 func TestCloseEndsStreamsCleanlyAndLeavesNothing(t *testing.T) {
 	leaktest.Check(t)
 	h := newHarness(t, withLongGrace)
-	session := h.start("") // the default providers, so the sampling thread too
-	stream, conn := h.open(session+"/events"), h.webSocket(session+"/events")
+	path := h.start("") // the default providers, so the sampling thread too
+	stream, conn := h.open(path+"/events"), h.webSocket(path+"/events")
 	trace := h.open("/trace?providers=Shop&format=ndjson&duration=forever")
 
 	closed := make(chan error)
 	go func() { closed <- h.server.Close() }()
 	for _, lines := range [][]line{stream.rest(), trace.rest(), readToClose(t, conn, websocket.CloseNormalClosure)} {
-		if end := lines[len(lines)-1]; end.Event != "End" || end.Fields.Reason != recording.ReasonClosed {
+		if end := lines[len(lines)-1]; end.Event != "End" || end.Fields.Reason != session.ReasonClosed {
 			t.Errorf("a stream ends with %+v", end)
 		}
 	}

@@ -8,52 +8,52 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/config"
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	_ "github.com/diagpipe/diagpipe/internal/provider/gohttp" // the default providers
 	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime"
-	"github.com/diagpipe/diagpipe/internal/query"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 func sessionRoutes() []route {
 	return []route{{
 		method: http.MethodPost, path: "/sessions", summary: "Start a session.",
 		params: sessionParams("10m"),
-		status: http.StatusCreated, returns: recording.Status{}, handle: startSession,
+		status: http.StatusCreated, returns: session.Status{}, handle: startSession,
 	}, {
 		method: http.MethodGet, path: "/sessions", summary: "List this server's sessions, running and stopped.",
 		returns: sessionList{}, quick: true, handle: listSessions,
 	}, {
 		method: http.MethodGet, path: "/sessions/{id}", summary: "A session's state and counts.",
-		returns: recording.Status{}, quick: true,
-		handle: withSession(func(c *call, s *recording.Session) error { return c.reply(s.Status()) }),
+		returns: session.Status{}, quick: true,
+		handle: withSession(func(c *call, s *session.Session) error { return c.reply(s.Status()) }),
 	}, {
 		method: http.MethodPost, path: "/sessions/{id}/stop", summary: "Stop a session, free its slot and keep its recording.",
-		returns: recording.Status{},
-		handle: withSession(func(c *call, s *recording.Session) error {
-			s.Stop(recording.ReasonStopped)
+		returns: session.Status{},
+		handle: withSession(func(c *call, s *session.Session) error {
+			s.Stop(session.ReasonStopped)
 			return c.reply(s.Status())
 		}),
 	}, {
 		method: http.MethodDelete, path: "/sessions/{id}", summary: "Stop a session and free everything.",
 		status: http.StatusNoContent,
-		handle: withSession(func(c *call, s *recording.Session) error {
+		handle: withSession(func(c *call, s *session.Session) error {
 			s.Delete()
 			return c.replyEmpty()
 		}),
 	}}
 }
 
-func withSession(handle func(*call, *recording.Session) error) func(*call) error {
+func withSession(handle func(*call, *session.Session) error) func(*call) error {
 	return func(c *call) error {
-		session, err := c.server.store.Get(c.pathValue("id"))
+		sess, err := c.server.store.Get(c.pathValue("id"))
 		if err != nil {
 			return err
 		}
-		return handle(c, session)
+		return handle(c, sess)
 	}
 }
 
@@ -85,8 +85,8 @@ func sessionParams(duration string) []param {
 	}
 }
 
-func (c *call) sessionConfig(kind string) (recording.Config, error) {
-	cfg := recording.Config{
+func (c *call) sessionConfig(kind string) (session.Config, error) {
+	cfg := session.Config{
 		Kind:     kind,
 		Name:     arg[string](c, "name"),
 		Filters:  arg[[]pipe.Filter](c, "providers"),
@@ -134,24 +134,24 @@ func startSession(c *call) error {
 	if err != nil {
 		return err
 	}
-	session, err := c.server.store.Start(cfg)
+	sess, err := c.server.store.Start(cfg)
 	if err != nil {
 		return err
 	}
-	c.locate(session.ID())
-	return c.reply(session.Status())
+	c.locate(sess.ID())
+	return c.reply(sess.Status())
 }
 
 type sessionList struct {
-	Sessions   []recording.Status `json:"sessions"`
-	AllowWrite string             `json:"allowWrite"` // the process's mask of slots that take writes
-	Capacity   int                `json:"capacity"`
+	Sessions   []session.Status `json:"sessions"`
+	AllowWrite string           `json:"allowWrite"` // the process's mask of slots that take writes
+	Capacity   int              `json:"capacity"`
 }
 
 func listSessions(c *call) error {
-	list := sessionList{Sessions: []recording.Status{}, Capacity: pipe.Slots}
-	for _, session := range c.server.store.List() {
-		list.Sessions = append(list.Sessions, session.Status())
+	list := sessionList{Sessions: []session.Status{}, Capacity: pipe.Slots}
+	for _, sess := range c.server.store.List() {
+		list.Sessions = append(list.Sessions, sess.Status())
 	}
 	list.AllowWrite = fmt.Sprintf("%#x", eventpipe.AllowWrite(pipe.Key{}))
 	return c.reply(list)

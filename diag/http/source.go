@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // source is a recording that routes can read: a session, or a capture.
@@ -15,9 +15,9 @@ type source struct {
 	running bool      // more events may come
 	end     time.Time // how far it reaches, which is what last and offsets count back from
 	// session is nil for a capture.
-	session *recording.Session
+	session *session.Session
 	// open returns a reader that heeds ctx, After and Range. It may be called more than once.
-	open func(ctx context.Context, o recording.ReadOptions) (r event.Reader, done func(), err error)
+	open func(ctx context.Context, o session.ReadOptions) (r event.Reader, done func(), err error)
 	// stored, if set, returns the whole recording as the NetTrace file that it already is.
 	stored func() (io.ReadCloser, error)
 }
@@ -46,7 +46,7 @@ func onRecordings(routes ...route) []route {
 func (c *call) source() (*source, error) { return c.route.find(c) }
 
 // read opens src until the handler returns.
-func (c *call) read(src *source, o recording.ReadOptions) (event.Reader, error) {
+func (c *call) read(src *source, o session.ReadOptions) (event.Reader, error) {
 	r, done, err := src.open(c.ctx, o)
 	if err != nil {
 		return nil, err
@@ -56,20 +56,20 @@ func (c *call) read(src *source, o recording.ReadOptions) (event.Reader, error) 
 }
 
 func findSession(c *call) (*source, error) {
-	session, err := c.server.store.Get(c.pathValue("id"))
+	sess, err := c.server.store.Get(c.pathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	return sessionSource(session), nil
+	return sessionSource(sess), nil
 }
 
-func sessionSource(session *recording.Session) *source {
-	src := &source{id: session.ID(), running: true, end: time.Now(), session: session}
-	if status := session.Status(); !status.Stopped.IsZero() {
+func sessionSource(sess *session.Session) *source {
+	src := &source{id: sess.ID(), running: true, end: time.Now(), session: sess}
+	if status := sess.Status(); !status.Stopped.IsZero() {
 		src.running, src.end = false, status.Stopped
 	}
-	src.open = func(ctx context.Context, o recording.ReadOptions) (event.Reader, func(), error) {
-		cursor := session.Read(ctx, o)
+	src.open = func(ctx context.Context, o session.ReadOptions) (event.Reader, func(), error) {
+		cursor := sess.Read(ctx, o)
 		return cursor, cursor.Close, nil
 	}
 	return src

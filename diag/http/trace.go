@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/gotrace"
+	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/query"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 func traceRoutes() []route {
@@ -130,7 +130,7 @@ const executionTraceFormat = "gotrace"
 func takesExecutionTrace(f pipe.Filter) bool { return parse.NameMatches(f.Name, gotrace.Provider) }
 
 // recordAndExport runs a session and converts its events as they come.
-func (c *call) recordAndExport(cfg recording.Config) error {
+func (c *call) recordAndExport(cfg session.Config) error {
 	format, options, err := c.exportOptions()
 	if err != nil {
 		return err
@@ -144,11 +144,11 @@ func (c *call) recordAndExport(cfg recording.Config) error {
 			return err
 		}
 	}
-	session, err := c.record(cfg)
+	sess, err := c.record(cfg)
 	if err != nil {
 		return err
 	}
-	events, err := c.read(sessionSource(session), recording.ReadOptions{Follow: true, Bulk: format.Bulk})
+	events, err := c.read(sessionSource(sess), session.ReadOptions{Follow: true, Bulk: format.Bulk})
 	if err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func serveDownload(c *call) error {
 			return err
 		}
 	}
-	events, err := c.read(src, recording.ReadOptions{Bulk: format.Bulk, Range: span})
+	events, err := c.read(src, session.ReadOptions{Bulk: format.Bulk, Range: span})
 	if err != nil {
 		return err
 	}

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/query"
-	"github.com/diagpipe/diagpipe/internal/trigger"
+	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
 
 func triggerRoutes() []route {

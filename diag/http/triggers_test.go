@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/capture"
-	"github.com/diagpipe/diagpipe/internal/config"
-	"github.com/diagpipe/diagpipe/internal/trigger"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/capture"
+	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
 
 // addTrigger arms a rule and returns its path.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/leaktest"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 // startLoop runs a loop of the test's own until the test ends.

@@ -19,7 +19,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/google/pprof/profile"
 
-	"github.com/diagpipe/diagpipe/internal/nettrace"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 )
 
 // target is a server whose host writes Shop events and uses some CPU.

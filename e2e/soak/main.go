@@ -26,7 +26,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 const (

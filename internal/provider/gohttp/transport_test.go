@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/diagtest"
-	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 func TestCallPhases(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/diagtest"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/activity"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 func object(t *testing.T, text string) map[string]any {

@@ -6,8 +6,8 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/activity"
-	"github.com/diagpipe/diagpipe/internal/provider/gauge"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/pipe/gauge"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
 )
 

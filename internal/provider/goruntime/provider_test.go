@@ -14,11 +14,11 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/diagtest"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/activity"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/leaktest"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
+	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
 func read(name string) metrics.Value {

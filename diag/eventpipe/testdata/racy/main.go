@@ -8,7 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/recording"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 type order struct {
@@ -27,9 +27,9 @@ func unguarded() { shared++ }
 
 func main() {
 	runtime.GOMAXPROCS(1) // so that both write to one shard
-	store := recording.NewStore(recording.Options{})
+	store := session.NewStore(session.Options{})
 	defer store.Close()
-	if _, err := store.Start(recording.Config{Filters: []pipe.Filter{{Name: "Shop"}}}); err != nil {
+	if _, err := store.Start(session.Config{Filters: []pipe.Filter{{Name: "Shop"}}}); err != nil {
 		panic(err)
 	}
 	write := func() {

@@ -1,0 +1,83 @@
+package explain_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+)
+
+func fileSource(data []byte) *explain.Source {
+	return &explain.Source{Open: func(bool) (event.Reader, func(), error) {
+		reader, err := nettrace.NewReader(bytes.NewReader(data))
+		return reader, func() {}, err
+	}}
+}
+
+func goldenCapture(t testing.TB) []byte {
+	data, err := os.ReadFile("../../../testdata/1-capture.nettrace")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// A file that another process wrote gives its answer, and the same one each time.
+func TestOldCapture(t *testing.T) {
+	var answers [2]strings.Builder
+	for i := range answers {
+		report, err := explain.Slowest(t.Context(), fileSource(goldenCapture(t)), explain.Query{})
+		if err != nil || report.WriteText(&answers[i]) != nil {
+			t.Fatal(err)
+		}
+	}
+	if text := answers[0].String(); text != answers[1].String() || !strings.Contains(text, "refreshRates") {
+		t.Errorf("%s\nand then\n%s", text, &answers[1])
+	}
+}
+
+func TestParsedTraceIsCharged(t *testing.T) {
+	var charged [2]int64
+	for i, room := range []bool{true, false} {
+		src := fileSource(goldenCapture(t))
+		src.Reserve = func(bytes int64) bool {
+			charged[i] += bytes
+			return room
+		}
+		report, err := explain.Slowest(t.Context(), src, explain.Query{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if notes := strings.Join(report.Notes, " "); strings.Contains(notes, "had no room") == room || report.Total == 0 {
+			t.Errorf("with room %v: %d requests, and the notes %q", room, report.Total, notes)
+		}
+	}
+	if charged[1] <= 0 || charged[1] > charged[0] {
+		t.Errorf("it asked for %d bytes with room, and for %d when refused", charged[0], charged[1])
+	}
+}
+
+// FuzzDamagedCapture overwrites part of a real file, which reaches further than random bytes would.
+func FuzzDamagedCapture(f *testing.F) {
+	golden := goldenCapture(f)
+	for i := range 20 {
+		f.Add(uint32(len(golden)*i/20), []byte{byte(i * 13)})
+	}
+	f.Fuzz(func(t *testing.T, at uint32, damage []byte) {
+		data := bytes.Clone(golden)
+		copy(data[at%uint32(len(data)):], damage)
+		report, err := explain.Slowest(t.Context(), fileSource(data), explain.Query{Activities: true})
+		if err != nil {
+			return
+		}
+		if _, err := json.Marshal(report); err != nil || report.WriteText(io.Discard) != nil {
+			t.Errorf("the report cannot be written: %v", err)
+		}
+	})
+}

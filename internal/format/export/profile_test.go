@@ -1,0 +1,267 @@
+package export
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	gpprof "github.com/google/pprof/profile"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
+	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
+)
+
+const hostile = "a;b \"q\" 'x'\n\x1b[31m</script><!--\u009b\xff/*script*/"
+
+var (
+	wallSchema    = et.Schema("go.wall/Sample", "weight", event.KindDuration, "state", event.KindString, "goroutines", event.KindUint32, "idle", event.KindBool)
+	requestSchema = et.Schema("go.http/Request", "method", event.KindString, "route", event.KindString)
+)
+
+func wall(weight time.Duration, name string, idle bool) event.Record {
+	return event.Record{Schema: wallSchema, Payload: et.Payload(weight, "select", uint32(1), idle), Stack: et.Stack("runtime.gopark", name)}
+}
+
+func request(id uint64, route string) event.Record {
+	return event.Record{Schema: requestSchema, Payload: et.Payload("GET", route), Activity: id, Ends: true}
+}
+
+func label(key, value string) event.Label { return event.Label{Key: key, Value: value} }
+
+func wantText(t *testing.T, got string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(strings.Join(strings.Fields(got), " "), want) {
+			t.Errorf("no %q in\n%s", want, got)
+		}
+	}
+}
+
+func parsePprof(t *testing.T, src event.Reader) *gpprof.Profile {
+	t.Helper()
+	p, err := gpprof.ParseData([]byte(write(t, "pprof", src, Options{})))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestGoToolPprofOpensIt(t *testing.T) {
+	inlined := et.Stack("main.small", "main.(*T[...]).big", "main.main")
+	inlined.Frames[0].Inlined = true
+	src := et.Read(et.CPU(3*time.Second, inlined, label("route", "/a")), et.CPU(time.Second, et.Stack(hostile, "main.main")),
+		event.NewLost(7, 0, 5, event.CauseDropped))
+	src.About.Notes = []string{"The signal engine sampled."}
+	file := filepath.Join(t.TempDir(), "cpu.pb.gz")
+	if err := os.WriteFile(file, []byte(write(t, "pprof", src, Options{})), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for flags, wants := range map[string][]string{
+		"-top -lines": {"Type: cpu", "3s 75.00% main.small /src/app.go:10 (inline)", "main.(*T[...]).big /src/app.go:20", Printable(hostile)},
+		"-tags":       {"route:", "/a"},
+		"-comments":   {"The signal engine sampled.", "5 events were dropped"},
+	} {
+		cmd := exec.CommandContext(t.Context(), "go", slices.Concat([]string{"tool", "pprof"}, strings.Fields(flags), []string{file})...)
+		var stderr strings.Builder
+		cmd.Stderr = &stderr
+		out, err := cmd.Output()
+		if err != nil || stderr.Len() > 0 {
+			t.Fatalf("pprof %s: %v\n%s", flags, err, &stderr)
+		}
+		wantText(t, string(out), wants...)
+	}
+}
+
+func TestFilters(t *testing.T) {
+	in := func(activity uint64, r event.Record) event.Record {
+		r.Activity = activity
+		return r
+	}
+	records := []event.Record{
+		placed, wall(99, "waiter", false),
+		et.CPU(1, et.Stack("main.(*T).a", "main"), label("route", "/a"), label("user", "bob")),
+		et.CPU(2, et.Stack("b", "main"), label("route", "/b")),
+		// These get their route from a request that ends later, or earlier, through a span.
+		in(2, et.CPU(4, et.Stack("late"))),
+		{Schema: placed.Schema, Activity: 2, Parent: 1, Ends: true}, request(1, "/b"),
+		in(2, et.CPU(8, et.Stack("late"))), in(5, et.CPU(16, nil)),
+	}
+	for want, o := range map[string]Options{
+		"[no stack] 16\nlate 12\nmain;b 2\nmain;main.(*T).a 1\n": {},
+		"late 12\nmain;b 2\n":            {Route: "GET /b"},
+		"main;main.(*T).a 1\n":           {Func: "(*T).a", Labels: []event.Label{label("user", "bob")}},
+		"main;b 2\nmain;main.(*T).a 1\n": {Func: "^main$"},
+		"late 12\n":                      {Labels: []event.Label{label("activity", "2"), label("route", "/b")}},
+		"waiter;runtime.gopark 99\n":     {Mode: "wall", Labels: []event.Label{label("state", "select")}},
+		"":                               {Route: "/c"},
+		"Shop/OrderPlaced 2\ngo.http/Request 1\n": {Mode: "events"},
+	} {
+		if got := write(t, "folded", et.Read(records...), o); got != want {
+			t.Errorf("%+v: got\n%swant\n%s", o, got, want)
+		}
+	}
+	wantText(t, write(t, "top", et.Read(records...), Options{Route: "/b"}), "The filter (route /b) keeps 14ns of 31ns", "mode=wall")
+}
+
+// golang/go#41324: sleepers drowned the wall profile.
+func TestIdleGoroutinesAreHiddenUnlessAsked(t *testing.T) {
+	records := []event.Record{wall(10_000*time.Second, "sleeper", true), wall(time.Second, "culprit", false)}
+	wantText(t, write(t, "top", et.Read(records...), Options{}), "function 1.00s 100.00% 1.00s 100.00% culprit", "hidden (10000s)")
+	wantText(t, write(t, "top", et.Read(records...), Options{ShowIdle: true}), "99.99% sleeper")
+}
+
+func TestTopCountsRecursionOnce(t *testing.T) {
+	records := []event.Record{et.CPU(3*time.Millisecond, et.Stack("f", "f", "f", "main")), et.CPU(time.Millisecond, et.Stack("g", "main"))}
+	wantText(t, write(t, "top", et.Read(records...), Options{}), "4.00ms in 2 samples", "function 3.00ms 75.00% 3.00ms 75.00% f 1.00ms")
+	wantText(t, write(t, "top", et.Read(records...), Options{Inclusive: true, Rows: 1}), "function 0 0.00% 4.00ms 100.00% main (2 more functions)")
+}
+
+func TestRecordingsWithoutSamples(t *testing.T) {
+	wantText(t, write(t, "top", et.Read(placed, placed), Options{}), "has no samples", "2 100.00% Shop/OrderPlaced")
+
+	idle := et.Read(placed)
+	idle.About.Providers = "Shop,go.cpu"
+	if p := parsePprof(t, idle); len(p.Sample) != 0 || p.DefaultSampleType != "cpu" || !strings.Contains(p.Comments[0], "no go.cpu samples") {
+		t.Errorf("an idle process gives %v", p)
+	}
+	for _, o := range []Options{{Mode: "wall"}, {Mode: "heap"}} {
+		if _, err := readProfile(et.Read(et.CPU(1, nil)), o, false); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "cpu") {
+			t.Errorf("mode %s: got %v", o.Mode, err)
+		}
+	}
+	for _, format := range Formats() {
+		if format.ContentType == "application/json" && !json.Valid([]byte(write(t, format.Name, et.Read(), Options{}))) {
+			t.Errorf("%s of nothing is not JSON", format.Name)
+		}
+	}
+}
+
+func TestActivitiesDoNotSplitSamples(t *testing.T) {
+	const count = 3 * maxJoined / entrySize
+	stack := et.Stack("f")
+	p := parsePprof(t, et.Generate(count, func(i int) event.Record {
+		r := et.CPU(1, stack, label(activityLabel, strconv.Itoa(i)))
+		r.Activity = uint64(i + 1)
+		return r
+	}))
+	if len(p.Sample) != 1 || p.Sample[0].Value[1] != count {
+		t.Errorf("got %d samples, the first of %v", len(p.Sample), p.Sample[0].Value)
+	}
+}
+
+func TestFullTableKeepsTotalsAndSaysSo(t *testing.T) {
+	const count = 20_000
+	long := strings.Repeat("x", 8<<10)
+	heap := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	before := heap()
+	p, err := readProfile(et.Generate(count, func(i int) event.Record {
+		unique := fmt.Sprint(i, long)
+		return et.CPU(3, et.Stack("leaf", unique), label("id", unique), label("route", "/a"))
+	}), Options{}, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if held := heap() - before; held > 80<<20 {
+		t.Errorf("the profile holds %d MiB", held>>20)
+	}
+	var total int64
+	for _, r := range p.rows {
+		if slices.Contains(p.labelSets[r.labels], label("route", "/a")) {
+			total += r.weight
+		}
+	}
+	last := p.stacks[len(p.stacks)-1]
+	if total != 3*count || p.frames[last.at(0)].Func != "leaf" || p.frames[last.at(1)].Func != foldedFunc {
+		t.Errorf("the route has %d of %d, and the last stack %d frames", total, 3*count, last.len())
+	}
+	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks", "too many distinct labels")
+}
+
+func TestServerLimitBoundsTheTable(t *testing.T) {
+	const count, limit = 50_000, 1 << 20
+	var reserved int64
+	p, err := readProfile(et.Generate(count, func(i int) event.Record {
+		return et.CPU(1, et.Stack("leaf", strconv.Itoa(i)), label("id", strconv.Itoa(i)))
+	}), Options{Reserve: func(n int64) bool {
+		reserved += n
+		return reserved <= limit
+	}}, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if used := p.stackBytes.Used + p.labelBytes.Used; reserved < limit || used > limit+4*memory.Step || p.total != count {
+		t.Errorf("asked for %d bytes and used %d, for %d samples", reserved, used, p.total)
+	}
+	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks")
+}
+
+func TestNamesStayText(t *testing.T) {
+	source := func() event.Reader {
+		sample := et.CPU(5, et.Stack(hostile, "main"), label(hostile, hostile))
+		sample.Stack.Frames[0].File = hostile
+		span := event.Record{Schema: et.Schema(hostile+"/"+hostile, hostile, event.KindString), Payload: et.Payload(hostile), Ends: true, Failure: hostile}
+		src := et.Read(sample, span, request(1, hostile), event.Record{Schema: span.Schema})
+		src.About.Notes, src.About.Process.Name = []string{hostile}, hostile
+		return src
+	}
+	for _, format := range Formats() {
+		if format.Binary {
+			continue
+		}
+		out := write(t, format.Name, source(), Options{})
+		if strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), isControl) || strings.ToValidUTF8(out, "") != out {
+			t.Errorf("%s has a control character or is not UTF-8:\n%q", format.Name, out)
+		}
+		if format.ContentType == "application/json" && !json.Valid([]byte(out)) {
+			t.Errorf("%s is not JSON:\n%s", format.Name, out)
+		}
+	}
+	if got := write(t, "folded", source(), Options{}); strings.Count(got, ";") != 1 || strings.Count(got, "\n") != 1 {
+		t.Errorf("folded: %q", got)
+	}
+	page := write(t, "html", source(), Options{})
+	var data struct{ Funcs []string }
+	embedded := regexp.MustCompile(`(?s)type="application/json">(.*?)</script>`).FindStringSubmatch(page)[1]
+	if err := json.Unmarshal([]byte(embedded), &data); err != nil || data.Funcs[0] != Printable(hostile) || strings.Contains(embedded, "<") {
+		t.Errorf("html embeds %s: %v", embedded, err)
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
+
+func TestErrorsReachTheCaller(t *testing.T) {
+	for _, format := range Formats() {
+		if format.Name == "gotrace" { // needs an execution trace to get as far as writing
+			continue
+		}
+		if err := format.Write(fullDisk{}, et.Read(et.CPU(1, nil)), Options{}); !errors.Is(err, io.ErrShortWrite) {
+			t.Errorf("%s, writer fails: got %v", format.Name, err)
+		}
+		src := et.Read(et.CPU(1, nil))
+		src.Err = io.ErrUnexpectedEOF
+		var out strings.Builder
+		if err := format.Write(&out, src, Options{}); !errors.Is(err, src.Err) || format.Profile && out.Len() > 0 {
+			t.Errorf("%s, source fails: got %v and %d bytes", format.Name, err, out.Len())
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package export
+
+import (
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
+)
+
+// maxJoined bounds the bytes of the samples that wait for a route, and those of
+// each generation of ended activities.
+const maxJoined = 4 << 20
+
+// routeJoin finds the route of samples that carry an activity but no route
+// label. Some routers name the route only after the handler has begun, and then
+// it is known from the request's own record, which may come before or after.
+type routeJoin struct {
+	emit func(sample)
+
+	waiting       map[uint64][]sample // by an activity that is still open
+	recent, older map[uint64]ending
+
+	waitingBytes, recentBytes, olderBytes memory.Meter
+}
+
+// ending is an activity that has ended: a request, or something within parent.
+type ending struct {
+	parent uint64
+	route  string
+}
+
+func (s *sample) size() int {
+	size := entrySize + len(s.state)
+	for _, l := range s.labels {
+		size += len(l.Key) + len(l.Value)
+	}
+	return size
+}
+
+// add emits s once its route is known, or known to be out of reach.
+func (j *routeJoin) add(activity uint64, s sample) {
+	const maxDepth = 64 // a damaged file may hold a cycle
+	for depth := 0; activity != 0 && s.route == "" && depth < maxDepth; depth++ {
+		e, ok := j.recent[activity]
+		if !ok {
+			e, ok = j.older[activity]
+		}
+		if !ok {
+			if !j.waitingBytes.Within(maxJoined) || j.waiting == nil {
+				j.flush()
+			}
+			j.waiting[activity] = append(j.waiting[activity], s)
+			j.waitingBytes.Used += s.size()
+			return
+		}
+		activity, s.route = e.parent, e.route
+	}
+	j.emit(s)
+}
+
+// end takes the record that ends an activity.
+func (j *routeJoin) end(r *event.Record) {
+	e := ending{parent: r.Parent}
+	if isRequest(r.Schema) {
+		e = ending{route: textField(r, "route")}
+	}
+	if !j.recentBytes.Within(maxJoined) || j.recent == nil {
+		j.recent, j.older = map[uint64]ending{}, j.recent
+		j.recentBytes, j.olderBytes = j.olderBytes, j.recentBytes
+		j.recentBytes.Used = 0
+	}
+	j.recent[r.Activity] = e
+	j.recentBytes.Used += entrySize + len(e.route)
+	samples := j.waiting[r.Activity]
+	delete(j.waiting, r.Activity)
+	for _, s := range samples {
+		j.waitingBytes.Used -= s.size()
+		j.add(r.Activity, s)
+	}
+}
+
+// flush gives up on the samples that still wait.
+func (j *routeJoin) flush() {
+	for _, samples := range j.waiting {
+		for _, s := range samples {
+			j.emit(s)
+		}
+	}
+	j.waiting, j.waitingBytes.Used = map[uint64][]sample{}, 0
+}
+
+func isRequest(s *event.Schema) bool { return s.Provider == "go.http" && s.Name == "Request" }
+
+// seek returns a decoder at a field of r. If there is no such field of that
+// kind, the decoder gives zero values.
+func seek(r *event.Record, name string, kind event.Kind) *event.Decoder {
+	d := decoderAt(r, name, kind)
+	return &d
+}
+
+func decoderAt(r *event.Record, name string, kind event.Kind) event.Decoder {
+	d := event.NewDecoder(r.Payload)
+	for i := range r.Schema.Fields {
+		f := &r.Schema.Fields[i]
+		if f.Name == name && f.Kind == kind {
+			return d
+		}
+		d.Skip(&f.Type)
+	}
+	return event.Decoder{}
+}
+
+func textField(r *event.Record, name string) string {
+	return string(seek(r, name, event.KindString).Bytes())
+}
+
+// isIdle reports whether a wall sample is of goroutines that only waited.
+func isIdle(r *event.Record) bool {
+	return seek(r, "idle", event.KindBool).Uint(event.KindBool) != 0
+}

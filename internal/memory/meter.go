@@ -1,0 +1,35 @@
+// Package memory charges tables and caches to a server's memory limit as they grow,
+// a step at a time, so that the limit is asked seldom.
+package memory
+
+// Step is how much a table or cache may take without asking, and how much it asks
+// for at a time after that.
+const Step = 256 << 10
+
+// Meter counts the bytes of one table or cache, and has them granted as it grows.
+// What was granted is kept for use again; whoever supplied Reserve gives it back.
+type Meter struct {
+	Reserve func(bytes int64) bool // nil grants everything
+	Used    int
+	granted int
+}
+
+// Within reports whether the bytes used fit both the budget and what the server can spare.
+func (m *Meter) Within(budget int) bool {
+	if m.Used > budget {
+		return false
+	}
+	for m.Reserve != nil && m.Used > m.granted+Step {
+		if !m.Reserve(Step) {
+			return false
+		}
+		m.granted += Step
+	}
+	return true
+}
+
+// WithinSpare is Within, with a little room beyond it for what stands in for
+// the entries that did not fit.
+func (m *Meter) WithinSpare(budget int) bool {
+	return m.Within(budget+8*Step) || m.Used <= min(budget, m.granted+2*Step)
+}

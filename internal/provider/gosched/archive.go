@@ -1,0 +1,216 @@
+package gosched
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+const (
+	defaultRetain = "32MiB"
+	// maxFlights bounds the requests in flight that a recording lists.
+	maxFlights = 1000
+
+	// How long a session waits for the recorder to start or stop, and a reader for the latest trace.
+	startLimit = time.Second
+	stopLimit  = 500 * time.Millisecond
+	readLimit  = 3 * time.Second
+)
+
+var _ = eventpipe.NewBuiltin(pipe.Builtin{
+	Name:    gotrace.Provider,
+	Summary: "The runtime's execution trace, which explanations and format=gotrace need.",
+	Arguments: []pipe.Argument{
+		{Name: "retain", Default: defaultRetain, Summary: "Room for the trace, up to a third of the memory limit. When it is full, the stretches in which no request was slow go first."},
+	},
+	Start: listen,
+})
+
+// archive is one recording's share of the trace.
+type archive struct {
+	owner        pipe.Owner
+	budget       int64
+	origin       int64 // from rt.Now to the recording's clock
+	subscription *Subscription
+	board        pinBoard
+
+	mu      sync.Mutex
+	kept    []kept // oldest first
+	size    int64
+	freed   bool
+	stopped bool
+	flights []gotrace.InFlight // when it stopped
+}
+
+// kept is a generation, and the duration of the slowest activity that needs it.
+type kept struct {
+	*gotrace.Generation
+	worth time.Duration
+}
+
+func listen(l *pipe.Listener) (stop func(), err error) {
+	budget, err := parse.Size(cmp.Or(l.Arguments["retain"], defaultRetain))
+	if err != nil {
+		return nil, fault.Invalid.Errorf("retain: %w", err)
+	}
+	// Making room for the trace evicts events, and so the very requests that it is to explain.
+	budget = min(budget, cmp.Or(l.MemoryLimit/3, budget))
+	a := &archive{owner: l.Owner, budget: budget, origin: clockOrigin()}
+	unhook := activity.OnEnd(a.board.ended)
+	// Without the trace the session is still of use, so this is a note and not a failure.
+	a.subscription, err = Subscribe(a, startLimit)
+	a.report(err)
+	l.Attach(a)
+	return func() {
+		flights := a.inFlight()
+		a.mu.Lock()
+		a.stopped, a.flights = true, flights
+		a.mu.Unlock()
+		// A round that takes longer still delivers, and Pieces waits for it.
+		_ = a.subscription.Close(stopLimit)
+		unhook()
+	}, nil
+}
+
+// report sets or clears the note on the recorder's present state.
+func (a *archive) report(err error) {
+	text := ""
+	if err != nil {
+		text = fmt.Sprintf("%s cannot record: %v.", gotrace.Provider, err)
+	}
+	a.owner.Note(gotrace.Provider, text)
+}
+
+// Trouble implements Subscriber.
+func (a *archive) Trouble(err error) {
+	a.owner.Note(gotrace.Provider+" gap", fmt.Sprintf("%s lost part of the trace: %v.", gotrace.Provider, err))
+}
+
+// Take implements Subscriber.
+func (a *archive) Take(g *gotrace.Generation) {
+	a.report(nil)
+	pins := append(a.board.take(g.To), flightPins(rt.Now())...)
+	size := int64(len(g.Data))
+	// Reserve may free stopped recordings, this one too, so it is never called under the lock.
+	for !a.owner.Reserve(size) {
+		if !a.trim(1, 0) {
+			a.Trouble(fmt.Errorf("the server's memory limit has no room for %s of it", parse.FormatSize(size)))
+			return
+		}
+	}
+	a.mu.Lock()
+	freed := a.freed
+	if !freed {
+		a.kept, a.size = append(a.kept, kept{Generation: g}), a.size+size
+		for i := range a.kept {
+			for _, p := range pins {
+				if k := &a.kept[i]; p.from <= k.To && p.to >= k.From {
+					k.worth = max(k.worth, p.worth)
+				}
+			}
+		}
+	}
+	excess := a.size - a.budget
+	a.mu.Unlock()
+	if freed {
+		a.owner.Release(size)
+	} else {
+		a.trim(excess, 1)
+	}
+}
+
+// trim lets go of at least n bytes, if it can without going below a number of
+// generations. It reports whether it let go of any.
+//
+// The newest half of the budget stays whatever it is worth, since a trigger wants the
+// recent past, and a slow request is known only once it ends.
+func (a *archive) trim(n int64, least int) bool {
+	var released int64
+	a.mu.Lock()
+	for released < n && len(a.kept) > least {
+		old := len(a.kept)
+		for recent := int64(0); old > 1 && recent < min(a.budget, a.size)/2; old-- {
+			recent += int64(len(a.kept[old-1].Data))
+		}
+		victim := 0
+		for i, k := range a.kept[:old] {
+			if k.worth < a.kept[victim].worth {
+				victim = i
+			}
+		}
+		size := int64(len(a.kept[victim].Data))
+		released, a.size = released+size, a.size-size
+		a.kept = slices.Delete(a.kept, victim, victim+1)
+	}
+	a.mu.Unlock()
+	a.owner.Release(released)
+	return released > 0
+}
+
+// InFlight returns the oldest requests in flight, as a recording carries them.
+func InFlight() []gotrace.InFlight { return (&archive{origin: clockOrigin()}).inFlight() }
+
+func (a *archive) inFlight() []gotrace.InFlight {
+	flights, now := activity.InFlight(), rt.Now()
+	var all []gotrace.InFlight
+	for _, f := range flights[:min(len(flights), maxFlights)] {
+		all = append(all, gotrace.InFlight{ID: f.ID, Start: f.Start + a.origin, At: now + a.origin, Method: f.Method, Route: f.Route, Path: f.Path})
+	}
+	return all
+}
+
+// Pieces implements pipe.Attachment. For a running session it reaches the present.
+func (a *archive) Pieces(r event.Range, yield func(*event.Record) bool) {
+	a.mu.Lock()
+	flights, stopped := a.flights, a.stopped
+	a.mu.Unlock()
+	if !stopped {
+		flights = a.inFlight()
+	}
+	until := rt.Now()
+	if r.To != 0 {
+		until = min(until, r.To-a.origin)
+	}
+	a.report(a.subscription.Flush(until, readLimit))
+
+	for _, f := range flights {
+		if (r.To == 0 || f.Start < r.To) && !yield(f.Record()) {
+			return
+		}
+	}
+	a.mu.Lock()
+	all := slices.Clone(a.kept)
+	a.mu.Unlock()
+	for i, k := range all {
+		g := *k.Generation
+		g.From, g.To = g.From+a.origin, g.To+a.origin
+		// The generation before the range has the stacks of waits under way at its start.
+		reach := g.To
+		if i+1 < len(all) && all[i+1].Number == g.Number+1 {
+			reach = all[i+1].To + a.origin
+		}
+		if reach >= r.From && (r.To == 0 || g.From < r.To) && !g.Pieces(yield) {
+			return
+		}
+	}
+}
+
+// Free implements pipe.Attachment.
+func (a *archive) Free() {
+	a.mu.Lock()
+	size := a.size
+	a.kept, a.size, a.flights, a.freed = nil, 0, nil, true
+	a.mu.Unlock()
+	a.owner.Release(size)
+}

@@ -1,0 +1,54 @@
+// Package config holds what a host chooses for its server. Package diag fills it
+// from options and the environment, and diag/http acts on it.
+package config
+
+import (
+	"net/http"
+
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/store/trigger"
+)
+
+// DefaultPrefix is where a server lives unless the host says otherwise.
+const DefaultPrefix = "/debug/diag"
+
+// DefaultProviders is what is recorded unless somebody says otherwise.
+const DefaultProviders = "go.runtime,go.cpu,go.http"
+
+// Server is the configuration of one server.
+type Server struct {
+	// Prefix begins with a slash and does not end in one. The root is "".
+	Prefix string
+
+	// HasToken says that a token was set. An empty one lets nobody in.
+	HasToken   bool
+	Token      string
+	Authorizer func(*http.Request) error
+
+	MemoryLimit       int64 // bytes; 0 is the default
+	CaptureDir        string
+	CaptureQuota      int64 // bytes; 0 is the default
+	NoRuntimeProfiler bool
+
+	Triggers []trigger.Rule
+	Startup  *Startup // nil if there is none
+
+	// Cmdline allows /pprof/cmdline. BlockProfileRate is nil unless the host declared it.
+	Cmdline          bool
+	BlockProfileRate *int
+
+	// Shut, if set, is why the server answers every request with an error.
+	Shut error
+}
+
+// Startup is a session that begins with the server.
+type Startup struct {
+	Filters []pipe.Filter
+	Output  string // a path, or "" to keep it in memory
+}
+
+// EnvironmentError is a variable that proved bad only when it was acted on. It
+// shuts the server, and must not stop the host.
+type EnvironmentError struct{ Err error }
+
+func (e EnvironmentError) Error() string { return e.Err.Error() }

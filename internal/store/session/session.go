@@ -1,0 +1,221 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/diag/poll"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// Why a session ended, as its End record and its status say.
+const (
+	ReasonStopped  = "stopped"
+	ReasonDuration = "duration"
+	ReasonStopOn   = "stopOn"
+	ReasonIdle     = "idle"
+	ReasonDeleted  = "deleted"
+	ReasonClosed   = "closed"
+	ReasonFailed   = "failed"
+)
+
+// collectEvery is the longest that an event waits in a buffer.
+const collectEvery = 10 * time.Millisecond
+
+// Session is one recording, running or stopped.
+type Session struct {
+	// Fixed once it has started.
+	store   *Store
+	config  Config
+	id      string
+	epoch   int64 // Unix time at which rt.Now was 0
+	started int64 // by rt.Now
+	loop    *poll.Loop
+	task    *poll.Task
+	pipe    pipe.Session
+
+	log      log
+	unlisted bool // guarded by store.mu
+
+	lifecycle sync.Mutex    // held while it starts or stops
+	done      chan struct{} // closed once the log is final; then these are set:
+	reason    string
+	ended     int64 // by rt.Now
+
+	mu          sync.Mutex
+	notes       []note
+	attachments []pipe.Attachment
+	reserved    int64 // for attachments
+	cursors     int
+	deleted     bool
+	discarded   bool
+	// The duration, then the expiry or the grace after Delete.
+	deadline, idle *time.Timer
+}
+
+func newSession(st *Store, config Config) *Session {
+	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now()}
+	config.Kind = cmp.Or(config.Kind, "session")
+	config.Buffer = s.fit("buffer", config.Buffer, DefaultBuffer, st.limit/2)
+	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit)
+	s.config = config
+	return s
+}
+
+func (s *Session) start() (err error) {
+	if !s.log.open(s.store, s.config.Retain, s.started) {
+		return fault.Limit.Errorf("the server's memory limit of %s has no room for another session; stop one, or raise DIAG_MEMORY_LIMIT", parse.FormatSize(s.store.limit))
+	}
+	defer func() {
+		if err != nil {
+			s.log.seal()
+			s.discard(nil)
+		}
+	}()
+	if s.loop, err = poll.Acquire(pipe.Key{}); err != nil {
+		return fault.Unavailable.Errorf("cannot start the loop that collects events: %w", err)
+	}
+	s.task = s.loop.NewTask(s.collect)
+	s.pipe = eventpipe.Open(pipe.Config{
+		Filters: s.config.Filters,
+		Buffer:  s.config.Buffer,
+		Policy: pipe.Policy{
+			MemoryLimit:       s.store.limit,
+			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
+			LongLived:         s.config.LongLived || s.config.Duration == 0 && s.config.Kind == "session",
+		},
+		Sink:  &s.log,
+		Owner: owner{s},
+		Wake:  s.task.Wake,
+	})
+	if err = s.pipe.Start(); err != nil {
+		s.leaveLoop()
+		return err
+	}
+	s.id = newID()
+	s.task.Wake() // under the race detector, no writer will
+	return nil
+}
+
+// leaveLoop gives up the poll loop. Its last holder waits for its goroutine, which
+// on a saturated host may not run for a second; only [Store.Close] waits for that.
+func (s *Session) leaveLoop() {
+	s.task.Remove()
+	s.store.work.Go(func() { _ = fault.Contain("releasing the poll loop", s.loop.Release) })
+}
+
+// arm starts what will end the session.
+func (s *Session) arm() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.config.Duration > 0 {
+		s.setDeadline(s.config.Duration, func() { s.Stop(ReasonDuration) })
+	}
+	if s.config.Idle > 0 {
+		s.idle = afterFunc(s.config.Idle, s.deleteIfIdle)
+	}
+	if s.config.StopOn != nil {
+		s.store.work.Go(func() { _ = fault.Contain("stopOn", s.watch) })
+	}
+}
+
+func afterFunc(d time.Duration, fn func()) *time.Timer {
+	return time.AfterFunc(d, func() { _ = fault.Contain("a session's timer", fn) })
+}
+
+// setDeadline replaces the session's timer. The caller holds mu.
+func (s *Session) setDeadline(d time.Duration, fn func()) {
+	if s.deadline != nil {
+		s.deadline.Stop()
+	}
+	s.deadline = afterFunc(d, fn)
+}
+
+// collect runs on the poll loop.
+func (s *Session) collect() {
+	switch s.pipe.Collect() {
+	case pipe.Behind:
+		s.task.Wake()
+	case pipe.Flowing:
+		s.task.After(collectEvery)
+	case pipe.Idle:
+	}
+}
+
+// watch stops the session at the first event that meets StopOn.
+func (s *Session) watch() {
+	reason := ReasonStopOn
+	err := fault.Contain("stopOn", func() {
+		c := s.newCursor(context.Background(), ReadOptions{Follow: true})
+		for unseen := uint64(0); ; {
+			r, err := c.Next()
+			if errors.Is(err, event.ErrIdle) {
+				continue
+			}
+			if err != nil || r.Schema.IsEvent() && s.config.StopOn(r) {
+				return
+			}
+			if count, _ := r.Lost(); count > 0 {
+				unseen += count
+				s.setNote("stopOn", fmt.Sprintf("%d events were lost before stopOn could look at them, so it may have missed a match.", unseen))
+			}
+		}
+	})
+	if err != nil {
+		s.setNote("stopOn", err.Error())
+		reason = ReasonFailed
+	}
+	s.Stop(reason)
+}
+
+// ID returns the session's id, which no other session ever has.
+func (s *Session) ID() string { return s.id }
+
+// Done is closed when the session has stopped and its log is final.
+func (s *Session) Done() <-chan struct{} { return s.done }
+
+func (s *Session) isDone() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Stop ends the session and frees its slot, but keeps its recording. It waits
+// for no reader. Only the first call's reason counts.
+func (s *Session) Stop(reason string) {
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
+	if s.isDone() {
+		return
+	}
+	defer s.store.work.Done()
+	if err := fault.Contain("stopping a session", s.pipe.Stop); err != nil {
+		s.setNote("stop", "The last events may be missing: "+err.Error())
+	}
+	s.leaveLoop()
+	s.log.seal()
+	s.reason, s.ended = reason, max(rt.Now(), s.log.last)
+
+	s.mu.Lock()
+	s.setDeadline(s.store.expiry, func() {
+		s.discard(fault.Gone.Errorf("session %s expired %v after it stopped; download recordings sooner", s.id, s.store.expiry))
+	})
+	s.mu.Unlock()
+	oldest := s.store.noteStopped(s)
+	close(s.done)
+	if oldest != nil {
+		oldest.discard(fault.Gone.Errorf("session %s was discarded, since a server keeps %d stopped recordings at most; delete those you are done with", oldest.id, MaxStopped))
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
@@ -68,7 +67,7 @@ func sortedProviders() []*Provider {
 	for _, p := range table.providers {
 		providers = append(providers, p)
 	}
-	order.Sort(providers, func(a, b *Provider) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(providers, func(a, b *Provider) int { return strings.Compare(a.name, b.name) })
 	return providers
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,7 +13,6 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -217,6 +217,6 @@ func sortedLabels(s *profile.Sample) []event.Label {
 	for key, values := range s.Label {
 		labels = append(labels, event.Label{Key: key, Value: values[0]})
 	}
-	order.Sort(labels, func(a, b event.Label) int { return cmp.Compare(a.Key, b.Key) })
+	slices.SortFunc(labels, func(a, b event.Label) int { return cmp.Compare(a.Key, b.Key) })
 	return labels
 }

@@ -6,11 +6,11 @@ import (
 	"bytes"
 	"fmt"
 	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // GoroutineProfile takes snapshots of all goroutines but the runtime's own. The zero
@@ -72,7 +72,7 @@ func parseLabels(text string) (labels []event.Label) {
 		key, hasKey := next(":")
 		value, hasValue := next(", ")
 		if !hasKey || !hasValue {
-			order.Sort(labels, func(a, b event.Label) int { return strings.Compare(a.Key, b.Key) })
+			slices.SortFunc(labels, func(a, b event.Label) int { return strings.Compare(a.Key, b.Key) })
 			return labels
 		}
 		labels = append(labels, event.Label{Key: key, Value: value})

@@ -12,7 +12,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // Source is a recording that can be read more than once.
@@ -237,7 +236,7 @@ func (c *catalog) countRoute(r *event.Record) {
 func (c *catalog) usual() map[string]time.Duration {
 	medians := map[string]time.Duration{}
 	for route, durations := range c.byRoute {
-		order.Sort(*durations, cmp.Compare)
+		slices.Sort(*durations)
 		medians[route] = (*durations)[len(*durations)/2]
 	}
 	return medians
@@ -248,7 +247,7 @@ func slowestFirst(a, b *Request) int {
 }
 
 func (c *catalog) trim() {
-	if order.Sort(c.slowest, slowestFirst); len(c.slowest) > c.Limit {
+	if slices.SortFunc(c.slowest, slowestFirst); len(c.slowest) > c.Limit {
 		c.slowest = c.slowest[:c.Limit]
 		c.floor = c.slowest[c.Limit-1].Duration
 	}

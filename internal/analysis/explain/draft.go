@@ -9,7 +9,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
@@ -78,7 +77,7 @@ func (s *study) draft(story *story) *draft {
 		}
 	}
 	delete(w.sites, siteKey{kind: Unknown})
-	sites := order.Sorted(maps.Values(w.sites), func(a, b *site) int {
+	sites := slices.SortedFunc(maps.Values(w.sites), func(a, b *site) int {
 		return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.first.from, b.first.from), cmp.Compare(a.first.kind, b.first.kind))
 	})
 	for i, site := range sites {

@@ -12,7 +12,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // List returns the slowest requests of a recording.
@@ -91,7 +90,7 @@ func Slowest(ctx context.Context, src *Source, q Query) (*Report, error) {
 		Start: time.Unix(0, from).UTC(), Duration: time.Duration(max(to-from, 0)),
 		Total: len(c.durations), Explained: len(all), InFlight: []*Request{}, Earlier: s.earlier(), Notes: c.notes,
 	}
-	if order.Sort(c.durations, cmp.Compare); report.Total > 0 {
+	if slices.Sort(c.durations); report.Total > 0 {
 		report.Median, report.P99 = c.durations[report.Total/2], c.durations[report.Total*99/100]
 	} else if len(report.Earlier) == 0 {
 		report.Notes = append(report.Notes, c.whyEmpty())
@@ -234,7 +233,7 @@ func (s *study) earlier() []Earlier {
 		}
 	}
 	var found []Earlier
-	for _, seg := range order.Sorted(maps.Keys(counts), func(a, b segment) int {
+	for _, seg := range slices.SortedFunc(maps.Keys(counts), func(a, b segment) int {
 		return cmp.Or(counts[b]-counts[a], cmp.Compare(a.stack, b.stack))
 	}) {
 		stack := s.frames(seg.stack)

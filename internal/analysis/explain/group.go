@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // A cause is minor if its slowest victim was under both of these.
@@ -63,6 +61,6 @@ func group(all []*Explanation, median time.Duration, medianOf map[string]time.Du
 			g.Culprits = append(g.Culprits, c.Culprit.Request)
 		}
 	}
-	order.Stable(groups, func(a, b *Group) int { return cmp.Compare(excess[b], excess[a]) })
+	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(excess[b], excess[a]) })
 	return groups
 }

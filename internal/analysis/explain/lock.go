@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // The trace does not say which mutex a goroutine waits for, nor when one is taken
@@ -247,7 +246,7 @@ func (m *model) sections(at Frame) []section {
 	for _, sec := range byStart {
 		sections = append(sections, sec)
 	}
-	order.Sort(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
+	slices.SortFunc(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
 	return sections
 }
 
@@ -272,7 +271,7 @@ func (m *model) moves(at Frame) []move {
 			}
 		}
 	}
-	order.Sort(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
+	slices.SortFunc(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
 	m.locks.moves[at] = moves
 	return moves
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
@@ -19,7 +18,7 @@ type interval struct{ from, to int64 }
 type intervals []interval
 
 func merge(all []interval) intervals {
-	order.Sort(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
+	slices.SortFunc(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
 	var merged intervals
 	for _, next := range all {
 		if n := len(merged); n > 0 && next.from <= merged[n-1].to {

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // maxEntries bounds one request's timeline.
@@ -100,7 +100,7 @@ func (s *story) add(r *event.Record) {
 }
 
 func (s *story) timeline() []Entry {
-	order.Stable(s.entries, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
+	slices.SortStableFunc(s.entries, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
 	return append([]Entry{}, s.entries...)
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // How a goroutine stands to the one before it in a chain.
@@ -321,7 +320,7 @@ func (m *model) hottest(e *ending) gotrace.StackID {
 		byFunc[m.traits(id).place.Func] += d
 	}
 	var best gotrace.StackID
-	for _, id := range order.Sorted(maps.Keys(e.seen), cmp.Compare) {
+	for _, id := range slices.Sorted(maps.Keys(e.seen)) {
 		if best == 0 || cmp.Or(cmp.Compare(byFunc[m.traits(id).place.Func], byFunc[m.traits(best).place.Func]), cmp.Compare(e.seen[id], e.seen[best])) > 0 {
 			best = id
 		}

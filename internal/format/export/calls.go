@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // callPath is a stack of functions, root first, whatever the lines and labels.
@@ -23,7 +22,7 @@ type callPath struct {
 func (p *profile) callPaths() (funcs []event.Frame, paths []callPath) {
 	funcs = slices.Clone(p.frames)
 	byName := func(a, b event.Frame) int { return strings.Compare(a.Func, b.Func) }
-	order.Stable(funcs, byName)
+	slices.SortStableFunc(funcs, byName)
 	funcs = slices.CompactFunc(funcs, func(a, b event.Frame) bool { return a.Func == b.Func })
 	funcOf := make([]int, len(p.frames))
 	for i, f := range p.frames {
@@ -46,7 +45,7 @@ func (p *profile) callPaths() (funcs []event.Frame, paths []callPath) {
 	for list, weight := range weights {
 		paths = append(paths, callPath{list, weight})
 	}
-	order.Sort(paths, func(a, b callPath) int { return cmp.Compare(a.funcs, b.funcs) })
+	slices.SortFunc(paths, func(a, b callPath) int { return cmp.Compare(a.funcs, b.funcs) })
 	return funcs, paths
 }
 
@@ -104,7 +103,7 @@ func renderTop(w io.Writer, p *profile, o Options) error {
 		lines[path.funcs.at(leaf)].self += path.weight
 	}
 	lines = slices.DeleteFunc(lines, func(l line) bool { return l.total == 0 })
-	order.Stable(lines, func(a, b line) int {
+	slices.SortStableFunc(lines, func(a, b line) int {
 		self, total := cmp.Compare(b.self, a.self), cmp.Compare(b.total, a.total)
 		if o.Inclusive {
 			return cmp.Or(total, self)

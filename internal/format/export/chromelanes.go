@@ -8,7 +8,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // Slices on one track must nest or be apart, and a recording does not say which
@@ -63,7 +62,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 // flushActivities draws the held activities without their parents.
 func (c *chromeWriter) flushActivities() {
 	spans := slices.Concat(slices.Collect(maps.Values(c.held))...)
-	order.Sort(spans, byStart)
+	slices.SortFunc(spans, byStart)
 	c.held, c.heldBytes.Used = nil, 0
 	for _, s := range spans {
 		c.place(s)
@@ -95,7 +94,7 @@ func (c *chromeWriter) place(s *span) {
 func (c *chromeWriter) draw(s *span, track int) {
 	c.slice(groupActivities, track, s.name, s.start, s.end)
 	c.buf = append(append(c.buf, s.args...), '}')
-	order.Sort(s.children, byStart)
+	slices.SortFunc(s.children, byStart)
 	free := s.start
 	for _, child := range s.children {
 		if child.start < free || child.end > s.end {

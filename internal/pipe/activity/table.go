@@ -2,9 +2,8 @@ package activity
 
 import (
 	"cmp"
+	"slices"
 	"sync"
-
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 const (
@@ -189,7 +188,7 @@ func flights(kind Kind) []Flight {
 			list = append(list, f)
 		}
 	}
-	order.Sort(list, func(a, b Flight) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(list, func(a, b Flight) int { return cmp.Compare(a.ID, b.ID) })
 	return list
 }
 

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // patience is how long after a call began readers stop waiting for it.
@@ -68,7 +67,7 @@ func Add(provider, name, unit string, read func() float64) (remove func()) {
 func Read() []Reading {
 	registry.Lock()
 	gauges := slices.Clone(registry.gauges)
-	order.Stable(gauges, compare)
+	slices.SortStableFunc(gauges, compare)
 	gauges = slices.CompactFunc(gauges, func(a, b *gauge) bool { return compare(a, b) == 0 })
 	calls := make([]*call, len(gauges))
 	for i, g := range gauges {

@@ -7,10 +7,9 @@ import (
 	"net/url"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // entry is a row of the index.
@@ -24,7 +23,7 @@ func entries() []entry {
 	for _, p := range pprof.Profiles() {
 		list = append(list, entry{p.Name(), p})
 	}
-	order.Sort(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	return list
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -98,7 +97,7 @@ func (s *Store) trim(keep string) {
 	s.trimming.Lock()
 	defer s.trimming.Unlock()
 	items, _ := s.shelf.list() // List reports a folder that cannot be read
-	order.Sort(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
 	var used int64
 	for _, it := range items {
 		used += it.size
@@ -152,7 +151,7 @@ func (s *Store) List() Listing {
 	s.mu.Lock()
 	s.described = described
 	s.mu.Unlock()
-	order.Sort(list.Captures, func(a, b Capture) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(list.Captures, func(a, b Capture) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
 	return list
 }
 

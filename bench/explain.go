@@ -103,10 +103,10 @@ func explainAnswer() error {
 		return err
 	}
 	ctx := context.Background()
-	src := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
-		cursor := sess.Read(ctx, session.ReadOptions{Bulk: bulk})
+	src := &explain.Source{Source: event.SourceFunc(func(_ context.Context, o event.ReadOptions) (event.Reader, func(), error) {
+		cursor := sess.Read(ctx, o)
 		return cursor, cursor.Close, nil
-	}}
+	})}
 	size := 0
 	for ; size < 10e6; size = traceSize(sess) {
 		run(time.Second * time.Duration(min(10e6-size, 2e6)+2e5) / 3e6)
@@ -157,7 +157,7 @@ func explainAnswer() error {
 }
 
 func traceSize(sess *session.Session) (size int) {
-	cursor := sess.Read(context.Background(), session.ReadOptions{Bulk: true, After: math.MaxUint64 - 1})
+	cursor := sess.Read(context.Background(), event.ReadOptions{Bulk: true, After: math.MaxUint64 - 1})
 	defer cursor.Close()
 	var pieces gotrace.Assembler
 	for r, err := cursor.Next(); err == nil; r, err = cursor.Next() {

@@ -52,7 +52,7 @@ func fileSpeed(stacks bool, size target) error {
 		}
 	}
 	results := interleave(8, millionsASecond(func() error {
-		cursor := sess.Read(context.Background(), session.ReadOptions{})
+		cursor := sess.Read(context.Background(), event.ReadOptions{})
 		defer cursor.Close()
 		file.Reset()
 		return nettrace.Write(&file, cursor)

@@ -35,7 +35,7 @@ func underPerf(fn func(), seen func(*event.Record)) error {
 	}
 	fn()
 	sess.Stop("done")
-	cursor := sess.Read(context.Background(), session.ReadOptions{})
+	cursor := sess.Read(context.Background(), event.ReadOptions{})
 	defer cursor.Close()
 	for seen != nil {
 		record, err := cursor.Next()
@@ -72,13 +72,13 @@ func perfAccuracy() error {
 		})
 		used = processCPU() - before
 	}, func(r *event.Record) {
-		total += r.Weight()
+		total += time.Duration(r.Weight())
 		if r.Stack == nil {
 			return
 		}
 		if i := slices.IndexFunc(r.Stack.Frames, func(f event.Frame) bool { return strings.HasPrefix(f.Func, "main.share") }); i >= 0 {
-			shares[strings.TrimPrefix(r.Stack.Frames[i].Func, "main.")] += r.Weight()
-			inShares += r.Weight()
+			shares[strings.TrimPrefix(r.Stack.Frames[i].Func, "main.")] += time.Duration(r.Weight())
+			inShares += time.Duration(r.Weight())
 		}
 	})
 	if err != nil {

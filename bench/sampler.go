@@ -18,7 +18,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/sampler"
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
@@ -34,7 +33,7 @@ var (
 
 func startCPUSession(store *session.Store, hz int, engine string) (*session.Session, error) {
 	arguments := map[string]string{"hz": fmt.Sprint(hz), "engine": engine}
-	return store.Start(session.Config{Filters: []pipe.Filter{{Name: event.CPUProvider, Arguments: arguments}}})
+	return store.Start(session.Config{Filters: []pipe.Filter{{Name: "go.cpu", Arguments: arguments}}})
 }
 
 // keepBusy calls op from so many goroutines until stop is called.

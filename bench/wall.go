@@ -14,7 +14,6 @@ import (
 	"github.com/felixge/fgprof"
 	"github.com/google/pprof/profile"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/provider/gowall"
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -48,7 +47,7 @@ func wallOverhead(goroutines, rounds int, length time.Duration) error {
 	var ourRates, costs, peerRates series
 	withWall := func() float64 {
 		sess, err := store.Start(session.Config{Filters: []pipe.Filter{
-			{Name: event.WallProvider, Arguments: map[string]string{"hz": "99", "engine": "snapshot"}},
+			{Name: "go.wall", Arguments: map[string]string{"hz": "99", "engine": "snapshot"}},
 		}})
 		if err != nil {
 			failure = err

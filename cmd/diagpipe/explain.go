@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -146,10 +147,10 @@ func (x *explanation) fromFile(e *env, name string) error {
 	closeQuietly(first.body)
 	x.query.Range = first.span
 
-	src := &explain.Source{Open: func(bool) (event.Reader, func(), error) {
+	src := &explain.Source{Source: event.SourceFunc(func(context.Context, event.ReadOptions) (event.Reader, func(), error) {
 		in, err := open(selection{})
 		return in, func() { closeQuietly(in.body) }, err
-	}}
+	})}
 	var result interface{ WriteText(io.Writer) error }
 	if x.request != 0 {
 		result, err = explain.One(e.stop, src, x.request)

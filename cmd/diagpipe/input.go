@@ -176,7 +176,7 @@ func (in *input) remember(s *event.Schema) {
 func (in *input) Info() event.Info {
 	info := in.file.Info()
 	if in.damage != "" {
-		info.Notes = append(slices.Clone(info.Notes), in.damage)
+		info.Notes = append(slices.Clone(info.Notes), event.Note{Topic: event.TopicDamaged, Text: in.damage})
 	}
 	return info
 }

@@ -70,7 +70,7 @@ func (r *Recorder) Stop() { r.session.Stop("stopped") }
 // If any event was lost, the test fails.
 func (r *Recorder) Events(names ...string) []Event {
 	r.t.Helper()
-	cursor := r.session.Read(context.Background(), session.ReadOptions{})
+	cursor := r.session.Read(context.Background(), event.ReadOptions{})
 	defer cursor.Close()
 	var events []Event
 	for {

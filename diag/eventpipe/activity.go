@@ -21,15 +21,12 @@ type Activity[T any] struct {
 // run of it is one event, written at its end with its start and duration; so
 // Options.Stack records the stack of the call to End.
 func NewActivity[T any](p *Provider, name string, opts Options) *Activity[T] {
-	e := declare[T](p, name, opts, true)
+	e := declare[T](p, name, opts, pipe.Meaning{}, true)
 	return &Activity[T]{e, e.info.Schema.Provider + "/" + name}
 }
 
 // Enabled reports whether any session wants this activity.
 func (a *Activity[T]) Enabled() bool { return a.event.Enabled() }
-
-// Event is for diagpipe's own providers, which write an activity's end themselves.
-func (a *Activity[T]) Event(pipe.Key) *Event[T] { return a.event }
 
 // Start begins a run of the activity, as a child of the one in ctx. Events and
 // logs written with the returned context carry its id, and so do CPU samples of

@@ -64,13 +64,19 @@ type declaration struct {
 // NewEvent declares an event, usually in a package-level variable. Sessions that
 // are already running take it too. Declaring the same event again returns the first.
 func NewEvent[T any](p *Provider, name string, opts Options) *Event[T] {
-	return declare[T](p, name, opts, false)
+	return declare[T](p, name, opts, pipe.Meaning{}, false)
 }
 
-func declare[T any](p *Provider, name string, opts Options, isActivity bool) *Event[T] {
+// NewBuiltinEvent is NewEvent for diagpipe's own providers, whose events may have a role.
+func NewBuiltinEvent[T any](p *Provider, name string, opts Options, m pipe.Meaning) *Event[T] {
+	return declare[T](p, name, opts, m, m.Role == event.RoleRequest || m.Role == event.RoleCall)
+}
+
+func declare[T any](p *Provider, name string, opts Options, m pipe.Meaning, isActivity bool) *Event[T] {
 	e := new(Event[T])
 	e.outer = e
 	e.prepare(reflect.TypeFor[T](), name, opts, isActivity)
+	e.info.Schema.Role, e.info.Schema.Measure = m.Role, m.Measure
 	return p.add(&e.declaration).(*Event[T])
 }
 
@@ -110,7 +116,7 @@ func (p *Provider) add(d *declaration) any {
 
 func (d *declaration) sameAs(o *declaration) bool {
 	a, b := d.info.Schema, o.info.Schema
-	return a.Name == b.Name && a.Level == b.Level && a.Keywords == b.Keywords &&
+	return a.Name == b.Name && a.Level == b.Level && a.Keywords == b.Keywords && a.Role == b.Role &&
 		d.info.Stack == o.info.Stack && d.info.Activity == o.info.Activity &&
 		reflect.TypeOf(d.outer) == reflect.TypeOf(o.outer)
 }

@@ -17,7 +17,7 @@ func wants(filters []pipe.Filter, s *event.Schema) bool {
 	return slices.ContainsFunc(filters, func(f pipe.Filter) bool {
 		return s.Level <= levelOf(f) &&
 			(s.Keywords == 0 || f.Keywords == 0 || s.Keywords&f.Keywords != 0) &&
-			parse.NameMatches(f.Name, s.Provider)
+			parse.Selects(f, s)
 	})
 }
 
@@ -44,7 +44,7 @@ func matchProviders(filters []pipe.Filter) ([]match, error) {
 	defer table.mu.Unlock()
 	providers := slices.DeleteFunc(sortedProviders(), func(p *Provider) bool { return p.refused })
 	for _, f := range filters {
-		known := slices.ContainsFunc(providers, func(p *Provider) bool { return parse.NameMatches(f.Name, p.name) })
+		known := slices.ContainsFunc(providers, func(p *Provider) bool { return p.isSelected(f) })
 		if !known && !isWildcard(f) {
 			return nil, unknownProvider(f.Name, providers)
 		}
@@ -54,7 +54,7 @@ func matchProviders(filters []pipe.Filter) ([]match, error) {
 	for _, p := range providers {
 		m := match{provider: p, arguments: map[string]string{}}
 		for _, f := range filters {
-			if !parse.NameMatches(f.Name, p.name) {
+			if !p.isSelected(f) {
 				continue
 			}
 			if err := m.add(f); err != nil {
@@ -74,7 +74,15 @@ func matchProviders(filters []pipe.Filter) ([]match, error) {
 	return matches, nil
 }
 
-func isWildcard(f pipe.Filter) bool { return strings.Contains(f.Name, "*") }
+// isSelected reports whether a filter names p, or the role of one of its events.
+// The caller holds table.mu.
+func (p *Provider) isSelected(f pipe.Filter) bool {
+	return parse.NameMatches(f.Name, p.name) ||
+		slices.ContainsFunc(p.events, func(d *declaration) bool { return parse.Selects(f, d.info.Schema) })
+}
+
+// isWildcard reports whether a filter may match any number of providers, even none.
+func isWildcard(f pipe.Filter) bool { return strings.Contains(f.Name, "*") || f.Role() != "" }
 
 // add merges one more filter for the provider.
 func (m *match) add(f pipe.Filter) error {
@@ -110,6 +118,9 @@ func unknownProvider(name string, providers []*Provider) error {
 	var known []string
 	for _, p := range providers {
 		known = append(known, p.name)
+	}
+	for _, role := range event.Roles {
+		known = append(known, pipe.ByRole(role).Name)
 	}
 	return fault.Invalid.Errorf("no provider is named %q%s; GET /providers lists them, and a name with * also takes providers that are declared later", name, suggest(name, known))
 }

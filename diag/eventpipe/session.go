@@ -2,10 +2,13 @@ package eventpipe
 
 import (
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -18,6 +21,8 @@ type session struct {
 	slot   int
 	bit    uint64
 	stops  []func() // of the built-in providers that it started
+
+	taken []event.Taken // guarded by table.mu
 
 	buffer buffer
 	lost   atomic.Uint64 // dropped events that the sink has yet to hear of
@@ -80,6 +85,7 @@ func (s *session) takeSlot() error {
 func (s *session) subscribe(d *declaration) {
 	if wants(s.config.Filters, d.info.Schema) {
 		d.mask.Or(s.bit)
+		s.taken = event.AddTaken(s.taken, d.info.Schema.Provider, d.info.Schema.Role)
 	}
 }
 
@@ -108,7 +114,19 @@ func (s *session) startProvider(m match) error {
 	case stop != nil:
 		s.stops = append(s.stops, stop)
 	}
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	if s.taken = event.AddTaken(s.taken, name, ""); err != nil {
+		s.taken = slices.DeleteFunc(s.taken, func(t event.Taken) bool { return t.Provider == name })
+	}
 	return nil
+}
+
+// Taken implements [pipe.Session].
+func (s *session) Taken() []event.Taken {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	return slices.SortedFunc(slices.Values(s.taken), func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
 }
 
 // Drop implements [pipe.Session].

@@ -14,9 +14,9 @@ func TestCachesEvictNothing(t *testing.T) {
 	h.server.store.List()[0].Stop("test")
 
 	c := &call{server: h.server}
-	grow := c.cacheMemory()
+	account := c.cacheMemory()
 	var taken int64
-	for taken < 2*limit && grow(4<<10) {
+	for taken < 2*limit && account.Reserve(4<<10) {
 		taken += 4 << 10
 	}
 	if taken < limit/2 || taken > limit+leastExportBytes {

@@ -63,9 +63,9 @@ func findCapture(c *call) (*source, error) {
 	}
 	return &source{
 		id: found.ID, end: found.To,
-		open: func(ctx context.Context, o session.ReadOptions) (event.Reader, func(), error) {
+		Source: event.SourceFunc(func(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
 			return captures.Read(ctx, found.ID, o)
-		},
+		}),
 		stored: func() (io.ReadCloser, error) { return captures.Open(found.ID) },
 	}, nil
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/export"
-	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 const ndjsonType = "application/x-ndjson"
@@ -38,7 +38,7 @@ func serveEvents(c *call) error {
 	if err != nil {
 		return err
 	}
-	o := session.ReadOptions{After: uint64(arg[int64](c, "after")), Follow: src.running && arg[bool](c, "follow")}
+	o := event.ReadOptions{After: uint64(arg[int64](c, "after")), Follow: src.running && arg[bool](c, "follow")}
 	if o.Range, err = c.timeRange(src.end); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func serveEvents(c *call) error {
 		return err
 	}
 	events = c.filtered(events)
-	options := export.Options{ReserveCache: c.cacheMemory()}
+	options := export.Options{CacheMemory: c.cacheMemory()}
 	if upgrade {
 		return c.serveWebSocket(func(w io.Writer) error { return ndjson.Write(w, events, options) })
 	}

@@ -7,6 +7,7 @@ import (
 	"weak"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -27,7 +28,7 @@ func (c *call) hold(d time.Duration) error {
 			return err
 		}
 		// A stream that finds no room goes on all the same: maxStreams bounds those.
-		_ = c.exportMemory()(streamBytes)
+		_ = c.exportMemory().Reserve(streamBytes)
 	}
 	if deadline, ok := c.ctx.Deadline(); ok && d >= time.Until(deadline) {
 		return fault.Unavailable.Errorf("the host's middleware, such as http.TimeoutHandler, ends this request in %s; "+
@@ -130,37 +131,49 @@ func (c *call) beginExport() error {
 	}
 }
 
-// exportMemory returns the function through which an export's tables grow. What they
-// take is given back when the handler returns.
+// exportMemory returns an account for an export's tables, which is closed when the
+// handler returns.
 //
 // Exports first share a small allowance beyond the memory limit. Otherwise any download
 // from a server at its limit would evict events, and likely the very ones it is reading.
 // Past that they are charged to the limit like everything else.
-func (c *call) exportMemory() func(bytes int64) bool { return c.borrow(c.server.store.Reserve) }
+func (c *call) exportMemory() *memory.Account { return c.account(c.server.store.Reserve) }
 
 // cacheMemory is exportMemory for an export's caches. Those work at any
 // size, so past the allowance they take only what is free, and evict nothing.
-func (c *call) cacheMemory() func(bytes int64) bool { return c.borrow(c.server.store.ReserveFree) }
+func (c *call) cacheMemory() *memory.Account { return c.account(c.server.store.ReserveFree) }
 
-func (c *call) borrow(reserve func(bytes int64) bool) func(bytes int64) bool {
-	s := c.server
-	var allowed, charged int64
-	c.atEnd(func() {
-		s.exportBytes.Add(-allowed)
-		s.store.Release(charged)
-	})
-	return func(bytes int64) bool {
-		if s.exportBytes.Add(bytes) <= max(s.store.Memory().Limit/exportShare, leastExportBytes) {
-			allowed += bytes
-			return true
-		}
-		s.exportBytes.Add(-bytes)
-		if !reserve(bytes) {
-			return false
-		}
-		charged += bytes
+func (c *call) account(reserve func(bytes int64) bool) *memory.Account {
+	account := memory.NewAccount(&exportBudget{server: c.server, reserve: reserve}, 0)
+	c.atEnd(account.Close)
+	return account
+}
+
+// exportBudget draws on the exports' allowance, and then on the limit. It is for one goroutine.
+type exportBudget struct {
+	server  *Server
+	reserve func(bytes int64) bool
+	charged int64 // to the limit
+}
+
+func (b *exportBudget) Reserve(bytes int64) bool {
+	s := b.server
+	if s.exportBytes.Add(bytes) <= max(s.store.Memory().Limit/exportShare, leastExportBytes) {
 		return true
 	}
+	s.exportBytes.Add(-bytes)
+	if !b.reserve(bytes) {
+		return false
+	}
+	b.charged += bytes
+	return true
+}
+
+func (b *exportBudget) Release(bytes int64) {
+	charged := min(bytes, b.charged)
+	b.charged -= charged
+	b.server.store.Release(charged)
+	b.server.exportBytes.Add(charged - bytes)
 }
 
 // markEndless says that the call follows a session which a shutdown will not end.

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -106,7 +105,7 @@ func servePprofSymbol(c *call) error {
 }
 
 func servePprofCPU(c *call) error {
-	filter := pipe.Filter{Name: event.CPUProvider, Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
+	filter := pipe.Filter{Name: "go.cpu", Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
 	if c.given("engine") {
 		filter.Arguments["engine"] = arg[string](c, "engine")
 	}

@@ -76,9 +76,7 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 	if err := c.beginExport(); err != nil {
 		return nil, err
 	}
-	in := &explain.Source{Open: func(bulk bool) (event.Reader, func(), error) {
-		return src.open(c.ctx, session.ReadOptions{Bulk: bulk})
-	}, Reserve: c.exportMemory()}
+	in := &explain.Source{Source: src, Memory: c.exportMemory()}
 	if src.running {
 		in.InFlight, in.Stacks = gosched.InFlight, activity.Stacks
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/sampler"
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/provider/gowall"
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -35,10 +34,10 @@ func sampleRoutes() []route {
 }
 
 func serveSample(c *call) error {
-	filter := pipe.Filter{Name: event.CPUProvider, Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
+	filter := pipe.Filter{Name: "go.cpu", Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
 	if arg[string](c, "mode") == "wall" {
 		// A session defaults to the engine that is live; a profile can wait for the best.
-		filter.Name, filter.Arguments["engine"] = event.WallProvider, "auto"
+		filter.Name, filter.Arguments["engine"] = "go.wall", "auto"
 	}
 	if c.given("engine") {
 		filter.Arguments["engine"] = strings.ToLower(arg[string](c, "engine"))

@@ -16,8 +16,7 @@ type source struct {
 	end     time.Time // how far it reaches, which is what last and offsets count back from
 	// session is nil for a capture.
 	session *session.Session
-	// open returns a reader that heeds ctx, After and Range. It may be called more than once.
-	open func(ctx context.Context, o session.ReadOptions) (r event.Reader, done func(), err error)
+	event.Source
 	// stored, if set, returns the whole recording as the NetTrace file that it already is.
 	stored func() (io.ReadCloser, error)
 }
@@ -46,8 +45,8 @@ func onRecordings(routes ...route) []route {
 func (c *call) source() (*source, error) { return c.route.find(c) }
 
 // read opens src until the handler returns.
-func (c *call) read(src *source, o session.ReadOptions) (event.Reader, error) {
-	r, done, err := src.open(c.ctx, o)
+func (c *call) read(src *source, o event.ReadOptions) (event.Reader, error) {
+	r, done, err := src.Read(c.ctx, o)
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +67,9 @@ func sessionSource(sess *session.Session) *source {
 	if status := sess.Status(); !status.Stopped.IsZero() {
 		src.running, src.end = false, status.Stopped
 	}
-	src.open = func(ctx context.Context, o session.ReadOptions) (event.Reader, func(), error) {
+	src.Source = event.SourceFunc(func(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
 		cursor := sess.Read(ctx, o)
 		return cursor, cursor.Close, nil
-	}
+	})
 	return src
 }

@@ -74,16 +74,16 @@ func formatTypes() []string {
 func (c *call) exportOptions() (*export.Format, export.Options, error) {
 	format := arg[*export.Format](c, "format")
 	o := export.Options{
-		Reserve:      c.exportMemory(),
-		ReserveCache: c.cacheMemory(),
-		Mode:         arg[string](c, "mode"),
-		Labels:       arg[[]event.Label](c, "label"),
-		Route:        arg[string](c, "route"),
-		Func:         arg[string](c, "func"),
-		ShowIdle:     arg[bool](c, "showIdle"),
-		Rows:         int(arg[int64](c, "rows")),
-		Inclusive:    arg[bool](c, "inclusive"),
-		Note:         c.addNote,
+		Memory:      c.exportMemory(),
+		CacheMemory: c.cacheMemory(),
+		Mode:        arg[string](c, "mode"),
+		Labels:      arg[[]event.Label](c, "label"),
+		Route:       arg[string](c, "route"),
+		Func:        arg[string](c, "func"),
+		ShowIdle:    arg[bool](c, "showIdle"),
+		Rows:        int(arg[int64](c, "rows")),
+		Inclusive:   arg[bool](c, "inclusive"),
+		Note:        c.addNote,
 	}
 	if c.given("rows") && o.Rows == 0 {
 		o.Rows = -1
@@ -148,7 +148,7 @@ func (c *call) recordAndExport(cfg session.Config) error {
 	if err != nil {
 		return err
 	}
-	events, err := c.read(sessionSource(sess), session.ReadOptions{Follow: true, Bulk: format.Bulk})
+	events, err := c.read(sessionSource(sess), event.ReadOptions{Follow: true, Bulk: format.Bulk})
 	if err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func serveDownload(c *call) error {
 			return err
 		}
 	}
-	events, err := c.read(src, session.ReadOptions{Bulk: format.Bulk, Range: span})
+	events, err := c.read(src, event.ReadOptions{Bulk: format.Bulk, Range: span})
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func emitSample(weight time.Duration, x *pipe.Extra) {
 // declare registers go.cpu.
 func declare() *eventpipe.Event[sampleFields] {
 	provider := eventpipe.NewBuiltin(pipe.Builtin{
-		Name:    event.CPUProvider,
+		Name:    "go.cpu",
 		Summary: "Stacks that are on a CPU, with their pprof labels",
 		Arguments: []pipe.Argument{
 			{Name: "hz", Default: strconv.Itoa(defaultHz), Summary: "Samples per second of CPU time, up to " + strconv.Itoa(maxHz)},
@@ -44,7 +44,7 @@ func declare() *eventpipe.Event[sampleFields] {
 			return start(session, emitSample)
 		},
 	})
-	sampleEvent = eventpipe.NewEvent[sampleFields](provider, "Sample", eventpipe.Options{})
+	sampleEvent = eventpipe.NewBuiltinEvent[sampleFields](provider, "Sample", eventpipe.Options{}, pipe.Meaning{Role: event.RoleSample, Measure: event.MeasureCPU})
 	return sampleEvent
 }
 

@@ -1,9 +1,6 @@
 package event
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // Record is one event. Times are Unix nanoseconds.
 type Record struct {
@@ -72,29 +69,15 @@ type Frame struct {
 // TruncatedFunc names the root frame of a stack that was too deep to keep whole.
 const TruncatedFunc = "[truncated]"
 
-// ErrIdle is what a live Reader returns, once, before it would wait. It is the
-// moment to flush. The next call waits.
-var ErrIdle = errors.New("no event is ready")
-
-// Reader is a source of records in time order.
-type Reader interface {
-	// Next returns the next record, [ErrIdle], io.EOF at the end, or another
-	// error. The record and its payload are valid until the next call.
-	Next() (*Record, error)
-	// Info describes the recording. End and Notes may change until io.EOF.
-	Info() Info
-}
-
 // Info says where a recording comes from.
 type Info struct {
 	Process   Process
-	Name      string // the session's label
-	Providers string // in the grammar of the providers parameter
-	Start     int64  // Unix nanoseconds
-	End       int64  // how far the records reach; 0 while that is not known
-	// Notes are what a reader should know to trust the data, one sentence
-	// each: which engine sampled and why, or that a file was cut short.
-	Notes []string
+	Name      string  // the session's label
+	Providers string  // in the grammar of the providers parameter
+	Start     int64   // Unix nanoseconds
+	End       int64   // how far the records reach; 0 while that is not known
+	Taken     []Taken // what Providers came to; see [Info.Takes]
+	Notes     []Note
 }
 
 // Process identifies the program that was recorded.

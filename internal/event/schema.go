@@ -108,6 +108,9 @@ type Schema struct {
 	Keywords uint64
 	Fields   []Field
 
+	Role    Role
+	Measure Measure // for RoleSample
+
 	// Bulk marks pieces of an attachment, such as the runtime's execution
 	// trace. They are not events: they have no Seq, filters pass them by, and
 	// only formats that can carry them do so.

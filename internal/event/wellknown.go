@@ -1,18 +1,11 @@
 package event
 
-import (
-	"encoding/binary"
-	"time"
-)
+import "encoding/binary"
 
-// Providers whose records the exporters understand.
-const (
-	DiagProvider = "diag"
-	CPUProvider  = "go.cpu"
-	WallProvider = "go.wall"
-)
+// DiagProvider is the provider of the records that a stream says about itself.
+const DiagProvider = "diag"
 
-// RouteLabel is the label that names the HTTP route a sample was taken in.
+// RouteLabel is the label that names the route a sample was taken in.
 const RouteLabel = "route"
 
 // Why events were lost.
@@ -59,16 +52,3 @@ func (r *Record) Lost() (count uint64, cause string) {
 
 // IsEvent reports whether records of this schema are counted by Seq.
 func (s *Schema) IsEvent() bool { return s != LostSchema && s != EndSchema && !s.Bulk }
-
-// IsSample reports whether this is go.cpu's or go.wall's Sample. The first
-// field of a sample is its weight: the time that it stands for.
-func (s *Schema) IsSample() bool {
-	return s.Name == "Sample" && (s.Provider == CPUProvider || s.Provider == WallProvider) &&
-		len(s.Fields) > 0 && s.Fields[0].Kind == KindDuration
-}
-
-// Weight returns the time that a sample stands for.
-func (r *Record) Weight() time.Duration {
-	d := NewDecoder(r.Payload)
-	return time.Duration(d.Int(KindDuration))
-}

@@ -1,5 +1,3 @@
-// Package memory charges tables and caches to a server's memory limit as they grow,
-// a step at a time, so that the limit is asked seldom.
 package memory
 
 // Step is how much a table or cache may take without asking, and how much it asks
@@ -7,9 +5,9 @@ package memory
 const Step = 256 << 10
 
 // Meter counts the bytes of one table or cache, and has them granted as it grows.
-// What was granted is kept for use again; whoever supplied Reserve gives it back.
+// What was granted is kept for use again, until the account is closed.
 type Meter struct {
-	Reserve func(bytes int64) bool // nil grants everything
+	Account *Account
 	Used    int
 	granted int
 }
@@ -19,8 +17,8 @@ func (m *Meter) Within(budget int) bool {
 	if m.Used > budget {
 		return false
 	}
-	for m.Reserve != nil && m.Used > m.granted+Step {
-		if !m.Reserve(Step) {
+	for m.Account != nil && m.Used > m.granted+Step {
+		if !m.Account.Reserve(Step) {
 			return false
 		}
 		m.granted += Step

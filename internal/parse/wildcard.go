@@ -1,6 +1,11 @@
 package parse
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+)
 
 // NameMatches reports whether name fits pattern, in any letter case. A * in the
 // pattern stands for any run of characters.
@@ -17,4 +22,9 @@ func NameMatches(pattern, name string) bool {
 		_, rest, ok = strings.Cut(rest, part)
 	}
 	return ok && strings.HasSuffix(rest, parts[len(parts)-1])
+}
+
+// Selects reports whether a filter names the provider of a schema, or its role.
+func Selects(f pipe.Filter, s *event.Schema) bool {
+	return s.Role != "" && f.Role() == s.Role || NameMatches(f.Name, s.Provider)
 }

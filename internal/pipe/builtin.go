@@ -1,6 +1,9 @@
 package pipe
 
-import "github.com/diagpipe/diagpipe/internal/event"
+import (
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
+)
 
 // Builtin declares one of the go.* providers.
 type Builtin struct {
@@ -49,16 +52,15 @@ type Policy struct {
 // Owner is the recording behind a session. Its methods are safe from any goroutine.
 type Owner interface {
 	// Note sets the sentence that the session and its exports give on a topic,
-	// such as which engine runs and why. Empty text removes it.
+	// as [event.Note] defines it. Empty text removes it.
 	Note(topic, text string)
 	// Drop counts events that were lost before they could be written.
 	Drop(count uint64)
 	// Attach adds bulk data that lives as long as the recording does.
 	Attach(Attachment)
-	// Reserve charges bytes to the server's memory limit, evicting events to make
-	// room, and reports whether they fit. Release gives them back.
-	Reserve(bytes int64) bool
-	Release(bytes int64)
+	// Memory returns the account of the recording, which is closed when that is freed.
+	// It evicts events to make room.
+	Memory() *memory.Account
 }
 
 // Attachment is data that a recording keeps apart from its events.

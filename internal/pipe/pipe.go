@@ -4,6 +4,7 @@
 package pipe
 
 import (
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -18,10 +19,29 @@ const Slots = 64
 
 // Filter is one entry of a session's providers.
 type Filter struct {
-	Name      string      // any letter case; * matches any run of characters
+	Name      string      // any letter case; * matches any run of characters, and @role every event of a role
 	Keywords  uint64      // 0 means all
 	Level     event.Level // 0 means verbose
 	Arguments map[string]string
+}
+
+// Role returns the role that the filter selects, or "" if it selects by name alone.
+func (f Filter) Role() event.Role {
+	for _, role := range event.Roles {
+		if name, ok := strings.CutPrefix(f.Name, "@"); ok && strings.EqualFold(name, string(role)) {
+			return role
+		}
+	}
+	return ""
+}
+
+// ByRole returns the filter that selects every event of a role.
+func ByRole(role event.Role) Filter { return Filter{Name: "@" + string(role)} }
+
+// Meaning is the role of a built-in provider's event.
+type Meaning struct {
+	Role    event.Role
+	Measure event.Measure
 }
 
 // Extra is what a built-in provider may put on an event beside its fields.

@@ -1,5 +1,7 @@
 package pipe
 
+import "github.com/diagpipe/diagpipe/internal/event"
+
 // MinBuffer is the part of a session's buffer that it may use without asking
 // [Sink.Grow], so that a server at its limit still records.
 const MinBuffer = 128 << 10
@@ -21,6 +23,8 @@ type Session interface {
 	Start() error
 	// Slot returns the slot that Start took.
 	Slot() int
+	// Taken lists what the session listens to, or did when it stopped.
+	Taken() []event.Taken
 	// Collect moves a bounded slice of events to the sink, in time order.
 	Collect() Progress
 	// Flush collects what was written before the call.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 func TestQuickRequestsAreNoVictims(t *testing.T) {
@@ -47,9 +48,9 @@ func TestEmptyAnswersBlameTheMiddlewareLast(t *testing.T) {
 	for want, c := range map[string]*catalog{
 		"diag.Middleware":  {},
 		"this range":       {Query: Query{Range: event.Range{From: 1}}},
-		"left of the file": {notes: []string{"The file was cut short after 9 bytes."}},
+		"left of the file": {info: event.Info{Notes: []event.Note{{Topic: event.TopicCutShort}}}},
 	} {
-		c.info.Providers = httpProvider
+		c.info.Taken = event.AddTaken(nil, "Shop", event.RoleRequest)
 		if got := c.whyEmpty(); !strings.Contains(got, want) {
 			t.Errorf("no %q in %q", want, got)
 		}
@@ -59,7 +60,9 @@ func TestEmptyAnswersBlameTheMiddlewareLast(t *testing.T) {
 func TestNothingIsParsedOnceThereIsNoRoom(t *testing.T) {
 	for room, want := range map[bool]int{true: 3, false: 1} {
 		m := newModel([]interval{{0, 10}})
-		m.reserve = func(int64) bool { return room }
+		if m.memory = memory.NewAccount(nil, 0); !room {
+			m.memory.Close()
+		}
 		for number := range uint64(3) {
 			m.offer(&gotrace.Generation{Number: number + 1}) // empty, so each parse leaves a problem
 		}

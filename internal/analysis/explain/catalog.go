@@ -3,52 +3,30 @@ package explain
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Source is a recording that can be read more than once.
 type Source struct {
-	// Open starts a reading of all that the recording holds, with its attachments
-	// if bulk is set. The reader must not wait for more. done releases it.
-	Open func(bulk bool) (r event.Reader, done func(), err error)
+	event.Source
 	// InFlight and Stacks are set for a running session, and ask the process itself.
 	// Otherwise the attachments say what was in flight, and where.
 	InFlight func() []gotrace.InFlight
 	Stacks   func() (map[uint64]*event.Stack, error)
-	// Reserve, unless nil, is charged for the parsed trace as that grows. Once it
+	// Memory, unless nil, is charged for the parsed trace as that grows. Once it
 	// refuses, the rest of the trace is left unread.
-	Reserve func(bytes int64) bool
+	Memory *memory.Account
 }
 
 // read makes one pass.
 func (s *Source) read(ctx context.Context, bulk bool, visit func(*event.Record)) (event.Info, error) {
-	r, done, err := s.Open(bulk)
-	if err != nil {
-		return event.Info{}, err
-	}
-	defer done()
-	for n := 0; ; n++ {
-		record, err := r.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return r.Info(), nil
-		case errors.Is(err, event.ErrIdle):
-			continue
-		case err != nil:
-			return event.Info{}, err
-		case (n%1024 == 0 || record.Schema.Bulk) && ctx.Err() != nil:
-			return event.Info{}, context.Cause(ctx)
-		}
-		visit(record)
-	}
+	return event.Scan(ctx, s.Source, event.ReadOptions{Bulk: bulk}, visit)
 }
 
 // Query chooses requests.
@@ -67,15 +45,9 @@ type Query struct {
 // DefaultLimit is how many requests are listed or explained unless asked otherwise.
 const DefaultLimit = 100
 
-const httpProvider = "go.http"
+func isRequest(r *event.Record) bool { return r.Schema.Role == event.RoleRequest }
 
-func isRequest(r *event.Record) bool {
-	return r.Schema.Provider == httpProvider && r.Schema.Name == "Request"
-}
-
-func isCall(r *event.Record) bool {
-	return r.Schema.Provider == httpProvider && r.Schema.Name == "ClientRequest"
-}
+func isCall(r *event.Record) bool { return r.Schema.Role == event.RoleCall }
 
 // requestOf describes the activity that a record ends.
 func requestOf(r *event.Record) *Request {
@@ -86,20 +58,8 @@ func requestOf(r *event.Record) *Request {
 	if !isRequest(r) && !isCall(r) {
 		return q
 	}
-	var host string
-	text := map[string]*string{"method": &q.Method, "route": &q.Route, "path": &q.Path, "host": &host}
-	d := event.NewDecoder(r.Payload)
-	for i := range r.Schema.Fields {
-		switch f := &r.Schema.Fields[i]; {
-		case f.Kind == event.KindString && text[f.Name] != nil:
-			*text[f.Name] = string(d.Bytes())
-		case f.Kind == event.KindInt32 && f.Name == "status":
-			q.Status = int(d.Int(f.Kind))
-		default:
-			d.Skip(&f.Type)
-		}
-	}
-	q.Name = q.Method + " " + host + cmp.Or(q.Route, q.Path)
+	w := r.Work()
+	q.Name, q.Method, q.Route, q.Path, q.Status = w.Name(), w.Method, w.Route, w.Path, w.Status
 	return q
 }
 
@@ -158,10 +118,10 @@ func (s *Source) catalog(ctx context.Context, q Query) (*catalog, error) {
 }
 
 // addNotes takes the recording's notes, but for those on how samples were taken.
-func (c *catalog) addNotes(notes []string) {
+func (c *catalog) addNotes(notes []event.Note) {
 	for _, note := range notes {
-		if !slices.Contains(c.notes, note) && !strings.Contains(note, " samples are taken by ") {
-			c.notes = append(c.notes, note)
+		if !slices.Contains(c.notes, note.Text) && note.Aspect() != event.AspectEngine {
+			c.notes = append(c.notes, note.Text)
 		}
 	}
 }
@@ -253,18 +213,12 @@ func (c *catalog) trim() {
 	}
 }
 
-// records reports whether the recording asked for a provider.
-func (c *catalog) records(provider string) bool {
-	providers := strings.ToLower(c.info.Providers)
-	return strings.Contains(providers, provider) || strings.Contains(providers, "*")
-}
-
 // whyEmpty says why there may be no requests.
 func (c *catalog) whyEmpty() string {
 	switch {
-	case !c.records(httpProvider):
+	case !c.info.TakesRole(event.RoleRequest):
 		return "This recording has no requests because it did not take go.http: add that to providers."
-	case slices.ContainsFunc(c.notes, func(note string) bool { return strings.Contains(note, "cut short") }):
+	case slices.ContainsFunc(c.info.Notes, func(n event.Note) bool { return n.Topic == event.TopicCutShort }):
 		return "What is left of the file has no such request."
 	case c.Range != (event.Range{}) && c.Route == "":
 		return "No request began in this range: widen it, or leave it out."

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -25,7 +24,7 @@ func List(ctx context.Context, src *Source, q Query) (*Listing, error) {
 	unplaced := slices.ContainsFunc(flights, func(r *Request) bool { return r.Stack == nil })
 	// The trace is worth parsing for a list when it has stacks to add, or when so
 	// little has ended that the server may be stuck.
-	if quiet := list.Total < c.Limit && q.Range.To == 0; (quiet || unplaced) && c.records(gotrace.Provider) {
+	if quiet := list.Total < c.Limit && q.Range.To == 0; (quiet || unplaced) && c.info.Takes(gotrace.Provider) {
 		s, err := src.study(ctx, c, flights, true)
 		if err != nil {
 			return nil, err
@@ -124,7 +123,7 @@ func (s *Source) study(ctx context.Context, c *catalog, requests []*Request, lat
 		windows = append(windows, interval{in.from - clockSlack, in.to + clockSlack})
 	}
 	st.model = newModel(windows)
-	st.reserve = s.Reserve
+	st.memory = s.Memory
 	var pieces gotrace.Assembler
 	info, err := s.read(ctx, true, func(r *event.Record) {
 		if g := pieces.Add(r); g != nil {
@@ -138,9 +137,10 @@ func (s *Source) study(ctx context.Context, c *catalog, requests []*Request, lat
 	})
 	st.finish(latest)
 	// Asking for the trace may have shown that something is wrong with it.
+	c.info.Notes = info.Notes
 	c.addNotes(info.Notes)
 	if st.full {
-		c.addNotes([]string{noRoom})
+		c.addNotes([]event.Note{{Text: noRoom}})
 	}
 	return st, err
 }
@@ -257,7 +257,7 @@ func (s *study) whyUntraced() string {
 	case s.seen:
 		return "The execution trace does not reach all of this request: it began before the trace did, or that part was let go. " +
 			"Ask sooner, or keep more with go.sched:::retain=80MiB."
-	case slices.ContainsFunc(s.catalog.notes, func(note string) bool { return strings.Contains(note, gotrace.Provider) }):
+	case slices.ContainsFunc(s.catalog.info.Notes, func(n event.Note) bool { return n.Subject() == gotrace.Provider }):
 		return "There is no execution trace, so this is only what events and samples show."
 	}
 	return fmt.Sprintf("This is only what events and samples show. To see waits and who caused them, add %s to providers, "+

@@ -2,6 +2,7 @@ package explain_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -11,13 +12,14 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 func fileSource(data []byte) *explain.Source {
-	return &explain.Source{Open: func(bool) (event.Reader, func(), error) {
+	return &explain.Source{Source: event.SourceFunc(func(context.Context, event.ReadOptions) (event.Reader, func(), error) {
 		reader, err := nettrace.NewReader(bytes.NewReader(data))
 		return reader, func() {}, err
-	}}
+	})}
 }
 
 func goldenCapture(t testing.TB) []byte {
@@ -43,12 +45,10 @@ func TestOldCapture(t *testing.T) {
 }
 
 func TestParsedTraceIsCharged(t *testing.T) {
-	var charged [2]int64
-	for i, room := range []bool{true, false} {
+	for _, room := range []bool{true, false} {
 		src := fileSource(goldenCapture(t))
-		src.Reserve = func(bytes int64) bool {
-			charged[i] += bytes
-			return room
+		if src.Memory = memory.NewAccount(nil, 0); !room {
+			src.Memory.Close()
 		}
 		report, err := explain.Slowest(t.Context(), src, explain.Query{})
 		if err != nil {
@@ -57,9 +57,9 @@ func TestParsedTraceIsCharged(t *testing.T) {
 		if notes := strings.Join(report.Notes, " "); strings.Contains(notes, "had no room") == room || report.Total == 0 {
 			t.Errorf("with room %v: %d requests, and the notes %q", room, report.Total, notes)
 		}
-	}
-	if charged[1] <= 0 || charged[1] > charged[0] {
-		t.Errorf("it asked for %d bytes with room, and for %d when refused", charged[0], charged[1])
+		if held := src.Memory.Held(); held > 0 != room {
+			t.Errorf("with room %v it holds %d bytes", room, held)
+		}
 	}
 }
 

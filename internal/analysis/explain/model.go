@@ -8,6 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
@@ -132,9 +133,9 @@ type model struct {
 	began    int64               // when the generation being parsed did
 	problems []error
 
-	reserve func(bytes int64) bool // may be nil
+	memory  *memory.Account
 	charged int64
-	full    bool // reserve has refused
+	full    bool // memory has refused
 
 	stackTraits []*traits
 	locks       *lockIndex
@@ -223,8 +224,8 @@ func (m *model) charge() {
 	for _, g := range m.goroutines {
 		size += int64(cap(g.segments) * perItem)
 	}
-	if m.reserve != nil && size > m.charged {
-		m.full, m.charged = !m.reserve(size-m.charged), size
+	if size > m.charged {
+		m.full, m.charged = !m.memory.Reserve(size-m.charged), size
 	}
 }
 

@@ -247,14 +247,14 @@ func TestUnreadableTrace(t *testing.T) {
 		`a version that this diagpipe cannot read ("go 1.99 trace")`: func(header []byte) { copy(header, "go 1.99") },
 		"is damaged": func(header []byte) { clear(header[16:64]) },
 	} {
-		src := &explain.Source{Open: func(bool) (event.Reader, func(), error) {
+		src := &explain.Source{Source: event.SourceFunc(func(context.Context, event.ReadOptions) (event.Reader, func(), error) {
 			reader, err := nettrace.NewReader(strings.NewReader(file))
 			return rewriter{reader, func(record *event.Record) {
 				if at := bytes.Index(record.Payload, []byte(" trace\x00\x00\x00")); at > 0 && record.Schema.Bulk {
 					damage(record.Payload[at-len("go 1.26"):])
 				}
 			}}, func() {}, err
-		}}
+		})}
 		e, err := explain.One(t.Context(), src, id)
 		if err != nil {
 			t.Fatal(err)

@@ -60,12 +60,14 @@ func (s *story) add(r *event.Record) {
 	}
 	e := Entry{Offset: time.Duration(r.When() - s.request.interval().from), Type: entryEvent, Name: r.Schema.Provider + "/" + r.Schema.Name}
 	switch {
-	case r.Schema.IsSample() && r.Schema.Provider == event.WallProvider:
-		s.wall.add(stack, r.Weight())
+	case r.Schema.IsSample() && r.Schema.Measure == event.MeasureWall:
+		s.wall.add(stack, time.Duration(r.Weight()))
+		return
+	case r.Schema.IsSample() && r.Schema.Measure != event.MeasureCPU:
 		return
 	case r.Schema.IsSample():
-		s.cpu.add(stack, r.Weight())
-		e.Type, e.Duration, e.Summary = entryCPU, r.Weight(), "ran in "+shortFunc(place(stack).Func)
+		s.cpu.add(stack, time.Duration(r.Weight()))
+		e.Type, e.Duration, e.Summary = entryCPU, time.Duration(r.Weight()), "ran in "+shortFunc(place(stack).Func)
 		// A run of samples in one function is one entry.
 		if n := len(s.entries); n > 0 && s.entries[n-1].Type == entryCPU && s.entries[n-1].Summary == e.Summary {
 			s.entries[n-1].Duration += e.Duration

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -47,7 +46,7 @@ type chromeWriter struct {
 func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	info := src.Info()
 	c := &chromeWriter{output: output{w: w}, origin: info.Start, showIdle: o.ShowIdle, providers: map[string]int{}}
-	c.lines, c.heldBytes.Reserve = newLineEncoder(o), o.Reserve
+	c.lines, c.heldBytes.Account = newLineEncoder(o), o.Memory
 	c.text(`{"displayTimeUnit":"ms","traceEvents":[` + "\n")
 	c.text(`{"ph":"M","name":"process_labels","pid":1,"args":{"labels":`).string(info.Process.Name).text("}}")
 	c.addTrack(groupRuntime, "GC")
@@ -58,7 +57,7 @@ func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	c.flushSamples()
 
 	info = src.Info()
-	notes := append(slices.Clone(info.Notes), c.losses.notes()...)
+	notes := append(event.Texts(info.Notes), c.losses.notes()...)
 	if c.crowdedOut > 0 {
 		notes = append(notes, fmt.Sprintf("%d samples are left out, since more than %d stacks overlapped. A profile format shows them all.", c.crowdedOut, maxTracks))
 	}

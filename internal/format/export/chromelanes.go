@@ -133,8 +133,8 @@ func (ch *chart) shared(frames []event.Frame) (n int) {
 }
 
 func (c *chromeWriter) sample(r *event.Record) {
-	group, length := groupCPU, max(1, int64(r.Weight()))
-	if r.Schema.Provider == event.WallProvider {
+	group, length := groupCPU, max(1, r.Weight())
+	if r.Schema.Measure == event.MeasureWall {
 		if !c.showIdle && isIdle(r) {
 			c.hiddenIdle = true
 			return

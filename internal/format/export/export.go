@@ -12,13 +12,13 @@
 package export
 
 import (
-	"errors"
 	"io"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Format is one way to write a recording.
@@ -60,11 +60,11 @@ type Options struct {
 	// Note, if set, is told each note that the output carries, or would carry if
 	// the format had room for it. A profile tells them before its first byte.
 	Note func(text string)
-	// Reserve, if set, is asked before tables grow, and a no is taken as
-	// their bound. The caller gives it all back once Write has returned.
-	Reserve func(bytes int64) bool
-	// ReserveCache is Reserve for caches, where a no costs time and never detail.
-	ReserveCache func(bytes int64) bool
+	// Memory, if set, is asked before tables grow, and a refusal is taken as their
+	// bound. The caller closes it once Write has returned.
+	Memory *memory.Account
+	// CacheMemory is Memory for caches, where a refusal costs time and never detail.
+	CacheMemory *memory.Account
 }
 
 // Check reports a mistake in the options, so that it is found before recording.
@@ -100,7 +100,7 @@ var formats = []*Format{
 	{Name: "nettrace", Summary: "the recording itself, which converts to all the others", ContentType: "application/octet-stream",
 		Extension: ".nettrace", Streams: true, Bulk: true, Binary: true,
 		write: func(w io.Writer, src event.Reader, o Options) error {
-			return nettrace.WriteWith(w, src, nettrace.Options{Reserve: o.ReserveCache})
+			return nettrace.WriteWith(w, src, nettrace.Options{Memory: o.CacheMemory})
 		}},
 	{Name: "ndjson", Summary: "every event, one JSON object a line", ContentType: "application/x-ndjson",
 		Extension: ".ndjson", Streams: true, write: writeNDJSON},
@@ -194,21 +194,15 @@ func (o *output) flush() error {
 // stream calls add for each record of src, and writes what that appends to the
 // buffer. When src fails, what came before the failure is still written.
 func (o *output) stream(src event.Reader, add func(*event.Record)) error {
-	for {
-		r, err := src.Next()
-		switch {
-		case err == nil:
-			add(r)
-			err = o.spill()
-		case errors.Is(err, event.ErrIdle):
-			err = o.flush()
-		case errors.Is(err, io.EOF):
-			return o.drain()
-		default:
-			_ = o.drain() // the source's error is the one to tell
-		}
+	for r, err := range event.Follow(src, o.flush) {
 		if err != nil {
+			_ = o.drain() // the first error is the one to tell
+			return err
+		}
+		add(r)
+		if err := o.spill(); err != nil {
 			return err
 		}
 	}
+	return o.drain()
 }

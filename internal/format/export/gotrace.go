@@ -1,10 +1,8 @@
 package export
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -18,13 +16,8 @@ func writeGoTrace(w io.Writer, src event.Reader, o Options) error {
 	var pieces gotrace.Assembler
 	var run []*gotrace.Generation
 	broken := false
-	for {
-		r, err := src.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if errors.Is(err, event.ErrIdle) {
-			continue
-		} else if err != nil {
+	for r, err := range event.Records(src) {
+		if err != nil {
 			return err
 		}
 		if g := pieces.Add(r); g != nil {
@@ -55,8 +48,8 @@ func writeGoTrace(w io.Writer, src event.Reader, o Options) error {
 
 func noGoTrace(info event.Info) error {
 	for _, note := range info.Notes {
-		if strings.HasPrefix(note, gotrace.Provider) {
-			return fault.Conflict.Errorf("this recording has no execution trace. %s", note)
+		if note.Subject() == gotrace.Provider {
+			return fault.Conflict.Errorf("this recording has no execution trace. %s", note.Text)
 		}
 	}
 	return fault.Invalid.Errorf("this recording has no execution trace, or none in that range: record with %s among the providers", gotrace.Provider)

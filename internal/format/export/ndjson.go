@@ -29,7 +29,7 @@ type lineEncoder struct {
 
 func newLineEncoder(o Options) *lineEncoder {
 	var e lineEncoder
-	e.plans.Reserve, e.stacks.Reserve = o.ReserveCache, o.ReserveCache
+	e.plans.Account, e.stacks.Account = o.CacheMemory, o.CacheMemory
 	return &e
 }
 

@@ -28,8 +28,8 @@ const (
 
 var modes = [...]struct{ name, provider, title string }{
 	modeEvents: {"events", "", "Events"},
-	modeWall:   {"wall", event.WallProvider, "Wall-clock time"},
-	modeCPU:    {"cpu", event.CPUProvider, "CPU time"},
+	modeWall:   {"wall", "go.wall", "Wall-clock time"},
+	modeCPU:    {"cpu", "go.cpu", "CPU time"},
 }
 
 // profile is a recording, added up.
@@ -97,8 +97,8 @@ func readProfile(src event.Reader, o Options, withLabels bool) (*profile, error)
 		return nil, err
 	}
 	b.funcRegexp, _ = regexp.Compile(o.Func) // "(*T).Get" is no expression, and still good as text
-	unused := memory.Meter{Reserve: o.Reserve}
-	b.table, b.stacks.Reserve = newTable(unused, unused), o.ReserveCache
+	unused := memory.Meter{Account: o.Memory}
+	b.table, b.stacks.Account = newTable(unused, unused), o.CacheMemory
 	b.routes = routeJoin{emit: b.commit, waitingBytes: unused, recentBytes: unused, olderBytes: unused}
 	b.restart(m)
 	for {
@@ -139,8 +139,8 @@ func (b *profiler) add(r *event.Record) {
 	b.first, b.last = min(cmp.Or(b.first, r.When()), r.When()), r.Time
 	m, s := modeEvents, sample{weight: 1}
 	if r.Schema.IsSample() {
-		m, s.weight = modeCPU, max(0, int64(r.Weight()))
-		if r.Schema.Provider == event.WallProvider {
+		m, s.weight = modeCPU, max(0, r.Weight())
+		if r.Schema.Measure == event.MeasureWall {
 			m = modeWall
 		}
 	}
@@ -287,7 +287,7 @@ func (b *profiler) finish(info event.Info) error {
 	info.Start = cmp.Or(info.Start, b.first)
 	info.End = max(cmp.Or(info.End, b.last), info.Start)
 	b.info = info
-	b.notes = append(slices.Clone(info.Notes), b.losses.notes()...)
+	b.notes = append(event.Texts(info.Notes), b.losses.notes()...)
 	b.explain()
 	return nil
 }

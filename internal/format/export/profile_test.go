@@ -27,7 +27,7 @@ import (
 const hostile = "a;b \"q\" 'x'\n\x1b[31m</script><!--\u009b\xff/*script*/"
 
 var (
-	wallSchema    = et.Schema("go.wall/Sample", "weight", event.KindDuration, "state", event.KindString, "goroutines", event.KindUint32, "idle", event.KindBool)
+	wallSchema    = et.SampleSchema("go.wall/Sample", event.MeasureWall, "weight", event.KindDuration, "state", event.KindString, "goroutines", event.KindUint32, "idle", event.KindBool)
 	requestSchema = et.Schema("go.http/Request", "method", event.KindString, "route", event.KindString)
 )
 
@@ -64,7 +64,7 @@ func TestGoToolPprofOpensIt(t *testing.T) {
 	inlined.Frames[0].Inlined = true
 	src := et.Read(et.CPU(3*time.Second, inlined, label("route", "/a")), et.CPU(time.Second, et.Stack(hostile, "main.main")),
 		event.NewLost(7, 0, 5, event.CauseDropped))
-	src.About.Notes = []string{"The signal engine sampled."}
+	src.About.Notes = []event.Note{{Text: "The signal engine sampled."}}
 	file := filepath.Join(t.TempDir(), "cpu.pb.gz")
 	if err := os.WriteFile(file, []byte(write(t, "pprof", src, Options{})), 0o600); err != nil {
 		t.Fatal(err)
@@ -197,18 +197,15 @@ func TestFullTableKeepsTotalsAndSaysSo(t *testing.T) {
 
 func TestServerLimitBoundsTheTable(t *testing.T) {
 	const count, limit = 50_000, 1 << 20
-	var reserved int64
+	account := memory.NewAccount(nil, limit)
 	p, err := readProfile(et.Generate(count, func(i int) event.Record {
 		return et.CPU(1, et.Stack("leaf", strconv.Itoa(i)), label("id", strconv.Itoa(i)))
-	}), Options{Reserve: func(n int64) bool {
-		reserved += n
-		return reserved <= limit
-	}}, true)
+	}), Options{Memory: account}, true)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if used := p.stackBytes.Used + p.labelBytes.Used; reserved < limit || used > limit+4*memory.Step || p.total != count {
-		t.Errorf("asked for %d bytes and used %d, for %d samples", reserved, used, p.total)
+	if used := p.stackBytes.Used + p.labelBytes.Used; account.Held() < limit || used > limit+4*memory.Step || p.total != count {
+		t.Errorf("asked for %d bytes and used %d, for %d samples", account.Held(), used, p.total)
 	}
 	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks")
 }
@@ -219,7 +216,7 @@ func TestNamesStayText(t *testing.T) {
 		sample.Stack.Frames[0].File = hostile
 		span := event.Record{Schema: et.Schema(hostile+"/"+hostile, hostile, event.KindString), Payload: et.Payload(hostile), Ends: true, Failure: hostile}
 		src := et.Read(sample, span, request(1, hostile), event.Record{Schema: span.Schema})
-		src.About.Notes, src.About.Process.Name = []string{hostile}, hostile
+		src.About.Notes, src.About.Process.Name = []event.Note{{Text: hostile}}, hostile
 		return src
 	}
 	for _, format := range Formats() {

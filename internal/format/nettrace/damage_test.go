@@ -49,7 +49,7 @@ func TestCutAtAnyByte(t *testing.T) {
 		got, r := readFile(t, file[:cut])
 		sameRecords(t, got, all[:whole])
 		info := r.Info()
-		if !strings.Contains(r.Warning(), "cut short") || !slices.Contains(info.Notes, r.Warning()) {
+		if !strings.Contains(r.Warning(), "cut short") || !slices.Contains(event.Texts(info.Notes), r.Warning()) {
 			t.Fatalf("cut at %d: warning %q, notes %q", cut, r.Warning(), info.Notes)
 		}
 		if whole > 0 && whole < len(all) && info.End != all[whole-1].Time {
@@ -72,7 +72,7 @@ func TestRewritingRepairsACutFile(t *testing.T) {
 	}
 	got, r := readFile(t, repaired.Bytes())
 	sameRecords(t, got, want)
-	if len(got) == 0 || r.Warning() != "" || !slices.Contains(r.Info().Notes, first.Warning()) {
+	if len(got) == 0 || r.Warning() != "" || !slices.Contains(event.Texts(r.Info().Notes), first.Warning()) {
 		t.Errorf("%d records, warning %q, notes %q", len(got), r.Warning(), r.Info().Notes)
 	}
 }

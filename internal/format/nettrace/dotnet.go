@@ -151,7 +151,7 @@ const (
 func (w *writer) enqueue(r *event.Record, addresses string) {
 	p := &w.player
 	// Those tools have one kind of sample, and the two kinds must not be added up.
-	switch cpu := r.Schema.Provider == event.CPUProvider; {
+	switch cpu := r.Schema.Measure == event.MeasureCPU; {
 	case cpu && !p.sawCPU:
 		p.sawCPU, p.queue, p.byStack, p.backlog = true, nil, nil, 0
 	case !cpu && p.sawCPU:
@@ -168,7 +168,7 @@ func (w *writer) enqueue(r *event.Record, addresses string) {
 		q = &queued{addresses: addresses}
 		p.byStack[addresses], p.queue = q, append(p.queue, q)
 	}
-	weight := min(max(int64(r.Weight()), 0), maxWeight-p.backlog)
+	weight := min(max(r.Weight(), 0), maxWeight-p.backlog)
 	q.weight += weight
 	p.backlog += weight
 

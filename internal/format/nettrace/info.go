@@ -1,6 +1,7 @@
 package nettrace
 
 import (
+	"encoding/json"
 	"strconv"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -13,6 +14,10 @@ type pair struct{ key, value string }
 const (
 	// notePrefix, with a number from 0, is the key of each note.
 	notePrefix = "diagpipe.note."
+	// topicPrefix, with the same number, is the key of that note's topic.
+	topicPrefix = "diagpipe.topic."
+	// takenKey holds Info.Taken as JSON.
+	takenKey = "diagpipe.taken"
 	// tagPrefix begins the key of each tag. Only the trace block has those.
 	tagPrefix = "diagpipe.tag."
 )
@@ -50,9 +55,10 @@ func infoPairs(info event.Info) (pairs []pair) {
 		pairs = append(pairs, pair{k.key, value})
 	}
 	for i, note := range info.Notes {
-		pairs = append(pairs, pair{notePrefix + strconv.Itoa(i), note})
+		pairs = append(pairs, pair{notePrefix + strconv.Itoa(i), note.Text}, pair{topicPrefix + strconv.Itoa(i), note.Topic})
 	}
-	return pairs
+	taken, _ := json.Marshal(info.Taken) // it holds only strings
+	return append(pairs, pair{takenKey, string(taken)})
 }
 
 // maxPairs bounds a description. It is the most that an array in a row can hold.
@@ -83,12 +89,20 @@ func parseInfo(pairs map[string]string) (info event.Info) {
 			*place, _ = strconv.ParseInt(pairs[k.key], 10, 64)
 		}
 	}
+	if json.Unmarshal([]byte(pairs[takenKey]), &info.Taken) != nil {
+		info.Taken = takenByName(info.Providers)
+	}
 	for {
-		note, ok := pairs[notePrefix+strconv.Itoa(len(info.Notes))]
+		number := strconv.Itoa(len(info.Notes))
+		text, ok := pairs[notePrefix+number]
 		if !ok {
 			return info
 		}
-		info.Notes = append(info.Notes, note)
+		topic, ok := pairs[topicPrefix+number]
+		if !ok {
+			topic = topicByText(text)
+		}
+		info.Notes = append(info.Notes, event.Note{Topic: topic, Text: text})
 	}
 }
 

@@ -13,17 +13,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
-// granting returns a Reserve that gives up to most bytes, and counts them in taken.
-func granting(most int64, taken *int64) func(int64) bool {
-	return func(n int64) bool {
-		if *taken+n > most {
-			return false
-		}
-		*taken += n
-		return true
-	}
-}
-
 func TestTablesAreCharged(t *testing.T) {
 	src := &recording{}
 	for n := 1; n <= 4000; n++ { // about 4 MiB of tables
@@ -36,15 +25,15 @@ func TestTablesAreCharged(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		in.Charge(granting(most, new(int64)))
+		in.Charge(memory.NewAccount(nil, most))
 		return drain(in)
 	}
 
 	const little = 2 * memory.Step
 	var short bytes.Buffer
-	var taken int64
-	if err := WriteWith(&short, src.rewound(), Options{Reserve: granting(little, &taken)}); err != nil || taken != little {
-		t.Fatalf("the writer took %d bytes, and gave %v", taken, err)
+	account := memory.NewAccount(nil, little)
+	if err := WriteWith(&short, src.rewound(), Options{Memory: account}); err != nil || account.Held() != little {
+		t.Fatalf("the writer took %d bytes, and gave %v", account.Held(), err)
 	}
 	// That a reader gets by on little shows that the writer did.
 	got, err := read(short.Bytes(), 2*little)

@@ -50,6 +50,11 @@ const (
 	roleEvent = "event"
 	roleBulk  = "bulk"
 	roleFile  = "file"
+	// meaningKey is the schema's event.Role. Only the first release leaves it out.
+	meaningKey = "diagpipe.meaning"
+	// measureKey and unitKey are a sample's event.Measure.
+	measureKey = "diagpipe.measure"
+	unitKey    = "diagpipe.unit"
 	// schemaKey is the same in all the metadata rows of one schema.
 	schemaKey = "diagpipe.schema"
 	// kindsKey names the kind of each of the schema's types, depth first. It
@@ -154,6 +159,11 @@ func appendMetadata(b []byte, id, schemaID uint64, role string, s *event.Schema,
 			b = append(append(b, propGUID), providerGUID(s.Provider)...)
 			b = appendPair(append(b, propPair), roleKey, role)
 			b = appendPair(append(b, propPair), schemaKey, strconv.FormatUint(schemaID, 10))
+			b = appendPair(append(b, propPair), meaningKey, string(s.Role))
+			if s.Role == event.RoleSample {
+				b = appendPair(append(b, propPair), measureKey, s.Measure.Name)
+				b = appendPair(append(b, propPair), unitKey, s.Measure.Unit)
+			}
 			var kinds []string
 			for i := range s.Fields {
 				kinds = appendKinds(kinds, &s.Fields[i].Type)
@@ -249,6 +259,11 @@ func parseMetadata(s scanner) (*rowType, bool) {
 		t.role, t.schemaID, t.schema.Bulk = role, pairs[schemaKey], role == roleBulk
 	} else {
 		return t, !props.bad
+	}
+	if meaning, ok := pairs[meaningKey]; ok {
+		t.schema.Role, t.schema.Measure = event.Role(meaning), event.Measure{Name: pairs[measureKey], Unit: pairs[unitKey]}
+	} else {
+		setRoleByName(t.schema)
 	}
 
 	p := typeParser{kinds: strings.Fields(pairs[kindsKey])}

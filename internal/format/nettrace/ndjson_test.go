@@ -101,8 +101,8 @@ func TestLiveSessionGivesTheSameNDJSON(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	live := sess.Read(t.Context(), session.ReadOptions{Follow: true})
-	filed := sess.Read(t.Context(), session.ReadOptions{Follow: true})
+	live := sess.Read(t.Context(), event.ReadOptions{Follow: true})
+	filed := sess.Read(t.Context(), event.ReadOptions{Follow: true})
 	defer live.Close()
 	defer filed.Close()
 	go func() {

@@ -111,15 +111,15 @@ var (
 		{Name: "sku", Type: event.Type{Kind: event.KindString}},
 		{Name: "Total", Type: event.Type{Kind: event.KindFloat64}},
 	}}
-	cpuSchema  = sampleSchema(event.CPUProvider)
-	wallSchema = sampleSchema(event.WallProvider)
+	cpuSchema  = sampleSchema("go.cpu", event.MeasureCPU)
+	wallSchema = sampleSchema("go.wall", event.MeasureWall)
 	bulkSchema = &event.Schema{Provider: "go.sched", Name: "Trace", Bulk: true, Fields: []event.Field{
 		{Name: "data", Type: event.Type{Kind: event.KindBytes}},
 	}}
 )
 
-func sampleSchema(provider string) *event.Schema {
-	return &event.Schema{Provider: provider, Name: "Sample", Level: event.Informational, Fields: []event.Field{
+func sampleSchema(provider string, m event.Measure) *event.Schema {
+	return &event.Schema{Provider: provider, Name: "Sample", Role: event.RoleSample, Measure: m, Level: event.Informational, Fields: []event.Field{
 		{Name: "weight", Type: event.Type{Kind: event.KindDuration}},
 	}}
 }
@@ -254,7 +254,8 @@ func randomRecording(seed uint64, n int) *recording {
 	}
 	stacks := []*event.Stack{g.stack(), g.stack(), g.stack()}
 	s := &recording{first: event.Info{
-		Name: g.text(), Providers: g.text(), Start: epoch, Notes: []string{g.text()},
+		Name: g.text(), Providers: g.text(), Start: epoch, Notes: []event.Note{{Topic: g.text(), Text: g.text()}},
+		Taken: []event.Taken{{Provider: "Shop", Roles: []event.Role{event.RoleCall}}},
 		Process: event.Process{
 			PID: g.IntN(1e6), Name: g.text(), Host: g.text(), GoVersion: g.text(), OS: g.text(), Arch: g.text(),
 			CPUs: g.IntN(500), Module: g.text(), Version: g.text(), Revision: g.text(),
@@ -285,6 +286,6 @@ func randomRecording(seed uint64, n int) *recording {
 	}
 	s.records = append(s.records, event.NewEnd(now, g.text(), seq, g.Uint64N(9)))
 	s.last = s.first
-	s.last.End, s.last.Notes = now+1, []string{g.text(), "known only at the end"}
+	s.last.End, s.last.Notes = now+1, []event.Note{{Text: g.text()}, {Topic: "late", Text: "known only at the end"}}
 	return s
 }

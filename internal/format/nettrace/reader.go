@@ -58,9 +58,9 @@ func NewReader(src io.Reader) (*Reader, error) {
 	return r, nil
 }
 
-// Charge has reserve asked as the reader's tables grow. They cannot do with less, so
-// a no ends the reading with an error of kind fault.Limit.
-func (r *Reader) Charge(reserve func(bytes int64) bool) { r.memory.Reserve = reserve }
+// Charge charges the reader's tables to account as they grow. They cannot do with less,
+// so a refusal ends the reading with an error of kind fault.Limit.
+func (r *Reader) Charge(account *memory.Account) { r.memory.Account = account }
 
 // Info describes the recording. Its End and Notes are final once Next has returned io.EOF.
 func (r *Reader) Info() event.Info { return r.info }
@@ -100,7 +100,7 @@ func (r *Reader) stop(err error) {
 		return
 	}
 	r.warning = fmt.Sprintf("The file was cut short after %d bytes, so the end of the recording may be missing.", r.offset)
-	r.info.Notes = append(slices.Clip(r.info.Notes), r.warning)
+	r.info.Notes = append(slices.Clip(r.info.Notes), event.Note{Topic: event.TopicCutShort, Text: r.warning})
 	if !r.whole {
 		r.info.End = r.lastTime
 	}

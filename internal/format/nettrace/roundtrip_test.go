@@ -86,7 +86,7 @@ func TestSchemaTooLargeToDescribe(t *testing.T) {
 	src := &recording{records: []event.Record{{Schema: huge, Seq: 1, Time: epoch, Payload: make([]byte, 9000)}, order(2)}}
 	got, r := readFile(t, src.file(t))
 	sameRecords(t, got[1:], src.records[1:])
-	if notes := r.Info().Notes; !got[0].Cut || got[0].Schema.Name != "Huge" || len(notes) != 1 || !strings.Contains(notes[0], "Shop/Huge") {
+	if notes := r.Info().Notes; !got[0].Cut || got[0].Schema.Name != "Huge" || len(notes) != 1 || !strings.Contains(notes[0].Text, "Shop/Huge") {
 		t.Errorf("got %+v with the notes %q", got[0], notes)
 	}
 }

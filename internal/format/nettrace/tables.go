@@ -85,7 +85,7 @@ func (w *writer) schemaEntry(s *event.Schema) *schemaEntry {
 }
 
 func (w *writer) newSchemaEntry(s *event.Schema) *schemaEntry {
-	t := &schemaEntry{source: s, schema: s, role: roleEvent, sample: s.IsSample()}
+	t := &schemaEntry{source: s, schema: s, role: roleEvent, sample: s.IsSample() && s.Measure.Unit == event.MeasureCPU.Unit}
 	switch {
 	case s.Bulk:
 		t.role = roleBulk
@@ -97,9 +97,9 @@ func (w *writer) newSchemaEntry(s *event.Schema) *schemaEntry {
 	if len(longest) > math.MaxUint16 || typeDepth(&event.Type{Fields: s.Fields}) > maxTypeDepth {
 		t.schema = &event.Schema{Provider: clip(s.Provider), Name: clip(s.Name), Level: s.Level, Keywords: s.Keywords, Bulk: s.Bulk}
 		if len(w.ownNotes) < maxOwnNotes {
-			w.ownNotes = append(w.ownNotes, fmt.Sprintf(
+			w.ownNotes = append(w.ownNotes, event.Note{Topic: "file schema", Text: fmt.Sprintf(
 				"%s/%s is stored without its fields, which are too many or too deeply nested for NetTrace to describe.",
-				t.schema.Provider, t.schema.Name))
+				t.schema.Provider, t.schema.Name)})
 		}
 	}
 	t.plan = newPlan(t.schema.Fields)

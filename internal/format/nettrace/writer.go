@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Write writes all of src to dst as a NetTrace file. Whenever src is idle, it
@@ -24,15 +25,15 @@ func Write(dst io.Writer, src event.Reader) error { return WriteWith(dst, src, O
 type Options struct {
 	// Tags go in the file's header, for [Reader.Tag] to give back.
 	Tags map[string]string
-	// Reserve, if set, is asked before the tables grow. After a no they are emptied
+	// Memory, if set, is asked before the tables grow. After a no they are emptied
 	// sooner, which makes the file longer and loses nothing.
-	Reserve func(bytes int64) bool
+	Memory *memory.Account
 }
 
 // WriteWith is Write with options.
 func WriteWith(dst io.Writer, src event.Reader, o Options) error {
 	w := newWriter(dst)
-	w.tags, w.cost.Reserve = o.Tags, o.Reserve
+	w.tags, w.cost.Account = o.Tags, o.Memory
 	for w.err == nil {
 		r, err := src.Next()
 		if !w.begun {
@@ -64,8 +65,8 @@ type writer struct {
 	seq    seqCounter
 	player player
 
-	toldNotes []string // the source's notes, as last written
-	ownNotes  []string // what this file could not hold
+	toldNotes []event.Note // the source's notes, as last written
+	ownNotes  []event.Note // what this file could not hold
 
 	payload []byte // scratch
 }

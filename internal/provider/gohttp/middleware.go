@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
@@ -24,7 +25,7 @@ type requestFields struct {
 	Headers      string `diag:"headers"`
 }
 
-var requestEvent = eventpipe.NewActivity[requestFields](provider, "Request", eventpipe.Options{}).Event(pipe.Key{})
+var requestEvent = eventpipe.NewBuiltinEvent[requestFields](provider, "Request", eventpipe.Options{}, pipe.Meaning{Role: event.RoleRequest})
 
 // Middleware returns a handler that records the requests that next serves.
 func Middleware(next http.Handler, o Options) http.Handler {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -34,7 +35,7 @@ type callFields struct {
 	Headers   string        `diag:"headers"`
 }
 
-var callEvent = eventpipe.NewActivity[callFields](provider, "ClientRequest", eventpipe.Options{}).Event(pipe.Key{})
+var callEvent = eventpipe.NewBuiltinEvent[callFields](provider, "ClientRequest", eventpipe.Options{}, pipe.Meaning{Role: event.RoleCall})
 
 // Transport returns a round tripper that records the calls that next makes.
 func Transport(next http.RoundTripper, o Options) http.RoundTripper {

@@ -32,10 +32,10 @@ var (
 			return activity.Watch(activity.Requests), nil
 		},
 	})
-	errorLog   = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Error})
-	warningLog = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Warning})
-	infoLog    = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Informational})
-	debugLog   = eventpipe.NewEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Verbose})
+	errorLog   = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Error}, pipe.Meaning{Role: event.RoleLog})
+	warningLog = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Warning}, pipe.Meaning{Role: event.RoleLog})
+	infoLog    = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Informational}, pipe.Meaning{Role: event.RoleLog})
+	debugLog   = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Verbose}, pipe.Meaning{Role: event.RoleLog})
 )
 
 func eventFor(level slog.Level) *eventpipe.Event[fields] {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -40,7 +41,7 @@ func declare() *provider {
 		},
 		Start: p.start,
 	})
-	p.counters = eventpipe.NewEvent[counters](builtin, "Counters", eventpipe.Options{})
+	p.counters = eventpipe.NewBuiltinEvent[counters](builtin, "Counters", eventpipe.Options{}, pipe.Meaning{Role: event.RoleCounters})
 	p.gc = eventpipe.NewEvent[collection](builtin, "GC", eventpipe.Options{})
 	return p
 }

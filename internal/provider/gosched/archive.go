@@ -103,7 +103,7 @@ func (a *archive) Take(g *gotrace.Generation) {
 	pins := append(a.board.take(g.To), flightPins(rt.Now())...)
 	size := int64(len(g.Data))
 	// Reserve may free stopped recordings, this one too, so it is never called under the lock.
-	for !a.owner.Reserve(size) {
+	for !a.owner.Memory().Reserve(size) {
 		if !a.trim(1, 0) {
 			a.Trouble(fmt.Errorf("the server's memory limit has no room for %s of it", parse.FormatSize(size)))
 			return
@@ -124,7 +124,7 @@ func (a *archive) Take(g *gotrace.Generation) {
 	excess := a.size - a.budget
 	a.mu.Unlock()
 	if freed {
-		a.owner.Release(size)
+		a.owner.Memory().Release(size)
 	} else {
 		a.trim(excess, 1)
 	}
@@ -154,7 +154,7 @@ func (a *archive) trim(n int64, least int) bool {
 		a.kept = slices.Delete(a.kept, victim, victim+1)
 	}
 	a.mu.Unlock()
-	a.owner.Release(released)
+	a.owner.Memory().Release(released)
 	return released > 0
 }
 
@@ -212,5 +212,5 @@ func (a *archive) Free() {
 	size := a.size
 	a.kept, a.size, a.flights, a.freed = nil, 0, nil, true
 	a.mu.Unlock()
-	a.owner.Release(size)
+	a.owner.Memory().Release(size)
 }

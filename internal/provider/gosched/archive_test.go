@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -19,10 +20,18 @@ type ledger struct {
 	pipe.Owner
 	used, limit int64
 	notes       map[string]string
+	account     *memory.Account
 }
 
 func (l *ledger) Note(topic, text string) { l.notes[topic] = text }
-func (l *ledger) Release(n int64)         { l.used -= n }
+func (l *ledger) Memory() *memory.Account {
+	if l.account == nil {
+		l.account = memory.NewAccount(l, 0)
+	}
+	return l.account
+}
+
+func (l *ledger) Release(n int64) { l.used -= n }
 func (l *ledger) Reserve(n int64) bool {
 	if l.used+n > l.limit {
 		return false

@@ -38,9 +38,9 @@ func recordTraced(t *testing.T, o session.Options, during func()) traced {
 	}
 	during()
 	sess.Stop("stopped")
-	cursor := sess.Read(t.Context(), session.ReadOptions{})
+	cursor := sess.Read(t.Context(), event.ReadOptions{})
 	defer cursor.Close()
-	result := traced{notes: strings.Join(cursor.Info().Notes, "\n")}
+	result := traced{notes: strings.Join(event.Texts(cursor.Info().Notes), "\n")}
 	for {
 		r, err := cursor.Next()
 		if errors.Is(err, io.EOF) {
@@ -50,7 +50,7 @@ func recordTraced(t *testing.T, o session.Options, during func()) traced {
 		}
 		if r.Schema.IsSample() {
 			v := r.Values()
-			result.samples = append(result.samples, tracedSample{sample{Weight: r.Weight(), State: v["state"].(string), Idle: v["idle"].(bool)}, r.Stack.Frames})
+			result.samples = append(result.samples, tracedSample{sample{Weight: time.Duration(r.Weight()), State: v["state"].(string), Idle: v["idle"].(bool)}, r.Stack.Frames})
 		}
 	}
 }

@@ -54,7 +54,7 @@ var _ = declare()
 
 func declare() *eventpipe.Provider {
 	provider := eventpipe.NewBuiltin(pipe.Builtin{
-		Name:    event.WallProvider,
+		Name:    "go.wall",
 		Summary: "Where goroutines spend elapsed time, running or waiting.",
 		Arguments: []pipe.Argument{
 			{Name: "hz", Default: strconv.Itoa(defaultHz), Summary: "Most snapshots a second; fewer are taken when they cost too much."},
@@ -62,7 +62,7 @@ func declare() *eventpipe.Provider {
 		},
 		Start: listen,
 	})
-	sampleEvent = eventpipe.NewEvent[sample](provider, "Sample", eventpipe.Options{})
+	sampleEvent = eventpipe.NewBuiltinEvent[sample](provider, "Sample", eventpipe.Options{}, pipe.Meaning{Role: event.RoleSample, Measure: event.MeasureWall})
 	return provider
 }
 

@@ -75,12 +75,12 @@ func (r *run) stop(t *testing.T) *run {
 	t.Helper()
 	r.length = time.Since(r.began)
 	r.session.Stop("test")
-	cursor := r.session.Read(context.Background(), session.ReadOptions{})
+	cursor := r.session.Read(context.Background(), event.ReadOptions{})
 	defer cursor.Close()
 	for {
 		record, err := cursor.Next()
 		if errors.Is(err, io.EOF) {
-			r.notes = strings.Join(cursor.Info().Notes, " ")
+			r.notes = strings.Join(event.Texts(cursor.Info().Notes), " ")
 			return r
 		} else if err != nil {
 			t.Fatal(err)
@@ -89,7 +89,7 @@ func (r *run) stop(t *testing.T) *run {
 			continue
 		}
 		v := record.Values()
-		s := seen{labels: record.Labels, sample: sample{record.Weight(), v["state"].(string), uint32(v["goroutines"].(uint64)), v["idle"].(bool)}}
+		s := seen{labels: record.Labels, sample: sample{time.Duration(record.Weight()), v["state"].(string), uint32(v["goroutines"].(uint64)), v["idle"].(bool)}}
 		for _, f := range record.Stack.Frames {
 			s.stack += f.Func + "<"
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -17,17 +18,11 @@ const (
 	maxSilence = 15 * time.Second
 )
 
-// Memory is the limit that a trace's backlog is charged to.
-type Memory interface {
-	Reserve(bytes int64) bool
-	Release(bytes int64)
-}
-
 // tap is one client's queue of pieces of the trace. The tracer pushes and never
 // waits; the client's goroutine pops. A trace with a hole in it cannot be read, so a
 // queue that overflows ends there.
 type tap struct {
-	memory Memory
+	memory memory.Budget
 	news   chan struct{} // there is something to pop, or it has ended
 
 	// Under tracer.mu.
@@ -39,8 +34,8 @@ type tap struct {
 
 // WriteTrace streams an execution trace of length d to w. While others are taking
 // one too, it may begin and end up to a second late.
-func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, memory Memory) error {
-	t := &tap{memory: memory, news: make(chan struct{}, 1)}
+func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, budget memory.Budget) error {
+	t := &tap{memory: budget, news: make(chan struct{}, 1)}
 	tr, err := attach(t)
 	if err != nil {
 		return err

@@ -82,5 +82,5 @@ func (c *Capture) describe(r *nettrace.Reader) {
 		c.Time = t
 	}
 	c.From, c.To = time.Unix(0, info.Start).UTC(), time.Unix(0, info.End).UTC()
-	c.Providers, c.Process, c.Notes = info.Providers, info.Process, info.Notes
+	c.Providers, c.Process, c.Notes = info.Providers, info.Process, event.Texts(info.Notes)
 }

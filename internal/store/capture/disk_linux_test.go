@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // smallDisk returns a folder on a real file system of 1 MiB and 16 files. It runs
@@ -56,7 +56,7 @@ func refusedCleanly(t *testing.T, s *Store, earlier string, src *source, want er
 	if after := files(t, s.dir); !slices.Equal(after, before) {
 		t.Errorf("the folder went from %v to %v", before, after)
 	}
-	if got := len(read(t, s, earlier, session.ReadOptions{})); got != 100 {
+	if got := len(read(t, s, earlier, event.ReadOptions{})); got != 100 {
 		t.Errorf("the earlier capture has %d events", got)
 	}
 }

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
-// memory is the shelf of a server with no capture folder.
-type memory struct {
-	budget Budget
+// memoryShelf is the shelf of a server with no capture folder.
+type memoryShelf struct {
+	budget memory.Budget
 
 	mu    sync.Mutex
 	files map[string]*memoryFile
@@ -23,7 +24,7 @@ type memory struct {
 type memoryFile struct {
 	item
 	pieces [][]byte
-	budget Budget
+	budget memory.Budget
 }
 
 func (f *memoryFile) Write(b []byte) (int, error) {
@@ -35,7 +36,7 @@ func (f *memoryFile) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (m *memory) put(id string, write func(io.Writer) error) error {
+func (m *memoryShelf) put(id string, write func(io.Writer) error) error {
 	f := &memoryFile{item: item{id: id}, budget: m.budget}
 	if err := write(f); err != nil {
 		m.budget.Release(f.size)
@@ -50,7 +51,7 @@ func (m *memory) put(id string, write func(io.Writer) error) error {
 	return nil
 }
 
-func (m *memory) list() (items []item, err error) {
+func (m *memoryShelf) list() (items []item, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, f := range m.files {
@@ -59,7 +60,7 @@ func (m *memory) list() (items []item, err error) {
 	return items, nil
 }
 
-func (m *memory) open(id string) (io.ReadCloser, error) {
+func (m *memoryShelf) open(id string) (io.ReadCloser, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f := m.files[id]
@@ -73,7 +74,7 @@ func (m *memory) open(id string) (io.ReadCloser, error) {
 	return io.NopCloser(io.MultiReader(readers...)), nil
 }
 
-func (m *memory) remove(id string) error {
+func (m *memoryShelf) remove(id string) error {
 	m.mu.Lock()
 	f := m.files[id]
 	delete(m.files, id)

@@ -11,8 +11,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -26,21 +28,21 @@ type Output struct {
 
 // StartOutput begins to write session to path, where {pid} stands for the process's
 // id. If writing fails later, the session is stopped and failed is told why.
-func StartOutput(budget Budget, sess *session.Session, path string, failed func(error)) (*Output, error) {
+func StartOutput(budget memory.Budget, sess *session.Session, path string, failed func(error)) (*Output, error) {
 	file, err := createOutput(strings.ReplaceAll(path, "{pid}", strconv.Itoa(os.Getpid())))
 	if err != nil {
 		return nil, err
 	}
 	o := &Output{session: sess, done: make(chan struct{})}
-	cursor := sess.Read(context.Background(), session.ReadOptions{Follow: true, Bulk: true})
+	cursor := sess.Read(context.Background(), event.ReadOptions{Follow: true, Bulk: true})
 	go func() {
 		defer close(o.done)
 		defer cursor.Close()
-		tables := writerLoan(budget)
-		defer tables.repay()
+		tables := memory.NewAccount(budget, writerTables)
+		defer tables.Close()
 		var err error
 		panicked := fault.Contain("writing the start-up trace", func() {
-			err = nettrace.WriteWith(&sparingWriter{file: file}, cursor, nettrace.Options{Reserve: tables.reserve})
+			err = nettrace.WriteWith(&sparingWriter{file: file}, cursor, nettrace.Options{Memory: tables})
 		})
 		if err = errors.Join(err, panicked, file.Close()); err != nil {
 			o.err = fmt.Errorf("stopped recording to %s: %w", file.Name(), err)

@@ -6,27 +6,27 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
-	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Read returns a capture's records, as a stopped session's cursor would give them.
 // Call done afterwards.
-func (s *Store) Read(ctx context.Context, id string, o session.ReadOptions) (r event.Reader, done func(), err error) {
+func (s *Store) Read(ctx context.Context, id string, o event.ReadOptions) (r event.Reader, done func(), err error) {
 	f, err := s.Open(id)
 	if err != nil {
 		return nil, nil, err
 	}
-	tables := readerLoan(s.budget)
+	tables := memory.NewAccount(s.budget, 0)
 	done = func() {
 		_ = f.Close() // it was only read
-		tables.repay()
+		tables.Close()
 	}
 	file, err := nettrace.NewReader(f)
 	if err != nil {
 		done()
 		return nil, nil, err
 	}
-	file.Charge(tables.reserve)
+	file.Charge(tables)
 	return query.Filter(&resumed{Reader: file, ctx: ctx, after: o.After, bulk: o.Bulk}, o.Range, nil), done, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -21,10 +22,14 @@ const DefaultQuota = 1 << 30
 // maxCaptures bounds the list, which a quota alone would not for tiny captures.
 const maxCaptures = 1000
 
+// writerTables bounds the tables of a file that the server writes for itself. Larger
+// ones would only make the file a little smaller, and each reader needs as much again.
+const writerTables = 4 << 20
+
 // Store holds one server's captures. It is safe for concurrent use.
 type Store struct {
 	shelf   shelf
-	budget  Budget
+	budget  memory.Budget
 	storage string
 	dir     string
 	quota   int64
@@ -53,23 +58,23 @@ type item struct {
 // InFolder returns a store that keeps captures in dir, which it makes when it
 // first needs it. A quota of 0 is the default. The tables that writing and reading
 // take are charged to budget.
-func InFolder(budget Budget, dir string, quota int64) *Store {
+func InFolder(budget memory.Budget, dir string, quota int64) *Store {
 	f := newFolder(dir)
 	return &Store{shelf: f, budget: budget, storage: "disk", dir: f.dir, quota: cmp.Or(quota, DefaultQuota)}
 }
 
 // InMemory returns a store that keeps captures in memory, charged to budget.
-func InMemory(budget Budget, quota int64) *Store {
-	return &Store{shelf: &memory{budget: budget}, budget: budget, storage: "memory", quota: quota}
+func InMemory(budget memory.Budget, quota int64) *Store {
+	return &Store{shelf: &memoryShelf{budget: budget}, budget: budget, storage: "memory", quota: quota}
 }
 
 // Save stores all of src as a new capture, and returns its id.
 func (s *Store) Save(cause Cause, src event.Reader) (id string, err error) {
 	id = newID(cause.Time)
-	tables := writerLoan(s.budget)
-	defer tables.repay()
+	tables := memory.NewAccount(s.budget, writerTables)
+	defer tables.Close()
 	err = s.shelf.put(id, func(w io.Writer) error {
-		return nettrace.WriteWith(&quotaWriter{w: w, quota: s.quota}, src, nettrace.Options{Tags: cause.tags(), Reserve: tables.reserve})
+		return nettrace.WriteWith(&quotaWriter{w: w, quota: s.quota}, src, nettrace.Options{Tags: cause.tags(), Memory: tables})
 	})
 	if err != nil {
 		return "", err
@@ -220,7 +225,7 @@ func (s *Store) Delete(id string) error {
 
 // Close frees the captures that are in memory. Those in a folder stay.
 func (s *Store) Close() {
-	if m, ok := s.shelf.(*memory); ok {
+	if m, ok := s.shelf.(*memoryShelf); ok {
 		items, _ := m.list()
 		for _, it := range items {
 			_ = m.remove(it.id) // if it is gone already, so much the better

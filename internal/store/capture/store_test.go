@@ -68,7 +68,7 @@ func save(t *testing.T, s *Store, src event.Reader) string {
 }
 
 // read describes each record of a capture in a word.
-func read(t *testing.T, s *Store, id string, o session.ReadOptions) (words []string) {
+func read(t *testing.T, s *Store, id string, o event.ReadOptions) (words []string) {
 	t.Helper()
 	r, done, err := s.Read(t.Context(), id, o)
 	if err != nil {
@@ -233,7 +233,7 @@ func TestWhatAKilledProcessLeftIsSalvaged(t *testing.T) {
 		t.Fatal("a file that may still be growing was taken")
 	}
 	writeFile(t, partial, string(whole[:len(whole)/2]), time.Hour)
-	if !slices.Equal(ids(s), []string{id}) || len(read(t, s, id, session.ReadOptions{})) < 50 {
+	if !slices.Equal(ids(s), []string{id}) || len(read(t, s, id, event.ReadOptions{})) < 50 {
 		t.Errorf("listed %v", ids(s))
 	}
 }
@@ -281,7 +281,7 @@ func TestReadOptions(t *testing.T) {
 		{Schema: &event.Schema{Provider: "go.sched", Name: "Piece", Fields: blobField, Bulk: true}, Time: at + 20, Payload: empty},
 		event.NewEnd(at+30, "captured", 7, 0),
 	}})
-	for want, o := range map[string]session.ReadOptions{
+	for want, o := range map[string]event.ReadOptions{
 		"Lost5x5 Blob6 Blob7 End8": {},
 		"Lost5x2 Blob6 Blob7 End8": {After: 3},
 		"Blob7 Piece0 End8":        {After: 6, Bulk: true},
@@ -293,7 +293,7 @@ func TestReadOptions(t *testing.T) {
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
-	r, done, err := s.Read(ctx, id, session.ReadOptions{})
+	r, done, err := s.Read(ctx, id, event.ReadOptions{})
 	if cancel(); err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
@@ -49,7 +50,7 @@ func useAndAbandon(t *testing.T, st *Store, random *rand.Rand) {
 		return
 	}
 	after := random.Uint64N(100)
-	c := s.Read(t.Context(), ReadOptions{Follow: true, After: after})
+	c := s.Read(t.Context(), event.ReadOptions{Follow: true, After: after})
 	seen := make(chan account)
 	go func() { seen <- drain(t, c) }()
 

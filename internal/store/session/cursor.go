@@ -16,24 +16,12 @@ import (
 // copySize is the most that a cursor takes from the log at once. Any record fits.
 const copySize = 32 << 10
 
-// ReadOptions says what part of a session to read.
-type ReadOptions struct {
-	// After skips the events up to and including this Seq.
-	After uint64
-	// Follow goes on until the session ends. Otherwise reading stops at the present.
-	Follow bool
-	// Bulk adds the pieces of the session's attachments, after its events.
-	Bulk bool
-	// Range keeps the records whose When lies in it, and the losses that may.
-	Range event.Range
-}
-
 // Cursor reads a session: events and Lost records, then any attachments, then End
 // if the session has ended. It is an [event.Reader] for one goroutine.
 type Cursor struct {
 	ctx     context.Context
 	session *Session
-	options ReadOptions
+	options event.ReadOptions
 	counted bool // as a reader, until Close
 
 	// limit is the last Seq to read, and end how far in time that reaches, by
@@ -60,14 +48,14 @@ type Cursor struct {
 }
 
 // Read opens a cursor, which must be closed. Its Next fails once ctx is done.
-func (s *Session) Read(ctx context.Context, options ReadOptions) *Cursor {
+func (s *Session) Read(ctx context.Context, options event.ReadOptions) *Cursor {
 	s.countCursor(+1)
 	c := s.newCursor(ctx, options)
 	c.counted = true
 	return c
 }
 
-func (s *Session) newCursor(ctx context.Context, options ReadOptions) *Cursor {
+func (s *Session) newCursor(ctx context.Context, options event.ReadOptions) *Cursor {
 	c := &Cursor{ctx: ctx, session: s, options: options, limit: math.MaxUint64, unpacker: packed.Unpacker{Epoch: s.epoch}}
 	s.pipe.Flush()
 	if !options.Follow || s.isDone() {
@@ -102,7 +90,7 @@ func (c *Cursor) Info() event.Info {
 	s, r := c.session, c.options.Range
 	info := event.Info{
 		Process: Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
-		Start: max(s.started+s.epoch, r.From), Notes: s.currentNotes(),
+		Start: max(s.started+s.epoch, r.From), Taken: s.pipe.Taken(), Notes: s.currentNotes(),
 	}
 	if c.end != 0 {
 		if info.End = c.end + s.epoch; r.To != 0 {

@@ -16,11 +16,11 @@ import (
 // dotnet/coreclr#23414 and #25095: loss was invisible, and a stalled reader held up others.
 func TestEveryReaderAccountsForEveryEvent(t *testing.T) {
 	s := start(t, newStore(t, 0), Config{Buffer: 4 << 10, Retain: 16 << 10})
-	stalled := s.Read(t.Context(), ReadOptions{Follow: true})
+	stalled := s.Read(t.Context(), event.ReadOptions{Follow: true})
 	accounts := make([]account, 3)
 	var readers, writers sync.WaitGroup
 	for i := range accounts {
-		c := s.Read(t.Context(), ReadOptions{Follow: true})
+		c := s.Read(t.Context(), event.ReadOptions{Follow: true})
 		readers.Go(func() { accounts[i] = drain(t, c) })
 	}
 	const each = 30_000
@@ -53,7 +53,7 @@ func TestEveryReaderAccountsForEveryEvent(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 200 {
 		after := 4*each - random.Uint64N(1<<random.IntN(17))
-		if a := drain(t, s.Read(t.Context(), ReadOptions{After: after})); a.total() != 4*each-after {
+		if a := drain(t, s.Read(t.Context(), event.ReadOptions{After: after})); a.total() != 4*each-after {
 			t.Fatalf("after %d, a reader saw %+v", after, a)
 		}
 	}
@@ -65,7 +65,7 @@ func TestReadingStopsAtThePresent(t *testing.T) {
 	for range 10 {
 		ticks.Write(tick{})
 	}
-	prompt, overtaken := s.Read(t.Context(), ReadOptions{}), s.Read(t.Context(), ReadOptions{})
+	prompt, overtaken := s.Read(t.Context(), event.ReadOptions{}), s.Read(t.Context(), event.ReadOptions{})
 	fill(st, 10)
 	if a := drain(t, prompt); a.events != 10 || a.end != nil {
 		t.Errorf("got %+v, want the first 10 events and no End", a)
@@ -74,7 +74,7 @@ func TestReadingStopsAtThePresent(t *testing.T) {
 	if a := drain(t, overtaken); a.lost[event.CauseEvicted] != 10 || a.total() != 10 {
 		t.Errorf("got %+v, want the first 10 events as evicted", a)
 	}
-	if a := drain(t, s.Read(t.Context(), ReadOptions{After: 1 << 40})); a.total() != 0 {
+	if a := drain(t, s.Read(t.Context(), event.ReadOptions{After: 1 << 40})); a.total() != 0 {
 		t.Errorf("past the end, got %+v", a)
 	}
 }
@@ -83,7 +83,7 @@ func TestFollowerIsIdleOnceAndThenWaits(t *testing.T) {
 	s := start(t, newStore(t, 0), Config{})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	c := s.Read(ctx, ReadOptions{Follow: true})
+	c := s.Read(ctx, event.ReadOptions{Follow: true})
 	defer c.Close()
 	for i := range int64(3) {
 		if _, err := c.Next(); !errors.Is(err, event.ErrIdle) {
@@ -116,14 +116,14 @@ func TestRangeKeepsItsEventsAndOnlyItsLosses(t *testing.T) {
 	to := now()
 	fill(st, 200)
 
-	c := s.Read(t.Context(), ReadOptions{Range: event.Range{From: from, To: to}})
+	c := s.Read(t.Context(), event.ReadOptions{Range: event.Range{From: from, To: to}})
 	if info := c.Info(); info.Start != from || info.End != to {
 		t.Errorf("Info gives %d to %d, want %d to %d", info.Start, info.End, from, to)
 	}
 	if a := drain(t, c); a.total() != 300 || a.first != 2001 || a.last != 2300 {
 		t.Errorf("got %+v, want events 2001 to 2300", a)
 	}
-	if a := drain(t, s.Read(t.Context(), ReadOptions{Range: event.Range{To: to}})); a.total() != 2300 || a.lost[event.CauseEvicted] == 0 {
+	if a := drain(t, s.Read(t.Context(), event.ReadOptions{Range: event.Range{To: to}})); a.total() != 2300 || a.lost[event.CauseEvicted] == 0 {
 		t.Errorf("got %+v, want 2300 with some evicted", a)
 	}
 }
@@ -133,7 +133,7 @@ func TestLargestEventFitsTheSmallestLog(t *testing.T) {
 	for range 10 {
 		ticks.Write(tick{Pad: strings.Repeat(kilobyte, 100)})
 	}
-	if a := drain(t, s.Read(t.Context(), ReadOptions{})); a.events == 0 || a.total() != 10 || a.lost[event.CauseDropped] != 0 {
+	if a := drain(t, s.Read(t.Context(), event.ReadOptions{})); a.events == 0 || a.total() != 10 || a.lost[event.CauseDropped] != 0 {
 		t.Errorf("got %+v", a)
 	}
 }

@@ -62,9 +62,9 @@ func (s *Session) discard(why error) {
 			timer.Stop()
 		}
 	}
-	st.Release(s.reserved)
+	s.account.Close()
 	attachments := s.attachments
-	s.attachments, s.reserved, s.discarded = nil, 0, true
+	s.attachments, s.discarded = nil, true
 	s.mu.Unlock()
 	st.mu.Unlock()
 

@@ -99,7 +99,7 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 	}
 	for _, s := range st.stopped {
 		s.mu.Lock()
-		spare += s.log.charged - s.log.spare() + s.reserved
+		spare += s.log.charged - s.log.spare() + s.account.Held()
 		// One that is being read competes as a log, or a busy session at the
 		// limit would take every profile away between its end and its download.
 		if victim == nil && s.cursors == 0 {

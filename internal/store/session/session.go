@@ -12,6 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/diag/poll"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -42,6 +43,7 @@ type Session struct {
 	loop    *poll.Loop
 	task    *poll.Task
 	pipe    pipe.Session
+	account *memory.Account // of its providers and attachments
 
 	log      log
 	unlisted bool // guarded by store.mu
@@ -52,9 +54,8 @@ type Session struct {
 	ended     int64 // by rt.Now
 
 	mu          sync.Mutex
-	notes       []note
+	notes       []event.Note
 	attachments []pipe.Attachment
-	reserved    int64 // for attachments
 	cursors     int
 	deleted     bool
 	discarded   bool
@@ -63,7 +64,7 @@ type Session struct {
 }
 
 func newSession(st *Store, config Config) *Session {
-	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now()}
+	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now(), account: memory.NewAccount(st, 0)}
 	config.Kind = cmp.Or(config.Kind, "session")
 	config.Buffer = s.fit("buffer", config.Buffer, DefaultBuffer, st.limit/2)
 	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit)
@@ -155,7 +156,7 @@ func (s *Session) collect() {
 func (s *Session) watch() {
 	reason := ReasonStopOn
 	err := fault.Contain("stopOn", func() {
-		c := s.newCursor(context.Background(), ReadOptions{Follow: true})
+		c := s.newCursor(context.Background(), event.ReadOptions{Follow: true})
 		for unseen := uint64(0); ; {
 			r, err := c.Next()
 			if errors.Is(err, event.ErrIdle) {

@@ -73,13 +73,13 @@ func (s *Session) Status() Status {
 	// In this order, so that the parts are never more than the whole.
 	status.Evicted, status.Dropped, status.Offered = s.log.evicted.Load(), s.log.dropped.Load(), s.log.offered.Load()
 	status.Oldest = s.wall(s.log.head.Load().timeBefore)
-	status.Notes = s.currentNotes()
+	status.Notes = event.Texts(s.currentNotes())
 
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status.Memory += s.log.charged + s.log.bufferBytes.Load() + s.reserved
+	status.Memory += s.log.charged + s.log.bufferBytes.Load() + s.account.Held()
 	status.Readers = s.cursors
 	return status
 }

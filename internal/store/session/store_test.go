@@ -71,7 +71,7 @@ func TestStopOn(t *testing.T) {
 	fill(st, 6)
 	<-s.Done()
 	<-broken.Done()
-	if a := drain(t, s.Read(t.Context(), ReadOptions{})); a.events != 6 || a.end["reason"] != ReasonStopOn {
+	if a := drain(t, s.Read(t.Context(), event.ReadOptions{})); a.events != 6 || a.end["reason"] != ReasonStopOn {
 		t.Errorf("got %+v", a)
 	}
 	if status := broken.Status(); status.Reason != ReasonFailed || len(status.Notes) != 1 {
@@ -91,7 +91,7 @@ func TestStopOnSaysWhatItCouldNotSee(t *testing.T) {
 func TestIdleSessionGoesOnceItsReaderHas(t *testing.T) {
 	st := newStore(t, 0)
 	s := start(t, st, Config{Idle: 500 * time.Millisecond})
-	c := s.Read(t.Context(), ReadOptions{Follow: true})
+	c := s.Read(t.Context(), event.ReadOptions{Follow: true})
 	unread := start(t, st, Config{Idle: 600 * time.Millisecond})
 	eventually(t, "the unread session is deleted", func() bool { return !isListed(unread) })
 	if !isListed(s) {
@@ -106,7 +106,7 @@ func TestIdleSessionGoesOnceItsReaderHas(t *testing.T) {
 func TestDeleteLetsReadersFinishButNotStall(t *testing.T) {
 	st := newStore(t, 0)
 	s := start(t, st, Config{})
-	prompt, stalled := s.Read(t.Context(), ReadOptions{Follow: true}), s.Read(t.Context(), ReadOptions{Follow: true})
+	prompt, stalled := s.Read(t.Context(), event.ReadOptions{Follow: true}), s.Read(t.Context(), event.ReadOptions{Follow: true})
 	fill(st, 100)
 	s.Delete()
 	if a := drain(t, prompt); a.events != 100 || a.end["reason"] != ReasonDeleted || len(st.List()) != 0 {
@@ -204,7 +204,7 @@ func TestLogWithinItsMinimumIsLeftAlone(t *testing.T) {
 func TestRecordingThatIsBeingReadOutlastsALargerLog(t *testing.T) {
 	st := newStore(t, 4<<20)
 	profile := start(t, st, Config{})
-	download := profile.Read(t.Context(), ReadOptions{Follow: true})
+	download := profile.Read(t.Context(), event.ReadOptions{Follow: true})
 	fill(st, 300)
 	profile.Stop(ReasonStopped)
 	start(t, st, Config{})
@@ -234,7 +234,7 @@ func TestFloodedSessionsStayUnderTheLimitAndKeepAMinimum(t *testing.T) {
 		}
 	}
 	for _, s := range st.List() {
-		if a := drain(t, s.Read(t.Context(), ReadOptions{})); a.total() != n || a.events < 60 {
+		if a := drain(t, s.Read(t.Context(), event.ReadOptions{})); a.total() != n || a.events < 60 {
 			t.Errorf("session %s gave %+v", s.ID(), a)
 		}
 	}
@@ -246,7 +246,7 @@ var (
 	blobSchema = &event.Schema{Provider: "go.blob", Name: "Piece", Bulk: true}
 	theBlob    blob
 	_          = eventpipe.NewBuiltin(pipe.Builtin{Name: "go.blob", Start: func(l *pipe.Listener) (func(), error) {
-		l.Reserve(1 << 20)
+		l.Memory().Reserve(1 << 20)
 		l.Attach(&theBlob)
 		l.Drop(3)
 		l.Note("blob", "A blob is attached.")
@@ -266,7 +266,7 @@ func TestProvidersAttachDropAndNote(t *testing.T) {
 	theBlob.freed.Store(0)
 	s := start(t, newStore(t, 0), Config{Filters: []pipe.Filter{{Name: "go.blob"}}})
 	s.Stop(ReasonStopped)
-	with, without := drain(t, s.Read(t.Context(), ReadOptions{Bulk: true})), drain(t, s.Read(t.Context(), ReadOptions{}))
+	with, without := drain(t, s.Read(t.Context(), event.ReadOptions{Bulk: true})), drain(t, s.Read(t.Context(), event.ReadOptions{}))
 	if status := s.Status(); with.pieces != 2 || without.pieces != 0 || with.lost[event.CauseDropped] != 3 || len(status.Notes) != 1 || status.Memory < 1<<20 {
 		t.Errorf("got %+v, %+v and %+v", with, without, status)
 	}

@@ -95,7 +95,7 @@ func (f *fixture) newest() string {
 	if len(list) == 0 {
 		f.Fatal("there is no capture")
 	}
-	r, done, err := f.captures.Read(f.Context(), list[0].ID, session.ReadOptions{Bulk: true})
+	r, done, err := f.captures.Read(f.Context(), list[0].ID, event.ReadOptions{Bulk: true})
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -83,7 +83,7 @@ func (w *watcher) run() {
 
 // watch follows the session until the rule reaches its limit, or else says why not.
 func (w *watcher) watch() error {
-	cursor := w.session.Read(context.Background(), session.ReadOptions{Follow: true})
+	cursor := w.session.Read(context.Background(), event.ReadOptions{Follow: true})
 	defer cursor.Close()
 	detector := newDetector(&w.rule)
 	var quietUntil int64

@@ -39,7 +39,7 @@ type window struct {
 // openWindow returns a window whose range ends after wait. It must be closed.
 func openWindow(sess *session.Session, span event.Range, wait time.Duration) *window {
 	ctx, cancel := context.WithTimeout(context.Background(), wait+settle)
-	cursor := sess.Read(ctx, session.ReadOptions{Range: span, Follow: true})
+	cursor := sess.Read(ctx, event.ReadOptions{Range: span, Follow: true})
 	return &window{session: sess, span: span, cursor: cursor, cancel: cancel, following: true}
 }
 
@@ -60,7 +60,7 @@ func (w *window) Next() (*event.Record, error) {
 			return nil, err
 		case w.following && (err != nil || r.Schema == event.EndSchema):
 			first := w.cursor
-			w.cursor = w.session.Read(context.Background(), session.ReadOptions{Range: w.span, After: w.seq, Bulk: true})
+			w.cursor = w.session.Read(context.Background(), event.ReadOptions{Range: w.span, After: w.seq, Bulk: true})
 			w.following = false
 			first.Close()
 			continue

@@ -79,7 +79,14 @@ func Stack(funcs ...string) *event.Stack {
 	return s
 }
 
-var cpuSchema = Schema("go.cpu/Sample", "weight", event.KindDuration)
+// SampleSchema is Schema for samples of a measure.
+func SampleSchema(name string, m event.Measure, fields ...any) *event.Schema {
+	s := Schema(name, fields...)
+	s.Role, s.Measure = event.RoleSample, m
+	return s
+}
+
+var cpuSchema = SampleSchema("go.cpu/Sample", event.MeasureCPU, "weight", event.KindDuration)
 
 // CPU makes a CPU sample.
 func CPU(weight time.Duration, stack *event.Stack, labels ...event.Label) event.Record {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
@@ -19,7 +20,7 @@ func main() {
 		eventtest.CPU(300*time.Millisecond, eventtest.Stack("main.hash", "main.search", "main.main")),
 		eventtest.CPU(200*time.Millisecond, eventtest.Stack(hostile, "main.main")),
 	)
-	src.About.Notes, src.About.Process.Name = []string{hostile}, hostile
+	src.About.Notes, src.About.Process.Name = []event.Note{{Text: hostile}}, hostile
 	if err := nettrace.Write(os.Stdout, src); err != nil {
 		log.Fatal(err)
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // ledger is a budget without a limit, which remembers its peak.
@@ -36,7 +35,7 @@ func TestTablesAreChargedAndGivenBack(t *testing.T) {
 	s := InFolder(&budget, t.TempDir(), 0)
 	id := save(t, s, src)
 	check("saving")
-	if got := len(read(t, s, id, session.ReadOptions{})); got != count {
+	if got := len(read(t, s, id, event.ReadOptions{})); got != count {
 		t.Errorf("read %d records of %d", got, count)
 	}
 	check("reading")

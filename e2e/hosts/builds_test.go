@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,23 +63,13 @@ func TestBuilds(t *testing.T) {
 		{"portable", nil, []string{"-tags=diag_portable"}, "pprof", usualTraffic},
 		// grafana/pyroscope-go#117: a new Go broke the build. The tag is what that release will set.
 		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof", usualTraffic},
-	}
-	// Each of these compiles the standard library again, so -short makes one build of them.
-	others := []build{
 		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal", usualTraffic},
 		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal", usualTraffic},
 		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal", usualTraffic},
 		{"pie", nil, []string{"-buildmode=pie"}, "signal", usualTraffic},
 		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal", usualTraffic},
 	}
-	if testing.Short() {
-		all := build{name: "combined", engine: "signal", traffic: usualTraffic}
-		for _, b := range others {
-			all.env, all.flags = append(all.env, b.env...), append(all.flags, b.flags...)
-		}
-		others = []build{all}
-	}
-	for _, b := range slices.Concat(builds, others) {
+	for _, b := range builds {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
 			if got := runApp(t, b.traffic, exec.Command(buildApp(t, b.env, b.flags...))); got.Engine != b.engine {

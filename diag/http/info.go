@@ -72,7 +72,7 @@ func serveInfo(c *call) error {
 	s.mu.Unlock()
 	loop := poll.ReadStatus(pipe.Key{})
 	return c.reply(serverInfo{
-		Process:    session.Process(),
+		Process:    c.server.store.Process(),
 		Time:       time.Now().UTC(),
 		Uptime:     time.Since(s.created),
 		Goroutines: runtime.NumGoroutine(),

@@ -57,7 +57,7 @@ func New(cfg config.Server) (*Server, error) {
 	s := &Server{
 		config:  cfg,
 		guard:   newGuard(&cfg),
-		store:   session.NewStore(session.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler}),
+		store:   session.NewStore(session.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler, UserPackages: cfg.UserPackages}),
 		routes:  allRoutes(),
 		timing:  defaultTiming(),
 		created: time.Now(),

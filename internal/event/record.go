@@ -92,6 +92,9 @@ type Process struct {
 	Module    string `json:"module,omitempty"`
 	Version   string `json:"version,omitempty"`
 	Revision  string `json:"revision,omitempty"`
+	// UserPackages are import paths that the host counts as its own code, beside
+	// main and Module. Each stands for the packages below it too.
+	UserPackages []string `json:"userPackages,omitempty"`
 }
 
 // Range is a span of Unix nanoseconds, From included and To not. A zero bound is open.

@@ -2,7 +2,9 @@ package nettrace
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -31,6 +33,7 @@ func infoKeys(info *event.Info) []infoKey {
 		{"diagpipe.process", &p.Name}, {"diagpipe.host", &p.Host},
 		{"diagpipe.go", &p.GoVersion}, {"diagpipe.os", &p.OS}, {"diagpipe.arch", &p.Arch},
 		{"diagpipe.module", &p.Module}, {"diagpipe.version", &p.Version}, {"diagpipe.revision", &p.Revision},
+		{"diagpipe.userPackages", &p.UserPackages},
 		{"diagpipe.name", &info.Name}, {"diagpipe.providers", &info.Providers},
 		{"diagpipe.start", &info.Start}, {"diagpipe.end", &info.End},
 	}
@@ -38,7 +41,7 @@ func infoKeys(info *event.Info) []infoKey {
 
 type infoKey struct {
 	key   string
-	place any // *string, *int or *int64
+	place any // *string, *[]string (of words), *int or *int64
 }
 
 func infoPairs(info event.Info) (pairs []pair) {
@@ -47,6 +50,8 @@ func infoPairs(info event.Info) (pairs []pair) {
 		switch place := k.place.(type) {
 		case *string:
 			value = *place
+		case *[]string:
+			value = strings.Join(*place, " ")
 		case *int:
 			value = strconv.Itoa(*place)
 		case *int64:
@@ -83,6 +88,8 @@ func parseInfo(pairs map[string]string) (info event.Info) {
 		switch place := k.place.(type) {
 		case *string:
 			*place = pairs[k.key]
+		case *[]string:
+			*place = slices.Collect(strings.FieldsSeq(pairs[k.key]))
 		case *int:
 			*place, _ = strconv.Atoi(pairs[k.key])
 		case *int64:

@@ -29,6 +29,7 @@ type Server struct {
 	CaptureDir        string
 	CaptureQuota      int64 // bytes; 0 is the default
 	NoRuntimeProfiler bool
+	UserPackages      []string
 
 	Triggers []trigger.Rule
 	Startup  *Startup // nil if there is none

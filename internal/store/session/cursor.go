@@ -89,7 +89,7 @@ func (c *Cursor) Close() {
 func (c *Cursor) Info() event.Info {
 	s, r := c.session, c.options.Range
 	info := event.Info{
-		Process: Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
+		Process: s.store.Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
 		Start: max(s.started+s.epoch, r.From), Taken: s.pipe.Taken(), Notes: s.currentNotes(),
 	}
 	if c.end != 0 {

@@ -50,3 +50,10 @@ func epoch() int64 {
 	lastEpoch.Store(wall - before)
 	return wall - before
 }
+
+// Process describes this process as the store's recordings do.
+func (st *Store) Process() event.Process {
+	p := Process()
+	p.UserPackages = st.options.UserPackages
+	return p
+}

@@ -27,6 +27,7 @@ const (
 type Options struct {
 	MemoryLimit       int64 // 0 means [DefaultMemoryLimit]
 	NoRuntimeProfiler bool
+	UserPackages      []string // see [event.Process]
 }
 
 // Store is one server's sessions. It runs nothing while it has none.

@@ -1,0 +1,232 @@
+package frames
+
+import (
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// Traits is a set of things that a function's being on a stack tells about the goroutine.
+type Traits uint64
+
+// The traits.
+const (
+	Parking    Traits = 1 << iota // part of how the runtime parks; only some views of a stack have it
+	Preemption                    // what the runtime puts on top of a stack that it interrupts
+	EntersUser                    // a root in the runtime under which the program's code runs
+	Iterator                      // the root of the goroutine that iter.Pull runs a sequence on
+
+	Handler       // serves a request, in any protocol
+	HTTPHandler   // serves a request for net/http, in HTTP/1 or 2
+	Responding    // reads the request or writes the response, and so waits for the client
+	LongLived     // serves a connection or a stream for as long as that lasts
+	AwaitsTraffic // outside a handler, only waits for the next connection or message
+
+	HTTPCall     // waits for an outbound HTTP call
+	Dial         // waits for that call's connection
+	Transport    // belongs to a shared connection, and so to no one request
+	Pool         // takes a slot of a pool; test the caller of the wait, not the whole stack
+	SingleFlight // runs or waits for a call that several callers share
+	Deadline     // cancels a context because its time is up
+	Cancel       // cancels a context
+	HangUp       // does so because the client has gone
+	Closes       // closes a channel
+
+	OurRoute   // serves one of diagpipe's routes, on a goroutine of the host's
+	OurSampler // takes samples, on whichever goroutine asked
+	OurWrite   // writes an event
+	OurLoop    // is a poll loop's goroutine
+	OurRequest // runs a request that diagpipe records
+)
+
+// Has reports whether t has any of the given traits.
+func (t Traits) Has(some Traits) bool { return t&some != 0 }
+
+// pattern is one row of the table. A name that ends in "*" matches by its start, within
+// its package. One that starts with "*" matches by its end, in any package.
+type pattern struct {
+	name   string
+	wait   State // what a goroutine that is parked here waits for
+	traits Traits
+}
+
+const ours = ourModule + "/"
+
+// patterns says what functions mean. A function has the traits of every row that it
+// matches, and the wait of the first. Rows for names that have gone must stay, since
+// stored recordings still hold them.
+var patterns = []pattern{
+	// How goroutines wait.
+	{name: "runtime.chanrecv*", wait: Receive},
+	{name: "runtime.chansend*", wait: Send},
+	{name: "runtime.selectgo", wait: Select},
+	{name: "runtime.block", wait: Select},
+	{name: "runtime.netpollblock", wait: Network, traits: Parking},
+	{name: "internal/poll.(*pollDesc).wait", wait: Network},
+	{name: "time.Sleep", wait: Sleep},
+	{name: "sync.(*Mutex).Lock", wait: Mutex},
+	{name: "sync.(*RWMutex).Lock", wait: Mutex},
+	{name: "sync.(*RWMutex).RLock", wait: Mutex},
+	{name: "internal/poll.(*fdMutex).rwlock", wait: Mutex},
+	{name: "sync.(*WaitGroup).Wait", wait: Sync},
+	{name: "sync.(*Cond).Wait", wait: Sync},
+	{name: "runtime.gcParkAssist", wait: GC},
+	{name: "runtime.gcWaitOnMark", wait: GC},
+	{name: "runtime.gcStart", wait: GC},
+	{name: "runtime.gcMarkDone", wait: GC},
+	{name: "runtime.gcAssistAlloc", wait: GC},
+	{name: "runtime.GC", wait: GC},
+	{name: "runtime.coroswitch*", wait: Coroutine},
+	{name: "runtime.corostart", traits: EntersUser | Iterator},
+	{name: "iter.Pull*", wait: Coroutine},
+	{name: "syscall.Syscall*", wait: Syscall},
+	{name: "syscall.syscall*", wait: Syscall},
+	{name: "syscall.rawSyscall*", wait: Syscall},
+	{name: "runtime.cgocall", wait: Syscall},
+	{name: "runtime.notetsleepg", wait: Syscall},
+	{name: "runtime.Gosched", wait: Runnable},
+
+	{name: "runtime.gopark", traits: Parking},
+	{name: "runtime.goparkunlock", traits: Parking},
+	{name: "runtime.chanrecv", traits: Parking},
+	{name: "runtime.chansend", traits: Parking},
+	{name: "runtime.semacquire1", traits: Parking},
+	{name: "runtime.morestack*", traits: Parking},
+	{name: "internal/poll.runtime_pollWait", traits: Parking},
+	{name: "internal/poll.runtime_Semacquire", traits: Parking},
+	{name: "internal/sync.*", traits: Parking},
+	{name: "sync.runtime_*", traits: Parking},
+	{name: "runtime.asyncPreempt*", traits: Parking | Preemption},
+	{name: "runtime.mcall", traits: Preemption},
+	{name: "runtime.main", traits: EntersUser},
+	{name: "runtime.cgocallback*", traits: EntersUser},
+
+	// Servers.
+	{name: "*.ServeHTTP", traits: Handler},
+	{name: "*).runHandler", traits: Handler | HTTPHandler},
+	{name: "net/http.serverHandler.ServeHTTP", traits: HTTPHandler},
+	{name: "google.golang.org/grpc.(*Server).processUnaryRPC", traits: Handler},
+	{name: "google.golang.org/grpc.(*Server).processStreamingRPC", traits: LongLived},
+	{name: "net/rpc.(*service).call", traits: Handler},
+	{name: "github.com/gorilla/websocket.*", traits: LongLived},
+	{name: "github.com/coder/websocket.*", traits: LongLived},
+	{name: "nhooyr.io/websocket.*", traits: LongLived},
+	{name: "golang.org/x/net/websocket.*", traits: LongLived},
+	{name: "net/http.(*response).*", traits: Responding},
+	{name: "net/http.(*connReader).Read", traits: Responding},
+	{name: "net/http.(*http2responseWriter).*", traits: Responding},
+	{name: "net/http.(*http2requestBody).*", traits: Responding},
+	{name: "net/http/internal/http2.(*responseWriter).*", traits: Responding},
+	{name: "net/http/internal/http2.(*requestBody).*", traits: Responding},
+	{name: "google.golang.org/grpc.(*serverStream).*", traits: Responding},
+	{name: "net.(*TCPListener).Accept*", traits: AwaitsTraffic},
+	{name: "net.(*UnixListener).Accept*", traits: AwaitsTraffic},
+	{name: "net/http.(*Server).Serve", traits: AwaitsTraffic},
+	{name: "net/http.(*conn).serve", traits: AwaitsTraffic},
+	{name: "net/http.(*connReader).backgroundRead", traits: AwaitsTraffic},
+	{name: "net/http.(*http2serverConn).serve", traits: AwaitsTraffic | Transport},
+	{name: "net/http/internal/http2.(*serverConn).serve", traits: AwaitsTraffic | Transport},
+	{name: "golang.org/x/net/http2.(*serverConn).serve", traits: AwaitsTraffic | Transport},
+	{name: "google.golang.org/grpc.(*Server).Serve", traits: AwaitsTraffic},
+	{name: "google.golang.org/grpc/internal/transport.(*http2Server).HandleStreams", traits: AwaitsTraffic | Transport},
+	{name: "net/http.(*connReader).handleReadError*", traits: HangUp},
+	{name: "net/http.(*http2serverConn).closeStream", traits: HangUp},
+	{name: "net/http.(*http2serverConn).processResetStream", traits: HangUp},
+	{name: "net/http/internal/http2.(*serverConn).closeStream", traits: HangUp},
+	{name: "net/http/internal/http2.(*serverConn).processResetStream", traits: HangUp},
+	{name: "golang.org/x/net/http2.(*serverConn).closeStream", traits: HangUp},
+	{name: "golang.org/x/net/http2.(*serverConn).processResetStream", traits: HangUp},
+	{name: "google.golang.org/grpc/internal/transport.(*http2Server).handleRSTStream", traits: HangUp},
+
+	// Clients.
+	{name: "net/http.(*Transport).roundTrip", traits: HTTPCall},
+	{name: "net/http.(*bodyEOFSignal).*", traits: HTTPCall},
+	{name: "net/http.http2transportResponseBody.*", traits: HTTPCall},
+	{name: "net/http/internal/http2.transportResponseBody.*", traits: HTTPCall},
+	{name: "golang.org/x/net/http2.(*Transport).RoundTrip*", traits: HTTPCall},
+	{name: "golang.org/x/net/http2.transportResponseBody.*", traits: HTTPCall},
+	{name: "net/http.(*Transport).getConn", traits: Dial},
+	{name: "net/http.(*Transport).dialConn*", traits: Transport},
+	{name: "net/http.(*persistConn).readLoop*", traits: Transport | AwaitsTraffic},
+	{name: "net/http.(*persistConn).writeLoop", traits: Transport | AwaitsTraffic},
+	{name: "net/http.(*http2ClientConn).readLoop", traits: Transport | AwaitsTraffic},
+	{name: "net/http/internal/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},
+	{name: "golang.org/x/net/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},
+	{name: "google.golang.org/grpc/internal/transport.(*http2Client).reader", traits: Transport | AwaitsTraffic},
+	{name: "google.golang.org/grpc/internal/transport.(*loopyWriter).run", traits: Transport | AwaitsTraffic},
+
+	// Pools and shared calls.
+	{name: "database/sql.(*DB).conn", traits: Pool},
+	{name: "golang.org/x/sync/semaphore.(*Weighted).Acquire", traits: Pool},
+	{name: "golang.org/x/sync/errgroup.(*Group).Go", traits: Pool},
+	{name: "*/internal/pool.(*ConnPool).waitTurn", traits: Pool},
+	{name: "github.com/jackc/puddle/v2.(*Pool[...]).acquire", traits: Pool},
+	{name: "golang.org/x/sync/singleflight.*", traits: SingleFlight},
+
+	// Contexts and channels.
+	{name: "context.WithDeadline*", traits: Deadline},
+	{name: "context.(*cancelCtx).cancel", traits: Cancel},
+	{name: "runtime.closechan", traits: Closes},
+
+	// Ours.
+	{name: ours + "diag/http.(*Server).*", traits: OurRoute}, // any method, since a deep stack lacks its root
+	{name: ours + "diag/sampler.*", traits: OurSampler},
+	{name: ours + "diag/eventpipe.*", traits: OurWrite},
+	{name: ours + "internal/rt.*", traits: OurWrite},
+	{name: ours + "diag/poll.(*Loop).run", traits: OurLoop},
+	{name: ours + "internal/pipe/activity.*", traits: OurRequest},
+	{name: ours + "internal/activity.*", traits: OurRequest},
+}
+
+// patternsByPackage has the rows that match in any package under "".
+var patternsByPackage = func() map[string][]pattern {
+	byPackage := map[string][]pattern{}
+	for _, p := range patterns {
+		path := ""
+		if p.name[0] != '*' {
+			path, _ = split(p.name)
+		}
+		byPackage[path] = append(byPackage[path], p)
+	}
+	return byPackage
+}()
+
+func (p *pattern) matches(function string) bool {
+	if end, ok := strings.CutPrefix(p.name, "*"); ok {
+		return strings.HasSuffix(function, end)
+	}
+	if start, ok := strings.CutSuffix(p.name, "*"); ok {
+		return strings.HasPrefix(function, start)
+	}
+	return function == p.name
+}
+
+// lookUp returns what the table says of a function. The wait is Unknown if it names none.
+func lookUp(function string) (wait State, traits Traits) {
+	path, _ := split(function)
+	for _, rows := range [...][]pattern{patternsByPackage[path], patternsByPackage[""]} {
+		for i := range rows {
+			if p := &rows[i]; p.matches(function) {
+				if traits |= p.traits; wait == Unknown {
+					wait = p.wait
+				}
+			}
+		}
+	}
+	return wait, traits
+}
+
+// Is reports whether a function has any of the given traits.
+func Is(function string, some Traits) bool {
+	_, traits := lookUp(function)
+	return traits.Has(some)
+}
+
+// TraitsOf returns the traits of all the functions on a stack.
+func TraitsOf(stack []event.Frame) (all Traits) {
+	for i := range stack {
+		_, traits := lookUp(stack[i].Func)
+		all |= traits
+	}
+	return all
+}

@@ -1,0 +1,159 @@
+package frames
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// Library is code that the user's code calls. The zero value is none.
+type Library struct {
+	// Name is what people call it, such as "pgx". A library with no row in the
+	// table goes by its module's path, less any major version.
+	Name string
+	// Module is its module's path, or its package's in the standard library.
+	Module string
+	// System is what it talks to, such as "PostgreSQL", or "" if that is not known.
+	System string
+}
+
+// LibraryOf returns the library that a frame belongs to, which is none for the user's
+// frames and ours. Of the standard library, only clients such as database/sql count.
+func (p Program) LibraryOf(f event.Frame) Library {
+	library, _ := p.libraryOf(f)
+	return library
+}
+
+func (p Program) libraryOf(f event.Frame) (Library, libraryKind) {
+	owner, path := p.Owner(f), packageOf(f)
+	row := knownLibrary(path)
+	switch {
+	case owner == Standard && row != nil:
+		return Library{Name: row.name, Module: row.path, System: row.system}, row.kind
+	case owner != ThirdParty:
+		return Library{}, client
+	}
+	module := moduleOf(path, f.File)
+	if row != nil {
+		return Library{Name: row.name, Module: module, System: row.system}, row.kind
+	}
+	return Library{Name: trimVersion(module), Module: module}, client
+}
+
+// Site is a stack in the user's terms.
+type Site struct {
+	// User is the user's innermost frame, and Index its place in the stack. Generated
+	// RPC stubs are passed over. Index is -1 if the stack has none of the user's code.
+	User  event.Frame
+	Index int
+	// Called is the function that User called, past any of ours. It is zero if User is the leaf.
+	Called event.Frame
+	// Library is what the stack is inside, beyond User. Of several, it is the outermost
+	// that talks to a known system (pgx under gorm), or else the outermost of all. Then
+	// System is that of what carries its traffic, if anything does (HTTP under an API's client).
+	Library Library
+}
+
+// Site finds the user's innermost frame and the library that it called.
+func (p Program) Site(stack []event.Frame) Site {
+	s := Site{Index: p.innermost(stack)}
+	inner := stack
+	if s.Index >= 0 {
+		s.User, inner = stack[s.Index], stack[:s.Index]
+		for _, f := range slices.Backward(inner) {
+			if owner := p.Owner(f); owner != Ours && owner != Nobody {
+				s.Called = f
+				break
+			}
+		}
+	}
+	// The server's side of net/http and gRPC talks to the client, not to a dependency.
+	serving := TraitsOf(inner)&(Responding|Handler|AwaitsTraffic) != 0 && TraitsOf(inner)&(HTTPCall|Transport) == 0
+	var outermost, carried, wrapped Library
+	for _, f := range slices.Backward(inner) {
+		switch library, kind := p.libraryOf(f); {
+		case kind == wrapper:
+			wrapped = cmp.Or(wrapped, library)
+		case kind == carrier:
+			if serving {
+				library.System = ""
+			}
+			carried = cmp.Or(carried, library)
+		case library.System != "":
+			s.Library = library
+			return s
+		default:
+			outermost = cmp.Or(outermost, library)
+		}
+	}
+	s.Library = cmp.Or(outermost, carried, wrapped)
+	s.Library.System = carried.System
+	return s
+}
+
+func (p Program) innermost(stack []event.Frame) int {
+	stub := -1
+	for i, f := range stack {
+		switch {
+		case p.Owner(f) != User:
+		case !strings.HasSuffix(f.File, ".pb.go") && !strings.HasSuffix(f.File, ".connect.go"):
+			return i
+		case stub < 0:
+			stub = i
+		}
+	}
+	return stub
+}
+
+// Place returns the frame to send a reader to: the user's innermost, or else the
+// innermost of a third party, or else the leaf. It is zero for an empty stack.
+func (p Program) Place(stack []event.Frame) event.Frame {
+	if len(stack) == 0 {
+		return event.Frame{}
+	}
+	i := p.innermost(stack)
+	if i < 0 {
+		i = slices.IndexFunc(stack, func(f event.Frame) bool { return p.Owner(f) == ThirdParty })
+	}
+	return stack[max(i, 0)]
+}
+
+// UserFrames returns the user's whole part of a stack, leaf first.
+func (p Program) UserFrames(stack []event.Frame) []event.Frame {
+	return slices.DeleteFunc(slices.Clone(stack), func(f event.Frame) bool { return p.Owner(f) != User })
+}
+
+// Line is one line of a folded stack: a frame of the user's, or a run of others.
+type Line struct {
+	// Frame is the user's frame. For a run, it is the outermost that is not ours, if any is.
+	Frame event.Frame
+	// Folded is how many frames the run has, and 0 for a frame of the user's.
+	Folded int
+	// Library is that of a run, chosen as for a [Site].
+	Library Library
+}
+
+// Fold keeps the user's frames, and makes one line of each run of others. The leaf comes first.
+func (p Program) Fold(stack []event.Frame) []Line {
+	var lines []Line
+	for len(stack) > 0 {
+		n := slices.IndexFunc(stack, func(f event.Frame) bool { return p.Owner(f) == User })
+		if n == 0 {
+			lines, stack = append(lines, Line{Frame: stack[0]}), stack[1:]
+			continue
+		}
+		if n < 0 {
+			n = len(stack)
+		}
+		line := Line{Frame: stack[n-1], Folded: n, Library: p.Site(stack[:n]).Library}
+		for _, f := range stack[:n] {
+			if !IsOurs(f) {
+				line.Frame = f
+			}
+		}
+		lines, stack = append(lines, line), stack[n:]
+	}
+	return lines
+}

@@ -3,6 +3,7 @@ package diaghttp
 import (
 	"crypto/sha256"
 	"fmt"
+	"html"
 	"io/fs"
 	"net/http"
 	"path"
@@ -31,6 +32,34 @@ func dashboardRoutes() []route {
 			return c.sendFile(pageFile, page)
 		},
 	}}
+}
+
+// browserWantsPage reports whether a person is opening the dashboard, and not a script.
+func (c *call) browserWantsPage() bool {
+	return (c.path == "/" || c.path == "/"+pageFile) && strings.Contains(c.r.Header.Get("Accept"), "text/html")
+}
+
+// refusalPage needs no other file, since the guard would refuse those too.
+const refusalPage = `<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>diagpipe</title>
+<style>body { max-width: 34em; margin: 20vh auto; padding: 0 1em; font: 15px/1.5 system-ui, sans-serif }</style>
+<h1>%s</h1>
+<p>%s</p>
+<p><a href="">Try again</a></p>
+`
+
+func (c *call) sendRefusalPage(status int, cause error) {
+	title, text := "The dashboard cannot open", cause.Error()
+	if status == http.StatusUnauthorized {
+		title = "The token is missing or wrong"
+		text = "Log in with any user name, and the program's token as the password. That is the value of DIAG_TOKEN, or what it gave to diag.WithToken."
+	}
+	c.w.Header().Set("Content-Type", fileType(pageFile))
+	c.w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
+	_ = c.send(status, fmt.Appendf(nil, refusalPage, title, html.EscapeString(text)))
 }
 
 func dashboardFile(name string) ([]byte, bool) {

@@ -6,9 +6,11 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"time"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/export"
@@ -24,6 +26,8 @@ func eventsRoute() route {
 			{name: "after", kind: intKind(0, math.MaxInt64), summary: "Resume after the record with this seq."},
 			{name: "follow", kind: boolKind(), def: "true", summary: "false stops at the present."},
 			whereParam(),
+			{name: "heartbeat", kind: durationKind(), summary: `Add a line {"heartbeat":TIME,"caughtUp":BOOL} this often, so that silence means a stall.`},
+			{name: "step", kind: durationKind(), summary: "Give an outline: of each event type in each step of time, the first few, the slowest few and a failure; of samples, their total weight."},
 		}, rangeParams()...),
 		produces: []string{ndjsonType}, handle: serveEvents,
 	}
@@ -45,6 +49,10 @@ func serveEvents(c *call) error {
 	if o.Range.To != 0 && o.Range.To <= src.end.UnixNano() && !c.given("follow") {
 		o.Follow = false // the range is over, so waiting would look like a hang
 	}
+	heartbeat := arg[time.Duration](c, "heartbeat")
+	if heartbeat != 0 && heartbeat < leastHeartbeat {
+		return fault.Invalid.Errorf("heartbeat must be at least %s", leastHeartbeat)
+	}
 	upgrade := websocket.IsWebSocketUpgrade(c.r)
 	if !upgrade && c.r.Header.Get("Sec-WebSocket-Key") != "" {
 		return fault.Invalid.Errorf("this WebSocket handshake has lost its Upgrade and Connection headers; have the proxy pass them on, or read the same address as NDJSON")
@@ -65,16 +73,20 @@ func serveEvents(c *call) error {
 		return err
 	}
 	events = c.filtered(events)
+	if step := arg[time.Duration](c, "step"); step > 0 {
+		events = query.Thin(events, step)
+	}
 	options := export.Options{CacheMemory: c.cacheMemory()}
+	write := withHeartbeats(heartbeat, func(w io.Writer) error { return ndjson.Write(w, events, options) })
 	if upgrade {
-		return c.serveWebSocket(func(w io.Writer) error { return ndjson.Write(w, events, options) })
+		return c.serveWebSocket(write)
 	}
 
 	c.w.Header().Set("Content-Type", ndjsonType)
 	if err := c.w.Flush(); err != nil {
 		return err
 	}
-	err = ndjson.Write(c.w, events, options)
+	err = write(c.w)
 	if o.Follow && errors.Is(err, context.Canceled) {
 		return nil // every line is whole, and the lack of an End says that the session goes on
 	}

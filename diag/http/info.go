@@ -30,6 +30,7 @@ func infoRoutes() []route {
 type serverInfo struct {
 	Process    event.Process  `json:"process"`
 	Time       time.Time      `json:"time"`
+	Started    time.Time      `json:"started"`  // when this server was made, which tells a restart that kept its pid
 	Uptime     time.Duration  `json:"uptimeNs"` // since this server was made
 	Goroutines int            `json:"goroutines"`
 	GOMAXPROCS int            `json:"gomaxprocs"`
@@ -74,6 +75,7 @@ func serveInfo(c *call) error {
 	return c.reply(serverInfo{
 		Process:    c.server.store.Process(),
 		Time:       time.Now().UTC(),
+		Started:    s.created.UTC(),
 		Uptime:     time.Since(s.created),
 		Goroutines: runtime.NumGoroutine(),
 		GOMAXPROCS: runtime.GOMAXPROCS(0),

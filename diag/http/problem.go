@@ -82,6 +82,10 @@ func (c *call) fail(err error) {
 	case http.StatusTooManyRequests:
 		h.Set("Retry-After", "5")
 	}
+	if c.browserWantsPage() {
+		c.sendRefusalPage(status, err)
+		return
+	}
 	if !c.wantsPprof {
 		h.Set("Content-Type", problemType)
 		_ = c.encode(status, problem{http.StatusText(status), status, err.Error()})

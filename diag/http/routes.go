@@ -20,7 +20,7 @@ func allRoutes() []route {
 		dashboardRoutes(),
 		infoRoutes(),
 		sessionRoutes(),
-		onRecordings(eventsRoute(), downloadRoute()),
+		onRecordings(recordingInfoRoute(), eventsRoute(), downloadRoute()),
 		traceRoutes(),
 		triggerRoutes(),
 		captureRoutes(),

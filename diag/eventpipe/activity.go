@@ -2,9 +2,6 @@ package eventpipe
 
 import (
 	"context"
-	"fmt"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -39,55 +36,5 @@ func (a *Activity[T]) Start(ctx context.Context, v T) (context.Context, *Span) {
 	if a.event.mask.Load() == 0 || ctx == nil {
 		return ctx, nil
 	}
-	run := &struct {
-		Span
-		value T
-	}{value: v}
-	s := &run.Span
-	s.event, s.value = &a.event.declaration, unsafe.Pointer(&run.value)
-	s.activity.Begin(ctx, activity.Name{Kind: activity.Span, Route: a.name})
-	return &s.activity, s
-}
-
-// Span is one run of an [Activity]. Its methods may be called from any
-// goroutine, and on nil.
-type Span struct {
-	activity activity.Activity
-	event    *declaration
-	value    unsafe.Pointer // a T
-	failure  atomic.Pointer[string]
-}
-
-// Fail marks the span as failed, with the text of err less the credentials and
-// query of any URL in it. It does not end the span. The first error stands, and
-// nil is none.
-func (s *Span) Fail(err error) {
-	if s == nil || err == nil {
-		return
-	}
-	// fmt survives an Error method that panics, as one on a nil pointer may.
-	text := activity.StripURLs(fmt.Sprint(err))
-	if text == "" {
-		text = fmt.Sprintf("%T", err)
-	}
-	s.failure.CompareAndSwap(nil, &text)
-}
-
-// End records the span. Later calls record nothing.
-func (s *Span) End() {
-	if s != nil && s.event != nil {
-		s.end()
-	}
-}
-
-func (s *Span) end() {
-	e, first := s.activity.End()
-	if !first || s.event.mask.Load() == 0 {
-		return
-	}
-	x := e.Extra()
-	if text := s.failure.Load(); text != nil {
-		x.Failure = *text
-	}
-	s.event.record(s.value, &x)
+	return startSpan(ctx, &a.event.declaration, activity.Name{Kind: activity.Span, Route: a.name}, v)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
@@ -44,7 +45,7 @@ func (d *declaration) record(v unsafe.Pointer, x *pipe.Extra) {
 		}
 	}
 	if rec == nil {
-		d.recordAny(v, x)
+		d.recordAny(v, x, nil)
 		return
 	}
 	packed.Seal(rec, d.id)
@@ -79,7 +80,8 @@ func (p *plan) putSmall(rec []byte, v unsafe.Pointer) []byte {
 	return rec[:len(rec)+int(n)]
 }
 
-func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra) {
+// recordAny packs any value, after the head that name fills if d has one.
+func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra, name *activity.Name) {
 	to := allSlots
 	if x != nil && x.Slots != 0 {
 		to = x.Slots
@@ -92,13 +94,21 @@ func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra) {
 	}
 
 	var walked []uintptr
-	if d.info.Stack {
-		n, whole := rt.Callers(s.pcs[:len(s.pcs)-1])
-		if walked = s.pcs[:n]; !whole {
-			walked = append(walked, pipe.TruncatedPC)
-		}
+	if d.slowerThan != nil {
+		walked = x.Stack // that of the start
+	} else if d.info.Stack {
+		walked = activity.Callers(&s.pcs)
 	}
-	s.rec = d.plan.appendPayload(packed.Begin(s.rec, x, walked), v)
+	s.rec = packed.Begin(s.rec, x, walked)
+	room, cut := event.MaxPayload, false
+	if d.head != nil {
+		before := len(s.rec)
+		s.rec = d.appendHead(s.rec, name, &cut)
+		room -= len(s.rec) - before
+	}
+	if s.rec = d.plan.appendPayload(s.rec, v, room); cut {
+		packed.MarkCut(s.rec)
+	}
 	packed.Seal(s.rec, d.id)
 	publish(d, to, s.rec)
 
@@ -107,9 +117,9 @@ func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra) {
 	}
 }
 
-// appendPayload appends the value at v. If that is too large it cuts the longest
+// appendPayload appends the value at v. If that takes more than room it cuts the longest
 // fields, so that a short one after a huge one survives.
-func (p *plan) appendPayload(rec []byte, v unsafe.Pointer) []byte {
+func (p *plan) appendPayload(rec []byte, v unsafe.Pointer, room int) []byte {
 	if p.zero != nil {
 		if v = *(*unsafe.Pointer)(v); v == nil {
 			v = p.zero
@@ -117,9 +127,9 @@ func (p *plan) appendPayload(rec []byte, v unsafe.Pointer) []byte {
 	}
 	start := len(rec)
 	var cut bool
-	for limit := event.MaxPayload - p.fixed; ; {
+	for limit := room - p.fixed; ; {
 		rec = encode(rec[:start], p.steps, v, limit, &cut)
-		over := len(rec) - start - event.MaxPayload
+		over := len(rec) - start - room
 		if over <= 0 {
 			if cut {
 				packed.MarkCut(rec)

@@ -57,8 +57,11 @@ type declaration struct {
 
 	id    packed.SchemaID
 	plan  plan
+	head  []step // for a host's request or call: the fields before those of plan
 	info  pipe.EventInfo
 	outer any // the *Event[T] that this is part of
+
+	slowerThan *thresholds // for a request or a call
 }
 
 // NewEvent declares an event, usually in a package-level variable. Sessions that
@@ -87,7 +90,7 @@ func (d *declaration) prepare(t reflect.Type, name string, opts Options, isActiv
 }
 
 // add registers d, and returns its Event or that of an equal, earlier declaration.
-func (p *Provider) add(d *declaration) any {
+func (p *Provider) add(d *declaration, notes ...string) any {
 	if p == nil || p.name == "" && !p.refused {
 		p = NewProvider("")
 	}
@@ -107,11 +110,21 @@ func (p *Provider) add(d *declaration) any {
 		p.note(fmt.Sprintf("Some events record nothing: the process has declared the most that it can, %d. Put what varies in a field, not in the name.", packed.MaxSchemas))
 		return d.outer
 	}
+	for _, text := range notes {
+		p.note(text)
+	}
+	if d.isWork() {
+		d.slowerThan = new(thresholds)
+	}
 	p.events = append(p.events, d)
 	for s := range sessionsIn(table.allow.Load()) {
 		s.subscribe(d)
 	}
 	return d.outer
+}
+
+func (d *declaration) isWork() bool {
+	return d.info.Schema.Role == event.RoleRequest || d.info.Schema.Role == event.RoleCall
 }
 
 func (d *declaration) sameAs(o *declaration) bool {

@@ -48,6 +48,9 @@ func matchProviders(filters []pipe.Filter) ([]match, error) {
 		if !known && !isWildcard(f) {
 			return nil, unknownProvider(f.Name, providers)
 		}
+		if _, _, err := slowerThanIn(f); err != nil {
+			return nil, err
+		}
 	}
 
 	var matches []match
@@ -91,10 +94,8 @@ func (m *match) add(f pipe.Filter) error {
 
 	p := m.provider
 	var known []string
-	if p.builtin != nil {
-		for _, a := range p.builtin.Arguments {
-			known = append(known, a.Name)
-		}
+	for _, a := range p.arguments() {
+		known = append(known, a.Name)
 	}
 	for _, key := range slices.Sorted(maps.Keys(f.Arguments)) {
 		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key) })
@@ -102,7 +103,7 @@ func (m *match) add(f pipe.Filter) error {
 		case i >= 0:
 			m.arguments[known[i]] = f.Arguments[key]
 		case isWildcard(f):
-		case p.builtin == nil:
+		case p.builtin == nil && len(known) == 0:
 			// Bodies written for dotnet-monitor pass arguments to any provider.
 			m.note = fmt.Sprintf("%s takes no arguments, so they were ignored.", p.name)
 		case len(known) == 0:

@@ -61,6 +61,17 @@ func (p *Provider) note(text string) {
 	}
 }
 
+// arguments returns what a session may pass to p. The caller holds table.mu.
+func (p *Provider) arguments() (list []pipe.Argument) {
+	if p.builtin != nil {
+		list = slices.Clone(p.builtin.Arguments)
+	}
+	if slices.ContainsFunc(p.events, (*declaration).isWork) {
+		list = append(list, slowerThanArgument)
+	}
+	return list
+}
+
 // sortedProviders returns the providers by name. The caller holds table.mu.
 func sortedProviders() []*Provider {
 	providers := make([]*Provider, 0, len(table.providers))
@@ -77,9 +88,9 @@ func Describe(pipe.Key) []pipe.ProviderInfo {
 	defer table.mu.Unlock()
 	var infos []pipe.ProviderInfo
 	for _, p := range sortedProviders() {
-		info := pipe.ProviderInfo{Name: p.name, Notes: slices.Clone(p.notes)}
+		info := pipe.ProviderInfo{Name: p.name, Arguments: p.arguments(), Notes: slices.Clone(p.notes)}
 		if b := p.builtin; b != nil {
-			info.Builtin, info.Summary, info.Arguments = true, b.Summary, b.Arguments
+			info.Builtin, info.Summary = true, b.Summary
 		}
 		for _, d := range p.events {
 			info.Events = append(info.Events, d.info)

@@ -11,6 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -22,7 +23,9 @@ type session struct {
 	bit    uint64
 	stops  []func() // of the built-in providers that it started
 
-	taken []event.Taken // guarded by table.mu
+	// Guarded by table.mu.
+	taken   []event.Taken
+	unwatch func() // set once it takes requests, calls or logs, which need activities
 
 	buffer buffer
 	lost   atomic.Uint64 // dropped events that the sink has yet to hear of
@@ -83,10 +86,18 @@ func (s *session) takeSlot() error {
 
 // subscribe sets the session's bit on an event that it wants. The caller holds table.mu.
 func (s *session) subscribe(d *declaration) {
-	if wants(s.config.Filters, d.info.Schema) {
-		d.mask.Or(s.bit)
-		s.taken = event.AddTaken(s.taken, d.info.Schema.Provider, d.info.Schema.Role)
+	schema := d.info.Schema
+	if !wants(s.config.Filters, schema) {
+		return
 	}
+	if d.isWork() {
+		d.slowerThan.set(s.slot, thresholdOf(s.config.Filters, schema))
+	}
+	if s.unwatch == nil && (d.isWork() || schema.Role == event.RoleLog) {
+		s.unwatch = activity.Watch(activity.Requests)
+	}
+	d.mask.Or(s.bit)
+	s.taken = event.AddTaken(s.taken, schema.Provider, schema.Role)
 }
 
 // startProvider starts what a built-in provider runs for a session, and notes
@@ -160,6 +171,9 @@ func (s *session) forbidWrites() {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	table.allow.And(^s.bit)
+	if s.unwatch != nil {
+		s.unwatch()
+	}
 }
 
 // awaitWriters waits for those that were inside when the bit was cleared. Each

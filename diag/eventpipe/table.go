@@ -20,7 +20,7 @@ const allSlots = ^uint64(0)
 // slot. If writers went by the slot, new ones would keep arriving and that wait
 // might never end.
 //
-// Writers take no lock. Lock order: a session's collecting, then mu.
+// Writers take no lock. Lock order: a session's collecting, then mu, then package activity's.
 var table struct {
 	// Every write reads these, and they seldom change.
 	allow  atomic.Uint64            // the allow-write mask

@@ -11,8 +11,9 @@
 package activity
 
 import (
+	"cmp"
 	"context"
-	"runtime/pprof"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -25,30 +26,6 @@ import (
 // Label is the pprof label that carries an activity's id, in decimal.
 const Label = "diag.activity"
 
-// Kind says what an activity is.
-type Kind uint8
-
-// The kinds.
-const (
-	Span    Kind = iota // declared by the host
-	Request             // an HTTP request being served
-	Client              // an outbound HTTP call
-)
-
-var kindNames = [...]string{Span: "span", Request: "request", Client: "client"}
-
-// String returns the kind's name in a mark.
-func (k Kind) String() string { return kindNames[k] }
-
-// Name says what an activity does.
-type Name struct {
-	Kind   Kind
-	Method string // "" for a span
-	// Route is a request's pattern, a call's host, or a span's Provider/Activity.
-	Route string
-	Path  string
-}
-
 // Activity is one unit of work, and the context for all that it calls. It is
 // made to be a field of its user's struct, so that both take one allocation.
 type Activity struct {
@@ -58,25 +35,26 @@ type Activity struct {
 	start      int64
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
+	stack      []uintptr // of its start, if KeepStack was called
 	host       string
 	findRoute  RouteFinder
 	labelled   bool
 	marked     bool
 	listed     bool
 
-	ended   atomic.Bool
-	renamed atomic.Pointer[renaming]
+	state   atomic.Uint32 // open, ended or replaced
+	amended atomic.Pointer[amendment]
 	next    *Activity // in the table, under its shard's lock
 }
 
-// RouteFinder returns the route that a request takes. Any goroutine may call it.
-type RouteFinder func(method, host, path string) string
+// The states of an activity.
+const (
+	open     = iota
+	ended    // by End or Exclude
+	replaced // a fallback, inside which the same work began again
+)
 
-// renaming is a route that became known after its request began.
-type renaming struct {
-	route string
-	ctx   context.Context // takes over from the activity's own, for its labels
-}
+func (a *Activity) isOpen() bool { return a.state.Load() == open }
 
 type contextKey struct{}
 
@@ -87,8 +65,8 @@ func (a *Activity) Value(key any) any {
 	if key == (contextKey{}) {
 		return a
 	}
-	if r := a.renamed.Load(); r != nil {
-		return r.ctx.Value(key)
+	if m := a.amended.Load(); m != nil && m.ctx != nil {
+		return m.ctx.Value(key)
 	}
 	return a.scope.Value(key)
 }
@@ -124,18 +102,25 @@ func ID(ctx context.Context) uint64 {
 // Serving returns the request that ctx belongs to, or nil if it has none or that
 // request is over.
 func Serving(ctx context.Context) *Activity {
-	if a := from(ctx); a != nil && a.request != nil && !a.request.ended.Load() {
+	if a := from(ctx); a != nil && a.request != nil && a.request.isOpen() {
 		return a.request
 	}
 	return nil
 }
 
-// Begin starts a, which must be zero, as a child of the activity of ctx. A
-// request must end on the goroutine that began it; the other kinds may end on any.
+// Calling returns the round trip that ctx is directly inside, or nil.
+func Calling(ctx context.Context) *Activity {
+	if a := from(ctx); a != nil && a.name.isRoundTrip() && a.isOpen() {
+		return a
+	}
+	return nil
+}
+
+// Begin starts a, which must be zero, as a child of the activity of ctx.
 func (a *Activity) Begin(ctx context.Context, name Name) {
 	a.scope.Context, a.name, a.id = ctx, name, lastID.Add(1)
 	if parent := from(ctx); parent != nil {
-		a.parent, a.request = parent.id, parent.request
+		a.descendFrom(parent)
 	}
 	if name.Kind == Request {
 		a.request = a
@@ -146,10 +131,46 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	if name.Kind != Span || need&(ids|Marks) != 0 {
 		shardOf(a.id).add(a)
 	}
-	if need&Marks != 0 {
+	if need&Marks != 0 && name.isMarked() {
 		a.marked = true
 		a.markStart()
 	}
+}
+
+// descendFrom makes a the child of parent, or replaces a fallback with it.
+func (a *Activity) descendFrom(parent *Activity) {
+	a.parent, a.request = parent.id, parent.request
+	var outer *Activity
+	switch {
+	case a.name.Fallback || a.name.Background:
+	case a.name.Kind == Request:
+		outer = parent.request
+	case a.name.isRoundTrip() && parent.name.isRoundTrip():
+		outer = parent
+	}
+	if outer == nil || !outer.name.Fallback {
+		return
+	}
+	if outer.finish(replaced); outer.state.Load() == replaced {
+		a.parent = outer.parent
+		a.name.Traceparent = cmp.Or(a.name.Traceparent, outer.current().Traceparent)
+	}
+}
+
+// KeepStack records the caller's stack as that of a's start. Call it before Begin.
+func (a *Activity) KeepStack() {
+	var room [pipe.MaxFrames]uintptr
+	a.stack = slices.Clone(Callers(&room))
+}
+
+// Callers returns the caller's stack, in room. One that is too deep ends with a mark.
+func Callers(room *[pipe.MaxFrames]uintptr) []uintptr {
+	n, whole := rt.Callers(room[:len(room)-1])
+	if !whole {
+		room[n] = pipe.TruncatedPC
+		n++
+	}
+	return room[:n]
 }
 
 func (a *Activity) label(need Need) {
@@ -171,7 +192,7 @@ func (a *Activity) label(need Need) {
 	}
 	a.scope.Push(pairs...)
 	a.labelled = true
-	if a.name.Kind == Span {
+	if !a.name.Nested {
 		a.scope.Claim()
 	}
 }
@@ -180,91 +201,62 @@ func (a *Activity) label(need Need) {
 type Ended struct {
 	ID, Parent uint64
 	Kind       Kind
+	Stream     bool
 	Start      int64 // by rt.Now
 	Duration   time.Duration
 }
 
-// Extra returns what the event at an activity's end carries beside its fields.
-func (e Ended) Extra() pipe.Extra {
-	return pipe.Extra{Activity: e.ID, Ends: true, Parent: e.Parent, Start: e.Start, Duration: e.Duration}
+// Extra returns what the event at the end of a carries beside its fields.
+func (a *Activity) Extra(e Ended) pipe.Extra {
+	return pipe.Extra{Activity: e.ID, Ends: true, Parent: e.Parent, Start: e.Start, Duration: e.Duration, Stack: a.stack}
 }
 
-// End ends a. Only the first call reports true, and none does after [Exclude].
-func (a *Activity) End() (Ended, bool) {
-	e, first := a.finish()
+// End ends a, and counts it in [Totals] if it is a request. Only the first call
+// reports true, and none does if a was excluded or replaced.
+func (a *Activity) End(failed bool) (Ended, bool) {
+	e, first := a.finish(ended)
 	if a.labelled {
-		if a.name.Kind == Request {
+		if a.name.Nested {
 			a.scope.Restore()
 		} else {
 			a.scope.RestoreIfOwner()
 		}
 	}
-	if first {
+	if !first {
+		return e, false
+	}
+	if e.Kind == Request {
+		totals.add(e.Duration, e.Stream, failed)
+	}
+	if !e.Stream && a.name.isMarked() {
 		tellHooks(e)
 	}
-	return e, first
+	return e, true
 }
 
-func (a *Activity) finish() (Ended, bool) {
-	if a.ended.Swap(true) {
+func (a *Activity) finish(state uint32) (Ended, bool) {
+	if !a.state.CompareAndSwap(open, state) {
 		return Ended{}, false
 	}
 	// An end mark alone is enough to find the goroutine of one that began before the trace.
-	if a.marked || Needs()&Marks != 0 {
+	if a.marked || Needs()&Marks != 0 && a.name.isMarked() {
 		a.markEnd()
 	}
 	now := rt.Now()
 	if a.listed {
 		shardOf(a.id).remove(a, now)
 	}
-	return Ended{a.id, a.parent, a.name.Kind, a.start, time.Duration(now - a.start)}, true
+	return Ended{a.id, a.parent, a.name.Kind, a.current().Stream, a.start, time.Duration(now - a.start)}, true
 }
 
 // Exclude disowns the request that ctx belongs to: it is not recorded, counted
 // or listed. diagpipe's handler calls it for its own routes.
 func Exclude(ctx context.Context) {
-	if a := Serving(ctx); a != nil {
-		a.finish()
+	if a := Serving(ctx); a != nil && !a.name.Background {
+		a.finish(ended)
 		if a.labelled {
 			// Goroutines that the handler starts must not inherit the labels.
 			a.scope.Restore()
 		}
 	}
 }
-
-// SetRoute names the route of the request that ctx belongs to, and labels the
-// calling goroutine with it.
-func SetRoute(ctx context.Context, route string) {
-	a := Serving(ctx)
-	if a == nil {
-		return
-	}
-	r := &renaming{route, &a.scope}
-	if a.labelled {
-		r.ctx = pprof.WithLabels(&a.scope, pprof.Labels(event.RouteLabel, route))
-		here := rt.LabelScope{Context: ctx}
-		here.Push(event.RouteLabel, route) // undone when the request ends
-	}
-	a.renamed.Store(r)
-}
-
-// RoutesCanWait reports whether nothing needs a request's route as it begins.
-func RoutesCanWait() bool { return Needs()&(Routes|Marks) == 0 }
-
-// RouteLater has [Activity.Route] call find, which spares routing for the many
-// requests that nobody asks about while they run. Call it before Begin.
-func (a *Activity) RouteLater(host string, find RouteFinder) { a.host, a.findRoute = host, find }
-
-// Route returns a's route, and whether [SetRoute] gave it.
-func (a *Activity) Route() (route string, explicit bool) {
-	if r := a.renamed.Load(); r != nil {
-		return r.route, true
-	}
-	if a.findRoute != nil {
-		return a.findRoute(a.name.Method, a.host, a.name.Path), false
-	}
-	return a.name.Route, false
-}
-
-// Renamed reports whether [SetRoute] has given a its route.
-func (a *Activity) Renamed() bool { return a.renamed.Load() != nil }

@@ -23,7 +23,7 @@ import (
 
 func begin(ctx context.Context, kind Kind, route string) *Activity {
 	a := new(Activity)
-	a.Begin(ctx, Name{Kind: kind, Route: route})
+	a.Begin(ctx, Name{Kind: kind, Route: route, Nested: kind == Request})
 	return a
 }
 
@@ -72,10 +72,10 @@ func TestLabelsNestAndKeepTheHosts(t *testing.T) {
 		pprof.Do(span, pprof.Labels("step", "1"), func(context.Context) {
 			wantLabels(t, "tenant", "a", "step", "1", "route", "/pay", Label, decimal(span))
 		})
-		span.End()
+		span.End(false)
 		wantLabels(t, "tenant", "a", "route", "/pay", Label, decimal(request))
-		request.End()
-		span.End()
+		request.End(false)
+		span.End(false)
 		wantLabels(t, "tenant", "a")
 	})
 }
@@ -88,7 +88,7 @@ func TestLabelsThatOnlyTheGoroutineHasSurvive(t *testing.T) {
 	pprof.Do(t.Context(), pprof.Labels("server", "public"), func(context.Context) {
 		request := begin(context.Background(), Request, "/pay")
 		wantLabels(t, "server", "public", "route", "/pay", Label, decimal(request))
-		request.End()
+		request.End(false)
 		wantLabels(t, "server", "public")
 	})
 }
@@ -100,8 +100,8 @@ func TestIDsStayOutOfTheHostsProfile(t *testing.T) {
 	span := begin(request, Span, "Shop/Pay")
 	pprof.Do(span, pprof.Labels("step", "1"), func(context.Context) {})
 	wantLabels(t, "route", "/late/:id")
-	span.End()
-	request.End()
+	span.End(false)
+	request.End(false)
 	wantLabels(t)
 }
 
@@ -112,14 +112,14 @@ func TestEndElsewhereLeavesNoStaleID(t *testing.T) {
 	during := rt.Now()
 	elsewhere(func() {
 		pprof.Do(context.Background(), pprof.Labels("worker", "3"), func(context.Context) {
-			span.End()
+			span.End(false)
 			wantLabels(t, "worker", "3")
 		})
 	})
 	afterSpan := rt.Now() + 1
 	for rt.Now() <= afterSpan { // the clock may be coarse
 	}
-	request.End()
+	request.End(false)
 	for at, want := range map[int64]uint64{during: span.id, afterSpan: request.id, rt.Now() + 1: 0} {
 		if got := Resolve(span.id, at); got != want {
 			t.Errorf("a sample %d ns in belongs to %d, want %d", at-span.start, got, want)
@@ -130,11 +130,11 @@ func TestEndElsewhereLeavesNoStaleID(t *testing.T) {
 func TestResolveAfterTheTableHasMovedOn(t *testing.T) {
 	labelling(t)
 	open := begin(t.Context(), Client, "")
-	defer open.End()
+	defer open.End(false)
 	old := begin(t.Context(), Client, "")
-	old.End()
+	old.End(false)
 	for range 2 * shardCount * endsPerShard {
-		begin(t.Context(), Client, "").End()
+		begin(t.Context(), Client, "").End(false)
 	}
 	now := rt.Now() + 1
 	if Resolve(open.id, now) != open.id || Resolve(old.id, old.start) != old.id || Resolve(old.id, now) != 0 {
@@ -162,23 +162,23 @@ func TestMarksAndHooks(t *testing.T) {
 	if err := trace.Start(&buf); err != nil {
 		t.Skip("the test is being traced:", err)
 	}
-	begin(t.Context(), Span, "Not/Watched").End()
+	begin(t.Context(), Span, "Not/Watched").End(false)
 	defer Watch(Marks)()
 	var ended []uint64
 	remove := OnEnd(func(e Ended) { ended = append(ended, e.ID) })
 	request, call, own := new(Activity), new(Activity), new(Activity)
-	request.Begin(t.Context(), Name{Request, "GET", "/a/{b}", "/a/1"})
-	call.Begin(request, Name{Client, "PUT", "bank:80", "/x y"})
-	call.End()
-	request.End()
-	own.Begin(t.Context(), Name{Request, "GET", "", "/debug/diag/"})
+	request.Begin(t.Context(), Name{Kind: Request, Method: "GET", Route: "/a/{b}", Path: "/a/1"})
+	call.Begin(request, Name{Kind: Client, Method: "PUT", Route: "bank:80", Path: "/x y"})
+	call.End(false)
+	request.End(false)
+	own.Begin(t.Context(), Name{Kind: Request, Method: "GET", Route: "", Path: "/debug/diag/"})
 	Exclude(own)
-	if _, recorded := own.End(); recorded {
+	if _, recorded := own.End(false); recorded {
 		t.Error("an excluded request was recorded")
 	}
 	trace.Stop()
 	remove()
-	begin(t.Context(), Span, "After/Remove").End()
+	begin(t.Context(), Span, "After/Remove").End(false)
 
 	reader, err := exptrace.NewReader(&buf)
 	var got []Mark
@@ -216,10 +216,10 @@ func stuckRequest(t *testing.T) *Activity {
 	t.Cleanup(wg.Wait)
 	entered, request := make(chan struct{}), new(Activity)
 	wg.Go(func() {
-		request.Begin(t.Context(), Name{Request, "GET", "/stuck", "/stuck"})
-		defer request.End()
+		request.Begin(t.Context(), Name{Kind: Request, Method: "GET", Route: "/stuck", Path: "/stuck"})
+		defer request.End(false)
 		request.Run(func() {
-			defer begin(request, Span, "Shop/Wait").End()
+			defer begin(request, Span, "Shop/Wait").End(false)
 			wg.Go(func() { <-t.Context().Done() }) // inherits the labels
 			stuckHere(entered, t.Context().Done())
 		})
@@ -308,6 +308,6 @@ func TestRequestsLabelsAreInItsContext(t *testing.T) {
 		wantLabels(t, "step", "1", "route", "/pay", Label, decimal(request))
 	})
 	wantLabels(t, "route", "/pay", Label, decimal(request))
-	request.End()
+	request.End(false)
 	wantLabels(t)
 }

@@ -38,7 +38,7 @@ func Stacks() (map[uint64]*event.Stack, error) {
 	byLabel := make(map[string]uint64)
 	byAddress := make(map[string]uint64)
 	for _, a := range openActivities() {
-		if a.request != nil && !a.request.ended.Load() {
+		if a.request != nil && a.request.isOpen() {
 			byLabel[strconv.FormatUint(a.id, 10)] = a.request.id
 			byAddress[fmt.Sprintf("%p", a.request)] = a.request.id
 		}

@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 const (
 	shardCount = 16
 	// A span that never ends, or a response that is never closed, must not grow
-	// the table for ever. Requests always end, and are not held to this.
-	maxOpenPerShard = 2048
-	endsPerShard    = 512
-	chainsPerShard  = 256
+	// the table for ever. Nested requests always end, and are not held to these.
+	maxOpenPerShard     = 2048
+	maxRequestsPerShard = 8192
+	endsPerShard        = 512
+	chainsPerShard      = 256
 )
 
 // shard is a part of the table of open activities. Consecutive ids fall in
@@ -23,6 +25,7 @@ type shard struct {
 	// a request much less than a map does. It exists only while it is needed.
 	open             *[chainsPerShard]*Activity
 	requests, others int
+	watched          bool
 	// ends remembers the latest ends, each in the place that its id gives it.
 	// It exists only while ids go in labels.
 	ends *[endsPerShard]end
@@ -36,6 +39,17 @@ type end struct {
 }
 
 var shards [shardCount]shard
+
+// lingering counts the shards that have a table. Once nothing is watched, each
+// frees its own as its last activity ends.
+var lingering atomic.Int32
+
+func (s *shard) freeIfEmpty() {
+	if s.open != nil && s.requests+s.others == 0 {
+		s.open = nil
+		lingering.Add(-1)
+	}
+}
 
 func shardOf(id uint64) *shard { return &shards[id%shardCount] }
 
@@ -86,15 +100,16 @@ func (s *shard) add(a *Activity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case a.name.Kind == Request:
+	case a.name.Kind == Request && (a.name.Nested || s.requests < maxRequestsPerShard):
 		s.requests++
-	case s.others < maxOpenPerShard:
+	case a.name.Kind != Request && s.others < maxOpenPerShard:
 		s.others++
 	default:
 		return
 	}
 	if s.open == nil {
 		s.open = new([chainsPerShard]*Activity)
+		lingering.Add(1)
 	}
 	a.listed = true
 	// At the head, so that a short request never walks past long-lived ones.
@@ -105,7 +120,9 @@ func (s *shard) add(a *Activity) {
 func (s *shard) remove(a *Activity, now int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unlink(a)
+	if s.unlink(a); !s.watched {
+		s.freeIfEmpty()
+	}
 	if s.ends != nil {
 		*s.endOf(a.id) = end{a.id, a.parent, now}
 	}
@@ -120,15 +137,14 @@ func (s *shard) adapt(need Need) {
 	} else if s.ends == nil {
 		s.ends = new([endsPerShard]end)
 	}
-	if need == 0 {
+	if s.watched = need != 0; !s.watched {
 		for _, a := range s.all() {
-			if a.name.Kind != Request {
+			// A later session wants to know of what is still held, and by whom.
+			if a.name.Kind != Request && a.name.isMarked() {
 				s.unlink(a)
 			}
 		}
-		if s.requests == 0 {
-			s.open = nil
-		}
+		s.freeIfEmpty()
 	}
 }
 
@@ -170,6 +186,10 @@ type Flight struct {
 	ID, Parent uint64
 	Name
 	Start int64 // by rt.Now
+	// Request is the request that this is or is part of, or 0. It may have ended.
+	Request uint64
+	// Stack is that of a call's start, as [pipe.Extra] holds one. It must not be changed.
+	Stack []uintptr
 }
 
 // InFlight returns the requests being served, oldest first. One that began while
@@ -183,8 +203,10 @@ func flights(kind Kind) []Flight {
 	var list []Flight
 	for _, a := range openActivities() {
 		if a.name.Kind == kind {
-			f := Flight{a.id, a.parent, a.name, a.start}
-			f.Route, _ = a.Route()
+			f := Flight{ID: a.id, Parent: a.parent, Name: a.Name(), Start: a.start, Stack: a.stack}
+			if a.request != nil {
+				f.Request = a.request.id
+			}
 			list = append(list, f)
 		}
 	}

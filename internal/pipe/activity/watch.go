@@ -30,6 +30,10 @@ var watchers struct {
 // Needs returns what is being watched, which is 0 while nobody listens.
 func Needs() Need { return Need(needs.Load()) }
 
+// MayBeOpen reports whether anything is watched, or any request or held
+// connection is still listed from when something was.
+func MayBeOpen() bool { return Needs() != 0 || lingering.Load() != 0 }
+
 // Watch adds to the needs until release is called, which is safe twice.
 func Watch(need Need) (release func()) {
 	changeWatchers(func() { watchers.list = append(watchers.list, &need) })
@@ -67,7 +71,7 @@ func changeWatchers(change func()) {
 // hooks is replaced, never changed, under watchers' lock.
 var hooks atomic.Pointer[[]*func(Ended)]
 
-// OnEnd calls fn as each activity ends, on the goroutine that ends it and after
+// OnEnd calls fn as each marked activity but a stream ends, on the goroutine that ends it and after
 // its mark. A call that has begun may still run after remove returns.
 func OnEnd(fn func(Ended)) (remove func()) {
 	changeHooks(func(list []*func(Ended)) []*func(Ended) { return append(slices.Clip(list), &fn) })

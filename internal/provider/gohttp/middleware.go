@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -23,6 +22,7 @@ type requestFields struct {
 	Traceparent  string `diag:"traceparent"`
 	Query        string `diag:"query"`
 	Headers      string `diag:"headers"`
+	Stream       bool   `diag:"stream"`
 }
 
 var requestEvent = eventpipe.NewBuiltinEvent[requestFields](provider, "Request", eventpipe.Options{}, pipe.Meaning{Role: event.RoleRequest})
@@ -59,7 +59,7 @@ type exchange struct {
 type notes struct {
 	returned bool
 	// Read at the start, since the handler may hand the header to another goroutine.
-	traceparent, headers string
+	headers string
 }
 
 func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +67,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.next.ServeHTTP(w, r)
 		return
 	}
-	if outer := activity.Serving(r.Context()); outer != nil {
+	if outer := activity.Serving(r.Context()); outer != nil && outer.IsHTTP() {
 		// Another Middleware records this request, but may not see the router.
 		if known, explicit := outer.Route(); known == "" || !explicit && isSubtree(known) {
 			if route := findRoute(m.next, r); route != "" && route != known {
@@ -78,10 +78,10 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	n := notes{traceparent: traceparent(r.Header), headers: m.headers(r.Header)}
+	n := notes{headers: m.headers(r.Header)}
 	x := new(exchange)
 	x.writer.ResponseWriter = w
-	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path}
+	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Traceparent: traceparent(r.Header), Nested: true}
 	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() {
 		x.activity.RouteLater(r.Host, m.routeLater)
 	} else {
@@ -104,21 +104,18 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any) {
 	taken := routeTaken(&x.request, r.Pattern)
 	handBack(r, &x.request)
-	e, ours := x.activity.End()
-	if !ours {
-		return
-	}
 	status := cmp.Or(x.writer.status, http.StatusOK)
 	if !n.returned {
 		status = cmp.Or(x.writer.status, http.StatusInternalServerError)
 	}
-	if status != http.StatusSwitchingProtocols { // a WebSocket's life is no latency
-		totals.add(e.Duration, status >= 500 || !n.returned)
+	if status == http.StatusSwitchingProtocols {
+		x.activity.Amend(activity.Name{Stream: true})
 	}
-	extra := e.Extra()
-	if extra.Slots = slotsFor(e.Duration); extra.Slots == 0 {
+	e, ours := x.activity.End(status >= 500 || !n.returned)
+	if !ours || !requestEvent.Enabled() {
 		return
 	}
+	extra := x.activity.Extra(e)
 	if panicked != nil {
 		extra.Failure = failure(fmt.Sprint("panic: ", panicked), r.URL)
 	} else if !n.returned {
@@ -128,10 +125,10 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 	if r.Method == http.MethodHead {
 		bytes = 0 // the server accepts a body, and sends none
 	}
-	requestEvent.Emit(pipe.Key{}, requestFields{
+	requestEvent.EmitEnd(requestFields{
 		Method: clip(r.Method), Route: finalRoute(&x.activity, taken), Path: clip(r.URL.Path), Status: int32(status),
 		Bytes: bytes, RequestBytes: r.ContentLength, Proto: r.Proto,
-		Traceparent: n.traceparent, Query: m.query(r.URL), Headers: n.headers,
+		Traceparent: x.activity.Traceparent(), Stream: e.Stream, Query: m.query(r.URL), Headers: n.headers,
 	}, &extra)
 }
 
@@ -153,29 +150,10 @@ func handBack(r, served *http.Request) {
 	}
 }
 
-// traceparent returns the request's W3C trace context, or "" unless it is valid:
-// no other text may get into a recording through this header.
+// traceparent returns the request's W3C trace context, or "" unless it is valid.
 func traceparent(h http.Header) string {
-	const shape = "00-00000000000000000000000000000000-0000000000000000-00"
-	values := h["Traceparent"]
-	if len(values) != 1 || len(values[0]) < len(shape) {
-		return ""
+	if values := h["Traceparent"]; len(values) == 1 {
+		return event.ValidTraceparent(values[0])
 	}
-	s, more := values[0][:len(shape)], values[0][len(shape):]
-	for i := range len(shape) {
-		c := s[i]
-		hex := '0' <= c && c <= '9' || 'a' <= c && c <= 'f'
-		if shape[i] == '-' && c != '-' || shape[i] == '0' && !hex {
-			return ""
-		}
-	}
-	version, trace, parent := s[:2], s[3:35], s[36:52]
-	if version == "ff" || trace == shape[3:35] || parent == shape[36:52] {
-		return ""
-	}
-	// Only a later version may add fields.
-	if more != "" && (version == "00" || !strings.HasPrefix(more, "-")) {
-		return ""
-	}
-	return s
+	return ""
 }

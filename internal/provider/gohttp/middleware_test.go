@@ -5,12 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"mime/multipart"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"reflect"
 	"runtime/debug"
 	"runtime/pprof"
 	"strings"
@@ -21,7 +19,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/diagtest"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -197,14 +194,14 @@ func TestUpgradeThroughBothWrappers(t *testing.T) {
 func TestPanicIsRecordedAndPassedOn(t *testing.T) {
 	rec := diagtest.Record(t, "go.http")
 	value := fmt.Errorf("cannot get %q", "https://bank/pay?key=secret")
-	_, errorsBefore := Totals()
+	_, _, errorsBefore := activity.Totals()
 	defer func() {
 		if got := recover(); got != any(value) || !bytes.Contains(debug.Stack(), []byte("gohttp.panicWith")) {
 			t.Errorf("recovered %v at\n%s", got, debug.Stack())
 		}
 		e := rec.Events()[0]
 		wantFields(t, e, map[string]any{"status": 500})
-		if _, errors := Totals(); e.Failure != `panic: cannot get "https://bank/pay"` || errors != errorsBefore+1 || activity.CountInFlight() != 0 {
+		if _, _, errors := activity.Totals(); e.Failure != `panic: cannot get "https://bank/pay"` || errors != errorsBefore+1 || activity.CountInFlight() != 0 {
 			t.Errorf("failure %q, %d errors, %d in flight", e.Failure, errors-errorsBefore, activity.CountInFlight())
 		}
 	}()
@@ -321,14 +318,6 @@ func TestHeadSendsNoBytes(t *testing.T) {
 	})
 }
 
-func TestExchangeStaysSmall(t *testing.T) {
-	// These two vary with Go's version and the build. On the fast path they take 336 bytes.
-	others := reflect.TypeFor[http.Request]().Size() + reflect.TypeFor[rt.LabelScope]().Size()
-	if size := reflect.TypeFor[exchange]().Size() - others + 336; size > 512 {
-		t.Errorf("an exchange of %d bytes leaves the allocator's fast path", size)
-	}
-}
-
 // The server deletes only the files of the form on its own request.
 func TestUploadsAreStillDeleted(t *testing.T) {
 	dir := t.TempDir()
@@ -406,18 +395,4 @@ func FuzzTraceparent(f *testing.F) {
 			t.Errorf("traceparent(%q) = %q", value, got)
 		}
 	})
-}
-
-func TestEveryLatencyLiesInItsBucket(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 100000 {
-		d := time.Duration(random.Int64N(1 << random.IntN(45)))
-		low, high := bucketStart(bucketOf(d)), bucketStart(bucketOf(d)+1)
-		if d < low || d >= high || high-low > max(low/split, 1) {
-			t.Fatalf("%d is in [%d, %d)", d, low, high)
-		}
-	}
-	if got := bucketOf(1000 * time.Hour); got != buckets-1 {
-		t.Errorf("a huge latency is in bucket %d", got)
-	}
 }

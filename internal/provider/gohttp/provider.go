@@ -3,20 +3,15 @@
 //
 // Both pass straight through unless something watches activities. Besides
 // go.http itself, that may be a sampler that wants routes in its labels, go.log
-// for its ids, or go.runtime for the totals that this package keeps.
+// for its ids, or go.runtime for its counters.
 package gohttp
 
 import (
-	"math/bits"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
@@ -24,45 +19,7 @@ import (
 var provider = eventpipe.NewBuiltin(pipe.Builtin{
 	Name:    "go.http",
 	Summary: "Requests served through diag.Middleware, and calls made through diag.Transport.",
-	Arguments: []pipe.Argument{
-		{Name: "slowerThan", Summary: "Record only what takes longer than this, such as 100ms."},
-	},
-	Start: start,
 })
-
-// sessions says which slots take a request of a given duration.
-var sessions struct {
-	all, picky atomic.Uint64
-	slowerThan [pipe.Slots]atomic.Int64 // for the picky
-}
-
-func start(l *pipe.Listener) (stop func(), err error) {
-	mask := &sessions.all
-	if text, ok := l.Arguments["slowerThan"]; ok {
-		d, err := parse.Duration(text)
-		if err != nil {
-			return nil, fault.Invalid.Errorf("go.http's slowerThan: %w", err)
-		}
-		sessions.slowerThan[bits.TrailingZeros64(l.Bit)].Store(int64(d))
-		mask = &sessions.picky
-	}
-	mask.Or(l.Bit)
-	release := activity.Watch(activity.Requests)
-	return func() {
-		mask.And(^l.Bit)
-		release()
-	}, nil
-}
-
-func slotsFor(d time.Duration) uint64 {
-	slots := sessions.all.Load()
-	for picky := sessions.picky.Load(); picky != 0; picky &= picky - 1 {
-		if i := bits.TrailingZeros64(picky); int64(d) > sessions.slowerThan[i].Load() {
-			slots |= 1 << i
-		}
-	}
-	return slots
-}
 
 // Options says what the host has opted in to.
 type Options struct {

@@ -20,22 +20,24 @@ import (
 )
 
 type callFields struct {
-	Method    string        `diag:"method"`
-	Host      string        `diag:"host"`
-	Path      string        `diag:"path"`
-	Status    int32         `diag:"status"`
-	Bytes     int64         `diag:"bytes"`
-	Reused    bool          `diag:"reused"`
-	Wait      time.Duration `diag:"wait"`
-	DNS       time.Duration `diag:"dns"`
-	Connect   time.Duration `diag:"connect"`
-	TLS       time.Duration `diag:"tls"`
-	FirstByte time.Duration `diag:"firstByte"`
-	Query     string        `diag:"query"`
-	Headers   string        `diag:"headers"`
+	Method      string        `diag:"method"`
+	Host        string        `diag:"host"`
+	Path        string        `diag:"path"`
+	Status      int32         `diag:"status"`
+	Bytes       int64         `diag:"bytes"`
+	Reused      bool          `diag:"reused"`
+	Wait        time.Duration `diag:"wait"`
+	DNS         time.Duration `diag:"dns"`
+	Connect     time.Duration `diag:"connect"`
+	TLS         time.Duration `diag:"tls"`
+	FirstByte   time.Duration `diag:"firstByte"`
+	Query       string        `diag:"query"`
+	Headers     string        `diag:"headers"`
+	Traceparent string        `diag:"traceparent"`
+	Stream      bool          `diag:"stream"`
 }
 
-var callEvent = eventpipe.NewBuiltinEvent[callFields](provider, "ClientRequest", eventpipe.Options{}, pipe.Meaning{Role: event.RoleCall})
+var callEvent = eventpipe.NewBuiltinEvent[callFields](provider, "ClientRequest", eventpipe.Options{Stack: true}, pipe.Meaning{Role: event.RoleCall})
 
 // Transport returns a round tripper that records the calls that next makes.
 func Transport(next http.RoundTripper, o Options) http.RoundTripper {
@@ -67,7 +69,8 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		Method: cmp.Or(req.Method, http.MethodGet), Host: req.URL.Host, Path: clip(req.URL.Path),
 		Query: t.query(req.URL), Headers: t.headers(req.Header),
 	}}
-	c.activity.Begin(req.Context(), activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path})
+	c.activity.KeepStack()
+	c.activity.Begin(req.Context(), activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
 	traced := req.WithContext(httptrace.WithClientTrace(&c.activity, c.hooks()))
 
 	err = errNoReturn
@@ -159,14 +162,11 @@ func (c *call) Close() error {
 }
 
 func (c *call) end(err error) {
-	e, first := c.activity.End()
+	e, first := c.activity.End(err != nil)
 	if !first {
 		return
 	}
-	extra := e.Extra()
-	if extra.Slots = slotsFor(e.Duration); extra.Slots == 0 {
-		return
-	}
+	extra := c.activity.Extra(e)
 	if err != nil {
 		extra.Failure = failure(fmt.Sprint(err), &c.url)
 	}
@@ -183,5 +183,6 @@ func (c *call) end(err error) {
 			f.FirstByte = time.Duration(min(c.firstByte, end) - e.Start)
 		}
 	})
-	callEvent.Emit(pipe.Key{}, f, &extra)
+	f.Traceparent, f.Stream = c.activity.Traceparent(), e.Stream
+	callEvent.EmitEnd(f, &extra)
 }

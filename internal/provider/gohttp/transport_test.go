@@ -32,7 +32,7 @@ func TestCallPhases(t *testing.T) {
 
 		var caller activity.Activity
 		caller.Begin(t.Context(), activity.Name{})
-		defer caller.End()
+		defer caller.End(false)
 		var hostsHook atomic.Int32
 		ctx := httptrace.WithClientTrace(&caller, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { hostsHook.Add(1) }})
 		for range 2 {

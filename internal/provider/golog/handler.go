@@ -12,42 +12,24 @@ import (
 	"sync/atomic"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
-type fields struct {
-	Level   string     `diag:"level"`
-	Message string     `diag:"message"`
-	Source  string     `diag:"source"`
-	Attrs   event.JSON `diag:"attrs"`
-}
+var sink = eventpipe.NewLog(eventpipe.NewBuiltin(pipe.Builtin{
+	Name:    "go.log",
+	Summary: "Records logged through diag.LogHandler, also below the program's own level.",
+}))
 
-var (
-	provider = eventpipe.NewBuiltin(pipe.Builtin{
-		Name:    "go.log",
-		Summary: "Records logged through diag.LogHandler, also below the program's own level.",
-		Start: func(*pipe.Listener) (func(), error) {
-			return activity.Watch(activity.Requests), nil
-		},
-	})
-	errorLog   = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Error}, pipe.Meaning{Role: event.RoleLog})
-	warningLog = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Warning}, pipe.Meaning{Role: event.RoleLog})
-	infoLog    = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Informational}, pipe.Meaning{Role: event.RoleLog})
-	debugLog   = eventpipe.NewBuiltinEvent[fields](provider, "Log", eventpipe.Options{Level: eventpipe.Verbose}, pipe.Meaning{Role: event.RoleLog})
-)
-
-func eventFor(level slog.Level) *eventpipe.Event[fields] {
+func levelOf(level slog.Level) eventpipe.Level {
 	switch {
 	case level >= slog.LevelError:
-		return errorLog
+		return eventpipe.Error
 	case level >= slog.LevelWarn:
-		return warningLog
+		return eventpipe.Warning
 	case level >= slog.LevelInfo:
-		return infoLog
+		return eventpipe.Informational
 	}
-	return debugLog
+	return eventpipe.Verbose
 }
 
 // Options configures a handler.
@@ -86,7 +68,7 @@ func (h *handler) Enabled(ctx context.Context, level slog.Level) bool {
 	if h.next.Enabled(ctx, level) {
 		return true
 	}
-	if !eventFor(level).Enabled() {
+	if !sink.Enabled(levelOf(level)) {
 		return false
 	}
 	if !h.widened.Load() {
@@ -96,9 +78,11 @@ func (h *handler) Enabled(ctx context.Context, level slog.Level) bool {
 }
 
 func (h *handler) Handle(ctx context.Context, r slog.Record) error {
-	if e := eventFor(r.Level); e.Enabled() {
+	if level := levelOf(r.Level); sink.Enabled(level) {
 		enc := encoders.Get().(*encoder)
-		e.WriteContext(ctx, fields{r.Level.String(), r.Message, source(r.PC), enc.encode(h.attrs(&r))})
+		sink.Write(ctx, eventpipe.LogLine{
+			Level: level, LevelName: r.Level.String(), Message: r.Message, Source: source(r.PC), Attrs: enc.encode(h.attrs(&r)),
+		})
 		enc.recycle()
 	}
 	if h.widened.Load() && !h.next.Enabled(ctx, r.Level) {

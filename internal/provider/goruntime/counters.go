@@ -8,7 +8,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/gauge"
-	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
 )
 
 // unknown is the value of what this system cannot tell.
@@ -108,13 +107,14 @@ type snapshot struct {
 	process
 	metrics map[string]metrics.Value
 	latency *metrics.Float64Histogram
+	streams uint64
 	errors  uint64
 }
 
 func takeSnapshot() *snapshot {
 	s := &snapshot{at: time.Now(), metrics: make(map[string]metrics.Value, len(metricNames))}
 	s.user, s.system = cpuTime()
-	s.latency, s.errors = gohttp.Totals()
+	s.latency, s.streams, s.errors = activity.Totals()
 	samples := make([]metrics.Sample, len(metricNames))
 	for i, name := range metricNames {
 		samples[i].Name = name
@@ -193,7 +193,7 @@ func (c *counters) addChanges(from, to *snapshot) {
 	c.SchedLatencyP50, c.SchedLatencyP99, c.SchedLatencyMax = sched.quantile(0.5), sched.quantile(0.99), sched.quantile(1)
 
 	served := between(from.latency, to.latency)
-	c.Requests, c.RequestErrors = int64(served.total), int64(to.errors-from.errors)
+	c.Requests, c.RequestErrors = int64(served.total+to.streams-from.streams), int64(to.errors-from.errors)
 	c.RequestRate, c.ErrorRate = float64(c.Requests)/elapsed, float64(c.RequestErrors)/elapsed
 	c.LatencyP50, c.LatencyP90 = served.quantile(0.5), served.quantile(0.9)
 	c.LatencyP99, c.LatencyMax = served.quantile(0.99), served.quantile(1)

@@ -1,4 +1,4 @@
-package gohttp
+package activity
 
 import (
 	"math/bits"
@@ -17,13 +17,18 @@ const (
 
 type counters struct {
 	latency [buckets]atomic.Uint64
+	streams atomic.Uint64 // requests whose length is no latency
 	errors  atomic.Uint64
 }
 
 var totals counters
 
-func (c *counters) add(d time.Duration, failed bool) {
-	c.latency[bucketOf(d)].Add(1)
+func (c *counters) add(d time.Duration, stream, failed bool) {
+	if stream {
+		c.streams.Add(1)
+	} else {
+		c.latency[bucketOf(d)].Add(1)
+	}
 	if failed {
 		c.errors.Add(1)
 	}
@@ -41,8 +46,8 @@ func bucketStart(i int) time.Duration {
 }
 
 // Totals returns the latency of every request that has been watched, in seconds,
-// and how many of them failed.
-func Totals() (latency *metrics.Float64Histogram, errors uint64) {
+// how many more were streams, and how many of both failed.
+func Totals() (latency *metrics.Float64Histogram, streams, errors uint64) {
 	// Read first, so that no error is counted before its request.
 	errors = totals.errors.Load()
 	latency = &metrics.Float64Histogram{Counts: make([]uint64, buckets), Buckets: make([]float64, buckets+1)}
@@ -50,5 +55,5 @@ func Totals() (latency *metrics.Float64Histogram, errors uint64) {
 		latency.Counts[i] = totals.latency[i].Load()
 		latency.Buckets[i+1] = bucketStart(i + 1).Seconds()
 	}
-	return latency, errors
+	return latency, totals.streams.Load(), errors
 }

@@ -1,0 +1,57 @@
+package eventpipe
+
+import (
+	"context"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+)
+
+// Log lets a logging library copy its lines to sessions, as go.log does for slog.
+// Explanations and the dashboard show them. It is safe for concurrent use.
+type Log struct {
+	events [Verbose - Critical]*Event[logFields] // from Error to Verbose
+}
+
+// LogLine is one line of a [Log].
+type LogLine struct {
+	Level     Level  // Critical counts as Error
+	LevelName string // as the library prints it, such as "WARN"
+	Message   string
+	Source    string // such as "store/items.go:44", or ""
+	Attrs     []byte // one JSON object on one line, or nil
+}
+
+type logFields struct {
+	Level   string     `diag:"level"`
+	Message string     `diag:"message"`
+	Source  string     `diag:"source"`
+	Attrs   event.JSON `diag:"attrs"`
+}
+
+// NewLog declares the event "Log" of p, once for each level.
+func NewLog(p *Provider) *Log {
+	l := new(Log)
+	for i := range l.events {
+		l.events[i] = declare[logFields](p, "Log", Options{Level: Error + Level(i)}, pipe.Meaning{Role: event.RoleLog}, false)
+	}
+	return l
+}
+
+func (l *Log) at(level Level) *Event[logFields] {
+	return l.events[max(Level(level.normal()), Error)-Error]
+}
+
+// Enabled reports whether any session wants lines of this level.
+func (l *Log) Enabled(level Level) bool { return l.at(level).Enabled() }
+
+// Write records a line as part of the activity in ctx, and keeps nothing of it.
+func (l *Log) Write(ctx context.Context, line LogLine) {
+	attrs := event.JSON(line.Attrs)
+	if len(attrs) == 0 {
+		attrs = noAttrs
+	}
+	l.at(line.Level).WriteContext(ctx, logFields{line.LevelName, line.Message, line.Source, attrs})
+}
+
+var noAttrs = event.JSON("{}")

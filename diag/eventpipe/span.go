@@ -1,0 +1,120 @@
+package eventpipe
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+)
+
+// Span is one run of an [Activity], a [Request] or a [Call]. Its methods may be
+// called from any goroutine, and on nil.
+type Span struct {
+	activity activity.Activity
+	event    *declaration
+	value    unsafe.Pointer // a T
+
+	mu      sync.Mutex // guards these, and the T until closed is set
+	closed  bool
+	failure string
+}
+
+// spanContext is a span as the context of its work. Its declaration is the key
+// that finds it.
+type spanContext struct{ *activity.Activity }
+
+// Value implements context.Context.
+func (c spanContext) Value(key any) any {
+	s := (*Span)(unsafe.Pointer(c.Activity)) // the activity is its first field
+	if key == any(s.event) {
+		return s
+	}
+	return c.Activity.Value(key)
+}
+
+func startSpan[T any](ctx context.Context, d *declaration, name activity.Name, v T) (context.Context, *Span) {
+	run := &struct {
+		Span
+		value T
+	}{value: v}
+	s := &run.Span
+	s.event, s.value = d, unsafe.Pointer(&run.value)
+	if d.isWork() && d.info.Stack {
+		s.activity.KeepStack()
+	}
+	s.activity.Begin(ctx, name)
+	return spanContext{&s.activity}, s
+}
+
+func updateSpan[T any](s *Span, d *declaration, change func(*T)) {
+	if s == nil || s.event != d {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		change((*T)(s.value))
+	}
+}
+
+func spanIn(ctx context.Context, d *declaration) *Span {
+	// The search is skipped unless some span may be open, or ending it would do nothing.
+	if ctx == nil || !activity.MayBeOpen() {
+		return nil
+	}
+	s, _ := ctx.Value(d).(*Span)
+	return s
+}
+
+// Amend changes what the span of a request or a call says about itself. It takes
+// the Name, System, Traceparent and Stream of w, each unless it is zero.
+func (s *Span) Amend(w Work) {
+	if s != nil && s.event != nil {
+		amend(&s.activity, &w)
+	}
+}
+
+// Fail marks the span as failed, with the text of err less the credentials and
+// query of any URL in it. It does not end the span. The first error stands, and
+// nil is none.
+func (s *Span) Fail(err error) {
+	if s == nil || err == nil {
+		return
+	}
+	// fmt survives an Error method that panics, as one on a nil pointer may.
+	text := activity.StripURLs(fmt.Sprint(err))
+	if text == "" {
+		text = fmt.Sprintf("%T", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure == "" {
+		s.failure = text
+	}
+}
+
+// End records the span. Later calls record nothing.
+func (s *Span) End() {
+	if s != nil && s.event != nil {
+		s.end()
+	}
+}
+
+func (s *Span) end() {
+	s.mu.Lock()
+	s.closed = true
+	failure := s.failure
+	s.mu.Unlock()
+
+	e, first := s.activity.End(failure != "")
+	if !first {
+		return
+	}
+	x := s.activity.Extra(e)
+	if x.Slots, x.Failure = s.event.slotsFor(e.Duration), failure; x.Slots != 0 {
+		name := s.activity.Name()
+		s.event.recordAny(s.value, &x, &name)
+	}
+}

@@ -1,0 +1,165 @@
+package activity
+
+import (
+	"cmp"
+	"context"
+	"runtime/pprof"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// Kind says what an activity is.
+type Kind uint8
+
+// The kinds.
+const (
+	Span    Kind = iota // any other work that the host declares
+	Request             // work that the process serves
+	Client              // a call to something outside
+)
+
+var kindNames = [...]string{Span: "span", Request: "request", Client: "client"}
+
+// String returns the kind's name in a mark.
+func (k Kind) String() string { return kindNames[k] }
+
+// CallKind is an [event.CallKind] in one byte, numbered as package eventpipe numbers them.
+type CallKind uint8
+
+var callKinds = [...]event.CallKind{event.RoundTrip, event.PoolWait, event.PoolHold, event.Transaction}
+
+// Stored returns the kind as records have it.
+func (k CallKind) Stored() event.CallKind { return callKinds[k] }
+
+// Name says what an activity does.
+type Name struct {
+	Kind   Kind
+	Call   CallKind
+	Stream bool // long on purpose
+	// Fallback gives way to a request, or a round trip, that begins inside it.
+	Fallback bool
+	// Background marks a job, which is never the same work as a request around it.
+	Background bool
+	// Nested promises that the function that begins it ends it, on the same goroutine.
+	Nested bool
+
+	// Route is a request's pattern or name; an HTTP call's host or another call's
+	// operation; or a span's Provider/Activity.
+	Route        string
+	Method, Path string // for HTTP
+	System       string
+	Traceparent  string // valid, or ""
+}
+
+func (n *Name) isRoundTrip() bool { return n.Kind == Client && n.Call.Stored() == event.RoundTrip }
+
+// isMarked is false for what is only held: no goroutine spends its time on that.
+func (n *Name) isMarked() bool { return n.Call.Stored().Waits() }
+
+// Work returns the request or call as its record would describe it.
+func (n *Name) Work() event.Work {
+	w := event.Work{System: n.System, Kind: n.Call.Stored(), Traceparent: n.Traceparent, Stream: n.Stream, Method: n.Method, Path: n.Path}
+	switch {
+	case n.Kind != Client:
+		w.Route = n.Route
+	case n.Method != "":
+		w.Host = n.Route
+	default:
+		w.Operation = n.Route
+	}
+	return w
+}
+
+// amendment is an activity's name as it has changed since its start. It is
+// replaced, never changed.
+type amendment struct {
+	Name
+	renamed bool
+	ctx     context.Context // if set, takes over from the activity's own, for its labels
+}
+
+func (a *Activity) current() *Name {
+	if m := a.amended.Load(); m != nil {
+		return &m.Name
+	}
+	return &a.name
+}
+
+// Amend replaces a's route, system and traceparent with those of n that are set,
+// and makes it a stream if n is one. Any goroutine may call it.
+func (a *Activity) Amend(n Name) {
+	for {
+		old := a.amended.Load()
+		m := amendment{Name: a.name}
+		if old != nil {
+			m = *old
+		}
+		before := m
+		m.Route, m.System, m.Traceparent = cmp.Or(n.Route, m.Route), cmp.Or(n.System, m.System), cmp.Or(n.Traceparent, m.Traceparent)
+		m.Stream, m.renamed = m.Stream || n.Stream, m.renamed || n.Route != ""
+		if m.Name == before.Name && m.renamed == before.renamed {
+			return
+		}
+		if n.Route != "" && a.name.Kind == Request && a.labelled {
+			m.ctx = pprof.WithLabels(&a.scope, pprof.Labels(event.RouteLabel, n.Route))
+		}
+		if a.amended.CompareAndSwap(old, new(m)) {
+			return
+		}
+	}
+}
+
+// SetRoute names the route of the request that ctx belongs to, and labels the
+// calling goroutine with it.
+func SetRoute(ctx context.Context, route string) {
+	a := Serving(ctx)
+	if a == nil {
+		return
+	}
+	if a.labelled {
+		here := rt.LabelScope{Context: ctx}
+		here.Push(event.RouteLabel, route) // undone when the request ends
+	}
+	a.Amend(Name{Route: route})
+}
+
+// RouteFinder returns the route that a request takes. Any goroutine may call it.
+type RouteFinder func(method, host, path string) string
+
+// RoutesCanWait reports whether nothing needs a request's route as it begins.
+func RoutesCanWait() bool { return Needs()&(Routes|Marks) == 0 }
+
+// RouteLater has [Activity.Route] call find, which spares routing for the many
+// requests that nobody asks about while they run. Call it before Begin.
+func (a *Activity) RouteLater(host string, find RouteFinder) { a.host, a.findRoute = host, find }
+
+// Route returns a's route, and whether it was given after the start.
+func (a *Activity) Route() (route string, explicit bool) {
+	if a.Renamed() {
+		return a.current().Route, true
+	}
+	if a.findRoute != nil {
+		return a.findRoute(a.name.Method, a.host, a.name.Path), false
+	}
+	return a.name.Route, false
+}
+
+// Renamed reports whether a was given its route after its start.
+func (a *Activity) Renamed() bool {
+	m := a.amended.Load()
+	return m != nil && m.renamed
+}
+
+// Name returns what a does, with all amendments.
+func (a *Activity) Name() Name {
+	n := *a.current()
+	n.Route, _ = a.Route()
+	return n
+}
+
+// Traceparent returns a's W3C trace context, or "".
+func (a *Activity) Traceparent() string { return a.current().Traceparent }
+
+// IsHTTP reports whether go.http began a.
+func (a *Activity) IsHTTP() bool { return a.name.Method != "" || a.name.Nested }

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
-	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // Option configures a server made by [Mount] or [New].
@@ -69,8 +69,8 @@ func WithAuthorizer(authorize func(*http.Request) error) Option {
 // tenth of the cgroup's limit or of GOMEMLIMIT, whichever is least.
 func WithMemoryLimit(bytes int64) Option {
 	return Option{func(cfg *config.Server) error {
-		if bytes < session.MinMemoryLimit {
-			return fmt.Errorf("WithMemoryLimit(%d) is under the least limit of %s; it counts bytes, so write 64<<20 for 64 MiB", bytes, parse.FormatSize(session.MinMemoryLimit))
+		if bytes < memory.MinLimit {
+			return fmt.Errorf("WithMemoryLimit(%d) is under the least limit of %s; it counts bytes, so write 64<<20 for 64 MiB", bytes, parse.FormatSize(memory.MinLimit))
 		}
 		cfg.MemoryLimit = bytes
 		return nil
@@ -126,8 +126,8 @@ func applyEnvironment(cfg *config.Server) error {
 		if err != nil {
 			return fmt.Errorf("DIAG_MEMORY_LIMIT: %w", err)
 		}
-		if limit < session.MinMemoryLimit {
-			return fmt.Errorf("DIAG_MEMORY_LIMIT: %s is under the least limit of %s; give it a unit, as in 64MiB", parse.Quote(text), parse.FormatSize(session.MinMemoryLimit))
+		if limit < memory.MinLimit {
+			return fmt.Errorf("DIAG_MEMORY_LIMIT: %s is under the least limit of %s; give it a unit, as in 64MiB", parse.Quote(text), parse.FormatSize(memory.MinLimit))
 		}
 		cfg.MemoryLimit = limit
 	}

@@ -28,7 +28,8 @@ type call struct {
 	route      *route
 	args       map[string]argument
 	wantsPprof bool // errors must be in the form that go tool pprof shows
-	held       bool
+	long       bool // it is counted as a stream
+	exporting  bool // beginExport has succeeded
 	cleanups   []func()
 	done       chan struct{}
 

@@ -1,12 +1,11 @@
 package diaghttp
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
@@ -15,14 +14,14 @@ import (
 
 func newCaptures(cfg *config.Server, sessions *session.Store) *capture.Store {
 	if cfg.CaptureDir != "" {
-		return capture.InFolder(sessions, cfg.CaptureDir, cfg.CaptureQuota)
+		return capture.InFolder(sessions.Limit(), cfg.CaptureDir, cfg.CaptureQuota)
 	}
 	// Sessions keep most of the memory, or captures would starve the rules that make them.
 	quota := sessions.Memory().Limit / 4
 	if cfg.CaptureQuota != 0 {
 		quota = min(quota, cfg.CaptureQuota)
 	}
-	return capture.InMemory(sessions, quota)
+	return capture.InMemory(sessions.Limit(), sessions, quota)
 }
 
 func captureRoutes() []route {
@@ -61,23 +60,26 @@ func findCapture(c *call) (*source, error) {
 	if found.Error != "" {
 		return nil, errors.New("the capture cannot be read: " + found.Error)
 	}
-	return &source{
-		id: found.ID, end: found.To,
-		Source: event.SourceFunc(func(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
-			return captures.Read(ctx, found.ID, o)
-		}),
-		stored: func() (io.ReadCloser, error) { return captures.Open(found.ID) },
-	}, nil
+	file, err := captures.Open(found.ID)
+	if err != nil {
+		return nil, err
+	}
+	c.atEnd(file.Close)
+	src := &source{id: found.ID, end: found.To, Source: file, stored: file.Bytes}
+	if c.given("last") || c.given("from") || c.given("to") {
+		// The header has only the end that was planned.
+		info, err := file.Describe(c.ctx)
+		if err != nil {
+			return nil, err
+		}
+		src.end = time.Unix(0, info.End)
+	}
+	return src, nil
 }
 
 // sendStored sends a recording's NetTrace file as it lies.
 func (c *call) sendStored(src *source, format *export.Format) error {
-	file, err := src.stored()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
 	c.describeFile(format, src.id)
-	_, err = io.Copy(c.w, file)
+	_, err := io.Copy(c.w, src.stored())
 	return err
 }

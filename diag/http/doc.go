@@ -12,6 +12,7 @@
 //     response (problem.go).
 //
 // The connection is the host's, with the host's timeouts, wrappers and shutdown. A
-// handler that takes long or writes much calls hold first, which squares all of
-// those (hold.go).
+// handler that takes long or writes much calls beginLongResponse first, which lifts
+// the host's timeouts and counts it as a stream (longresponse.go). One that analyses a
+// recording finds it with call.source (source.go), and takes a turn and memory (work.go).
 package diaghttp

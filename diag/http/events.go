@@ -38,7 +38,7 @@ func serveEvents(c *call) error {
 	if err != nil {
 		return err
 	}
-	src, err := c.source()
+	src, err := c.sourceToReadOnce()
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func serveEvents(c *call) error {
 	if !upgrade && c.r.Header.Get("Sec-WebSocket-Key") != "" {
 		return fault.Invalid.Errorf("this WebSocket handshake has lost its Upgrade and Connection headers; have the proxy pass them on, or read the same address as NDJSON")
 	}
-	if err := c.hold(0); err != nil {
+	if err := c.beginLongResponse(0); err != nil {
 		return err
 	}
 	if o.Follow {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 	"time"
+
+	"github.com/diagpipe/diagpipe/internal/memory"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/diag/poll"
@@ -14,7 +17,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 func infoRoutes() []route {
@@ -28,20 +30,20 @@ func infoRoutes() []route {
 }
 
 type serverInfo struct {
-	Process    event.Process  `json:"process"`
-	Time       time.Time      `json:"time"`
-	Started    time.Time      `json:"started"`  // when this server was made, which tells a restart that kept its pid
-	Uptime     time.Duration  `json:"uptimeNs"` // since this server was made
-	Goroutines int            `json:"goroutines"`
-	GOMAXPROCS int            `json:"gomaxprocs"`
-	Access     string         `json:"access"`
-	Memory     session.Memory `json:"memory"`
-	Streams    int            `json:"streams"`
-	Limits     limits         `json:"limits"`
-	FastPaths  fastPaths      `json:"fastPaths"`
-	PollLoop   poll.Status    `json:"pollLoop"`
-	Formats    []string       `json:"formats"`
-	Panics     fault.Panics   `json:"panics"`
+	Process    event.Process `json:"process"`
+	Time       time.Time     `json:"time"`
+	Started    time.Time     `json:"started"`  // when this server was made, which tells a restart that kept its pid
+	Uptime     time.Duration `json:"uptimeNs"` // since this server was made
+	Goroutines int           `json:"goroutines"`
+	GOMAXPROCS int           `json:"gomaxprocs"`
+	Access     string        `json:"access"`
+	Memory     memory.Usage  `json:"memory"`
+	Streams    int           `json:"streams"`
+	Limits     limits        `json:"limits"`
+	FastPaths  fastPaths     `json:"fastPaths"`
+	PollLoop   poll.Status   `json:"pollLoop"`
+	Formats    []string      `json:"formats"`
+	Panics     fault.Panics  `json:"panics"`
 }
 
 type limits struct {
@@ -106,12 +108,16 @@ type providerEntry struct {
 	Builtin   bool            `json:"builtin"`
 	Summary   string          `json:"summary,omitempty"`
 	Arguments []pipe.Argument `json:"arguments,omitempty"`
+	Roles     []event.Role    `json:"roles,omitempty"` // of its events
 	Events    []eventEntry    `json:"events"`
 	Notes     []string        `json:"notes,omitempty"`
 }
 
 type eventEntry struct {
 	Name     string          `json:"name"`
+	Role     event.Role      `json:"role,omitempty"`
+	Measure  string          `json:"measure,omitempty"` // of a sample
+	Unit     string          `json:"unit,omitempty"`
 	Level    string          `json:"level"`
 	Keywords string          `json:"keywords"` // in hex, since JavaScript's numbers cannot hold 64 bits
 	Stack    bool            `json:"stack,omitempty"`
@@ -134,7 +140,11 @@ func serveProviders(c *call) error {
 			if e.Schema.Bulk {
 				continue
 			}
+			if role := e.Schema.Role; role != "" && !slices.Contains(entry.Roles, role) {
+				entry.Roles = append(entry.Roles, role)
+			}
 			entry.Events = append(entry.Events, eventEntry{
+				Role: e.Schema.Role, Measure: e.Schema.Measure.Name, Unit: e.Schema.Measure.Unit,
 				Name: e.Schema.Name, Level: e.Schema.Level.String(), Keywords: fmt.Sprintf("%#x", e.Schema.Keywords),
 				Stack: e.Stack, Activity: e.Activity, Fields: fieldEntries(e.Schema.Fields), Omitted: e.Omitted,
 			})

@@ -7,14 +7,13 @@ const (
 	maxInputBytes = 64 << 10 // of a body, and of a query
 	maxTextBytes  = 1 << 10  // of a name, a filter or any other free text
 	bodyTimeout   = 10 * time.Second
+	// headerWait is the longest that the headers of a profile wait for its body.
+	headerWait = 45 * time.Second
 
 	// maxStreams bounds the requests that are held open: four for each session.
 	maxStreams = 256
 	// maxExports bounds the recordings that are being converted at once.
 	maxExports = 4
-	// exportShare is the part of the memory limit that exports may add to it.
-	exportShare      = 32
-	leastExportBytes = 1 << 20
 	// streamBytes is what a stream takes before any table: its buffers, and its cursor's.
 	streamBytes = 192 << 10
 

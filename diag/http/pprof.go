@@ -115,7 +115,7 @@ func servePprofCPU(c *call) error {
 
 func servePprofTrace(c *call) error {
 	d := cmp.Or(arg[time.Duration](c, "seconds"), time.Second)
-	if err := c.hold(d); err != nil {
+	if err := c.beginLongResponse(d); err != nil {
 		return err
 	}
 	c.markEndless()
@@ -137,7 +137,7 @@ func servePprofNamed(c *call) error {
 	case d > 0 && debug > 0:
 		return fault.Invalid.Errorf("a change over seconds has no text form; leave debug out, and read it with go tool pprof")
 	}
-	if err := c.hold(d); err != nil {
+	if err := c.beginLongResponse(d); err != nil {
 		return err
 	}
 	switch {

@@ -70,7 +70,7 @@ func (c *call) query() explain.Query {
 
 // explainable readies the call for the work of an explanation, and returns what it reads.
 func (c *call) explainable(src *source) (*explain.Source, error) {
-	if err := c.hold(0); err != nil {
+	if err := c.beginLongResponse(0); err != nil {
 		return nil, err
 	}
 	if err := c.beginExport(); err != nil {

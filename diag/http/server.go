@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 	"weak"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	_ "github.com/diagpipe/diagpipe/internal/provider" // declares the built-in providers
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -27,15 +27,14 @@ import (
 // Server serves the routes of one diag.Server. But for its triggers and start-up
 // trace, all that it does runs on the host's request goroutines.
 type Server struct {
-	config      config.Server
-	guard       guard
-	store       *session.Store
-	routes      []route
-	router      *chi.Mux
-	timing      timing
-	created     time.Time
-	exports     chan struct{} // holds one value for each export under way
-	exportBytes atomic.Int64  // what exports hold beyond the memory limit
+	config  config.Server
+	guard   guard
+	store   *session.Store
+	routes  []route
+	router  *chi.Mux
+	timing  timing
+	created time.Time
+	exports chan struct{} // holds one value for each export under way
 
 	captures *capture.Store
 	triggers *trigger.Set
@@ -47,7 +46,7 @@ type Server struct {
 	mu      sync.Mutex // never held while calling out
 	closed  bool
 	calls   map[*call]struct{} // the admitted requests that have not returned
-	streams int                // how many of those are held
+	streams int                // how many of those are long responses
 	// hosts has the http.Servers whose Shutdown we have hooked, and whether it was called.
 	hosts map[weak.Pointer[http.Server]]bool
 }
@@ -133,11 +132,17 @@ func (s *Server) enter(c *call) error {
 	return nil
 }
 
+func (s *Server) isClosed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed
+}
+
 func (s *Server) leave(c *call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.calls, c)
-	if c.held {
+	if c.long {
 		s.streams--
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
@@ -12,8 +11,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	_ "github.com/diagpipe/diagpipe/internal/provider/gohttp" // the default providers
-	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
@@ -60,7 +57,7 @@ func withSession(handle func(*call, *session.Session) error) func(*call) error {
 // providersParam declares providers, which gives a []pipe.Filter.
 func providersParam(def string) param {
 	return param{name: "providers", kind: providersKind(), def: def,
-		summary: `What to record: Name[:keywords[:level[:key=value;key=value]]] with commas between, or a JSON list of {"name","keywords","level","arguments"}. Names ignore case and may hold *.`}
+		summary: `What to record: Name[:keywords[:level[:key=value;key=value]]] with commas between, or a JSON list of {"name","keywords","level","arguments"}. Names ignore case and may hold *. @request, @call, @log, @counters and @sample take the events of that role from every provider.`}
 }
 
 // durationParam declares duration and its other names. It gives 0 for forever.
@@ -116,12 +113,7 @@ func (c *call) checkCanOccur(name string, filters []pipe.Filter) error {
 func canOccur(condition *query.Condition, filters []pipe.Filter) bool {
 	for _, provider := range eventpipe.Describe(pipe.Key{}) {
 		for _, e := range provider.Events {
-			takes := func(f pipe.Filter) bool {
-				return parse.NameMatches(f.Name, provider.Name) &&
-					(f.Level == 0 || e.Schema.Level <= f.Level) &&
-					(f.Keywords == 0 || e.Schema.Keywords == 0 || f.Keywords&e.Schema.Keywords != 0)
-			}
-			if condition.Applies(e.Schema) && slices.ContainsFunc(filters, takes) {
+			if condition.Applies(e.Schema) && parse.Passes(filters, e.Schema) {
 				return true
 			}
 		}

@@ -1,7 +1,6 @@
 package diaghttp
 
 import (
-	"context"
 	"io"
 	"time"
 
@@ -18,7 +17,7 @@ type source struct {
 	session *session.Session
 	event.Source
 	// stored, if set, returns the whole recording as the NetTrace file that it already is.
-	stored func() (io.ReadCloser, error)
+	stored func() io.Reader
 }
 
 // onRecordings declares routes below every kind of recording: a path of /trace
@@ -41,8 +40,24 @@ func onRecordings(routes ...route) []route {
 	return all
 }
 
-// source returns the recording that the request's path names.
-func (c *call) source() (*source, error) { return c.route.find(c) }
+// source returns the recording that the request's path names, held until the handler
+// returns, so that it can be read in several passes.
+func (c *call) source() (*source, error) {
+	src, err := c.sourceToReadOnce()
+	if err != nil || src.session == nil { // a file stays for as long as it is open
+		return src, err
+	}
+	release, err := src.session.Hold()
+	if err != nil {
+		return nil, err
+	}
+	c.atEnd(release)
+	return src, nil
+}
+
+// sourceToReadOnce is source for a stream or a download. It does not hold a session, since
+// its client may be slow: what is evicted meanwhile reaches that client as a Lost record.
+func (c *call) sourceToReadOnce() (*source, error) { return c.route.find(c) }
 
 // read opens src until the handler returns.
 func (c *call) read(src *source, o event.ReadOptions) (event.Reader, error) {
@@ -63,13 +78,9 @@ func findSession(c *call) (*source, error) {
 }
 
 func sessionSource(sess *session.Session) *source {
-	src := &source{id: sess.ID(), running: true, end: time.Now(), session: sess}
+	src := &source{id: sess.ID(), running: true, end: sess.Now(), session: sess, Source: sess.Source()}
 	if status := sess.Status(); !status.Stopped.IsZero() {
 		src.running, src.end = false, status.Stopped
 	}
-	src.Source = event.SourceFunc(func(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
-		cursor := sess.Read(ctx, o)
-		return cursor, cursor.Close, nil
-	})
 	return src
 }

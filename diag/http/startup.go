@@ -23,7 +23,7 @@ func (s *Server) startConfigured() error {
 		log.Printf("diag: DIAG_PROVIDERS is set but DIAG_OUTPUT is not, so session %s records to memory only", sess.ID())
 		return nil
 	}
-	s.output, err = capture.StartOutput(s.store, sess, s.config.Startup.Output, func(err error) { log.Printf("diag: DIAG_OUTPUT: %v", err) })
+	s.output, err = capture.StartOutput(s.store.Limit().Caches(), sess, s.config.Startup.Output, func(err error) { log.Printf("diag: DIAG_OUTPUT: %v", err) })
 	if err != nil {
 		return config.EnvironmentError{Err: fmt.Errorf("DIAG_OUTPUT: %w; name a file that this process can write", err)}
 	}

@@ -127,7 +127,9 @@ func serveTrace(c *call) error {
 
 const executionTraceFormat = "gotrace"
 
-func takesExecutionTrace(f pipe.Filter) bool { return parse.NameMatches(f.Name, gotrace.Provider) }
+func takesExecutionTrace(f pipe.Filter) bool {
+	return parse.Selects(f, &event.Schema{Provider: gotrace.Provider})
+}
 
 // recordAndExport runs a session and converts its events as they come.
 func (c *call) recordAndExport(cfg session.Config) error {
@@ -154,11 +156,12 @@ func (c *call) recordAndExport(cfg session.Config) error {
 	}
 	c.describeFile(format, cfg.Kind)
 	if format.Streams {
-		// The headers tell the client that recording has begun. A profile's wait, so
-		// that it can still fail with a status.
-		if err := c.w.Flush(); err != nil {
-			return err
-		}
+		err = c.w.Flush() // the headers tell the client that recording has begun
+	} else {
+		err = c.sendHeadersEarly(cfg.Duration)
+	}
+	if err != nil {
+		return err
 	}
 	return format.Write(c.w, c.filtered(events), options)
 }
@@ -168,7 +171,7 @@ func serveDownload(c *call) error {
 	if err != nil {
 		return err
 	}
-	src, err := c.source()
+	src, err := c.sourceToReadOnce()
 	if err != nil {
 		return err
 	}
@@ -176,7 +179,7 @@ func serveDownload(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.hold(0); err != nil {
+	if err := c.beginLongResponse(0); err != nil {
 		return err
 	}
 	if src.stored != nil && format.Name == "nettrace" && span == (event.Range{}) && !c.given("where") {

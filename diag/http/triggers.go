@@ -92,7 +92,13 @@ func addTrigger(c *call) error {
 
 // arm adds a rule, having made sure that its session will see the condition's event.
 func (s *Server) arm(rule trigger.Rule) (trigger.Status, error) {
-	if rule.When != nil && !rule.When.Applies(event.LostSchema) && !canOccur(rule.When, rule.Filters) {
+	if rule.When != nil && rule.When.Role() != "" {
+		// The role also takes providers that are declared later.
+		all := pipe.ByRole(rule.When.Role())
+		if !slices.ContainsFunc(rule.Filters, func(f pipe.Filter) bool { return f.Role() == all.Role() }) && !canOccur(rule.When, rule.Filters) {
+			rule.Filters = append(slices.Clip(rule.Filters), all)
+		}
+	} else if rule.When != nil && !rule.When.Applies(event.LostSchema) && !canOccur(rule.When, rule.Filters) {
 		for _, p := range eventpipe.Describe(pipe.Key{}) {
 			own := pipe.Filter{Name: p.Name}
 			named := slices.ContainsFunc(rule.Filters, func(f pipe.Filter) bool { return strings.EqualFold(f.Name, p.Name) })

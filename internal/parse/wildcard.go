@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -27,4 +28,13 @@ func NameMatches(pattern, name string) bool {
 // Selects reports whether a filter names the provider of a schema, or its role.
 func Selects(f pipe.Filter, s *event.Schema) bool {
 	return s.Role != "" && f.Role() == s.Role || NameMatches(f.Name, s.Provider)
+}
+
+// Passes reports whether any of a session's filters lets the events of a schema through.
+func Passes(filters []pipe.Filter, s *event.Schema) bool {
+	return slices.ContainsFunc(filters, func(f pipe.Filter) bool {
+		return (f.Level == 0 || s.Level <= f.Level) &&
+			(f.Keywords == 0 || s.Keywords == 0 || f.Keywords&s.Keywords != 0) &&
+			Selects(f, s)
+	})
 }

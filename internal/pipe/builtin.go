@@ -47,6 +47,8 @@ type Policy struct {
 	LongLived bool
 	// MemoryLimit is the server's, which an attachment should take only a part of.
 	MemoryLimit int64
+	// Epoch is what the session adds to rt.Now to date its records. It never changes.
+	Epoch int64
 }
 
 // Owner is the recording behind a session. Its methods are safe from any goroutine.

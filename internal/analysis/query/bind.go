@@ -41,8 +41,8 @@ func (c *Condition) bind(s *event.Schema) (test, error) {
 		return func(*event.Record) bool { return true }, nil
 	}
 	want := outcomeOf(!c.negated())
-	// go.log spells its level as slog does, but "level >= warn" is about severity.
-	if s.Provider == "go.log" && strings.EqualFold(c.field, "level") {
+	// A log line has its level as its logger spells it, but "level >= warn" is about severity.
+	if s.Role == event.RoleLog && strings.EqualFold(c.field, "level") {
 		if t, err := c.bindLevel(s); err == nil {
 			return func(r *event.Record) bool { return t(r) == want }, nil
 		}

@@ -41,7 +41,7 @@ func (c *Condition) Check(providers []pipe.ProviderInfo) error {
 		}
 	}
 	if problem == nil {
-		if strings.Contains(c.event, "*") {
+		if strings.Contains(c.event, "*") || c.Role() != "" {
 			return nil // its provider may be declared later
 		}
 		problem = fmt.Errorf("there is no event %q: %s", c.event, advise(c.event, names))

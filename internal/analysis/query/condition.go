@@ -4,6 +4,7 @@
 //	Shop/OrderPlaced
 //	Shop/OrderPlaced sku ~ hat
 //	go.http/Request duration > 500ms
+//	@request duration > 1s
 //	go.log/Log attrs.user.id = 7
 //
 // A condition is parsed without knowing any schema, since it may be applied to
@@ -17,6 +18,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/diagpipe/diagpipe/internal/pipe"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -25,7 +28,7 @@ import (
 // Condition is a parsed condition. Match is for one goroutine at a time; the
 // other methods are safe from any.
 type Condition struct {
-	event string // Provider/Event, where * matches any run of characters
+	event string // Provider/Event, where * matches any run of characters; or @role
 	field string // "" if the event alone is the condition
 	op    string
 	value literal
@@ -42,7 +45,7 @@ const (
 	maxLength  = 4096
 	maxSchemas = 4096 // bound schemas kept; a file may hold any number
 	operators  = "=!<>~"
-	grammar    = `write Provider/Event, or that with a field, one of = != < <= > >= ~ !~ and a value, as in "go.http/Request duration > 500ms"`
+	grammar    = `write Provider/Event or a role such as @request, or that with a field, one of = != < <= > >= ~ !~ and a value, as in "go.http/Request duration > 500ms"`
 )
 
 // ParseCondition parses a condition. A name or value that holds spaces or
@@ -60,7 +63,11 @@ func ParseCondition(text string) (*Condition, error) {
 	if c.event, rest, ok = cutName(text); !ok {
 		return fail("has a bad quote")
 	}
-	if !strings.Contains(c.event, "/") || strings.HasPrefix(c.event, "/") || strings.HasSuffix(c.event, "/") {
+	if strings.HasPrefix(c.event, "@") && !strings.Contains(c.event, "/") {
+		if c.Role() == "" {
+			return nil, fault.Invalid.Errorf("condition %q: there is no role %s: %s", text, parse.Quote(c.event), advise(c.event, roleNames()))
+		}
+	} else if !strings.Contains(c.event, "/") || strings.HasPrefix(c.event, "/") || strings.HasSuffix(c.event, "/") {
 		return fail("names no event (Provider/* means all of a provider's)")
 	}
 	if rest == "" {
@@ -157,7 +164,20 @@ func quoteName(name string) string {
 
 // Applies reports whether the condition is about events of this schema.
 func (c *Condition) Applies(s *event.Schema) bool {
+	if role := c.Role(); role != "" {
+		return s.Role == role
+	}
 	return !s.Bulk && parse.NameMatches(c.event, s.Provider+"/"+s.Name)
+}
+
+// Role returns the role that the condition is about, or "" if it names its events.
+func (c *Condition) Role() event.Role { return pipe.Filter{Name: c.event}.Role() }
+
+func roleNames() (names []string) {
+	for _, role := range event.Roles {
+		names = append(names, pipe.ByRole(role).Name)
+	}
+	return names
 }
 
 // Match reports whether r meets the condition. A record that lacks the field

@@ -12,8 +12,9 @@ import (
 // DefaultPrefix is where a server lives unless the host says otherwise.
 const DefaultPrefix = "/debug/diag"
 
-// DefaultProviders is what is recorded unless somebody says otherwise.
-const DefaultProviders = "go.runtime,go.cpu,go.http"
+// DefaultProviders is what is recorded unless somebody says otherwise. The roles take
+// the requests and calls of every provider, so that nobody has to name an integration.
+const DefaultProviders = "go.runtime,go.cpu,go.http,@request,@call"
 
 // Server is the configuration of one server.
 type Server struct {

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/diagpipe/diagpipe/internal/memory"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -66,7 +68,7 @@ func TestFullDisk(t *testing.T) {
 	if dir == "" {
 		return
 	}
-	s := InFolder(memoryBudget(t, 64<<20), dir, 0)
+	s := InFolder(memory.NewLimit(64<<20), dir, 0)
 	earlier := save(t, s, kilobytes(100))
 
 	// This one would fit, but would leave the host nothing.
@@ -94,7 +96,7 @@ func TestReadOnlyDisk(t *testing.T) {
 	if dir == "" {
 		return
 	}
-	s := InFolder(memoryBudget(t, 64<<20), dir, 0)
+	s := InFolder(memory.NewLimit(64<<20), dir, 0)
 	earlier := save(t, s, kilobytes(100))
 	if err := unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""); err != nil {
 		t.Fatal(err)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/store/file"
+
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 )
 
@@ -47,21 +49,21 @@ func (f folder) place(id string, write func(io.Writer) error) error {
 		return err
 	}
 	partial := filepath.Join(f.dir, "."+id+partialExtension)
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	out, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	defer os.Remove(partial) // fails once it is renamed
-	defer file.Close()       // for the ways out before the Close below
+	defer out.Close()        // for the ways out before the Close below
 
-	if err := write(&sparingWriter{file: file}); err != nil {
+	if err := write(&sparingWriter{file: out}); err != nil {
 		return err
 	}
 	// Without this, a power cut could leave the final name on an empty file.
-	if err := file.Sync(); err != nil {
+	if err := out.Sync(); err != nil {
 		return err
 	}
-	if err := file.Close(); err != nil {
+	if err := out.Close(); err != nil {
 		return err
 	}
 	if err := os.Rename(partial, f.path(id)); err != nil {
@@ -82,12 +84,12 @@ func (f folder) salvage(e fs.DirEntry, id string) (salvaged bool) {
 	if err != nil || time.Since(info.ModTime()) < abandonedAfter {
 		return false
 	}
-	file, err := os.Open(partial)
+	in, err := os.Open(partial)
 	if err != nil {
 		return false
 	}
-	r, err := nettrace.NewReader(file)
-	_ = file.Close() // it was only read
+	r, err := nettrace.NewReader(in)
+	_ = in.Close() // it was only read
 	if err != nil || r.Warning() != "" {
 		_ = os.Remove(partial) // not even the header is there; the next listing tries again
 		return false
@@ -123,7 +125,7 @@ func (f folder) list() (items []item, err error) {
 	return items, nil
 }
 
-func (f folder) open(id string) (io.ReadCloser, error) {
+func (f folder) open(id string) (file.Data, error) {
 	// A link in a shared folder must not make the server hand out some other file.
 	if info, err := os.Lstat(f.path(id)); err == nil && !info.Mode().IsRegular() {
 		return nil, fs.ErrNotExist

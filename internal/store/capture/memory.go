@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"io"
 	"io/fs"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/diagpipe/diagpipe/internal/store/file"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
@@ -23,23 +27,45 @@ type memoryShelf struct {
 // what it is charged and no more. It never changes once it is on the shelf.
 type memoryFile struct {
 	item
-	pieces [][]byte
-	budget memory.Budget
+	pieces  [][]byte
+	ends    []int64 // the offset after each piece
+	account *memory.Account
+	users   atomic.Int32 // the shelf, and each open that has not been closed
 }
 
 func (f *memoryFile) Write(b []byte) (int, error) {
-	if !f.budget.Reserve(int64(len(b))) {
+	if !f.account.Reserve(int64(len(b))) {
 		return 0, fault.Limit.Errorf("the capture does not fit in the server's memory limit; set a capture folder (DIAG_CAPTURE_DIR), or delete sessions and captures")
 	}
-	f.pieces = append(f.pieces, bytes.Clone(b))
 	f.size += int64(len(b))
+	f.pieces, f.ends = append(f.pieces, bytes.Clone(b)), append(f.ends, f.size)
 	return len(b), nil
 }
 
+func (f *memoryFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	for i, _ := slices.BinarySearch(f.ends, offset+1); n < len(p); i++ {
+		if i == len(f.pieces) {
+			return n, io.EOF
+		}
+		left := int(f.ends[i]-offset) - n
+		n += copy(p[n:], f.pieces[i][len(f.pieces[i])-left:])
+	}
+	return n, nil
+}
+
+// Close ends one use of the file. The last gives its memory back.
+func (f *memoryFile) Close() error {
+	if f.users.Add(-1) == 0 {
+		f.account.Close()
+	}
+	return nil
+}
+
 func (m *memoryShelf) put(id string, write func(io.Writer) error) error {
-	f := &memoryFile{item: item{id: id}, budget: m.budget}
+	f := &memoryFile{item: item{id: id}, account: memory.NewAccount(m.budget, 0)}
+	f.users.Store(1)
 	if err := write(f); err != nil {
-		m.budget.Release(f.size)
+		f.account.Close()
 		return err
 	}
 	m.mu.Lock()
@@ -60,18 +86,15 @@ func (m *memoryShelf) list() (items []item, err error) {
 	return items, nil
 }
 
-func (m *memoryShelf) open(id string) (io.ReadCloser, error) {
+func (m *memoryShelf) open(id string) (file.Data, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f := m.files[id]
 	if f == nil {
 		return nil, fs.ErrNotExist
 	}
-	readers := make([]io.Reader, len(f.pieces))
-	for i, piece := range f.pieces {
-		readers[i] = bytes.NewReader(piece)
-	}
-	return io.NopCloser(io.MultiReader(readers...)), nil
+	f.users.Add(1)
+	return f, nil
 }
 
 func (m *memoryShelf) remove(id string) error {
@@ -82,6 +105,5 @@ func (m *memoryShelf) remove(id string) error {
 	if f == nil {
 		return fs.ErrNotExist
 	}
-	m.budget.Release(f.size)
-	return nil
+	return f.Close()
 }

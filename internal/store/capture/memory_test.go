@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/diagpipe/diagpipe/internal/memory"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -32,7 +34,8 @@ func TestTablesAreChargedAndGivenBack(t *testing.T) {
 		}
 		budget.peak = 0
 	}
-	s := InFolder(&budget, t.TempDir(), 0)
+	s := InFolder(memory.NewLimit(0), t.TempDir(), 0)
+	s.writing, s.reading = &budget, &budget
 	id := save(t, s, src)
 	check("saving")
 	if got := len(read(t, s, id, event.ReadOptions{})); got != count {

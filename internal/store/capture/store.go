@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/store/file"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
@@ -28,11 +30,12 @@ const writerTables = 4 << 20
 
 // Store holds one server's captures. It is safe for concurrent use.
 type Store struct {
-	shelf   shelf
-	budget  memory.Budget
-	storage string
-	dir     string
-	quota   int64
+	shelf shelf
+	// The tables of a file that is being written, and of one that is being read.
+	writing, reading memory.Budget
+	storage          string
+	dir              string
+	quota            int64
 
 	trimming sync.Mutex
 
@@ -45,7 +48,7 @@ type shelf interface {
 	// put makes an item of what write writes: all of it, or on any error nothing.
 	put(id string, write func(io.Writer) error) error
 	list() ([]item, error)
-	open(id string) (io.ReadCloser, error)
+	open(id string) (file.Data, error)
 	remove(id string) error
 }
 
@@ -57,21 +60,22 @@ type item struct {
 
 // InFolder returns a store that keeps captures in dir, which it makes when it
 // first needs it. A quota of 0 is the default. The tables that writing and reading
-// take are charged to budget.
-func InFolder(budget memory.Budget, dir string, quota int64) *Store {
+// take are charged to limit.
+func InFolder(limit *memory.Limit, dir string, quota int64) *Store {
 	f := newFolder(dir)
-	return &Store{shelf: f, budget: budget, storage: "disk", dir: f.dir, quota: cmp.Or(quota, DefaultQuota)}
+	return &Store{shelf: f, writing: limit.Caches(), reading: limit.Reads(), storage: "disk", dir: f.dir, quota: cmp.Or(quota, DefaultQuota)}
 }
 
 // InMemory returns a store that keeps captures in memory, charged to budget.
-func InMemory(budget memory.Budget, quota int64) *Store {
-	return &Store{shelf: &memoryShelf{budget: budget}, budget: budget, storage: "memory", quota: quota}
+// The tables that writing and reading take are charged to limit.
+func InMemory(limit *memory.Limit, budget memory.Budget, quota int64) *Store {
+	return &Store{shelf: &memoryShelf{budget: budget}, writing: limit.Caches(), reading: limit.Reads(), storage: "memory", quota: quota}
 }
 
 // Save stores all of src as a new capture, and returns its id.
 func (s *Store) Save(cause Cause, src event.Reader) (id string, err error) {
 	id = newID(cause.Time)
-	tables := memory.NewAccount(s.budget, writerTables)
+	tables := memory.NewAccount(s.writing, writerTables)
 	defer tables.Close()
 	err = s.shelf.put(id, func(w io.Writer) error {
 		return nettrace.WriteWith(&quotaWriter{w: w, quota: s.quota}, src, nettrace.Options{Tags: cause.tags(), Memory: tables})
@@ -174,7 +178,7 @@ func (s *Store) describe(it item) Capture {
 		return c
 	}
 	defer f.Close()
-	r, err := nettrace.NewReader(f)
+	r, err := nettrace.NewReader(io.NewSectionReader(f, 0, it.size))
 	if err != nil {
 		c.Error = err.Error()
 		return c
@@ -199,8 +203,9 @@ func (s *Store) Get(id string) (Capture, error) {
 	return Capture{}, notFound(id)
 }
 
-// Open returns a capture's NetTrace file.
-func (s *Store) Open(id string) (io.ReadCloser, error) {
+// Open returns a capture, which must be closed. Until then it can be read, even if it is
+// deleted or makes room for a newer one.
+func (s *Store) Open(id string) (*file.Source, error) {
 	if _, ok := parseID(id); !ok {
 		return nil, notFound(id)
 	}
@@ -208,7 +213,10 @@ func (s *Store) Open(id string) (io.ReadCloser, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, notFound(id)
 	}
-	return f, err
+	if err != nil {
+		return nil, err
+	}
+	return file.New("capture "+id, f, s.reading), nil
 }
 
 // Delete removes a capture.

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/memory"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -67,10 +69,20 @@ func save(t *testing.T, s *Store, src event.Reader) string {
 	return id
 }
 
+func open(t *testing.T, s *Store, id string) event.Source {
+	t.Helper()
+	src, err := s.Open(id)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(src.Close)
+	return src
+}
+
 // read describes each record of a capture in a word.
 func read(t *testing.T, s *Store, id string, o event.ReadOptions) (words []string) {
 	t.Helper()
-	r, done, err := s.Read(t.Context(), id, o)
+	r, done, err := open(t, s, id).Read(t.Context(), o)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -125,20 +137,20 @@ func memoryBudget(t *testing.T, limit int64) *session.Store {
 }
 
 func eachShelf(t *testing.T, quota int64, test func(*testing.T, *Store)) {
-	t.Run("disk", func(t *testing.T) { test(t, InFolder(memoryBudget(t, 64<<20), t.TempDir(), quota)) })
-	t.Run("memory", func(t *testing.T) { test(t, InMemory(memoryBudget(t, 64<<20), quota)) })
+	t.Run("disk", func(t *testing.T) { test(t, InFolder(memory.NewLimit(64<<20), t.TempDir(), quota)) })
+	t.Run("memory", func(t *testing.T) { test(t, InMemory(memory.NewLimit(64<<20), nil, quota)) })
 }
 
 func TestListedAgainAfterARestart(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "not", "yet")
-	first := InFolder(memoryBudget(t, 64<<20), dir, 0)
+	first := InFolder(memory.NewLimit(64<<20), dir, 0)
 	if list := first.List(); len(list.Captures) != 0 || list.Error != "" {
 		t.Fatalf("a folder that is not there yet lists as %+v", list)
 	}
 	id := save(t, first, kilobytes(3))
 	first.Close()
 
-	got, err := InFolder(memoryBudget(t, 64<<20), dir, 0).Get(id)
+	got, err := InFolder(memory.NewLimit(64<<20), dir, 0).Get(id)
 	info, statErr := os.Stat(filepath.Join(dir, id+".nettrace"))
 	if err != nil || statErr != nil {
 		t.Fatal(err, statErr)
@@ -202,7 +214,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 	writeFile(t, filepath.Join(dir, "mine.nettrace"), strings.Repeat("x", 1<<20), time.Hour)
 	writeFile(t, filepath.Join(dir, abandoned), "x", time.Hour)
 	writeFile(t, filepath.Join(dir, underWay), "x", 0)
-	s := InFolder(memoryBudget(t, 64<<20), dir, 100<<10)
+	s := InFolder(memory.NewLimit(64<<20), dir, 100<<10)
 	id := save(t, s, kilobytes(1))
 	if got, want := files(t, dir), []string{underWay, id + extension, "mine.nettrace"}; !slices.Equal(got, want) || len(ids(s)) != 1 {
 		t.Errorf("the folder has %v, want %v; listed %v", got, want, ids(s))
@@ -222,7 +234,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestWhatAKilledProcessLeftIsSalvaged(t *testing.T) {
-	s := InFolder(memoryBudget(t, 64<<20), t.TempDir(), 0)
+	s := InFolder(memory.NewLimit(64<<20), t.TempDir(), 0)
 	id := save(t, s, kilobytes(200))
 	whole, err := os.ReadFile(filepath.Join(s.dir, id+extension))
 	if err = errors.Join(err, s.Delete(id)); err != nil {
@@ -240,7 +252,7 @@ func TestWhatAKilledProcessLeftIsSalvaged(t *testing.T) {
 
 func TestUnreadableCaptureIsListedAndCanBeDeleted(t *testing.T) {
 	const id = "20260101-000000-0000000a"
-	s := InFolder(memoryBudget(t, 64<<20), t.TempDir(), 0)
+	s := InFolder(memory.NewLimit(64<<20), t.TempDir(), 0)
 	writeFile(t, filepath.Join(s.dir, id+extension), "garbage", 0)
 	if c, err := s.Get(id); err != nil || !strings.Contains(c.Error, "not a NetTrace file") {
 		t.Errorf("got %+v, %v", c, err)
@@ -252,7 +264,7 @@ func TestUnreadableCaptureIsListedAndCanBeDeleted(t *testing.T) {
 
 func TestMemoryIsChargedAndGivenBack(t *testing.T) {
 	budget := memoryBudget(t, 1<<20)
-	s := InMemory(budget, 4<<20)
+	s := InMemory(budget.Limit(), budget, 4<<20)
 	first := save(t, s, kilobytes(100))
 	save(t, s, kilobytes(100))
 	if _, err := s.Save(someCause, kilobytes(2000)); fault.KindOf(err) != fault.Limit {
@@ -273,7 +285,7 @@ func TestMemoryIsChargedAndGivenBack(t *testing.T) {
 func TestReadOptions(t *testing.T) {
 	at := moment.UnixNano()
 	empty := event.AppendString(nil, "")
-	s := InFolder(memoryBudget(t, 64<<20), t.TempDir(), 0)
+	s := InFolder(memory.NewLimit(64<<20), t.TempDir(), 0)
 	id := save(t, s, &source{records: []event.Record{
 		event.NewLost(5, at, 5, event.CauseEvicted),
 		{Schema: blob, Seq: 6, Time: at + 10, Payload: empty},
@@ -293,7 +305,7 @@ func TestReadOptions(t *testing.T) {
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
-	r, done, err := s.Read(ctx, id, event.ReadOptions{})
+	r, done, err := open(t, s, id).Read(ctx, event.ReadOptions{})
 	if cancel(); err != nil {
 		t.Fatal(err)
 	}
@@ -307,7 +319,7 @@ func TestTwoProcessesShareAFolder(t *testing.T) {
 	dir := t.TempDir()
 	var wg sync.WaitGroup
 	for range 2 {
-		s := InFolder(memoryBudget(t, 64<<20), dir, 0)
+		s := InFolder(memory.NewLimit(64<<20), dir, 0)
 		wg.Go(func() {
 			for range 5 {
 				if _, err := s.Save(someCause, kilobytes(10)); err != nil {
@@ -318,7 +330,7 @@ func TestTwoProcessesShareAFolder(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if listed := ids(InFolder(memoryBudget(t, 64<<20), dir, 0)); len(listed) != 10 {
+	if listed := ids(InFolder(memory.NewLimit(64<<20), dir, 0)); len(listed) != 10 {
 		t.Errorf("listed %v", listed)
 	}
 }
@@ -327,7 +339,7 @@ func TestFolderThatCannotBeMade(t *testing.T) {
 	blocker := filepath.Join(t.TempDir(), "file")
 	writeFile(t, blocker, "", 0)
 	dir := filepath.Join(blocker, "captures")
-	if _, err := InFolder(memoryBudget(t, 64<<20), dir, 0).Save(someCause, kilobytes(1)); err == nil || !strings.Contains(err.Error(), dir) {
+	if _, err := InFolder(memory.NewLimit(64<<20), dir, 0).Save(someCause, kilobytes(1)); err == nil || !strings.Contains(err.Error(), dir) {
 		t.Errorf("got %v", err)
 	}
 }

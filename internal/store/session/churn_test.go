@@ -55,7 +55,7 @@ func useAndAbandon(t *testing.T, st *Store, random *rand.Rand) {
 	go func() { seen <- drain(t, c) }()
 
 	fill(st, 100+random.IntN(200))
-	if bytes := random.Int64N(st.limit / 2); st.Reserve(bytes) {
+	if bytes := random.Int64N(st.limit.Bytes() / 2); st.Reserve(bytes) {
 		st.Release(bytes)
 	}
 	s.Stop(ReasonStopped)

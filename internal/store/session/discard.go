@@ -35,11 +35,22 @@ func (s *Session) remove(reason string, why error) {
 	s.deleted = true
 	wait := s.cursors > 0 && !s.discarded
 	if wait {
-		s.setDeadline(deleteGrace, func() { s.discard(why) })
+		s.setDeadline(deleteGrace, s.discardUnlessHeld)
 	}
 	s.mu.Unlock()
 	if !wait {
 		s.discard(why)
+	}
+}
+
+// discardUnlessHeld ends the grace of a deleted session. One that is held is left to its
+// last reader.
+func (s *Session) discardUnlessHeld() {
+	s.store.mu.Lock()
+	held := s.isHeld()
+	s.store.mu.Unlock()
+	if !held {
+		s.discard(nil)
 	}
 }
 

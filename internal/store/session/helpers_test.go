@@ -28,8 +28,8 @@ func newStore(t *testing.T, limit int64) *Store {
 	st := NewStore(Options{MemoryLimit: limit})
 	t.Cleanup(func() {
 		st.Close()
-		if m := st.Memory(); m.Used != 0 || st.buffers.Load() != 0 {
-			t.Errorf("after Close, %d bytes are still charged, %d of them to buffers", m.Used, st.buffers.Load())
+		if m := st.Memory(); m.Used != 0 {
+			t.Errorf("after Close, %d bytes are still charged", m.Used)
 		}
 	})
 	return st

@@ -37,6 +37,10 @@ type log struct {
 	bytes    atomic.Int64
 	charged  int64 // to the budget: bytes, or while running the minimum if that is more
 	minimum  int64
+	// While there are holds, segments that are due for eviction stay. overdue is their
+	// size, which is charged to the room for reads and not to the recording.
+	holds   int
+	overdue int64
 
 	offered, dropped atomic.Uint64
 	evicted          atomic.Uint64
@@ -98,7 +102,7 @@ func (l *log) open(store *Store, retain, now int64) bool {
 
 // Grow implements [pipe.Sink].
 func (l *log) Grow(bytes int64) bool {
-	if !l.store.growBuffer(bytes) {
+	if !l.store.limit.GrowBuffer(bytes) {
 		return false
 	}
 	l.bufferBytes.Add(bytes)
@@ -126,7 +130,7 @@ func (l *log) extend(size int, wait bool) bool {
 	var reserved int64
 	switch total := l.bytes.Load() + int64(size); {
 	case total > l.retain || total <= l.minimum:
-	case st.take(int64(size)):
+	case st.limit.Take(int64(size)):
 		reserved = int64(size)
 	case st.isNextToShrink(l):
 	case !wait:
@@ -145,7 +149,10 @@ func (l *log) extend(size int, wait bool) bool {
 	l.charged += reserved
 	allowed := min(l.charged, l.retain)
 	var block offheap.Block
-	for l.segments >= minSegments && l.bytes.Load()+int64(size) > allowed {
+	for l.segments >= minSegments && l.bytes.Load()-l.overdue+int64(size) > allowed {
+		if l.postponeEviction() {
+			continue
+		}
 		old := l.unlink()
 		if block.Bytes == nil && len(old.block.Bytes) == size && old.refs.CompareAndSwap(1, 0) {
 			block = old.block
@@ -157,7 +164,7 @@ func (l *log) extend(size int, wait bool) bool {
 		block = offheap.Alloc(size)
 	}
 	l.link(block)
-	l.settle()
+	l.updateCharge()
 	return true
 }
 
@@ -187,25 +194,51 @@ func (l *log) unlink() *segment {
 	return old
 }
 
-// evict is unlink that also gives the room to others.
-func (l *log) evict() *segment {
-	defer l.settle()
-	return l.unlink()
+// postponeEviction moves a segment's worth of a held log to the room for reads, and
+// reports whether it could. The caller holds store.mu.
+func (l *log) postponeEviction() bool {
+	size := int64(l.segmentSize)
+	if l.holds == 0 || l.overdue+size > min(l.retain, l.bytes.Load()) || !l.store.limit.Caches().Reserve(size) {
+		return false
+	}
+	l.overdue += size
+	return true
 }
+
+// evictOverdue carries out the evictions that were postponed. The caller holds store.mu.
+func (l *log) evictOverdue() {
+	for l.segments > minSegments && l.bytes.Load() > l.charged {
+		l.unlink().release()
+	}
+	l.store.limit.Caches().Release(l.overdue)
+	l.overdue = 0
+	l.updateCharge()
+}
+
+// shrink gives one segment's room to others. The caller holds store.mu.
+func (l *log) shrink() {
+	if !l.postponeEviction() {
+		l.unlink().release()
+	}
+	l.updateCharge()
+}
+
+// isSealed reports whether the log is final. The caller holds store.mu.
+func (l *log) isSealed() bool { return l.minimum == 0 }
 
 // spare returns the most that evicting can give to others. The caller holds store.mu.
 func (l *log) spare() int64 {
 	if l.segments <= minSegments {
 		return 0
 	}
-	return max(l.bytes.Load()-l.minimum, 0)
+	return max(l.bytes.Load()-l.overdue-l.minimum, 0)
 }
 
-// settle makes the charge match what the log holds.
-func (l *log) settle() {
-	owed := max(l.bytes.Load(), l.minimum)
-	l.store.Release(l.charged - owed)
-	l.charged = owed
+// updateCharge makes the charge match what the log holds.
+func (l *log) updateCharge() {
+	charge := max(l.bytes.Load()-l.overdue, l.minimum)
+	l.store.Release(l.charged - charge)
+	l.charged = charge
 }
 
 // Commit implements [pipe.Sink].
@@ -236,10 +269,10 @@ func (l *log) nextChange() <-chan struct{} {
 func (l *log) seal() {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
-	l.store.releaseBuffer(l.bufferBytes.Swap(0))
+	l.store.limit.ReleaseBuffer(l.bufferBytes.Swap(0))
 	l.store.Release(pipe.MinBuffer)
 	l.minimum = 0
-	l.settle()
+	l.updateCharge()
 }
 
 // clear evicts everything from a sealed log, and returns the segments to release.
@@ -247,7 +280,8 @@ func (l *log) seal() {
 func (l *log) clear() (segments []*segment) {
 	l.link(offheap.Block{})
 	for l.segments > 1 {
-		segments = append(segments, l.evict())
+		segments = append(segments, l.unlink())
 	}
+	l.evictOverdue()
 	return segments
 }

@@ -1,84 +1,34 @@
 package session
 
 import (
-	"sync/atomic"
+	"cmp"
+	"slices"
+
+	"github.com/diagpipe/diagpipe/internal/memory"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
-// budget counts a store's memory against its limit.
-//
-// Writers grow their buffers while pinned, where they can neither wait nor evict.
-// So everything else stops short of the limit by some headroom, and buffers in
-// turn take no more than half of it.
-type budget struct {
-	limit   int64
-	used    atomic.Int64
-	buffers atomic.Int64 // the part of used that buffers have grown by
-}
+// Limit returns the store's memory limit, from which reads take their budgets.
+func (st *Store) Limit() *memory.Limit { return st.limit }
 
-// Memory is a store's use of memory, in bytes.
-type Memory struct {
-	Used  int64 `json:"used"`
-	Limit int64 `json:"limit"`
-}
-
-// Memory returns what the store's sessions and reservations hold.
-func (b *budget) Memory() Memory { return Memory{Used: b.used.Load(), Limit: b.limit} }
+// Memory returns the use of the limit.
+func (st *Store) Memory() memory.Usage { return st.limit.Usage() }
 
 // Release gives back what Reserve took.
-func (b *budget) Release(bytes int64) { b.used.Add(-bytes) }
+func (st *Store) Release(bytes int64) { st.limit.Release(bytes) }
 
-// take charges bytes if they fit under the headroom.
-func (b *budget) take(bytes int64) bool { return addUpTo(&b.used, bytes, b.ceiling()) }
-
-// ceiling is the limit less the headroom.
-func (b *budget) ceiling() int64 { return b.limit - min(b.limit/8, b.limit/2-b.buffers.Load()) }
-
-// growBuffer charges bytes to a buffer. Pinned writers call it.
-func (b *budget) growBuffer(bytes int64) bool {
-	if !addUpTo(&b.buffers, bytes, b.limit/2) {
-		return false
-	}
-	if !addUpTo(&b.used, bytes, b.limit) {
-		b.buffers.Add(-bytes)
-		return false
-	}
-	return true
-}
-
-func (b *budget) releaseBuffer(bytes int64) {
-	b.buffers.Add(-bytes)
-	b.Release(bytes)
-}
-
-func addUpTo(counter *atomic.Int64, n, most int64) bool {
-	for {
-		old := counter.Load()
-		if old+n > most {
-			return false
-		}
-		if counter.CompareAndSwap(old, old+n) {
-			return true
-		}
-	}
-}
-
-// ReserveFree is Reserve for a cache: it takes only what is free, and evicts nothing.
-func (st *Store) ReserveFree(bytes int64) bool { return st.take(bytes) }
-
-// Reserve charges bytes to the limit, and reports whether they fit. To make room
-// it discards the oldest stopped recordings, and then the oldest events of the
+// Reserve charges bytes to a recording, and reports whether they fit. It is not for reads:
+// to make room it discards the oldest stopped recordings, and then the oldest events of the
 // largest log. A reservation that would not fit even then costs nothing.
 func (st *Store) Reserve(bytes int64) bool {
-	for !st.take(bytes) {
+	for !st.limit.Take(bytes) {
 		st.mu.Lock()
 		victim, progress := st.makeRoom(bytes)
 		st.mu.Unlock()
 		if victim != nil {
-			victim.discard(fault.Gone.Errorf("session %s was discarded to stay under the server's memory limit of %s; download recordings sooner, or raise DIAG_MEMORY_LIMIT",
-				victim.id, parse.FormatSize(st.limit)))
+			victim.discard(nil)
 		} else if !progress {
 			return false
 		}
@@ -89,15 +39,20 @@ func (st *Store) Reserve(bytes int64) bool {
 // makeRoom takes one step towards room for bytes. It returns a stopped recording to
 // discard, or else reports whether to try again. The caller holds mu.
 func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
-	short := st.used.Load() + bytes - st.ceiling()
+	short := bytes - st.limit.Free()
 	if short <= 0 {
 		return nil, true
 	}
 	var spare int64
 	for _, s := range st.sessions {
-		spare += s.log.spare()
+		spare += s.spare()
 	}
+	var oldest *Session
 	for _, s := range st.stopped {
+		if s.isHeld() {
+			continue
+		}
+		oldest = cmp.Or(oldest, s)
 		s.mu.Lock()
 		spare += s.log.charged - s.log.spare() + s.account.Held()
 		// One that is being read competes as a log, or a busy session at the
@@ -111,18 +66,30 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 	case short > spare:
 		return nil, false
 	case victim != nil:
-		return victim, false
 	case largest != nil:
-		largest.evict().release()
+		largest.shrink()
 		return nil, true
+	default:
+		victim = oldest // nothing else was spare
 	}
-	return st.stopped[0], false // nothing else was spare
+	// From here on nobody can hold it.
+	st.unlist(victim, fault.Gone.Errorf("session %s was discarded to stay under the server's memory limit of %s; download recordings sooner, or raise DIAG_MEMORY_LIMIT",
+		victim.id, parse.FormatSize(st.limit.Bytes())))
+	return victim, false
+}
+
+// spare returns the most that the session's log can give to others. The caller holds store.mu.
+func (s *Session) spare() int64 {
+	if s.log.isSealed() && s.isHeld() {
+		return 0
+	}
+	return s.log.spare()
 }
 
 // largestLog returns the largest log that can spare a segment, or nil. The caller holds mu.
 func (st *Store) largestLog() (largest *log) {
 	for _, s := range st.sessions {
-		if l := &s.log; l.spare() > 0 && (largest == nil || l.bytes.Load() > largest.bytes.Load()) {
+		if l := &s.log; s.spare() > 0 && (largest == nil || l.charged > largest.charged) {
 			largest = l
 		}
 	}
@@ -137,9 +104,9 @@ func (st *Store) isNextToShrink(l *log) bool {
 		return false
 	}
 	defer st.mu.Unlock()
-	if len(st.stopped) > 0 {
+	if slices.ContainsFunc(st.stopped, func(s *Session) bool { return !s.isHeld() }) {
 		return false
 	}
 	largest := st.largestLog()
-	return largest == nil || l.bytes.Load() >= largest.bytes.Load()/16*15
+	return largest == nil || l.charged >= largest.charged/16*15
 }

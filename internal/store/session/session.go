@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -45,8 +44,8 @@ type Session struct {
 	pipe    pipe.Session
 	account *memory.Account // of its providers and attachments
 
-	log      log
-	unlisted bool // guarded by store.mu
+	log  log
+	gone error // why the store no longer lists it; guarded by store.mu
 
 	lifecycle sync.Mutex    // held while it starts or stops
 	done      chan struct{} // closed once the log is final; then these are set:
@@ -66,15 +65,15 @@ type Session struct {
 func newSession(st *Store, config Config) *Session {
 	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now(), account: memory.NewAccount(st, 0)}
 	config.Kind = cmp.Or(config.Kind, "session")
-	config.Buffer = s.fit("buffer", config.Buffer, DefaultBuffer, st.limit/2)
-	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit)
+	config.Buffer = s.fit("buffer", config.Buffer, DefaultBuffer, st.limit.Bytes()/2)
+	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit.Bytes())
 	s.config = config
 	return s
 }
 
 func (s *Session) start() (err error) {
 	if !s.log.open(s.store, s.config.Retain, s.started) {
-		return fault.Limit.Errorf("the server's memory limit of %s has no room for another session; stop one, or raise DIAG_MEMORY_LIMIT", parse.FormatSize(s.store.limit))
+		return fault.Limit.Errorf("the server's memory limit of %s has no room for another session; stop one, or raise DIAG_MEMORY_LIMIT", parse.FormatSize(s.store.limit.Bytes()))
 	}
 	defer func() {
 		if err != nil {
@@ -90,8 +89,9 @@ func (s *Session) start() (err error) {
 		Filters: s.config.Filters,
 		Buffer:  s.config.Buffer,
 		Policy: pipe.Policy{
-			MemoryLimit:       s.store.limit,
+			MemoryLimit:       s.store.limit.Bytes(),
 			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
+			Epoch:             s.epoch,
 			LongLived:         s.config.LongLived || s.config.Duration == 0 && s.config.Kind == "session",
 		},
 		Sink:  &s.log,
@@ -157,11 +157,8 @@ func (s *Session) watch() {
 	reason := ReasonStopOn
 	err := fault.Contain("stopOn", func() {
 		c := s.newCursor(context.Background(), event.ReadOptions{Follow: true})
-		for unseen := uint64(0); ; {
-			r, err := c.Next()
-			if errors.Is(err, event.ErrIdle) {
-				continue
-			}
+		var unseen uint64
+		for r, err := range event.Records(c) {
 			if err != nil || r.Schema.IsEvent() && s.config.StopOn(r) {
 				return
 			}
@@ -180,6 +177,10 @@ func (s *Session) watch() {
 
 // ID returns the session's id, which no other session ever has.
 func (s *Session) ID() string { return s.id }
+
+// Now returns the present by the session's clock, which its events are dated by. That is
+// the wall clock as it stood when the session began: setting the wall clock does not move it.
+func (s *Session) Now() time.Time { return s.wall(rt.Now()) }
 
 // Done is closed when the session has stopped and its log is final.
 func (s *Session) Done() <-chan struct{} { return s.done }
@@ -211,12 +212,12 @@ func (s *Session) Stop(reason string) {
 
 	s.mu.Lock()
 	s.setDeadline(s.store.expiry, func() {
-		s.discard(fault.Gone.Errorf("session %s expired %v after it stopped; download recordings sooner", s.id, s.store.expiry))
+		s.remove(reason, fault.Gone.Errorf("session %s expired %v after it stopped; download recordings sooner", s.id, s.store.expiry))
 	})
 	s.mu.Unlock()
 	oldest := s.store.noteStopped(s)
 	close(s.done)
 	if oldest != nil {
-		oldest.discard(fault.Gone.Errorf("session %s was discarded, since a server keeps %d stopped recordings at most; delete those you are done with", oldest.id, MaxStopped))
+		oldest.discard(nil)
 	}
 }

@@ -18,6 +18,8 @@ type Status struct {
 	// Reason says why it stopped.
 	Reason    string           `json:"reason,omitempty"`
 	Providers []ProviderStatus `json:"providers"`
+	// Taken is what those filters came to, with the roles of the events that they take.
+	Taken []event.Taken `json:"taken"`
 
 	Started time.Time `json:"started"`
 	Stopped time.Time `json:"stopped,omitzero"`
@@ -54,6 +56,7 @@ func (s *Session) Status() Status {
 	c := &s.config
 	status := Status{
 		ID: s.id, Name: c.Name, Kind: c.Kind, State: "running", Providers: []ProviderStatus{},
+		Taken:   append([]event.Taken{}, s.pipe.Taken()...),
 		Started: s.wall(s.started), Duration: c.Duration, Idle: c.Idle, Buffer: c.Buffer, Retain: c.Retain,
 	}
 	if s.isDone() {

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/memory"
+
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -25,7 +27,7 @@ const (
 
 // Options configures a Store.
 type Options struct {
-	MemoryLimit       int64 // 0 means [DefaultMemoryLimit]
+	MemoryLimit       int64 // 0 means [memory.DefaultLimit]
 	NoRuntimeProfiler bool
 	UserPackages      []string // see [event.Process]
 }
@@ -34,8 +36,8 @@ type Options struct {
 type Store struct {
 	options Options
 	expiry  time.Duration
-	budget
-	work sync.WaitGroup // sessions that have not stopped, and their goroutines
+	limit   *memory.Limit
+	work    sync.WaitGroup // sessions that have not stopped, and their goroutines
 
 	// mu also guards the heads of the logs, which any session's growth may evict.
 	// It is never held across anything that waits.
@@ -54,10 +56,7 @@ type departure struct {
 
 // NewStore returns an empty store.
 func NewStore(options Options) *Store {
-	if options.MemoryLimit <= 0 {
-		options.MemoryLimit = DefaultMemoryLimit()
-	}
-	return &Store{options: options, expiry: Expiry, budget: budget{limit: options.MemoryLimit}}
+	return &Store{options: options, expiry: Expiry, limit: memory.NewLimit(options.MemoryLimit)}
 }
 
 var (
@@ -110,7 +109,7 @@ var errClosed = fault.Unavailable.Errorf("this diagnostics server has been close
 func (st *Store) Get(id string) (*Session, error) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if i := slices.IndexFunc(st.sessions, func(s *Session) bool { return s.id == id && !s.unlisted }); i >= 0 {
+	if i := slices.IndexFunc(st.sessions, func(s *Session) bool { return s.id == id && s.gone == nil }); i >= 0 {
 		return st.sessions[i], nil
 	}
 	if i := slices.IndexFunc(st.gone, func(d departure) bool { return d.id == id }); i >= 0 {
@@ -123,7 +122,7 @@ func (st *Store) Get(id string) (*Session, error) {
 func (st *Store) List() []*Session {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(st.sessions), func(s *Session) bool { return s.unlisted })
+	return slices.DeleteFunc(slices.Clone(st.sessions), func(s *Session) bool { return s.gone != nil })
 }
 
 // Close stops and frees every session, and waits for their goroutines. Cursors
@@ -148,8 +147,11 @@ func (st *Store) noteStopped(s *Session) (oldest *Session) {
 	defer st.mu.Unlock()
 	if st.stopped = append(st.stopped, s); len(st.stopped) > MaxStopped {
 		// It leaves the list now, or a session stopping beside s would pick it too.
-		oldest = st.stopped[0]
-		st.stopped = slices.Delete(st.stopped, 0, 1)
+		if i := slices.IndexFunc(st.stopped, func(s *Session) bool { return !s.isHeld() }); i >= 0 {
+			oldest = st.stopped[i]
+			st.stopped = slices.Delete(st.stopped, i, i+1)
+			st.unlist(oldest, fault.Gone.Errorf("session %s was discarded, since a server keeps %d stopped recordings at most; delete those you are done with", oldest.id, MaxStopped))
+		}
 	}
 	return oldest
 }
@@ -157,10 +159,10 @@ func (st *Store) noteStopped(s *Session) (oldest *Session) {
 // unlist makes the session's id answer with why, unless it already has an answer.
 // The caller holds mu.
 func (st *Store) unlist(s *Session, why error) {
-	if s.unlisted {
+	if s.gone != nil {
 		return
 	}
-	s.unlisted = true
+	s.gone = why
 	if len(st.gone) == maxGone {
 		st.gone = slices.Delete(st.gone, 0, 1)
 	}

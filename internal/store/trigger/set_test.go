@@ -51,7 +51,7 @@ func arm(t *testing.T, rule Rule) *fixture {
 	leaktest.Check(t)
 	f := &fixture{T: t, dir: filepath.Join(t.TempDir(), "captures")}
 	sessions := session.NewStore(session.Options{})
-	f.Set = NewSet(sessions, capture.InFolder(sessions, f.dir, 0))
+	f.Set = NewSet(sessions, capture.InFolder(sessions.Limit(), f.dir, 0))
 	t.Cleanup(func() {
 		if err := f.Close("closed"); err != nil {
 			t.Error(err)
@@ -95,7 +95,12 @@ func (f *fixture) newest() string {
 	if len(list) == 0 {
 		f.Fatal("there is no capture")
 	}
-	r, done, err := f.captures.Read(f.Context(), list[0].ID, event.ReadOptions{Bulk: true})
+	src, err := f.captures.Open(list[0].ID)
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer src.Close()
+	r, done, err := src.Read(f.Context(), event.ReadOptions{Bulk: true})
 	if err != nil {
 		f.Fatal(err)
 	}

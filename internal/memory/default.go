@@ -1,4 +1,4 @@
-package session
+package memory
 
 import (
 	"os"
@@ -9,15 +9,15 @@ import (
 	"strings"
 )
 
-// MinMemoryLimit is the least limit under which a session can start.
-const MinMemoryLimit = 1 << 20
+// MinLimit is the least limit under which a session can start.
+const MinLimit = 1 << 20
 
-// DefaultMemoryLimit returns 256 MiB, or a tenth of the cgroup's memory limit or
+// DefaultLimit returns 256 MiB, or a tenth of the cgroup's memory limit or
 // of GOMEMLIMIT where that is less.
-func DefaultMemoryLimit() int64 {
+func DefaultLimit() int64 {
 	const most = 256 << 20
 	runtimeLimit := debug.SetMemoryLimit(-1) // a negative limit only reads it
-	return max(min(most, runtimeLimit/10, cgroupMemoryLimit("/")/10), MinMemoryLimit)
+	return max(min(most, runtimeLimit/10, cgroupMemoryLimit("/")/10), MinLimit)
 }
 
 // cgroupMemoryLimit returns the least limit of the process's memory cgroup and

@@ -7,7 +7,6 @@ import (
 	"weak"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -16,19 +15,19 @@ const reasonShutdown = "shutdown"
 
 const unwrapRemedy = "give the middleware's ResponseWriter an Unwrap method, mount diag outside that middleware, or serve diag.New on a port of its own"
 
-// hold readies a request that will take about d, or write much; 0 is no set time.
+// beginLongResponse readies a request that will take about d, or write much; 0 is no set time.
 // It lifts the host's read and write timeouts, cuts off a client that stalls, and
 // counts the request as a stream. If the host would end the request sooner whatever
 // we do, the error says so, before any work has started.
 //
 // The handler must return soon after c.ctx ends.
-func (c *call) hold(d time.Duration) error {
-	if !c.held {
+func (c *call) beginLongResponse(d time.Duration) error {
+	if !c.long {
 		if err := c.server.admitStream(c); err != nil {
 			return err
 		}
 		// A stream that finds no room goes on all the same: maxStreams bounds those.
-		_ = c.exportMemory().Reserve(streamBytes)
+		_ = c.cacheMemory().Reserve(streamBytes)
 	}
 	if deadline, ok := c.ctx.Deadline(); ok && d >= time.Until(deadline) {
 		return fault.Unavailable.Errorf("the host's middleware, such as http.TimeoutHandler, ends this request in %s; "+
@@ -51,7 +50,7 @@ func (s *Server) admitStream(c *call) error {
 		return fault.Limit.Errorf("this server is at its limit of %d open streams, traces and downloads; close one and try again", maxStreams)
 	}
 	s.streams++
-	c.held = true
+	c.long = true
 	return nil
 }
 
@@ -75,17 +74,18 @@ func (c *call) stream(live bool) error {
 	return nil
 }
 
-// record holds the request and starts a session that is deleted when the handler
+// record begins a long response and starts a session that is kept until the handler
 // returns. If the server goes away first the session is stopped, so a handler that
 // reads it to its end still gives a whole result.
 func (c *call) record(cfg session.Config) (*session.Session, error) {
 	const forever = 1<<63 - 1
-	if err := c.hold(cmp.Or(cfg.Duration, forever)); err != nil {
+	if err := c.beginLongResponse(cmp.Or(cfg.Duration, forever)); err != nil {
 		return nil, err
 	}
 	if err := c.ctx.Err(); err != nil {
 		return nil, err
 	}
+	cfg.Held = true
 	sess, err := c.server.store.Start(cfg)
 	if err != nil {
 		return nil, err
@@ -97,10 +97,23 @@ func (c *call) record(cfg session.Config) (*session.Session, error) {
 	c.sessions = append(c.sessions, sess)
 	ending := c.ending
 	c.mu.Unlock()
+	if c.server.isClosed() { // Close may have stopped the sessions while this one was starting
+		ending = session.ReasonClosed
+	}
 	if ending != "" {
 		sess.Stop(ending)
 	}
 	return sess, nil
+}
+
+// sendHeadersEarly sends the headers now if the body will take about d, and go tool pprof
+// could give up before that: it waits 65 s for them, unless seconds is a plain number.
+// Otherwise they wait, so that a failure can still have a status. 0 is no set time.
+func (c *call) sendHeadersEarly(d time.Duration) error {
+	if !c.wantsPprof || d != 0 && d <= headerWait {
+		return nil
+	}
+	return c.w.Flush()
 }
 
 // sleep waits for d. It returns an error if the request ends first.
@@ -113,67 +126,6 @@ func (c *call) sleep(d time.Duration) error {
 	case <-c.ctx.Done():
 		return context.Cause(c.ctx)
 	}
-}
-
-// beginExport waits briefly for a turn at work that takes much memory or CPU, such as
-// converting a recording. The turn ends when the handler returns.
-func (c *call) beginExport() error {
-	timer := time.NewTimer(c.server.timing.turn)
-	defer timer.Stop()
-	select {
-	case c.server.exports <- struct{}{}:
-		c.atEnd(func() { <-c.server.exports })
-		return nil
-	case <-timer.C:
-		return fault.Limit.Errorf("this server is at its limit of %d exports at once; try again when one has finished", maxExports)
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
-	}
-}
-
-// exportMemory returns an account for an export's tables, which is closed when the
-// handler returns.
-//
-// Exports first share a small allowance beyond the memory limit. Otherwise any download
-// from a server at its limit would evict events, and likely the very ones it is reading.
-// Past that they are charged to the limit like everything else.
-func (c *call) exportMemory() *memory.Account { return c.account(c.server.store.Reserve) }
-
-// cacheMemory is exportMemory for an export's caches. Those work at any
-// size, so past the allowance they take only what is free, and evict nothing.
-func (c *call) cacheMemory() *memory.Account { return c.account(c.server.store.ReserveFree) }
-
-func (c *call) account(reserve func(bytes int64) bool) *memory.Account {
-	account := memory.NewAccount(&exportBudget{server: c.server, reserve: reserve}, 0)
-	c.atEnd(account.Close)
-	return account
-}
-
-// exportBudget draws on the exports' allowance, and then on the limit. It is for one goroutine.
-type exportBudget struct {
-	server  *Server
-	reserve func(bytes int64) bool
-	charged int64 // to the limit
-}
-
-func (b *exportBudget) Reserve(bytes int64) bool {
-	s := b.server
-	if s.exportBytes.Add(bytes) <= max(s.store.Memory().Limit/exportShare, leastExportBytes) {
-		return true
-	}
-	s.exportBytes.Add(-bytes)
-	if !b.reserve(bytes) {
-		return false
-	}
-	b.charged += bytes
-	return true
-}
-
-func (b *exportBudget) Release(bytes int64) {
-	charged := min(bytes, b.charged)
-	b.charged -= charged
-	b.server.store.Release(charged)
-	b.server.exportBytes.Add(charged - bytes)
 }
 
 // markEndless says that the call follows a session which a shutdown will not end.

@@ -1,0 +1,118 @@
+package memory
+
+import "sync/atomic"
+
+// leastReadRoom is what reads have under any limit. An explanation needs about this much.
+const leastReadRoom = 4 << 20
+
+// Limit counts one server's memory. It is safe for concurrent use, and never waits.
+//
+// Three kinds of work draw on it:
+//
+//   - Recordings stop an eighth short of the limit. When [Limit.Take] refuses, their
+//     store evicts old data and asks again.
+//   - Buffers grow while their writers can neither wait nor evict, so they may use that
+//     last eighth. Together they take no more than half of the limit.
+//   - Reads have the last eighth, or 4 MiB where that is more, and half of what
+//     recordings leave free. They are counted apart, so a read is never the reason why
+//     a recording finds no room, and a full server can still be read.
+type Limit struct {
+	bytes    int64
+	recorded atomic.Int64 // recordings and their buffers
+	buffers  atomic.Int64 // the part of recorded that buffers have grown by
+	reading  atomic.Int64
+}
+
+// NewLimit returns a limit of so many bytes. 0 means [DefaultLimit].
+func NewLimit(bytes int64) *Limit {
+	if bytes <= 0 {
+		bytes = DefaultLimit()
+	}
+	return &Limit{bytes: bytes}
+}
+
+// Bytes returns the size of the limit.
+func (l *Limit) Bytes() int64 { return l.bytes }
+
+// Usage is the use of a limit, in bytes.
+type Usage struct {
+	Used  int64 `json:"used"` // of the limit
+	Limit int64 `json:"limit"`
+	// Reading is what reads hold, and Beyond how much of that lies past the limit.
+	Reading int64 `json:"reading"`
+	Beyond  int64 `json:"beyond,omitempty"`
+}
+
+// Usage returns what is held now.
+func (l *Limit) Usage() Usage {
+	reading := l.reading.Load()
+	all := l.recorded.Load() + reading
+	beyond := max(all-l.bytes, 0)
+	return Usage{Used: all - beyond, Limit: l.bytes, Reading: reading, Beyond: beyond}
+}
+
+func (l *Limit) recordingRoom() int64 { return l.bytes - l.bytes/8 }
+
+// Free returns how much more recordings may take. It is negative once buffers have
+// grown into the last eighth.
+func (l *Limit) Free() int64 { return l.recordingRoom() - l.recorded.Load() }
+
+// Take charges bytes to a recording, and reports whether they fit.
+func (l *Limit) Take(bytes int64) bool { return addUpTo(&l.recorded, bytes, l.recordingRoom()) }
+
+// Release gives back what Take took.
+func (l *Limit) Release(bytes int64) { l.recorded.Add(-bytes) }
+
+// GrowBuffer charges bytes to a buffer, and reports whether they fit.
+func (l *Limit) GrowBuffer(bytes int64) bool {
+	if !addUpTo(&l.buffers, bytes, l.bytes/2) {
+		return false
+	}
+	if !addUpTo(&l.recorded, bytes, l.bytes) {
+		l.buffers.Add(-bytes)
+		return false
+	}
+	return true
+}
+
+// ReleaseBuffer gives back what GrowBuffer took.
+func (l *Limit) ReleaseBuffer(bytes int64) {
+	l.buffers.Add(-bytes)
+	l.Release(bytes)
+}
+
+// ReadRoom returns how much all reads together may hold at present.
+func (l *Limit) ReadRoom() int64 {
+	free := l.Free()
+	return max(l.bytes/8+min(free, 0), leastReadRoom) + max(free, 0)/2
+}
+
+// Reads returns the budget of work that answers a question: an analysis or an export.
+func (l *Limit) Reads() Budget { return readBudget{l, 1} }
+
+// Caches returns the budget of what only makes work faster or smoother. It refuses once
+// half of the room for reads is taken, which leaves the rest to work that needs it.
+func (l *Limit) Caches() Budget { return readBudget{l, 2} }
+
+type readBudget struct {
+	limit   *Limit
+	divisor int64
+}
+
+func (b readBudget) Reserve(bytes int64) bool {
+	return addUpTo(&b.limit.reading, bytes, b.limit.ReadRoom()/b.divisor)
+}
+
+func (b readBudget) Release(bytes int64) { b.limit.reading.Add(-bytes) }
+
+func addUpTo(counter *atomic.Int64, n, most int64) bool {
+	for {
+		old := counter.Load()
+		if n > most-old {
+			return false
+		}
+		if counter.CompareAndSwap(old, old+n) {
+			return true
+		}
+	}
+}

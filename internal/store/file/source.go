@@ -1,0 +1,87 @@
+// Package file reads recordings that are NetTrace files: captures, downloads, and
+// whatever a user names on the command line.
+//
+// A [Source] keeps its file open, so it can be read any number of times, by several
+// goroutines at once, even after the file has been deleted or replaced. A [Reader] is
+// one reading, and also serves a stream that can be read only once.
+package file
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
+)
+
+// Source is a recording in a file. It implements [event.Source]. A damaged file reads as
+// far as the damage, and then has a note with the topic [event.TopicDamaged].
+type Source struct {
+	name   string
+	data   Data
+	budget memory.Budget
+}
+
+// Data is the bytes of a file, as an *os.File gives them.
+type Data interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// New returns the source for data, which it closes when it is closed itself. name is for
+// messages. Each reading charges its tables to budget, which may be nil.
+func New(name string, data Data, budget memory.Budget) *Source {
+	return &Source{name: name, data: data, budget: budget}
+}
+
+// Open returns the source for a path. A pipe or a device is read into memory first.
+func Open(path string, budget memory.Budget) (*Source, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		return New(path, f, budget), nil
+	}
+	defer f.Close()
+	return Load(path, f)
+}
+
+// Load returns the source for all that r gives, which it keeps in memory. It is for the
+// command, which has no memory limit.
+func Load(name string, r io.Reader) (*Source, error) {
+	data, err := io.ReadAll(r)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return New(name, loaded{bytes.NewReader(data)}, nil), nil
+}
+
+type loaded struct{ io.ReaderAt }
+
+func (loaded) Close() error { return nil }
+
+// Close releases the file. Readings that are under way may then fail.
+func (s *Source) Close() { _ = s.data.Close() } // it was only read
+
+// Bytes returns the file as it is stored.
+func (s *Source) Bytes() io.Reader { return io.NewSectionReader(s.data, 0, 1<<62) }
+
+// Read implements [event.Source].
+func (s *Source) Read(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
+	tables := memory.NewAccount(s.budget, 0)
+	r, err := NewReader(ctx, s.name, s.Bytes(), Options{Salvage: true, Memory: tables})
+	if err != nil {
+		return nil, nil, err
+	}
+	return selected(r, o), tables.Close, nil
+}
+
+// Describe reads the file through, since only its last block says for certain how far it
+// reaches and what went wrong.
+func (s *Source) Describe(ctx context.Context) (event.Info, error) {
+	return event.Scan(ctx, s, event.ReadOptions{}, func(*event.Record) {})
+}

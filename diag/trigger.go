@@ -24,7 +24,7 @@ type Trigger struct {
 	// Name labels the rule and its captures.
 	Name string
 	// Providers says what to record, as the providers parameter does. The default is
-	// go.runtime,go.cpu,go.http. The provider that When names is added if it is missing.
+	// go.runtime,go.cpu,go.http,@request,@call. The provider that When names is added if it is missing.
 	Providers string
 	// When is Provider/Event, or that followed by a field, a comparison and a value.
 	When string

@@ -31,7 +31,7 @@ var collectCommand = &command{
 		"localhost:8080 --providers go.wall --duration 10s -o wall.html",
 	},
 	setUp: func(f *flags) func(*env, []string) error {
-		f.sessionFlags("go.runtime,go.cpu,go.http", "10m")
+		f.sessionFlags("go.runtime,go.cpu,go.http,@request,@call", "10m")
 		f.param("where COND", "keep only the events that meet a condition")
 		t, o := f.targetFlags("PROGRAM_DATE_TIME.nettrace"), f.profileFlags()
 		return func(e *env, args []string) error {

@@ -25,7 +25,7 @@ var sessionsCommand = &command{
 	setUp: func(f *flags) func(*env, []string) error {
 		var format string
 		f.add("f,format NAME", "text or json (default: text)", into(&format, oneOf("text", "json")))
-		f.sessionFlags("go.runtime,go.cpu,go.http", "10m")
+		f.sessionFlags("go.runtime,go.cpu,go.http,@request,@call", "10m")
 		f.param("idle TIME", "delete the session once it has had no reader for this long")
 		return func(e *env, args []string) error {
 			verbs := []string{"list", "start", "show", "stop", "delete"}

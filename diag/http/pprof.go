@@ -120,7 +120,7 @@ func servePprofTrace(c *call) error {
 	}
 	c.markEndless()
 	c.describePprofFile("trace")
-	return pprofcompat.WriteTrace(c.ctx, c.w, d, c.server.store)
+	return pprofcompat.WriteTrace(c.ctx, c.w, d, c.server.store.Limit().Reads())
 }
 
 func servePprofNamed(c *call) error {

@@ -123,7 +123,7 @@ func TestRequestsAsTyped(t *testing.T) {
 	utf16 := "\xFF\xFE" + strings.Join(strings.Split(`{"providers":"Shop"}`, ""), "\x00") + "\x00"
 	seen := map[string]string{}
 	for clean, typed := range map[string][]string{
-		"providers=go.runtime,go.cpu,go.http&duration=10m": {"", "{}", "\r\n", `{"providers":null}`, "duration=&name="},
+		"providers=go.runtime,go.cpu,go.http,@request,@call&duration=10m": {"", "{}", "\r\n", `{"providers":null}`, "duration=&name="},
 		"providers=Shop": {
 			`{"providers":"Shop"}`, "\uFEFF" + `{"providers":"Shop"}`, "{\r\n  \"providers\": \"Shop\"\r\n}\r\n", utf16, `{"Providers":["Shop"]}`,
 			"PROVIDERS=Shop\r\n", "providers=Shop,", "providers=Shop,Shop", "providers=Shop:0xFFFFFFFFFFFFFFFF", "?providers=Shop",

@@ -79,7 +79,7 @@ func TestEventNames(t *testing.T) {
 
 func TestLogLevelIsSeverity(t *testing.T) {
 	r := event.Record{Schema: et.Schema("go.log/Log", "level", event.KindString), Payload: et.Payload("ERROR+2")}
-	r.Schema.Level = event.Error
+	r.Schema.Level, r.Schema.Role = event.Error, event.RoleLog
 	for comparison, want := range map[string]bool{"= ERROR": true, ">= warn": true, "< info": false, "= ERROR+2": true, "= WARN": false} {
 		if got := mustParse(t, "go.log/Log level "+comparison).Match(&r); got != want {
 			t.Errorf("level %s: got %v", comparison, got)

@@ -57,7 +57,7 @@ func reportLive(e *env, address string, f *flags, s *selection, t target, o expo
 	if err != nil {
 		return err
 	}
-	providers := map[string]string{"cpu": "go.cpu:::hz=1000", "wall": "go.wall"}[cmp.Or(o.Mode, "cpu")]
+	providers := map[string]string{"cpu": "go.cpu:::hz=1000", "wall": "go.wall", "alloc": "go.heap", "live": "go.heap"}[cmp.Or(o.Mode, "cpu")]
 	if providers == "" {
 		return usagef("--mode events counts the events of a recording: make one with diagpipe collect")
 	}

@@ -97,7 +97,7 @@ func (s *session) subscribe(d *declaration) {
 		s.unwatch = activity.Watch(activity.Requests)
 	}
 	d.mask.Or(s.bit)
-	s.taken = event.AddTaken(s.taken, schema.Provider, schema.Role)
+	s.taken = event.AddTakenSchema(s.taken, schema)
 }
 
 // startProvider starts what a built-in provider runs for a session, and notes

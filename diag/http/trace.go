@@ -52,7 +52,7 @@ func exportParams(format string) []param {
 }
 
 func modeParam() param {
-	return param{name: "mode", kind: choiceKind("cpu", "wall", "events"), summary: "Which stacks a profile adds up. By default, the first of these that the recording has."}
+	return param{name: "mode", kind: choiceKind(export.Modes()...), summary: "Which stacks a profile adds up. By default, the first of these that the recording has."}
 }
 
 func whereParam() param {

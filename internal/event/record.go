@@ -55,7 +55,11 @@ type Label struct{ Key, Value string }
 // Stack is a call stack, leaf first. A Reader usually gives the same pointer for
 // the same stack, so a pointer may key a bounded cache; but equal stacks may
 // also come under different pointers.
-type Stack struct{ Frames []Frame }
+type Stack struct {
+	Frames []Frame
+	// Code is nil, or has an entry for each frame. Only samples have it.
+	Code []Code
+}
 
 // Frame is one logical call.
 type Frame struct {

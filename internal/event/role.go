@@ -29,7 +29,12 @@ var (
 	MeasureCPU   = Measure{"cpu", "nanoseconds"}
 	MeasureWall  = Measure{"wall", "nanoseconds"}
 	MeasureAlloc = Measure{"alloc", "bytes"}
+	MeasureLive  = Measure{"live", "bytes"}
 )
+
+// IsLevel reports whether a sample replaces the last one that has the same value in
+// its field "site". Samples of every other measure add up.
+func (m Measure) IsLevel() bool { return m == MeasureLive }
 
 // IsSample reports whether records of this schema have a [Record.Weight].
 func (s *Schema) IsSample() bool {
@@ -46,6 +51,8 @@ func (r *Record) Weight() int64 {
 type Taken struct {
 	Provider string `json:"provider"`
 	Roles    []Role `json:"roles,omitempty"` // of its events that the recording listened to
+	// Measures names those of its samples.
+	Measures []string `json:"measures,omitempty"`
 }
 
 // Takes reports whether the recording listened to a provider.
@@ -66,6 +73,21 @@ func AddTaken(taken []Taken, provider string, role Role) []Taken {
 	}
 	if role != "" && !slices.Contains(taken[i].Roles, role) {
 		taken[i].Roles = append(taken[i].Roles, role)
+	}
+	return taken
+}
+
+// TakesMeasure reports whether the recording listened to samples of the measure with this name.
+func (i *Info) TakesMeasure(name string) bool {
+	return slices.ContainsFunc(i.Taken, func(t Taken) bool { return slices.Contains(t.Measures, name) })
+}
+
+// AddTakenSchema is [AddTaken] for one event type, and also keeps its measure.
+func AddTakenSchema(taken []Taken, s *Schema) []Taken {
+	taken = AddTaken(taken, s.Provider, s.Role)
+	t := &taken[slices.IndexFunc(taken, func(t Taken) bool { return t.Provider == s.Provider })]
+	if s.Role == RoleSample && !slices.Contains(t.Measures, s.Measure.Name) {
+		t.Measures = append(t.Measures, s.Measure.Name)
 	}
 	return taken
 }

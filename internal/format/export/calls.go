@@ -2,7 +2,6 @@ package export
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"slices"
@@ -11,55 +10,26 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// callPath is a stack of functions, root first, whatever the lines and labels.
-type callPath struct {
-	funcs  frameList
-	weight int64
-}
-
-// callPaths returns the profile's functions and the paths through them, both
-// sorted by name. A function has the file and line where it was first seen.
-func (p *profile) callPaths() (funcs []event.Frame, paths []callPath) {
-	funcs = slices.Clone(p.frames)
-	byName := func(a, b event.Frame) int { return strings.Compare(a.Func, b.Func) }
-	slices.SortStableFunc(funcs, byName)
-	funcs = slices.CompactFunc(funcs, func(a, b event.Frame) bool { return a.Func == b.Func })
-	funcOf := make([]int, len(p.frames))
-	for i, f := range p.frames {
-		funcOf[i], _ = slices.BinarySearchFunc(funcs, f, byName)
-	}
+// printablePaths is [Profile.Paths], with names that are safe to show.
+func printablePaths(p *Profile) ([]event.Frame, []Path) {
+	funcs, paths := p.Paths()
 	for i := range funcs {
 		funcs[i].Func, funcs[i].File = Printable(cmp.Or(funcs[i].Func, "[unknown]")), Printable(funcs[i].File)
 	}
-
-	weights := map[frameList]int64{}
-	var key []byte
-	for _, r := range p.rows {
-		stack := p.stacks[r.stack]
-		key = key[:0]
-		for i := stack.len() - 1; i >= 0; i-- {
-			key = binary.BigEndian.AppendUint32(key, uint32(funcOf[stack.at(i)]))
-		}
-		weights[frameList(key)] += r.weight
-	}
-	for list, weight := range weights {
-		paths = append(paths, callPath{list, weight})
-	}
-	slices.SortFunc(paths, func(a, b callPath) int { return cmp.Compare(a.funcs, b.funcs) })
 	return funcs, paths
 }
 
 // renderFolded writes a line for each path. The format has no escapes and no
 // comments, so a semicolon in a name is written as Go would escape it.
-func renderFolded(w io.Writer, p *profile, _ Options) error {
-	funcs, paths := p.callPaths()
+func renderFolded(w io.Writer, p *Profile, _ Options) error {
+	funcs, paths := printablePaths(p)
 	out := output{w: w}
 	for _, path := range paths {
-		for i := range path.funcs.len() {
-			out.buf = append(append(out.buf, strings.ReplaceAll(funcs[path.funcs.at(i)].Func, ";", `\x3b`)...), ';')
+		for i := range path.Funcs.Len() {
+			out.buf = append(append(out.buf, strings.ReplaceAll(funcs[path.Funcs.At(i)].Func, ";", `\x3b`)...), ';')
 		}
 		out.buf[len(out.buf)-1] = ' '
-		out.buf = append(appendInt(out.buf, path.weight), '\n')
+		out.buf = append(appendInt(out.buf, path.Weight), '\n')
 		if err := out.spill(); err != nil {
 			return err
 		}
@@ -69,42 +39,10 @@ func renderFolded(w io.Writer, p *profile, _ Options) error {
 
 const defaultRows = 30
 
-// isPlumbing reports whether a function is only the means of waiting. Every wait
-// ends in runtime.gopark, so a table of wall time charges their caller instead.
-func isPlumbing(name string) bool {
-	for _, prefix := range []string{"runtime.", "internal/", "sync.", "syscall.", "time.Sleep"} {
-		if strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	return false
-}
-
-func renderTop(w io.Writer, p *profile, o Options) error {
-	type line struct {
-		name        string
-		self, total int64
-		lastPath    int // counts a recursive function once in each path
-	}
-	funcs, paths := p.callPaths()
-	lines := make([]line, len(funcs))
-	for n, path := range paths {
-		for i := range path.funcs.len() {
-			f := path.funcs.at(i)
-			if l := &lines[f]; l.lastPath != n+1 {
-				l.name, l.lastPath = funcs[f].Func, n+1
-				l.total += path.weight
-			}
-		}
-		leaf := path.funcs.len() - 1
-		for p.mode == modeWall && leaf > 0 && isPlumbing(funcs[path.funcs.at(leaf)].Func) {
-			leaf--
-		}
-		lines[path.funcs.at(leaf)].self += path.weight
-	}
-	lines = slices.DeleteFunc(lines, func(l line) bool { return l.total == 0 })
-	slices.SortStableFunc(lines, func(a, b line) int {
-		self, total := cmp.Compare(b.self, a.self), cmp.Compare(b.total, a.total)
+func renderTop(w io.Writer, p *Profile, o Options) error {
+	lines := p.Functions()
+	slices.SortStableFunc(lines, func(a, b Function) int {
+		self, total := cmp.Compare(b.Self, a.Self), cmp.Compare(b.Total, a.Total)
 		if o.Inclusive {
 			return cmp.Or(total, self)
 		}
@@ -112,24 +50,24 @@ func renderTop(w io.Writer, p *profile, o Options) error {
 	})
 
 	out := output{w: w}
-	out.buf = fmt.Appendf(out.buf, "%s\n%s\n", p.title(), p.summary())
-	for _, note := range p.notes {
+	out.buf = fmt.Appendf(out.buf, "%s\n%s\n", Printable(p.Title()), p.Summary())
+	for _, note := range p.Notes {
 		out.buf = fmt.Appendf(out.buf, "Note: %s\n", Printable(note))
 	}
 	if len(lines) > 0 {
-		if p.mode == modeWall {
+		if p.Measure == event.MeasureWall {
 			out.text("Note: A function's own time includes its calls into the runtime, locks and sleeps.\n")
 		}
 		out.buf = fmt.Appendf(out.buf, "\n%9s %7s %9s %7s  %s\n", "self", "self%", "total", "total%", "function")
 	}
-	percent := func(weight int64) float64 { return 100 * float64(weight) / float64(p.total) }
+	percent := func(weight int64) float64 { return 100 * float64(weight) / float64(p.Total) }
 	for i, l := range lines {
 		if i == cmp.Or(o.Rows, defaultRows) {
 			out.buf = fmt.Appendf(out.buf, "(%d more functions)\n", len(lines)-i)
 			break
 		}
 		out.buf = fmt.Appendf(out.buf, "%9s %6.2f%% %9s %6.2f%%  %s\n",
-			p.amount(l.self), percent(l.self), p.amount(l.total), percent(l.total), l.name)
+			p.Amount(l.Self), percent(l.Self), p.Amount(l.Total), percent(l.Total), Printable(cmp.Or(l.Func, "[unknown]")))
 		if err := out.spill(); err != nil {
 			return err
 		}
@@ -169,14 +107,14 @@ func (o *output) stringList(list []string) {
 }
 
 // renderSpeedscope writes one sampled profile, in which each path is a sample.
-func renderSpeedscope(w io.Writer, p *profile, _ Options) error {
-	funcs, paths := p.callPaths()
-	unit := "nanoseconds"
-	if p.mode == modeEvents {
+func renderSpeedscope(w io.Writer, p *Profile, _ Options) error {
+	funcs, paths := printablePaths(p)
+	unit := p.Measure.Unit
+	if unit != event.MeasureCPU.Unit && unit != event.MeasureAlloc.Unit {
 		unit = "none"
 	}
 	out := &output{w: w}
-	out.text(`{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"diagpipe","name":`).string(p.title())
+	out.text(`{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"diagpipe","name":`).string(Printable(p.Title()))
 	out.text(`,"activeProfileIndex":0,"shared":{"frames":`).list(len(funcs), func(i int) {
 		out.text(`{"name":`).string(funcs[i].Func)
 		if funcs[i].File != "" {
@@ -185,12 +123,12 @@ func renderSpeedscope(w io.Writer, p *profile, _ Options) error {
 		out.text("}")
 	})
 	// The name is the only text that speedscope shows, so the notes go there.
-	name := Printable(strings.Join(append([]string{p.title() + "."}, p.notes...), " "))
+	name := Printable(strings.Join(append([]string{p.Title() + "."}, p.Notes...), " "))
 	out.text(`},"profiles":[{"type":"sampled","name":`).string(name).text(`,"unit":`).string(unit)
-	out.text(`,"startValue":0,"endValue":`).int(p.total).text(`,"samples":`).list(len(paths), func(i int) {
-		list := paths[i].funcs
-		out.list(list.len(), func(j int) { out.int(int64(list.at(j))) })
+	out.text(`,"startValue":0,"endValue":`).int(p.Total).text(`,"samples":`).list(len(paths), func(i int) {
+		list := paths[i].Funcs
+		out.list(list.Len(), func(j int) { out.int(int64(list.At(j))) })
 	})
-	out.text(`,"weights":`).list(len(paths), func(i int) { out.int(paths[i].weight) })
+	out.text(`,"weights":`).list(len(paths), func(i int) { out.int(paths[i].Weight) })
 	return out.text("}]}\n").drain()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,11 +19,12 @@ const (
 	groupEvents
 	groupCPU
 	groupWall
+	groupAmounts
 )
 
 var groupNames = [...]string{
 	groupRuntime: "Runtime", groupActivities: "Requests and activities", groupEvents: "Events and logs",
-	groupCPU: "CPU samples", groupWall: "Wall-clock samples",
+	groupCPU: "CPU samples", groupWall: "Wall-clock samples", groupAmounts: "Sampled amounts",
 }
 
 // maxTracks bounds the tracks of one group.
@@ -34,19 +36,20 @@ type chromeWriter struct {
 	origin   int64 // time 0, in Unix nanoseconds
 	showIdle bool
 	lines    *lineEncoder
-	losses   losses
+	losses   Losses
 
 	tracks    [len(groupNames)]int // how many each group has
 	providers map[string]int       // their tracks in groupEvents
 	gcEnd     int64
 	activityLanes
 	sampleLanes
+	amountGraphs
 }
 
 func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	info := src.Info()
 	c := &chromeWriter{output: output{w: w}, origin: info.Start, showIdle: o.ShowIdle, providers: map[string]int{}}
-	c.lines, c.heldBytes.Account = newLineEncoder(o), o.Memory
+	c.lines, c.heldBytes.Account, c.levels.Account = newLineEncoder(o), o.Memory, o.Memory
 	c.text(`{"displayTimeUnit":"ms","traceEvents":[` + "\n")
 	c.text(`{"ph":"M","name":"process_labels","pid":1,"args":{"labels":`).string(info.Process.Name).text("}}")
 	c.addTrack(groupRuntime, "GC")
@@ -57,7 +60,7 @@ func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	c.flushSamples()
 
 	info = src.Info()
-	notes := append(event.Texts(info.Notes), c.losses.notes()...)
+	notes := append(event.Texts(info.Notes), c.losses.Notes()...)
 	if c.crowdedOut > 0 {
 		notes = append(notes, fmt.Sprintf("%d samples are left out, since more than %d stacks overlapped. A profile format shows them all.", c.crowdedOut, maxTracks))
 	}
@@ -79,25 +82,27 @@ func (c *chromeWriter) add(r *event.Record) {
 		return
 	}
 	c.origin = cmp.Or(c.origin, r.When())
-	c.losses.add(r)
+	c.losses.Add(r)
 	switch {
 	case r.Ends:
 		c.activity(r)
-	case s.IsSample():
+	case s.IsSample() && s.Measure.Unit == event.MeasureCPU.Unit:
 		c.sample(r)
-	case s.Provider == "go.runtime" && s.Name == "Counters":
+	case s.IsSample():
+		c.amount(r)
+	case s.Role == event.RoleCounters:
 		c.counters(r)
-	case s.Provider == "go.runtime" && s.Name == "GC":
+	case isCollection(s):
 		// The pause is the sum of a cycle's two, drawn where the second ended.
-		pause := seek(r, "pause", event.KindDuration).Int(event.KindDuration)
+		pause := r.IntField("pause", event.KindDuration)
 		start := max(r.When()-pause, c.gcEnd)
 		c.gcEnd = max(r.When(), start)
 		c.slice(groupRuntime, 1, "GC pause", start, c.gcEnd)
 		c.buf = append(c.appendArgs(c.buf, r), '}')
 	default:
 		name := s.Name
-		if s.Provider == "go.log" {
-			name = textField(r, "level") + " " + textField(r, "message")
+		if s.Role == event.RoleLog {
+			name = r.TextField("level") + " " + r.TextField("message")
 		}
 		c.begin("i", groupEvents, c.providerTrack(s.Provider), name, r.When()).text(`,"s":"t"`)
 		c.buf = append(c.appendArgs(c.buf, r), '}')
@@ -157,7 +162,7 @@ func (c *chromeWriter) appendArgs(b []byte, r *event.Record) []byte {
 // counters draws each number as a graph of its own.
 func (c *chromeWriter) counters(r *event.Record) {
 	// The first record covers no interval, so its rates are 0 without being true.
-	first := seek(r, "interval", event.KindDuration).Int(event.KindDuration) == 0
+	first := r.IntField("interval", event.KindDuration) == 0
 	graph := func(name string, value any) {
 		var v float64
 		switch value := value.(type) {
@@ -194,12 +199,12 @@ func (c *chromeWriter) counters(r *event.Record) {
 	}
 }
 
+// isCollection reports whether records of a schema end a garbage collection.
+func isCollection(s *event.Schema) bool {
+	pause := func(f event.Field) bool { return f.Name == "pause" && f.Kind == event.KindDuration }
+	return s.Name == "GC" && slices.ContainsFunc(s.Fields, pause)
+}
+
 func activityName(r *event.Record) string {
-	switch {
-	case isRequest(r.Schema):
-		return strings.TrimSpace(textField(r, "method") + " " + cmp.Or(textField(r, "route"), textField(r, "path")))
-	case r.Schema.Provider == "go.http":
-		return textField(r, "method") + " " + textField(r, "host") + textField(r, "path")
-	}
-	return r.Schema.Provider + "/" + r.Schema.Name
+	return cmp.Or(strings.TrimSpace(r.Work().Name()), r.Schema.Provider+"/"+r.Schema.Name)
 }

@@ -39,9 +39,9 @@ func TestChromeDrawsEachSortOfRecord(t *testing.T) {
 		"gauges", et.Slice(et.Struct("provider", event.KindString, "name", event.KindString, "value", event.KindFloat64)))
 	var got []string
 	for _, e := range readChrome(t, et.Read(child, parent,
-		event.Record{Schema: counters, Payload: et.Payload(1, -1, 2*ms, et.Count(2), "Shop", "depth", 4.0, "Shop", "hung", math.NaN())},
+		event.Record{Schema: withRole(event.RoleCounters, counters), Payload: et.Payload(1, -1, 2*ms, et.Count(2), "Shop", "depth", 4.0, "Shop", "hung", math.NaN())},
 		event.Record{Schema: et.Schema("go.runtime/GC", "pause", event.KindDuration), Payload: et.Payload(1500)},
-		event.Record{Schema: et.Schema("go.log/Log", "level", event.KindString, "message", event.KindString), Payload: et.Payload("WARN", "slow")},
+		event.Record{Schema: withRole(event.RoleLog, et.Schema("go.log/Log", "level", event.KindString, "message", event.KindString)), Payload: et.Payload("WARN", "slow")},
 		et.CPU(time.Millisecond, et.Stack("a", "main")), et.CPU(time.Millisecond, et.Stack("b", "main")),
 	)) {
 		got = append(got, fmt.Sprint(e.Ph, " ", e.Name, " ", e.Tid, e.Ts, e.Dur, e.Args["value"]))

@@ -41,7 +41,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 		start: start, end: start + max(0, int64(r.Duration)), children: c.held[r.Activity],
 	}
 	delete(c.held, r.Activity)
-	s.size = entrySize + len(s.name) + cap(s.args)
+	s.size = memory.EntrySize + len(s.name) + cap(s.args)
 	for _, child := range s.children {
 		s.size += child.size
 		c.heldBytes.Used -= child.size
@@ -135,12 +135,12 @@ func (ch *chart) shared(frames []event.Frame) (n int) {
 func (c *chromeWriter) sample(r *event.Record) {
 	group, length := groupCPU, max(1, r.Weight())
 	if r.Schema.Measure == event.MeasureWall {
-		if !c.showIdle && isIdle(r) {
+		if !c.showIdle && IsIdle(r) {
 			c.hiddenIdle = true
 			return
 		}
-		goroutines := seek(r, "goroutines", event.KindUint32).Uint(event.KindUint32)
-		group, length = groupWall, max(1, length/max(1, int64(goroutines)))
+		goroutines := r.IntField("goroutines", event.KindUint32)
+		group, length = groupWall, max(1, length/max(1, goroutines))
 	}
 	frames := []event.Frame{{Func: "[no stack]"}}
 	if r.Stack != nil && len(r.Stack.Frames) > 0 {

@@ -3,8 +3,8 @@
 // Every format reads an [event.Reader] once, from start to end, so a live
 // session, a capture and a file take the same path, over HTTP and on the command
 // line. Formats are of two sorts. Streams (ndjson, chrome, nettrace) write as
-// they read. Profiles (pprof, folded, top, speedscope, html) add stacks up as
-// they come, and write at the end. Neither holds the recording: every cache and
+// they read. Profiles (pprof, folded, top, speedscope, html, flame) have package
+// profile add stacks up as they come, and write at the end. Neither holds the recording: every cache and
 // table has a bound, and a profile says so when one made it fold anything.
 //
 // Names and values come from the traced program or from a file, so each format
@@ -12,6 +12,7 @@
 package export
 
 import (
+	"cmp"
 	"io"
 	"strings"
 
@@ -41,18 +42,12 @@ type Format struct {
 
 // Options choose what a profile shows. The zero value is the default view.
 type Options struct {
-	// Mode is "cpu", "wall" or "events", which counts events by name and
-	// stack. If empty, it is the first of those that the recording has.
-	Mode string
-	// Labels keeps the samples that carry all of these.
-	Labels []event.Label
-	// Route keeps the samples of one HTTP route, with or without its method.
-	Route string
-	// Func keeps the stacks with a function whose name holds this text, or
-	// matches it as a regular expression.
-	Func string
-	// ShowIdle keeps the goroutines that did nothing but wait in a wall profile.
-	ShowIdle bool
+	// These are as in [SumOptions].
+	Mode        string
+	Labels      []event.Label
+	Route, Func string
+	ShowIdle    bool
+
 	// Rows is the length of the top table: 0 is the default, and below 0 is all.
 	Rows int
 	// Inclusive sorts the top table by time with callees, not by own time.
@@ -68,10 +63,7 @@ type Options struct {
 }
 
 // Check reports a mistake in the options, so that it is found before recording.
-func (o Options) Check() error {
-	_, err := parseMode(o.Mode)
-	return err
-}
+func (o Options) Check() error { return cmp.Or(CheckMode(o.Mode), CheckFunc(o.Func)) }
 
 func (o Options) tell(notes []string) {
 	for _, note := range notes {
@@ -81,19 +73,19 @@ func (o Options) tell(notes []string) {
 	}
 }
 
-// filter describes the filters in the words of their parameters.
-func (o Options) filter() string {
-	var parts []string
-	if o.Route != "" {
-		parts = append(parts, "route "+o.Route)
+// profileFormat makes a format from a function that renders a profile.
+func profileFormat(byLabels bool, render func(io.Writer, *Profile, Options) error) func(io.Writer, event.Reader, Options) error {
+	return func(w io.Writer, src event.Reader, o Options) error {
+		p, err := Read(src, SumOptions{
+			Mode: o.Mode, Labels: o.Labels, Route: o.Route, Func: o.Func, ShowIdle: o.ShowIdle,
+			ByLabels: byLabels, Memory: o.Memory, CacheMemory: o.CacheMemory,
+		})
+		if err != nil {
+			return err
+		}
+		o.tell(p.Notes)
+		return render(w, p, o)
 	}
-	if o.Func != "" {
-		parts = append(parts, "func "+o.Func)
-	}
-	for _, l := range o.Labels {
-		parts = append(parts, "label "+l.Key+"="+l.Value)
-	}
-	return strings.Join(parts, ", ")
 }
 
 var formats = []*Format{
@@ -116,6 +108,8 @@ var formats = []*Format{
 		Extension: ".txt", Profile: true, write: profileFormat(false, renderTop)},
 	{Name: "html", Summary: "a flame graph in one self-contained page", ContentType: "text/html; charset=utf-8",
 		Extension: ".html", Profile: true, write: profileFormat(false, renderHTML)},
+	{Name: "flame", Summary: "the sums behind a flame graph, as JSON", ContentType: "application/json",
+		Extension: ".flame.json", Profile: true, write: profileFormat(false, renderFlame)},
 	{Name: "gotrace", Summary: "the execution trace of go.sched, for go tool trace", ContentType: "application/octet-stream",
 		Extension: ".trace", Bulk: true, Binary: true, write: writeGoTrace},
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // writeNDJSON calls w.Write with whole lines only, so that a WebSocket can send
@@ -23,8 +24,8 @@ func writeNDJSON(w io.Writer, src event.Reader, o Options) error {
 type lineEncoder struct {
 	time, start clock
 	last        *linePlan // events come in runs, and this spares them the map
-	plans       cache[*event.Schema, *linePlan]
-	stacks      cache[*event.Stack, string]
+	plans       memory.Cache[*event.Schema, *linePlan]
+	stacks      memory.Cache[*event.Stack, string]
 }
 
 func newLineEncoder(o Options) *lineEncoder {
@@ -76,7 +77,7 @@ func (e *lineEncoder) append(b []byte, r *event.Record) []byte {
 }
 
 func (e *lineEncoder) plan(s *event.Schema) *linePlan {
-	if p := e.plans.entries[s]; p != nil {
+	if p := e.plans.Entries[s]; p != nil {
 		return p
 	}
 	head := appendString([]byte(`,"provider":`), s.Provider)
@@ -84,14 +85,21 @@ func (e *lineEncoder) plan(s *event.Schema) *linePlan {
 	if level := s.Level.String(); level != "" {
 		head = appendString(append(head, `,"level":`...), level)
 	}
+	if s.Role != "" {
+		head = appendString(append(head, `,"role":`...), s.Role)
+	}
+	if s.IsSample() {
+		head = appendString(append(head, `,"measure":`...), s.Measure.Name)
+		head = appendString(append(head, `,"unit":`...), s.Measure.Unit)
+	}
 	fields, size := planFields(s.Fields)
 	p := &linePlan{schema: s, head: string(head) + `,"fields":{`, fields: fields}
-	e.plans.put(s, p, size+2*len(head))
+	e.plans.Put(s, p, size+2*len(head))
 	return p
 }
 
 func (e *lineEncoder) appendStack(b []byte, s *event.Stack) []byte {
-	if text, ok := e.stacks.entries[s]; ok {
+	if text, ok := e.stacks.Entries[s]; ok {
 		return append(b, text...)
 	}
 	from := len(b)
@@ -103,17 +111,6 @@ func (e *lineEncoder) appendStack(b []byte, s *event.Stack) []byte {
 		b = append(b, '}', ',')
 	}
 	b[len(b)-1] = ']'
-	e.stacks.put(s, string(b[from:]), len(b)-from+framesSize(s.Frames))
+	e.stacks.Put(s, string(b[from:]), len(b)-from+s.Size())
 	return b
-}
-
-// frameSize is about what an event.Frame takes, apart from its names.
-const frameSize = 48
-
-// framesSize is the most that holding on to frames keeps alive.
-func framesSize(frames []event.Frame) (size int) {
-	for _, f := range frames {
-		size += frameSize + len(f.Func) + len(f.File)
-	}
-	return size
 }

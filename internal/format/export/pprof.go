@@ -5,7 +5,10 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // Field numbers of the Profile message in pprof's profile.proto.
@@ -37,32 +40,53 @@ func (m message) bytes(field int, v []byte) message {
 
 // pprofWriter streams a profile out. Repeated fields may come in any order, so
 // each string, function and location is written when it is first needed, and the
-// profile is never held a second time as the profile package would hold it.
+// profile is never held a second time as pprof's own package would hold it.
 type pprofWriter struct {
 	output
-	*profile
+	*Profile
 	strings   map[string]int64
-	functions map[[2]string]int64
-	locations map[frameList]int64
+	functions map[pprofFunc]int64
+	locations map[IndexList]int64
+	mappings  []pprofMap // the id of each is its index plus one
 }
 
-func renderPprof(w io.Writer, p *profile, _ Options) error {
-	zw := gzip.NewWriter(w)
+type pprofFunc struct {
+	name, file string
+	startLine  int
+}
+
+type pprofMap struct {
+	event.Mapping
+	unnamed bool // it has code for pprof to name, from the file
+}
+
+// gzipMemory is what a gzip.Writer allocates.
+const gzipMemory = 1200 << 10
+
+func renderPprof(w io.Writer, p *Profile, o Options) error {
+	// pprof's readers take the message with or without gzip, and the second needs no memory.
+	out, finish := w, func() error { return nil }
+	if o.CacheMemory.Reserve(gzipMemory) {
+		defer o.CacheMemory.Release(gzipMemory)
+		zw := gzip.NewWriter(w)
+		out, finish = zw, zw.Close
+	}
 	e := &pprofWriter{
-		output: output{w: zw}, profile: p,
-		strings: map[string]int64{}, functions: map[[2]string]int64{}, locations: map[frameList]int64{},
+		output: output{w: out}, Profile: p,
+		strings: map[string]int64{}, functions: map[pprofFunc]int64{}, locations: map[IndexList]int64{},
 	}
 	e.header()
-	for _, r := range p.rows {
+	for _, r := range p.Rows {
 		e.sample(r)
 		if err := e.spill(); err != nil {
 			return err
 		}
 	}
+	e.putMappings()
 	if err := e.drain(); err != nil {
 		return err
 	}
-	return zw.Close()
+	return finish()
 }
 
 func (e *pprofWriter) put(field int, m []byte) { e.buf = message(e.buf).bytes(field, m) }
@@ -81,70 +105,125 @@ func (e *pprofWriter) string(s string) int64 {
 	return id
 }
 
+// pprofTypes names the count, the weight and the period of a measure. Where runtime/pprof
+// has the same measure these are its names, so that pprof can merge and compare the two.
+func pprofTypes(m event.Measure) (count, weight, period string) {
+	switch {
+	case m == event.MeasureAlloc:
+		return "alloc_objects", "alloc_space", "space"
+	case m == event.MeasureLive:
+		return "inuse_objects", "inuse_space", "space"
+	case m.Unit == event.MeasureAlloc.Unit:
+		return "objects", m.Name, m.Name
+	}
+	return "samples", m.Name, m.Name
+}
+
 func (e *pprofWriter) header() {
 	e.string("") // index 0
 	valueType := func(name, unit string) message { return message{}.int(1, e.string(name)).int(2, e.string(unit)) }
-	name, unit := modes[e.mode].name, "nanoseconds"
-	if e.mode == modeEvents {
-		unit = "count"
-	}
-	e.put(pprofSampleType, valueType("samples", "count"))
-	e.put(pprofSampleType, valueType(name, unit))
-	e.put(pprofPeriodType, valueType(name, unit))
-	e.putInt(pprofPeriod, max(1, e.total/max(1, e.count)))
-	e.putInt(pprofDefaultSampleType, e.string(name))
-	e.putInt(pprofTime, e.info.Start)
-	e.putInt(pprofDuration, e.info.End-e.info.Start)
-	for _, note := range e.notes {
+	count, weight, period := pprofTypes(e.Measure)
+	e.put(pprofSampleType, valueType(count, "count"))
+	e.put(pprofSampleType, valueType(weight, e.Measure.Unit))
+	e.put(pprofPeriodType, valueType(period, e.Measure.Unit))
+	e.putInt(pprofPeriod, max(1, e.Total/max(1, e.Count)))
+	e.putInt(pprofDefaultSampleType, e.string(weight))
+	e.putInt(pprofTime, e.Info.Start)
+	e.putInt(pprofDuration, e.Info.End-e.Info.Start)
+	for _, note := range e.Notes {
 		// pprof hides a comment that begins with #.
 		e.putInt(pprofComment, e.string(strings.TrimLeft(note, "#")))
 	}
-	// The mapping says that it has functions, files, lines and inlining (7 to 10),
-	// so pprof looks for no binary.
-	binaryName := e.string(cmp.Or(e.info.Process.Name, "program"))
-	e.put(pprofMapping, message{}.int(1, 1).int(5, binaryName).int(7, 1).int(8, 1).int(9, 1).int(10, 1))
+
+	// pprof takes the first mapping for the program. A recording with no addresses has a
+	// stand-in, which says that every name is known, so pprof looks for no binary.
+	program := event.Mapping{File: cmp.Or(e.Info.Process.Name, "program")}
+	if i := slices.IndexFunc(e.Frames, func(f Frame) bool { return f.Mapping != nil && f.Mapping.Main }); i >= 0 {
+		program = *e.Frames[i].Mapping
+	}
+	e.mappings = []pprofMap{{Mapping: program}}
 }
 
-func (e *pprofWriter) sample(r row) {
-	stack := e.stacks[r.stack]
+// putMappings comes last, once it is known which of them have code without a name.
+func (e *pprofWriter) putMappings() {
+	for i, mapping := range e.mappings {
+		m := message{}.int(1, int64(i+1)).int(2, int64(mapping.Start)).int(3, int64(mapping.Limit)).int(4, int64(mapping.Offset))
+		m = m.int(5, e.string(mapping.File)).int(6, e.string(mapping.BuildID))
+		if !mapping.unnamed {
+			m = m.int(7, 1).int(8, 1).int(9, 1).int(10, 1) // it has functions, files, lines and inlining
+		}
+		e.put(pprofMapping, m)
+	}
+}
+
+// mapping returns the id of a frame's mapping, or 0 for none.
+func (e *pprofWriter) mapping(f Frame) int64 {
+	const most = 4096 // a damaged file may claim any number
+	if f.Mapping == nil {
+		if e.mappings[0].Main {
+			return 0
+		}
+		return 1
+	}
+	i := slices.IndexFunc(e.mappings, func(m pprofMap) bool { return m.Mapping == *f.Mapping })
+	if i < 0 {
+		if i = len(e.mappings); i == most {
+			return 0
+		}
+		e.mappings = append(e.mappings, pprofMap{Mapping: *f.Mapping})
+	}
+	e.mappings[i].unnamed = e.mappings[i].unnamed || f.Func == event.ForeignFunc
+	return int64(i + 1)
+}
+
+func (e *pprofWriter) sample(r Row) {
+	stack := e.Stacks[r.Stack]
 	var ids []byte
 	// A location is one physical frame, with the calls that were inlined into it.
-	for from, i := 0, 0; i < stack.len(); i++ {
-		if !e.frames[stack.at(i)].Inlined || i == stack.len()-1 {
-			ids = binary.AppendUvarint(ids, uint64(e.location(stack[4*from:4*(i+1)])))
+	for from, i := 0, 0; i < stack.Len(); i++ {
+		if !e.Frames[stack.At(i)].Inlined || i == stack.Len()-1 {
+			ids = binary.AppendUvarint(ids, uint64(e.location(stack.Slice(from, i+1))))
 			from = i + 1
 		}
 	}
-	m := message{}.bytes(1, ids).int(2, r.count).int(2, r.weight)
-	for _, l := range e.labelSets[r.labels] {
+	m := message{}.bytes(1, ids).int(2, r.Count).int(2, r.Weight)
+	for _, l := range e.LabelSets[r.Labels] {
 		m = m.bytes(3, message{}.int(1, e.string(l.Key)).int(2, e.string(l.Value)))
 	}
 	e.put(pprofSample, m)
 }
 
-func (e *pprofWriter) location(frames frameList) int64 {
+func (e *pprofWriter) location(frames IndexList) int64 {
 	id, ok := e.locations[frames]
 	if !ok {
 		id = int64(len(e.locations) + 1)
 		e.locations[frames] = id
-		m := message{}.int(1, id).int(2, 1)
-		for i := range frames.len() {
-			f := e.frames[frames.at(i)]
-			m = m.bytes(4, message{}.int(1, e.function(f.Func, f.File)).int(2, int64(f.Line)))
+		leaf := e.Frames[frames.At(0)]
+		m := message{}.int(1, id).int(2, e.mapping(leaf)).int(3, int64(leaf.Address))
+		for i := range frames.Len() {
+			// With no line, pprof shows the name that it finds in the file, or else the name of the file.
+			if f := e.Frames[frames.At(i)]; f.Func != event.ForeignFunc || f.Mapping == nil {
+				m = m.bytes(4, message{}.int(1, e.function(f)).int(2, int64(f.Line)))
+			}
 		}
 		e.put(pprofLocation, m)
 	}
 	return id
 }
 
-// function leaves the system name out. With one, pprof takes the name for C++
-// and cuts away whatever is in brackets.
-func (e *pprofWriter) function(name, file string) int64 {
-	id, ok := e.functions[[2]string{name, file}]
+func (e *pprofWriter) function(f Frame) int64 {
+	key := pprofFunc{cmp.Or(f.Symbol, f.Func), f.File, f.StartLine}
+	id, ok := e.functions[key]
 	if !ok {
 		id = int64(len(e.functions) + 1)
-		e.functions[[2]string{name, file}] = id
-		e.put(pprofFunction, message{}.int(1, id).int(2, e.string(name)).int(4, e.string(file)))
+		e.functions[key] = id
+		m := message{}.int(1, id).int(2, e.string(key.name)).int(4, e.string(key.file)).int(5, int64(key.startLine))
+		// Given a system name, pprof may take it for C++ and cut away what is in
+		// brackets. So only real code has one, as in the runtime's profiles.
+		if f.Address != 0 {
+			m = m.int(3, e.string(key.name))
+		}
+		e.put(pprofFunction, m)
 	}
 	return id
 }

@@ -9,9 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +19,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
+
 	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
 
@@ -28,8 +27,13 @@ const hostile = "a;b \"q\" 'x'\n\x1b[31m</script><!--\u009b\xff/*script*/"
 
 var (
 	wallSchema    = et.SampleSchema("go.wall/Sample", event.MeasureWall, "weight", event.KindDuration, "state", event.KindString, "goroutines", event.KindUint32, "idle", event.KindBool)
-	requestSchema = et.Schema("go.http/Request", "method", event.KindString, "route", event.KindString)
+	requestSchema = withRole(event.RoleRequest, et.Schema("go.http/Request", "method", event.KindString, "route", event.KindString))
 )
+
+func withRole(role event.Role, s *event.Schema) *event.Schema {
+	s.Role = role
+	return s
+}
 
 func wall(weight time.Duration, name string, idle bool) event.Record {
 	return event.Record{Schema: wallSchema, Payload: et.Payload(weight, "select", uint32(1), idle), Stack: et.Stack("runtime.gopark", name)}
@@ -133,12 +137,12 @@ func TestRecordingsWithoutSamples(t *testing.T) {
 	wantText(t, write(t, "top", et.Read(placed, placed), Options{}), "has no samples", "2 100.00% Shop/OrderPlaced")
 
 	idle := et.Read(placed)
-	idle.About.Providers = "Shop,go.cpu"
+	idle.About.Taken = event.AddTakenSchema(nil, et.CPU(0, nil).Schema)
 	if p := parsePprof(t, idle); len(p.Sample) != 0 || p.DefaultSampleType != "cpu" || !strings.Contains(p.Comments[0], "no go.cpu samples") {
 		t.Errorf("an idle process gives %v", p)
 	}
 	for _, o := range []Options{{Mode: "wall"}, {Mode: "heap"}} {
-		if _, err := readProfile(et.Read(et.CPU(1, nil)), o, false); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "cpu") {
+		if _, err := Read(et.Read(et.CPU(1, nil)), SumOptions{Mode: o.Mode}); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "cpu") {
 			t.Errorf("mode %s: got %v", o.Mode, err)
 		}
 	}
@@ -149,65 +153,35 @@ func TestRecordingsWithoutSamples(t *testing.T) {
 	}
 }
 
-func TestActivitiesDoNotSplitSamples(t *testing.T) {
-	const count = 3 * maxJoined / entrySize
-	stack := et.Stack("f")
-	p := parsePprof(t, et.Generate(count, func(i int) event.Record {
-		r := et.CPU(1, stack, label(activityLabel, strconv.Itoa(i)))
-		r.Activity = uint64(i + 1)
-		return r
-	}))
-	if len(p.Sample) != 1 || p.Sample[0].Value[1] != count {
-		t.Errorf("got %d samples, the first of %v", len(p.Sample), p.Sample[0].Value)
+func TestAnyMeasureComesOutInItsUnit(t *testing.T) {
+	source := func() event.Reader {
+		schema := et.SampleSchema("Cache/Entry", event.Measure{Name: "retained", Unit: "bytes"}, "weight", event.KindInt64, "objects", event.KindInt64)
+		return et.Read(placed, event.Record{Schema: schema, Payload: et.Payload(3<<20, 7), Stack: et.Stack("fill", "main")})
+	}
+	for format, wants := range map[string][]string{
+		"top":        {"3.00MiB in 7 objects", "3.00MiB 100.00% fill"},
+		"folded":     {"main;fill 3145728"},
+		"speedscope": {`"unit":"bytes"`, `"weights":[3145728]`},
+		"flame":      {`"mode":"retained","unit":"bytes","total":3145728,"count":7`},
+		"html":       {`"unit":"bytes"`},
+		"chrome":     {`"name":"retained bytes"`, `"value":3145728`, `"func":"fill"`},
+		"ndjson":     {`"role":"sample","measure":"retained","unit":"bytes"`},
+	} {
+		wantText(t, write(t, format, source(), Options{}), wants...)
+	}
+	p := parsePprof(t, source())
+	if got := fmt.Sprint(p.SampleType[1].Type, " ", p.SampleType[1].Unit, p.Sample[0].Value); got != "retained bytes[7 3145728]" {
+		t.Errorf("pprof has %s", got)
 	}
 }
 
-func TestFullTableKeepsTotalsAndSaysSo(t *testing.T) {
-	const count = 20_000
-	long := strings.Repeat("x", 8<<10)
-	heap := func() int64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
-	}
-	before := heap()
-	p, err := readProfile(et.Generate(count, func(i int) event.Record {
-		unique := fmt.Sprint(i, long)
-		return et.CPU(3, et.Stack("leaf", unique), label("id", unique), label("route", "/a"))
-	}), Options{}, true)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if held := heap() - before; held > 80<<20 {
-		t.Errorf("the profile holds %d MiB", held>>20)
-	}
-	var total int64
-	for _, r := range p.rows {
-		if slices.Contains(p.labelSets[r.labels], label("route", "/a")) {
-			total += r.weight
+func TestPprofChargesItsCompressor(t *testing.T) {
+	for room, zipped := range map[int64]bool{gzipMemory: true, gzipMemory - 1: false} {
+		out := write(t, "pprof", et.Read(et.CPU(5, et.Stack("f"))), Options{CacheMemory: memory.NewAccount(nil, room)})
+		if p, err := gpprof.ParseData([]byte(out)); err != nil || p.Sample[0].Value[1] != 5 || strings.HasPrefix(out, "\x1f\x8b") != zipped {
+			t.Errorf("with room for %d: %v, %q", room, err, out)
 		}
 	}
-	last := p.stacks[len(p.stacks)-1]
-	if total != 3*count || p.frames[last.at(0)].Func != "leaf" || p.frames[last.at(1)].Func != foldedFunc {
-		t.Errorf("the route has %d of %d, and the last stack %d frames", total, 3*count, last.len())
-	}
-	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks", "too many distinct labels")
-}
-
-func TestServerLimitBoundsTheTable(t *testing.T) {
-	const count, limit = 50_000, 1 << 20
-	account := memory.NewAccount(nil, limit)
-	p, err := readProfile(et.Generate(count, func(i int) event.Record {
-		return et.CPU(1, et.Stack("leaf", strconv.Itoa(i)), label("id", strconv.Itoa(i)))
-	}), Options{Memory: account}, true)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if used := p.stackBytes.Used + p.labelBytes.Used; account.Held() < limit || used > limit+4*memory.Step || p.total != count {
-		t.Errorf("asked for %d bytes and used %d, for %d samples", account.Held(), used, p.total)
-	}
-	wantText(t, strings.Join(p.notes, " "), "too many distinct stacks")
 }
 
 func TestNamesStayText(t *testing.T) {

@@ -28,7 +28,7 @@ type ending struct {
 }
 
 func (s *sample) size() int {
-	size := entrySize + len(s.state)
+	size := memory.EntrySize + len(s.state)
 	for _, l := range s.labels {
 		size += len(l.Key) + len(l.Value)
 	}
@@ -59,8 +59,8 @@ func (j *routeJoin) add(activity uint64, s sample) {
 // end takes the record that ends an activity.
 func (j *routeJoin) end(r *event.Record) {
 	e := ending{parent: r.Parent}
-	if isRequest(r.Schema) {
-		e = ending{route: textField(r, "route")}
+	if r.Schema.Role == event.RoleRequest {
+		e = ending{route: r.Work().Route}
 	}
 	if !j.recentBytes.Within(maxJoined) || j.recent == nil {
 		j.recent, j.older = map[uint64]ending{}, j.recent
@@ -68,7 +68,7 @@ func (j *routeJoin) end(r *event.Record) {
 		j.recentBytes.Used = 0
 	}
 	j.recent[r.Activity] = e
-	j.recentBytes.Used += entrySize + len(e.route)
+	j.recentBytes.Used += memory.EntrySize + len(e.route)
 	samples := j.waiting[r.Activity]
 	delete(j.waiting, r.Activity)
 	for _, s := range samples {
@@ -85,34 +85,4 @@ func (j *routeJoin) flush() {
 		}
 	}
 	j.waiting, j.waitingBytes.Used = map[uint64][]sample{}, 0
-}
-
-func isRequest(s *event.Schema) bool { return s.Provider == "go.http" && s.Name == "Request" }
-
-// seek returns a decoder at a field of r. If there is no such field of that
-// kind, the decoder gives zero values.
-func seek(r *event.Record, name string, kind event.Kind) *event.Decoder {
-	d := decoderAt(r, name, kind)
-	return &d
-}
-
-func decoderAt(r *event.Record, name string, kind event.Kind) event.Decoder {
-	d := event.NewDecoder(r.Payload)
-	for i := range r.Schema.Fields {
-		f := &r.Schema.Fields[i]
-		if f.Name == name && f.Kind == kind {
-			return d
-		}
-		d.Skip(&f.Type)
-	}
-	return event.Decoder{}
-}
-
-func textField(r *event.Record, name string) string {
-	return string(seek(r, name, event.KindString).Bytes())
-}
-
-// isIdle reports whether a wall sample is of goroutines that only waited.
-func isIdle(r *event.Record) bool {
-	return seek(r, "idle", event.KindBool).Uint(event.KindBool) != 0
 }

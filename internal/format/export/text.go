@@ -1,10 +1,8 @@
 package export
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 )
 
@@ -26,24 +24,4 @@ func Printable(s string) string {
 		s = s[size:]
 	}
 	return b.String()
-}
-
-// ShortDuration writes d to about three digits, in one unit.
-func ShortDuration(d time.Duration) string {
-	value, unit := float64(d), "ns"
-	for _, larger := range []string{"µs", "ms", "s"} {
-		if value < 999.5 && value > -999.5 {
-			break
-		}
-		value, unit = value/1000, larger
-	}
-	switch {
-	case d == 0:
-		return "0"
-	case unit == "ns" || value >= 99.95:
-		return fmt.Sprintf("%.0f%s", value, unit)
-	case value >= 9.995:
-		return fmt.Sprintf("%.1f%s", value, unit)
-	}
-	return fmt.Sprintf("%.2f%s", value, unit)
 }

@@ -36,7 +36,7 @@ func takenByName(providers string) (taken []event.Taken) {
 	for _, known := range firstSchemas {
 		for _, f := range filters {
 			if parse.NameMatches(f.Name, known.Provider) {
-				taken = event.AddTaken(taken, known.Provider, known.Role)
+				taken = event.AddTakenSchema(taken, &known)
 			}
 		}
 	}

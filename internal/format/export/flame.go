@@ -1,0 +1,32 @@
+package export
+
+import (
+	"io"
+)
+
+// renderFlame writes the JSON that a flame graph is drawn from, in the dashboard and in
+// the html format.
+func renderFlame(w io.Writer, p *Profile, _ Options) error {
+	funcs, paths := printablePaths(p)
+	out := &output{w: w}
+	out.text(`{"title":`).string(Printable(p.Title())).text(`,"summary":`).string(p.Summary())
+	out.text(`,"mode":`).string(p.Measure.Name).text(`,"unit":`).string(p.Measure.Unit)
+	out.text(`,"total":`).int(p.Total).text(`,"count":`).int(p.Count).text(`,"notes":`).stringList(p.Notes)
+	out.text(`,"funcs":`).list(len(funcs), func(i int) { out.string(funcs[i].Func) })
+	out.text(`,"files":`).list(len(funcs), func(i int) { out.string(funcs[i].File) })
+	// A path is its weight, how many functions it shares with the one before, and the rest.
+	var last IndexList
+	out.text(`,"paths":`).list(len(paths), func(i int) {
+		list, shared := paths[i].Funcs, 0
+		for shared < min(list.Len(), last.Len()) && list.At(shared) == last.At(shared) {
+			shared++
+		}
+		out.text("[").int(paths[i].Weight).text(",").int(int64(shared))
+		for j := shared; j < list.Len(); j++ {
+			out.text(",").int(int64(list.At(j)))
+		}
+		out.text("]")
+		last = list
+	})
+	return out.text("}\n").drain()
+}

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// printablePaths is [Profile.Paths], with names that are safe to show.
-func printablePaths(p *Profile) ([]event.Frame, []Path) {
+// printablePaths is [profile.Profile.Paths], with names that are safe to show.
+func printablePaths(p *profile.Profile) ([]event.Frame, []profile.Path) {
 	funcs, paths := p.Paths()
 	for i := range funcs {
 		funcs[i].Func, funcs[i].File = Printable(cmp.Or(funcs[i].Func, "[unknown]")), Printable(funcs[i].File)
@@ -21,7 +22,7 @@ func printablePaths(p *Profile) ([]event.Frame, []Path) {
 
 // renderFolded writes a line for each path. The format has no escapes and no
 // comments, so a semicolon in a name is written as Go would escape it.
-func renderFolded(w io.Writer, p *Profile, _ Options) error {
+func renderFolded(w io.Writer, p *profile.Profile, _ Options) error {
 	funcs, paths := printablePaths(p)
 	out := output{w: w}
 	for _, path := range paths {
@@ -39,9 +40,9 @@ func renderFolded(w io.Writer, p *Profile, _ Options) error {
 
 const defaultRows = 30
 
-func renderTop(w io.Writer, p *Profile, o Options) error {
+func renderTop(w io.Writer, p *profile.Profile, o Options) error {
 	lines := p.Functions()
-	slices.SortStableFunc(lines, func(a, b Function) int {
+	slices.SortStableFunc(lines, func(a, b profile.Function) int {
 		self, total := cmp.Compare(b.Self, a.Self), cmp.Compare(b.Total, a.Total)
 		if o.Inclusive {
 			return cmp.Or(total, self)
@@ -107,7 +108,7 @@ func (o *output) stringList(list []string) {
 }
 
 // renderSpeedscope writes one sampled profile, in which each path is a sample.
-func renderSpeedscope(w io.Writer, p *Profile, _ Options) error {
+func renderSpeedscope(w io.Writer, p *profile.Profile, _ Options) error {
 	funcs, paths := printablePaths(p)
 	unit := p.Measure.Unit
 	if unit != event.MeasureCPU.Unit && unit != event.MeasureAlloc.Unit {

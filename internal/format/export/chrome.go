@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -36,7 +37,7 @@ type chromeWriter struct {
 	origin   int64 // time 0, in Unix nanoseconds
 	showIdle bool
 	lines    *lineEncoder
-	losses   Losses
+	losses   profile.Losses
 
 	tracks    [len(groupNames)]int // how many each group has
 	providers map[string]int       // their tracks in groupEvents

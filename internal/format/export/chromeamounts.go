@@ -1,6 +1,7 @@
 package export
 
 import (
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -8,7 +9,7 @@ import (
 // length to draw, so each is an instant with its stack, and their sum is a graph.
 type amountGraphs struct {
 	graphs map[event.Measure]*amountGraph
-	levels Levels
+	levels profile.Levels
 }
 
 type amountGraph struct {
@@ -34,7 +35,7 @@ func (c *chromeWriter) amount(r *event.Record) {
 	_, change := c.levels.Change(r)
 	g.total += change
 	c.begin("C", groupAmounts, g.track, name, r.When()).text(`,"args":{"value":`).int(g.total).text("}}")
-	what := Amount(r.Weight(), m.Unit)
+	what := profile.Amount(r.Weight(), m.Unit)
 	if r.Stack != nil && len(r.Stack.Frames) > 0 {
 		what += " in " + r.Stack.Frames[0].Func
 	}

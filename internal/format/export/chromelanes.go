@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
@@ -135,7 +136,7 @@ func (ch *chart) shared(frames []event.Frame) (n int) {
 func (c *chromeWriter) sample(r *event.Record) {
 	group, length := groupCPU, max(1, r.Weight())
 	if r.Schema.Measure == event.MeasureWall {
-		if !c.showIdle && IsIdle(r) {
+		if !c.showIdle && profile.IsIdle(r) {
 			c.hiddenIdle = true
 			return
 		}

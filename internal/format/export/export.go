@@ -16,6 +16,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
@@ -42,7 +43,7 @@ type Format struct {
 
 // Options choose what a profile shows. The zero value is the default view.
 type Options struct {
-	// These are as in [SumOptions].
+	// These are as in [profile.Options].
 	Mode        string
 	Labels      []event.Label
 	Route, Func string
@@ -63,7 +64,10 @@ type Options struct {
 }
 
 // Check reports a mistake in the options, so that it is found before recording.
-func (o Options) Check() error { return cmp.Or(CheckMode(o.Mode), CheckFunc(o.Func)) }
+func (o Options) Check() error { return cmp.Or(profile.CheckMode(o.Mode), profile.CheckFunc(o.Func)) }
+
+// Modes returns the values of [Options.Mode] that users may ask for.
+func Modes() []string { return profile.Modes() }
 
 func (o Options) tell(notes []string) {
 	for _, note := range notes {
@@ -74,9 +78,9 @@ func (o Options) tell(notes []string) {
 }
 
 // profileFormat makes a format from a function that renders a profile.
-func profileFormat(byLabels bool, render func(io.Writer, *Profile, Options) error) func(io.Writer, event.Reader, Options) error {
+func profileFormat(byLabels bool, render func(io.Writer, *profile.Profile, Options) error) func(io.Writer, event.Reader, Options) error {
 	return func(w io.Writer, src event.Reader, o Options) error {
-		p, err := Read(src, SumOptions{
+		p, err := profile.Read(src, profile.Options{
 			Mode: o.Mode, Labels: o.Labels, Route: o.Route, Func: o.Func, ShowIdle: o.ShowIdle,
 			ByLabels: byLabels, Memory: o.Memory, CacheMemory: o.CacheMemory,
 		})

@@ -2,11 +2,13 @@ package export
 
 import (
 	"io"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 )
 
 // renderFlame writes the JSON that a flame graph is drawn from, in the dashboard and in
 // the html format.
-func renderFlame(w io.Writer, p *Profile, _ Options) error {
+func renderFlame(w io.Writer, p *profile.Profile, _ Options) error {
 	funcs, paths := printablePaths(p)
 	out := &output{w: w}
 	out.text(`{"title":`).string(Printable(p.Title())).text(`,"summary":`).string(p.Summary())
@@ -15,7 +17,7 @@ func renderFlame(w io.Writer, p *Profile, _ Options) error {
 	out.text(`,"funcs":`).list(len(funcs), func(i int) { out.string(funcs[i].Func) })
 	out.text(`,"files":`).list(len(funcs), func(i int) { out.string(funcs[i].File) })
 	// A path is its weight, how many functions it shares with the one before, and the rest.
-	var last IndexList
+	var last profile.IndexList
 	out.text(`,"paths":`).list(len(paths), func(i int) {
 		list, shared := paths[i].Funcs, 0
 		for shared < min(list.Len(), last.Len()) && list.At(shared) == last.At(shared) {

@@ -3,6 +3,8 @@ package export
 import (
 	"bytes"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+
 	_ "embed"
 	"io"
 	"strings"
@@ -17,7 +19,7 @@ var (
 
 // renderHTML writes the page with its script and the profile inside it. The
 // profile is JSON, and the script puts its names on the page only as text.
-func renderHTML(w io.Writer, p *Profile, o Options) error {
+func renderHTML(w io.Writer, p *profile.Profile, o Options) error {
 	head, rest, _ := strings.Cut(flamePage, "/*profile*/")
 	if _, err := io.WriteString(w, head); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -43,10 +44,10 @@ func (m message) bytes(field int, v []byte) message {
 // profile is never held a second time as pprof's own package would hold it.
 type pprofWriter struct {
 	output
-	*Profile
+	*profile.Profile
 	strings   map[string]int64
 	functions map[pprofFunc]int64
-	locations map[IndexList]int64
+	locations map[profile.IndexList]int64
 	mappings  []pprofMap // the id of each is its index plus one
 }
 
@@ -63,7 +64,7 @@ type pprofMap struct {
 // gzipMemory is what a gzip.Writer allocates.
 const gzipMemory = 1200 << 10
 
-func renderPprof(w io.Writer, p *Profile, o Options) error {
+func renderPprof(w io.Writer, p *profile.Profile, o Options) error {
 	// pprof's readers take the message with or without gzip, and the second needs no memory.
 	out, finish := w, func() error { return nil }
 	if o.CacheMemory.Reserve(gzipMemory) {
@@ -73,7 +74,7 @@ func renderPprof(w io.Writer, p *Profile, o Options) error {
 	}
 	e := &pprofWriter{
 		output: output{w: out}, Profile: p,
-		strings: map[string]int64{}, functions: map[pprofFunc]int64{}, locations: map[IndexList]int64{},
+		strings: map[string]int64{}, functions: map[pprofFunc]int64{}, locations: map[profile.IndexList]int64{},
 	}
 	e.header()
 	for _, r := range p.Rows {
@@ -138,7 +139,7 @@ func (e *pprofWriter) header() {
 	// pprof takes the first mapping for the program. A recording with no addresses has a
 	// stand-in, which says that every name is known, so pprof looks for no binary.
 	program := event.Mapping{File: cmp.Or(e.Info.Process.Name, "program")}
-	if i := slices.IndexFunc(e.Frames, func(f Frame) bool { return f.Mapping != nil && f.Mapping.Main }); i >= 0 {
+	if i := slices.IndexFunc(e.Frames, func(f profile.Frame) bool { return f.Mapping != nil && f.Mapping.Main }); i >= 0 {
 		program = *e.Frames[i].Mapping
 	}
 	e.mappings = []pprofMap{{Mapping: program}}
@@ -157,7 +158,7 @@ func (e *pprofWriter) putMappings() {
 }
 
 // mapping returns the id of a frame's mapping, or 0 for none.
-func (e *pprofWriter) mapping(f Frame) int64 {
+func (e *pprofWriter) mapping(f profile.Frame) int64 {
 	const most = 4096 // a damaged file may claim any number
 	if f.Mapping == nil {
 		if e.mappings[0].Main {
@@ -176,7 +177,7 @@ func (e *pprofWriter) mapping(f Frame) int64 {
 	return int64(i + 1)
 }
 
-func (e *pprofWriter) sample(r Row) {
+func (e *pprofWriter) sample(r profile.Row) {
 	stack := e.Stacks[r.Stack]
 	var ids []byte
 	// A location is one physical frame, with the calls that were inlined into it.
@@ -193,7 +194,7 @@ func (e *pprofWriter) sample(r Row) {
 	e.put(pprofSample, m)
 }
 
-func (e *pprofWriter) location(frames IndexList) int64 {
+func (e *pprofWriter) location(frames profile.IndexList) int64 {
 	id, ok := e.locations[frames]
 	if !ok {
 		id = int64(len(e.locations) + 1)
@@ -211,7 +212,7 @@ func (e *pprofWriter) location(frames IndexList) int64 {
 	return id
 }
 
-func (e *pprofWriter) function(f Frame) int64 {
+func (e *pprofWriter) function(f profile.Frame) int64 {
 	key := pprofFunc{cmp.Or(f.Symbol, f.Func), f.File, f.StartLine}
 	id, ok := e.functions[key]
 	if !ok {

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+
 	gpprof "github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -142,7 +144,7 @@ func TestRecordingsWithoutSamples(t *testing.T) {
 		t.Errorf("an idle process gives %v", p)
 	}
 	for _, o := range []Options{{Mode: "wall"}, {Mode: "heap"}} {
-		if _, err := Read(et.Read(et.CPU(1, nil)), SumOptions{Mode: o.Mode}); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "cpu") {
+		if _, err := profile.Read(et.Read(et.CPU(1, nil)), profile.Options{Mode: o.Mode}); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "cpu") {
 			t.Errorf("mode %s: got %v", o.Mode, err)
 		}
 	}

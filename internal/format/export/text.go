@@ -3,7 +3,10 @@ package export
 import (
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 )
 
 // Printable returns s as one line that is safe to show on a terminal: control
@@ -25,3 +28,6 @@ func Printable(s string) string {
 	}
 	return b.String()
 }
+
+// ShortDuration writes d to about three digits, in one unit.
+func ShortDuration(d time.Duration) string { return profile.ShortDuration(d) }

@@ -1,4 +1,4 @@
-package export
+package profile
 
 import (
 	"fmt"
@@ -12,6 +12,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/memory"
 	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
+
+func label(key, value string) event.Label { return event.Label{Key: key, Value: value} }
 
 func wantNotes(t *testing.T, p *Profile, wants ...string) {
 	t.Helper()
@@ -29,7 +31,7 @@ func TestActivitiesDoNotSplitSamples(t *testing.T) {
 		r := et.CPU(1, stack, label(activityLabel, strconv.Itoa(i)))
 		r.Activity = uint64(i + 1)
 		return r
-	}), SumOptions{ByLabels: true})
+	}), Options{ByLabels: true})
 	if err != nil || len(p.Rows) != 1 || p.Total != count {
 		t.Errorf("got %+v, %v", p, err)
 	}
@@ -41,7 +43,7 @@ func TestALevelReplacesTheLastAtItsSite(t *testing.T) {
 		return event.Record{Schema: schema, Payload: et.Payload(bytes, bytes/10, site), Stack: et.Stack(name)}
 	}
 	p, err := Read(et.Read(live(1, 100, "grows"), live(2, 50, "freed"), live(3, 70, "other"), live(1, 300, "grows"), live(2, 0, "freed"), live(3, 80, "other")),
-		SumOptions{Func: "grows|freed"})
+		Options{Func: "grows|freed"})
 	if err != nil || p.Total != 300 || p.Count != 30 || len(p.Rows) != 1 {
 		t.Fatalf("got %+v, %v", p, err)
 	}
@@ -56,12 +58,12 @@ func TestCostlyPatternsAreRefused(t *testing.T) {
 		strings.Repeat(`main\.handleOrder|`, 100) + "x$": true,
 		"(*T).Get": true,
 	} {
-		if _, err := NewSum(SumOptions{Func: pattern}); (err == nil) != allowed || (CheckFunc(pattern) == nil) != allowed {
+		if _, err := NewSum(Options{Func: pattern}); (err == nil) != allowed || (CheckFunc(pattern) == nil) != allowed {
 			t.Errorf("%.20s: %v", pattern, err)
 		}
 	}
 	account := memory.NewAccount(nil, 0)
-	if _, err := NewSum(SumOptions{Func: "(ab){1000}", Memory: account}); err != nil || account.Held() == 0 {
+	if _, err := NewSum(Options{Func: "(ab){1000}", Memory: account}); err != nil || account.Held() == 0 {
 		t.Errorf("charged %d bytes: %v", account.Held(), err)
 	}
 }
@@ -79,7 +81,7 @@ func TestFullTableKeepsTotalsAndSaysSo(t *testing.T) {
 	p, err := Read(et.Generate(count, func(i int) event.Record {
 		unique := fmt.Sprint(i, long)
 		return et.CPU(3, et.Stack("leaf", unique), label("id", unique), label("route", "/a"))
-	}), SumOptions{ByLabels: true})
+	}), Options{ByLabels: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +106,7 @@ func TestServerLimitBoundsTheTable(t *testing.T) {
 	account := memory.NewAccount(nil, limit)
 	p, err := Read(et.Generate(count, func(i int) event.Record {
 		return et.CPU(1, et.Stack("leaf", strconv.Itoa(i)), label("id", strconv.Itoa(i)))
-	}), SumOptions{Memory: account, ByLabels: true})
+	}), Options{Memory: account, ByLabels: true})
 	if err != nil {
 		t.Fatal(err)
 	}

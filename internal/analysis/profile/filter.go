@@ -1,4 +1,4 @@
-package export
+package profile
 
 import (
 	"regexp"
@@ -21,7 +21,7 @@ const (
 	maxFuncMemory = 4 << 20
 )
 
-// CheckFunc refuses a value of [SumOptions.Func] that would cost too much.
+// CheckFunc refuses a value of [Options.Func] that would cost too much.
 func CheckFunc(pattern string) error {
 	_, err := patternMemory(pattern)
 	return err
@@ -56,7 +56,7 @@ func treeMemory(re *syntax.Regexp) int64 {
 }
 
 // funcMatcher returns the test for a function's name.
-func (o SumOptions) funcMatcher() (func(string) bool, error) {
+func (o Options) funcMatcher() (func(string) bool, error) {
 	size, err := patternMemory(o.Func)
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func (o SumOptions) funcMatcher() (func(string) bool, error) {
 
 // hasLabels tests every label but the route, which may not be known yet. A
 // sample's state and activity count as labels.
-func (o SumOptions) hasLabels(r *event.Record, state string) bool {
+func (o Options) hasLabels(r *event.Record, state string) bool {
 	for _, want := range o.Labels {
 		got := r.Label(want.Key)
 		switch {
@@ -88,7 +88,7 @@ func (o SumOptions) hasLabels(r *event.Record, state string) bool {
 	return true
 }
 
-func (o SumOptions) hasRoute(route string) bool {
+func (o Options) hasRoute(route string) bool {
 	for _, want := range o.Labels {
 		if want.Key == event.RouteLabel && !sameRoute(want.Value, route) {
 			return false
@@ -103,7 +103,7 @@ func sameRoute(a, b string) bool {
 }
 
 // describeFilters uses the words of the parameters.
-func (o SumOptions) describeFilters() string {
+func (o Options) describeFilters() string {
 	var parts []string
 	if o.Route != "" {
 		parts = append(parts, "route "+o.Route)

@@ -1,4 +1,4 @@
-package export
+package profile
 
 import (
 	"github.com/diagpipe/diagpipe/internal/event"

@@ -1,4 +1,4 @@
-package export
+package profile
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
-// SumOptions choose what is added up. The zero value is the default view.
-type SumOptions struct {
+// Options choose what is added up. The zero value is the default view.
+type Options struct {
 	// Mode is the name of a measure, or "events", which counts events by name and stack.
 	// If empty, it is the first of [Modes] that the recording has.
 	Mode string
@@ -35,7 +35,7 @@ type SumOptions struct {
 
 // Sum is a profile in the making.
 type Sum struct {
-	options     SumOptions
+	options     Options
 	matchesFunc func(string) bool
 	needsRoutes bool
 
@@ -71,7 +71,7 @@ type stackEntry struct {
 }
 
 // Read adds up what src has left.
-func Read(src event.Reader, o SumOptions) (*Profile, error) {
+func Read(src event.Reader, o Options) (*Profile, error) {
 	s, err := NewSum(o)
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func Read(src event.Reader, o SumOptions) (*Profile, error) {
 }
 
 // NewSum returns an empty sum. It fails only for a Func that costs too much.
-func NewSum(o SumOptions) (*Sum, error) {
+func NewSum(o Options) (*Sum, error) {
 	matches, err := o.funcMatcher()
 	if err != nil {
 		return nil, err

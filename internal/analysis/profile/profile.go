@@ -1,4 +1,20 @@
-package export
+// Package profile adds samples up by stack. It is the one sum behind every profile
+// format, the dashboard's flame graph, diagnoses and diffs.
+//
+// A sample is a record whose schema has [event.RoleSample]. Its first field is its
+// weight, in the unit of the schema's [event.Measure]. These fields are heeded where a
+// sample has them, whoever declared it:
+//
+//	objects int64   how many things the weight is spread over; without it, a sample counts as 1
+//	state   string  what a goroutine was doing; it becomes a label
+//	idle    bool    the goroutine only waited; hidden unless asked for
+//	site    uint64  for a measure that is a level: which earlier sample this one replaces
+//
+// A profile has one measure, which users call its mode. [Read] sums a whole reader, and
+// a [Sum] takes records one by one, for a caller that reads them for other ends too.
+// Memory is bounded. A full table keeps its totals exact and gives up detail, and the
+// profile's notes say so.
+package profile
 
 import (
 	"cmp"

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -68,20 +69,10 @@ func (p *Profile) Functions() []Function {
 			}
 		}
 		leaf := path.Funcs.Len() - 1
-		for p.Measure == event.MeasureWall && leaf > 0 && isPlumbing(funcs[path.Funcs.At(leaf)].Func) {
+		for p.Measure == event.MeasureWall && leaf > 0 && frames.IsRuntime(funcs[path.Funcs.At(leaf)].Func) {
 			leaf--
 		}
 		sums[path.Funcs.At(leaf)].Self += path.Weight
 	}
 	return slices.DeleteFunc(sums, func(f Function) bool { return f.Total == 0 })
-}
-
-// isPlumbing reports whether a function is only the means of waiting.
-func isPlumbing(name string) bool {
-	for _, prefix := range []string{"runtime.", "internal/", "sync.", "syscall.", "time.Sleep"} {
-		if strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	return false
 }

@@ -31,6 +31,7 @@ type Profile struct {
 	Notes   []string   // the recording's, and what the sum left out
 	Count   int64      // samples or objects
 	Total   int64      // in the measure's unit
+	Idle    int64      // the weight of the idle goroutines that are hidden, and not in Total
 
 	Frames    []Frame
 	Stacks    []IndexList     // of Frames, leaf first

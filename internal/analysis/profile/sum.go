@@ -238,7 +238,7 @@ func (s *Sum) Finish(info event.Info) (*Profile, error) {
 	}
 	info.Start = cmp.Or(info.Start, s.first)
 	info.End = max(cmp.Or(info.End, s.last), info.Start)
-	p.Info = info
+	p.Info, p.Idle = info, s.idle
 	p.Notes = slices.Concat(event.Texts(info.Notes), s.losses.Notes(), s.omissions())
 	return &p, nil
 }

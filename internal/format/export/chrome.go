@@ -50,7 +50,7 @@ type chromeWriter struct {
 func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	info := src.Info()
 	c := &chromeWriter{output: output{w: w}, origin: info.Start, showIdle: o.ShowIdle, providers: map[string]int{}}
-	c.lines, c.heldBytes.Account, c.levels.Account = newLineEncoder(o), o.Memory, o.Memory
+	c.lines, c.heldBytes.Account, c.levels.Account = newLineEncoder(info, o), o.Memory, o.Memory
 	c.text(`{"displayTimeUnit":"ms","traceEvents":[` + "\n")
 	c.text(`{"ph":"M","name":"process_labels","pid":1,"args":{"labels":`).string(info.Process.Name).text("}}")
 	c.addTrack(groupRuntime, "GC")

@@ -2,7 +2,9 @@ package export
 
 import (
 	"io"
+	"strconv"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 )
 
@@ -13,9 +15,12 @@ func renderFlame(w io.Writer, p *profile.Profile, _ Options) error {
 	out := &output{w: w}
 	out.text(`{"title":`).string(Printable(p.Title())).text(`,"summary":`).string(p.Summary())
 	out.text(`,"mode":`).string(p.Measure.Name).text(`,"unit":`).string(p.Measure.Unit)
-	out.text(`,"total":`).int(p.Total).text(`,"count":`).int(p.Count).text(`,"notes":`).stringList(p.Notes)
+	out.text(`,"total":`).int(p.Total).text(`,"count":`).int(p.Count).text(`,"idle":`).int(p.Idle).text(`,"notes":`).stringList(p.Notes)
 	out.text(`,"funcs":`).list(len(funcs), func(i int) { out.string(funcs[i].Func) })
 	out.text(`,"files":`).list(len(funcs), func(i int) { out.string(funcs[i].File) })
+	program := frames.For(p.Info.Process)
+	out.text(`,"user":`).list(len(funcs), func(i int) { out.text(strconv.FormatBool(program.Owner(funcs[i]) == frames.User)) })
+	out.text(`,"waits":`).list(len(funcs), func(i int) { out.text(strconv.FormatBool(frames.IsRuntime(funcs[i].Func))) })
 	// A path is its weight, how many functions it shares with the one before, and the rest.
 	var last profile.IndexList
 	out.text(`,"paths":`).list(len(paths), func(i int) {

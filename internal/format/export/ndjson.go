@@ -3,6 +3,7 @@ package export
 import (
 	"io"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
@@ -11,7 +12,7 @@ import (
 // each call as one message.
 func writeNDJSON(w io.Writer, src event.Reader, o Options) error {
 	out := output{w: w}
-	e := newLineEncoder(o)
+	e := newLineEncoder(src.Info(), o)
 	return out.stream(src, func(r *event.Record) {
 		if !r.Schema.Bulk {
 			out.buf = e.append(out.buf, r)
@@ -22,14 +23,15 @@ func writeNDJSON(w io.Writer, src event.Reader, o Options) error {
 // lineEncoder writes records as lines of JSON. Whatever repeats from one line to
 // the next is rendered once and then copied.
 type lineEncoder struct {
+	program     frames.Program
 	time, start clock
 	last        *linePlan // events come in runs, and this spares them the map
 	plans       memory.Cache[*event.Schema, *linePlan]
 	stacks      memory.Cache[*event.Stack, string]
 }
 
-func newLineEncoder(o Options) *lineEncoder {
-	var e lineEncoder
+func newLineEncoder(info event.Info, o Options) *lineEncoder {
+	e := lineEncoder{program: frames.For(info.Process)}
 	e.plans.Account, e.stacks.Account = o.CacheMemory, o.CacheMemory
 	return &e
 }
@@ -108,6 +110,11 @@ func (e *lineEncoder) appendStack(b []byte, s *event.Stack) []byte {
 		b = appendString(append(b, `{"func":`...), f.Func)
 		b = appendString(append(b, `,"file":`...), f.File)
 		b = appendInt(append(b, `,"line":`...), int64(f.Line))
+		if e.program.Owner(f) == frames.User {
+			b = append(b, `,"user":true`...)
+		} else if frames.IsRuntime(f.Func) {
+			b = append(b, `,"waits":true`...)
+		}
 		b = append(b, '}', ',')
 	}
 	b[len(b)-1] = ']'

@@ -6,7 +6,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
-	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime" // declares go.runtime
 )
 
 // Middleware makes each request that next serves an activity: go.http records

@@ -94,10 +94,12 @@ func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra, name *activity.
 	}
 
 	var walked []uintptr
-	if d.slowerThan != nil {
-		walked = x.Stack // that of the start
-	} else if d.info.Stack {
-		walked = activity.Callers(&s.pcs)
+	switch {
+	case !d.info.Stack:
+	case d.isWork():
+		walked = x.Stack // that of its start
+	default:
+		walked = callers(&s.pcs)
 	}
 	s.rec = packed.Begin(s.rec, x, walked)
 	room, cut := event.MaxPayload, false
@@ -115,6 +117,16 @@ func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra, name *activity.
 	if !rt.Race && cap(s.rec) <= 2*packed.MaxSize {
 		scratches.Put(s)
 	}
+}
+
+// callers returns the caller's stack, in room. One that is too deep ends with a mark.
+func callers(room *[pipe.MaxFrames]uintptr) []uintptr {
+	n, whole := rt.Callers(room[:len(room)-1])
+	if !whole {
+		room[n] = pipe.TruncatedPC
+		n++
+	}
+	return room[:n]
 }
 
 // appendPayload appends the value at v. If that takes more than room it cuts the longest

@@ -12,15 +12,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
-// wants reports whether any of a session's filters lets an event through.
-func wants(filters []pipe.Filter, s *event.Schema) bool {
-	return slices.ContainsFunc(filters, func(f pipe.Filter) bool {
-		return s.Level <= levelOf(f) &&
-			(s.Keywords == 0 || f.Keywords == 0 || s.Keywords&f.Keywords != 0) &&
-			parse.Selects(f, s)
-	})
-}
-
 func levelOf(f pipe.Filter) event.Level {
 	if f.Level == 0 {
 		return event.Verbose
@@ -68,7 +59,7 @@ func matchProviders(filters []pipe.Filter) ([]match, error) {
 			continue
 		}
 		m.silent = len(p.events) > 0 &&
-			!slices.ContainsFunc(p.events, func(d *declaration) bool { return wants(filters, d.info.Schema) })
+			!slices.ContainsFunc(p.events, func(d *declaration) bool { return parse.Passes(filters, d.info.Schema) })
 		if m.silent && m.named {
 			m.note = fmt.Sprintf("No event of %s passes this level and these keywords; /providers lists what it has.", p.name)
 		}

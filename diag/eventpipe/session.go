@@ -10,6 +10,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -87,7 +88,7 @@ func (s *session) takeSlot() error {
 // subscribe sets the session's bit on an event that it wants. The caller holds table.mu.
 func (s *session) subscribe(d *declaration) {
 	schema := d.info.Schema
-	if !wants(s.config.Filters, schema) {
+	if !parse.Passes(s.config.Filters, schema) {
 		return
 	}
 	if d.isWork() {

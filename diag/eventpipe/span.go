@@ -3,9 +3,11 @@ package eventpipe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
@@ -41,11 +43,25 @@ func startSpan[T any](ctx context.Context, d *declaration, name activity.Name, v
 	}{value: v}
 	s := &run.Span
 	s.event, s.value = d, unsafe.Pointer(&run.value)
-	if d.isWork() && d.info.Stack {
-		s.activity.KeepStack()
-	}
-	s.activity.Begin(ctx, name)
+	d.begin(ctx, &s.activity, &name)
 	return spanContext{&s.activity}, s
+}
+
+// begin starts a run of d. The stack of a request's start tells its goroutine from
+// those that it starts, unless it is nested and so runs under a frame of ours.
+func (d *declaration) begin(ctx context.Context, a *activity.Activity, name *activity.Name) {
+	if name.Kind != activity.Span && !name.Nested {
+		keepStack(a)
+	}
+	a.Begin(ctx, *name)
+}
+
+// keepStack is apart so that only those who need its room have it on their stack.
+//
+//go:noinline
+func keepStack(a *activity.Activity) {
+	var room [pipe.MaxFrames]uintptr
+	a.KeepStack(slices.Clone(callers(&room)))
 }
 
 func updateSpan[T any](s *Span, d *declaration, change func(*T)) {
@@ -113,6 +129,9 @@ func (s *Span) end() {
 		return
 	}
 	x := s.activity.Extra(e)
+	if !s.event.info.Stack {
+		x.Stack = nil
+	}
 	if x.Slots, x.Failure = s.event.slotsFor(e.Duration), failure; x.Slots != 0 {
 		name := s.activity.Name()
 		s.event.recordAny(s.value, &x, &name)

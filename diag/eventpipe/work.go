@@ -202,6 +202,12 @@ func (d *declaration) appendHead(rec []byte, n *activity.Name, cut *bool) []byte
 	return encode(rec, d.head, unsafe.Pointer(&head), maxName, cut)
 }
 
+// Begin starts a request or call of diagpipe's own providers, in an activity that is
+// part of the caller's own allocation.
+func (e *Event[T]) Begin(ctx context.Context, a *activity.Activity, name *activity.Name) {
+	e.begin(ctx, a, name)
+}
+
 // EmitEnd writes the event that ends a request or call of diagpipe's own providers,
 // to the sessions that take one of its duration.
 func (e *Event[T]) EmitEnd(v T, x *pipe.Extra) {

@@ -20,15 +20,6 @@ var (
 		field("offset", event.KindUint64),
 		field("data", event.KindBytes),
 	}}
-	// InFlightSchema is a request that had not ended when the trace was taken.
-	InFlightSchema = &event.Schema{Provider: Provider, Name: "InFlight", Level: event.Informational, Bulk: true, Fields: []event.Field{
-		field("id", event.KindUint64),
-		field("start", event.KindInt64),
-		field("at", event.KindInt64),
-		field("method", event.KindString),
-		field("route", event.KindString),
-		field("path", event.KindString),
-	}}
 )
 
 func field(name string, kind event.Kind) event.Field {
@@ -92,34 +83,4 @@ func (a *Assembler) Add(r *event.Record) *Generation {
 	}
 	a.current = nil
 	return g
-}
-
-// InFlight is a request that began at Start and had not ended by At.
-type InFlight struct {
-	ID                  uint64
-	Start, At           int64 // Unix nanoseconds
-	Method, Route, Path string
-}
-
-// Record returns f as a record of [InFlightSchema].
-func (f *InFlight) Record() *event.Record {
-	const maxText = event.MaxPayload / 4
-	payload := appendUint64s(nil, f.ID, uint64(f.Start), uint64(f.At))
-	for _, s := range []string{f.Method, f.Route, f.Path} {
-		payload = event.AppendString(payload, s[:min(len(s), maxText)])
-	}
-	return &event.Record{Schema: InFlightSchema, Payload: payload}
-}
-
-// ReadInFlight undoes [InFlight.Record], and reports false for any other record.
-func ReadInFlight(r *event.Record) (InFlight, bool) {
-	if !is(r, InFlightSchema) {
-		return InFlight{}, false
-	}
-	d := event.NewDecoder(r.Payload)
-	f := InFlight{
-		ID: d.Uint(event.KindUint64), Start: d.Int(event.KindInt64), At: d.Int(event.KindInt64),
-		Method: string(d.Bytes()), Route: string(d.Bytes()), Path: string(d.Bytes()),
-	}
-	return f, !d.Short()
 }

@@ -13,7 +13,6 @@ package activity
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -157,21 +156,8 @@ func (a *Activity) descendFrom(parent *Activity) {
 	}
 }
 
-// KeepStack records the caller's stack as that of a's start. Call it before Begin.
-func (a *Activity) KeepStack() {
-	var room [pipe.MaxFrames]uintptr
-	a.stack = slices.Clone(Callers(&room))
-}
-
-// Callers returns the caller's stack, in room. One that is too deep ends with a mark.
-func Callers(room *[pipe.MaxFrames]uintptr) []uintptr {
-	n, whole := rt.Callers(room[:len(room)-1])
-	if !whole {
-		room[n] = pipe.TruncatedPC
-		n++
-	}
-	return room[:n]
-}
+// KeepStack gives a the stack of its start, which it does not copy. Call it before Begin.
+func (a *Activity) KeepStack(stack []uintptr) { a.stack = stack }
 
 func (a *Activity) label(need Need) {
 	// A call's own CPU time is slight, and the goroutines of a connection that

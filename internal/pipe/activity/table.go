@@ -1,8 +1,6 @@
 package activity
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -179,39 +177,6 @@ func (s *shard) resolve(id uint64, at int64) uint64 {
 		return e.parent
 	}
 	return 0
-}
-
-// Flight is a request or an outbound call that has not ended.
-type Flight struct {
-	ID, Parent uint64
-	Name
-	Start int64 // by rt.Now
-	// Request is the request that this is or is part of, or 0. It may have ended.
-	Request uint64
-	// Stack is that of a call's start, as [pipe.Extra] holds one. It must not be changed.
-	Stack []uintptr
-}
-
-// InFlight returns the requests being served, oldest first. One that began while
-// nothing was watched is not known.
-func InFlight() []Flight { return flights(Request) }
-
-// Calls returns the outbound calls that have not ended, oldest first.
-func Calls() []Flight { return flights(Client) }
-
-func flights(kind Kind) []Flight {
-	var list []Flight
-	for _, a := range openActivities() {
-		if a.name.Kind == kind {
-			f := Flight{ID: a.id, Parent: a.parent, Name: a.Name(), Start: a.start, Stack: a.stack}
-			if a.request != nil {
-				f.Request = a.request.id
-			}
-			list = append(list, f)
-		}
-	}
-	slices.SortFunc(list, func(a, b Flight) int { return cmp.Compare(a.ID, b.ID) })
-	return list
 }
 
 func openActivities() []*Activity {

@@ -87,7 +87,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		name.Route = findRoute(m.next, r)
 	}
-	x.activity.Begin(r.Context(), name)
+	requestEvent.Begin(r.Context(), &x.activity, &name)
 	x.request = *r.WithContext(&x.activity)
 	defer func() {
 		// Panicking again from here leaves the first panic's frames on the stack.

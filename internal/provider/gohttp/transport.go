@@ -69,8 +69,7 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		Method: cmp.Or(req.Method, http.MethodGet), Host: req.URL.Host, Path: clip(req.URL.Path),
 		Query: t.query(req.URL), Headers: t.headers(req.Header),
 	}}
-	c.activity.KeepStack()
-	c.activity.Begin(req.Context(), activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
+	callEvent.Begin(req.Context(), &c.activity, &activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
 	traced := req.WithContext(httptrace.WithClientTrace(&c.activity, c.hooks()))
 
 	err = errNoReturn

@@ -19,9 +19,6 @@ import (
 
 const (
 	defaultRetain = "32MiB"
-	// maxFlights bounds the requests in flight that a recording lists.
-	maxFlights = 1000
-
 	// How long a session waits for the recorder to start or stop, and a reader for the latest trace.
 	startLimit = time.Second
 	stopLimit  = 500 * time.Millisecond
@@ -50,7 +47,7 @@ type archive struct {
 	size    int64
 	freed   bool
 	stopped bool
-	flights []gotrace.InFlight // when it stopped
+	flights flights // when it stopped
 }
 
 // kept is a generation, and the duration of the slowest activity that needs it.
@@ -73,7 +70,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	a.report(err)
 	l.Attach(a)
 	return func() {
-		flights := a.inFlight()
+		flights := flightsNow(a.origin)
 		a.mu.Lock()
 		a.stopped, a.flights = true, flights
 		a.mu.Unlock()
@@ -158,25 +155,13 @@ func (a *archive) trim(n int64, least int) bool {
 	return released > 0
 }
 
-// InFlight returns the oldest requests in flight, as a recording carries them.
-func InFlight() []gotrace.InFlight { return (&archive{origin: clockOrigin()}).inFlight() }
-
-func (a *archive) inFlight() []gotrace.InFlight {
-	flights, now := activity.InFlight(), rt.Now()
-	var all []gotrace.InFlight
-	for _, f := range flights[:min(len(flights), maxFlights)] {
-		all = append(all, gotrace.InFlight{ID: f.ID, Start: f.Start + a.origin, At: now + a.origin, Method: f.Method, Route: f.Route, Path: f.Path})
-	}
-	return all
-}
-
 // Pieces implements pipe.Attachment. For a running session it reaches the present.
 func (a *archive) Pieces(r event.Range, yield func(*event.Record) bool) {
 	a.mu.Lock()
 	flights, stopped := a.flights, a.stopped
 	a.mu.Unlock()
 	if !stopped {
-		flights = a.inFlight()
+		flights = flightsNow(a.origin)
 	}
 	until := rt.Now()
 	if r.To != 0 {
@@ -184,10 +169,8 @@ func (a *archive) Pieces(r event.Range, yield func(*event.Record) bool) {
 	}
 	a.report(a.subscription.Flush(until, readLimit))
 
-	for _, f := range flights {
-		if (r.To == 0 || f.Start < r.To) && !yield(f.Record()) {
-			return
-		}
+	if !flights.pieces(r, yield) {
+		return
 	}
 	a.mu.Lock()
 	all := slices.Clone(a.kept)
@@ -210,7 +193,7 @@ func (a *archive) Pieces(r event.Range, yield func(*event.Record) bool) {
 func (a *archive) Free() {
 	a.mu.Lock()
 	size := a.size
-	a.kept, a.size, a.flights, a.freed = nil, 0, nil, true
+	a.kept, a.size, a.flights, a.freed = nil, 0, flights{}, true
 	a.mu.Unlock()
 	a.owner.Memory().Release(size)
 }

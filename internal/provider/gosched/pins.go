@@ -62,9 +62,9 @@ func (b *pinBoard) take(until int64) []pin {
 // flightPins pins the starts of the oldest requests in flight. Only there does the
 // trace say which goroutine serves them.
 func flightPins(now int64) []pin {
-	flights := activity.InFlight()
+	oldest, _ := activity.Oldest(activity.Request, maxPins)
 	var pins []pin
-	for _, f := range flights[:min(len(flights), maxPins)] {
+	for _, f := range oldest {
 		pins = append(pins, pin{f.Start, f.Start, time.Duration(now - f.Start)})
 	}
 	return pins

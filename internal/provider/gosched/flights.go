@@ -1,0 +1,72 @@
+package gosched
+
+import (
+	"math"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/pipe/packed"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// maxFlights bounds the requests in flight that a recording lists, and its open calls.
+const maxFlights = 1000
+
+// flights is the work that had not ended at one moment.
+type flights struct {
+	requests []gotrace.InFlight
+	calls    []gotrace.OpenCall
+}
+
+func flightsNow(origin int64) flights {
+	return flights{inFlight(origin, maxFlights), openCalls(origin, maxFlights)}
+}
+
+// pieces yields the work that began before the range's end, and reports whether yield took it all.
+func (f flights) pieces(r event.Range, yield func(*event.Record) bool) bool {
+	for i := range f.requests {
+		if q := &f.requests[i]; (r.To == 0 || q.Start < r.To) && !yield(q.Record()) {
+			return false
+		}
+	}
+	for i := range f.calls {
+		if c := &f.calls[i]; (r.To == 0 || c.Start < r.To) && !yield(c.Record()) {
+			return false
+		}
+	}
+	return true
+}
+
+// InFlight returns every request in flight, oldest first and streams last.
+func InFlight() []gotrace.InFlight { return inFlight(clockOrigin(), math.MaxInt) }
+
+// OpenCalls returns every call that has not ended, in the same order.
+func OpenCalls() []gotrace.OpenCall { return openCalls(clockOrigin(), math.MaxInt) }
+
+func inFlight(origin int64, most int) []gotrace.InFlight {
+	oldest, total := activity.Oldest(activity.Request, most)
+	list, now := make([]gotrace.InFlight, len(oldest)), rt.Now()
+	for i := range oldest {
+		f := &oldest[i]
+		list[i] = gotrace.InFlight{
+			ID: f.ID, Start: f.Start + origin, At: now + origin, Method: f.Method, Route: f.Route, Path: f.Path,
+			System: f.System, Traceparent: f.Traceparent, Stream: f.Stream, Total: total,
+		}
+	}
+	return list
+}
+
+func openCalls(origin int64, most int) []gotrace.OpenCall {
+	oldest, total := activity.Oldest(activity.Client, most)
+	list, now := make([]gotrace.OpenCall, len(oldest)), rt.Now()
+	var stacks packed.Unpacker
+	for i := range oldest {
+		f := &oldest[i]
+		list[i] = gotrace.OpenCall{
+			ID: f.ID, Parent: f.Parent, Request: f.Request, RequestName: f.RequestName,
+			Start: f.Start + origin, At: now + origin, Work: f.Work(), Stack: stacks.WalkedStack(f.Stack), Total: total,
+		}
+	}
+	return list
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 // Log lets a logging library copy its lines to sessions, as go.log does for slog.
@@ -45,13 +46,20 @@ func (l *Log) at(level Level) *Event[logFields] {
 // Enabled reports whether any session wants lines of this level.
 func (l *Log) Enabled(level Level) bool { return l.at(level).Enabled() }
 
-// Write records a line as part of the activity in ctx, and keeps nothing of it.
+// Write records a line as part of the activity in ctx, and keeps nothing of it. If ctx
+// has none, the line goes to the request that the calling goroutine works for.
 func (l *Log) Write(ctx context.Context, line LogLine) {
 	attrs := event.JSON(line.Attrs)
 	if len(attrs) == 0 {
 		attrs = noAttrs
 	}
-	l.at(line.Level).WriteContext(ctx, logFields{line.LevelName, line.Message, line.Source, attrs})
+	if e := l.at(line.Level); e.Enabled() {
+		x := pipe.Extra{Activity: activity.ID(ctx)}
+		if x.Activity == 0 {
+			x.Activity = activity.OfGoroutine()
+		}
+		e.Emit(pipe.Key{}, logFields{line.LevelName, line.Message, line.Source, attrs}, &x)
+	}
 }
 
 var noAttrs = event.JSON("{}")

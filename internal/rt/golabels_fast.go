@@ -5,8 +5,12 @@ package rt
 import (
 	"context"
 	"runtime/pprof"
-	"sync"
+	"slices"
+	"strconv"
+	"strings"
 	"unsafe"
+
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 //go:linkname getGoroutineLabels runtime/pprof.runtime_getProfLabel
@@ -15,8 +19,87 @@ func getGoroutineLabels() unsafe.Pointer
 //go:linkname setGoroutineLabels runtime/pprof.runtime_setProfLabel
 func setGoroutineLabels(unsafe.Pointer)
 
-// A goroutine's labels are a pointer to a slice of these, sorted by key.
-type labelPair struct{ key, value string }
+// labelSet is a goroutine's labels. The runtime sees only the list, sorted by key.
+// In a set of ours the owner lies just past the list's length, within its capacity:
+// so any goroutine can be joined to its activity, and no profile shows a label that
+// differs for each request.
+type labelSet struct{ list []event.Label }
+
+// ownerSlot has the layout of an event.Label whose value is never read as a string.
+type ownerSlot struct {
+	key   *byte // ownerKey
+	_     int
+	_     *byte
+	owner uint64
+}
+
+var ownerKey byte
+
+func hiddenOwner(labels []event.Label) uint64 {
+	if n := len(labels); n < cap(labels) {
+		if slot := (*ownerSlot)(unsafe.Pointer(&labels[:n+1][n])); slot.key == &ownerKey {
+			return slot.owner
+		}
+	}
+	return 0
+}
+
+// own makes the set hold list, which must have spare capacity, and its owner.
+func (set *labelSet) own(list []event.Label, owner uint64) unsafe.Pointer {
+	slot := (*ownerSlot)(unsafe.Pointer(&list[:len(list)+1][len(list)]))
+	slot.key, slot.owner = &ownerKey, owner
+	set.list = list
+	return unsafe.Pointer(set)
+}
+
+// newSet returns l alone as a set, in one allocation. A set is never part of its
+// activity, since profiles and goroutines may keep it for long.
+func newSet(l Labels) unsafe.Pointer {
+	if !l.ShowOwner && l.Route == "" {
+		set := new(struct {
+			labelSet
+			room [1]event.Label
+		})
+		return set.own(set.room[:0], l.Owner)
+	}
+	set := new(struct {
+		labelSet
+		room   [3]event.Label
+		digits [20]byte
+	})
+	list := set.room[:0]
+	if l.ShowOwner {
+		digits := strconv.AppendUint(set.digits[:0], l.Owner, 10)
+		list = append(list, event.Label{Key: OwnerLabel, Value: unsafe.String(&digits[0], len(digits))})
+	}
+	if l.Route != "" {
+		list = append(list, event.Label{Key: event.RouteLabel, Value: l.Route})
+	}
+	return set.own(list, l.Owner)
+}
+
+// mergedSet returns l on top of other sets, each on top of the next.
+func mergedSet(l Labels, others ...unsafe.Pointer) unsafe.Pointer {
+	list := slices.Clone(ProfileLabels(newSet(l)))
+	for _, other := range others {
+		for _, label := range ProfileLabels(other) {
+			if label.Key != OwnerLabel && !slices.ContainsFunc(list, func(have event.Label) bool { return have.Key == label.Key }) {
+				list = append(list, label)
+			}
+		}
+	}
+	slices.SortFunc(list, func(a, b event.Label) int { return strings.Compare(a.Key, b.Key) })
+	return new(labelSet).own(slices.Grow(list, 1), l.Owner)
+}
+
+// setIn returns the set that runtime/pprof keeps in ctx, or nil.
+func setIn(ctx context.Context) unsafe.Pointer {
+	value := ctx.Value(labelsInContext.key)
+	return (*[2]unsafe.Pointer)(unsafe.Pointer(&value))[1]
+}
+
+// GoroutineOwner is [LabelOwner] for the calling goroutine.
+func GoroutineOwner() uint64 { return LabelOwner(ProfileLabels(getGoroutineLabels())) }
 
 // LabelScope is a context that can add pprof labels to itself and to the
 // goroutine, and take them off the goroutine again.
@@ -25,60 +108,42 @@ type LabelScope struct {
 	before, after unsafe.Pointer
 }
 
-// Push gives the calling goroutine and the scope the labels of the context and
-// the pairs, which are sorted by key, on top of those that the goroutine has.
-func (s *LabelScope) Push(pairs ...string) {
+// Push gives the calling goroutine and the scope l, on top of the labels of the
+// context and then of the goroutine. A goroutine inherits labels from its creator
+// and a context does not, so the host may have set some that only one of them knows.
+func (s *LabelScope) Push(l Labels) {
 	s.before = getGoroutineLabels()
-	if s.before == nil && len(pairs) <= 4 && s.Context.Value(labelsInContext().key) == nil {
-		// The usual request: one allocation, where pprof.WithLabels takes three.
-		// It is apart from s, since profiles and goroutines keep it for long.
-		set := new(struct {
-			list []labelPair
-			room [2]labelPair
-		})
-		set.list = set.room[:len(pairs)/2]
-		for i := range set.list {
-			set.list[i] = labelPair{pairs[2*i], pairs[2*i+1]}
-		}
-		s.after = unsafe.Pointer(set)
-		setGoroutineLabels(s.after)
-		return
+	if inContext := setIn(s.Context); s.before == nil && inContext == nil {
+		s.after = newSet(l)
+	} else {
+		s.after = mergedSet(l, inContext, s.before)
 	}
-	var inherited []string
-	if s.before != nil {
-		// A goroutine inherits labels from its creator and a context does not,
-		// so the host may have set some that only the goroutine knows.
-		for _, l := range *(*[]labelPair)(s.before) {
-			if _, ok := pprof.Label(s.Context, l.key); !ok {
-				inherited = append(inherited, l.key, l.value)
-			}
-		}
-	}
-	if inherited != nil {
-		pairs = append(inherited, pairs...)
-	}
-	pprof.SetGoroutineLabels(pprof.WithLabels(s.Context, pprof.Labels(pairs...)))
-	s.after = getGoroutineLabels()
+	setGoroutineLabels(s.after)
+}
+
+// With returns a context that has l on top of the scope's labels. It changes no goroutine.
+func (s *LabelScope) With(l Labels) context.Context {
+	return &LabelScope{Context: s, after: mergedSet(l, s.after)}
 }
 
 // Value implements context.Context.
 func (s *LabelScope) Value(key any) any {
-	if s.after == nil || key != labelsInContext().key {
+	if s.after == nil || key != labelsInContext.key {
 		return s.Context.Value(key)
 	}
-	value := labelsInContext().value
+	value := labelsInContext.value
 	(*[2]unsafe.Pointer)(unsafe.Pointer(&value))[1] = s.after // the same type, another pointer
 	return value
 }
 
-// labelsInContext returns the key under which runtime/pprof keeps labels in a
+// labelsInContext has the key under which runtime/pprof keeps labels in a
 // context, and a value of the type that it keeps there.
-var labelsInContext = sync.OnceValue(func() *keySpy {
+var labelsInContext = func() *keySpy {
 	spy := &keySpy{Context: context.Background()}
 	labelled := pprof.WithLabels(spy, pprof.Labels())
 	spy.value = labelled.Value(spy.key)
 	return spy
-})
+}()
 
 type keySpy struct {
 	context.Context
@@ -97,9 +162,9 @@ func (s *LabelScope) Claim() {}
 func (s *LabelScope) Restore() { setGoroutineLabels(s.before) }
 
 // RestoreIfOwner is Restore for a caller that may be any goroutine. It leaves
-// alone one that does not carry the pushed labels.
+// alone one whose labels have another owner.
 func (s *LabelScope) RestoreIfOwner() {
-	if getGoroutineLabels() == s.after {
+	if GoroutineOwner() == hiddenOwner(ProfileLabels(s.after)) {
 		s.Restore()
 	}
 }

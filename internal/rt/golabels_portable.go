@@ -7,6 +7,9 @@ import (
 	"context"
 	"runtime"
 	"runtime/pprof"
+	"strconv"
+
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // LabelScope is a context that can add pprof labels to itself and to the
@@ -18,12 +21,28 @@ type LabelScope struct {
 	undone bool // only the owner touches it
 }
 
-// Push gives the calling goroutine and the scope the labels of the context and
-// the pairs. This build cannot read a goroutine's labels, so like pprof.Do it
-// takes them to be those of the context.
-func (s *LabelScope) Push(pairs ...string) {
-	s.before, s.Context = s.Context, pprof.WithLabels(s.Context, pprof.Labels(pairs...))
+func hiddenOwner([]event.Label) uint64 { return 0 }
+
+// GoroutineOwner returns 0: this build cannot read a goroutine's labels.
+func GoroutineOwner() uint64 { return 0 }
+
+// Push gives the calling goroutine and the scope l, on top of the labels of the
+// context. Like pprof.Do it takes the goroutine's labels to be those.
+func (s *LabelScope) Push(l Labels) {
+	s.before, s.Context = s.Context, s.With(l)
 	pprof.SetGoroutineLabels(s.Context)
+}
+
+// With returns a context that has l on top of the scope's labels. It changes no goroutine.
+func (s *LabelScope) With(l Labels) context.Context {
+	var pairs []string
+	if l.ShowOwner {
+		pairs = append(pairs, OwnerLabel, strconv.FormatUint(l.Owner, 10))
+	}
+	if l.Route != "" {
+		pairs = append(pairs, event.RouteLabel, l.Route)
+	}
+	return pprof.WithLabels(s.Context, pprof.Labels(pairs...))
 }
 
 // Claim prepares for [LabelScope.RestoreIfOwner]. Call it on the goroutine that pushed.

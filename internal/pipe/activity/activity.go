@@ -17,13 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
-
-// Label is the pprof label that carries an activity's id, in decimal.
-const Label = "diag.activity"
 
 // Activity is one unit of work, and the context for all that it calls. It is
 // made to be a field of its user's struct, so that both take one allocation.
@@ -158,30 +154,6 @@ func (a *Activity) descendFrom(parent *Activity) {
 
 // KeepStack gives a the stack of its start, which it does not copy. Call it before Begin.
 func (a *Activity) KeepStack(stack []uintptr) { a.stack = stack }
-
-func (a *Activity) label(need Need) {
-	// A call's own CPU time is slight, and the goroutines of a connection that
-	// it dials would inherit its id.
-	if a.name.Kind == Client {
-		return
-	}
-	pairs := make([]string, 0, 4)
-	if need&ids != 0 {
-		pairs = append(pairs, Label, strconv.FormatUint(a.id, 10))
-	}
-	if a.name.Kind == Request && need&(ids|Routes) != 0 {
-		if a.name.Route != "" {
-			pairs = append(pairs, event.RouteLabel, a.name.Route)
-		}
-	} else if len(pairs) == 0 {
-		return
-	}
-	a.scope.Push(pairs...)
-	a.labelled = true
-	if !a.name.Nested {
-		a.scope.Claim()
-	}
-}
 
 // Ended describes an activity that is over.
 type Ended struct {

@@ -17,13 +17,12 @@ import (
 
 	exptrace "golang.org/x/exp/trace"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 func begin(ctx context.Context, kind Kind, route string) *Activity {
 	a := new(Activity)
-	a.Begin(ctx, Name{Kind: kind, Route: route, Nested: kind == Request})
+	a.Begin(ctx, Name{Kind: kind, Route: route})
 	return a
 }
 
@@ -133,7 +132,16 @@ func TestResolveAfterTheTableHasMovedOn(t *testing.T) {
 	defer open.End(false)
 	old := begin(t.Context(), Client, "")
 	old.End(false)
-	for range 2 * shardCount * endsPerShard {
+	between := rt.Now() + 1
+	for rt.Now() <= between { // the clock may be coarse
+	}
+	for range shardCount * endsPerShard {
+		begin(t.Context(), Client, "").End(false)
+	}
+	if Resolve(old.id, between) != 0 {
+		t.Error("a sample from after the end went to the activity, once another had its place")
+	}
+	for range shardCount * endsPerShard {
 		begin(t.Context(), Client, "").End(false)
 	}
 	now := rt.Now() + 1
@@ -204,68 +212,6 @@ func TestMarksAndHooks(t *testing.T) {
 	}
 }
 
-//go:noinline
-func stuckHere(entered chan<- struct{}, leave <-chan struct{}) {
-	entered <- struct{}{}
-	<-leave
-}
-
-// stuckRequest returns a request that stays in stuckHere until the test ends.
-func stuckRequest(t *testing.T) *Activity {
-	var wg sync.WaitGroup
-	t.Cleanup(wg.Wait)
-	entered, request := make(chan struct{}), new(Activity)
-	wg.Go(func() {
-		request.Begin(t.Context(), Name{Kind: Request, Method: "GET", Route: "/stuck", Path: "/stuck"})
-		defer request.End(false)
-		request.Run(func() {
-			defer begin(request, Span, "Shop/Wait").End(false)
-			wg.Go(func() { <-t.Context().Done() }) // inherits the labels
-			stuckHere(entered, t.Context().Done())
-		})
-	})
-	<-entered
-	return request
-}
-
-func crowd(t *testing.T) {
-	var wg sync.WaitGroup
-	t.Cleanup(wg.Wait)
-	for range maxDumpGoroutines {
-		wg.Go(func() { <-t.Context().Done() })
-	}
-}
-
-func wantStuck(t *testing.T, request *Activity) {
-	t.Helper()
-	if list := InFlight(); len(list) != 1 || list[0].ID != request.id || list[0].Route != "/stuck" || CountInFlight() != 1 {
-		t.Errorf("in flight: %+v", list)
-	}
-	stacks, err := Stacks()
-	if err != nil || stacks[request.id] == nil || !slices.ContainsFunc(stacks[request.id].Frames, func(f event.Frame) bool {
-		return strings.HasSuffix(f.Func, "activity.stuckHere") && strings.HasSuffix(f.File, "activity_test.go") && f.Line > 0
-	}) {
-		t.Errorf("stack: %+v, %v", stacks[request.id], err)
-	}
-}
-
-func TestStacks(t *testing.T) {
-	defer Watch(Requests)()
-	t.Run("from a dump", func(t *testing.T) { wantStuck(t, stuckRequest(t)) })
-	t.Run("from labels, in a crowd", func(t *testing.T) {
-		labelling(t)
-		crowd(t)
-		wantStuck(t, stuckRequest(t))
-	})
-	t.Run("never by pausing a crowd", func(t *testing.T) {
-		crowd(t)
-		stuckRequest(t)
-		if stacks, err := Stacks(); len(stacks) != 0 || err == nil || !strings.Contains(err.Error(), "go.cpu") {
-			t.Errorf("got %v, %v", stacks, err)
-		}
-	})
-}
-
 func TestStripURLs(t *testing.T) {
 	for text, want := range map[string]string{
 		`what? no URL`:                           `what? no URL`,
@@ -283,20 +229,12 @@ func TestStripURLs(t *testing.T) {
 func FuzzText(f *testing.F) {
 	f.Add(`Get "http://u:p@h/a?k=v": EOF`)
 	f.Add("7 3 request GET /a b")
-	f.Add("1 @ 0x1\n# labels: {\"diag.activity\":\"7\"}\n#\t0x1\t" + runFunc + "+0x1\ta.go:3")
-	f.Add("goroutine 7 [sleep]:\n" + runFunc + "(7, 0x1)\n\ta.go:3 +0x1\n...3 frames elided...")
 	f.Fuzz(func(t *testing.T, text string) {
 		if got := StripURLs(text); len(got) > len(text) {
 			t.Errorf("StripURLs(%q) = %q", text, got)
 		}
 		if m, ok := ParseMark(MarkStart, text); ok && (m.ID == 0 || !strings.Contains(text, m.Kind.String())) {
 			t.Errorf("ParseMark(%q) = %+v", text, m)
-		}
-		stacks := map[uint64]*event.Stack{}
-		readProfile(text, map[string]uint64{"7": 7}, stacks)
-		readDump(text, map[string]uint64{"7": 7}, stacks)
-		if delete(stacks, 7); len(stacks) != 0 {
-			t.Errorf("stacks of requests that are not in flight: %v", stacks)
 		}
 	})
 }

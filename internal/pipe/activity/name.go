@@ -3,7 +3,6 @@ package activity
 import (
 	"cmp"
 	"context"
-	"runtime/pprof"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -102,7 +101,7 @@ func (a *Activity) Amend(n Name) {
 			return
 		}
 		if n.Route != "" && a.name.Kind == Request && a.labelled {
-			m.ctx = pprof.WithLabels(&a.scope, pprof.Labels(event.RouteLabel, n.Route))
+			m.ctx = a.scope.With(a.labels(Needs(), n.Route))
 		}
 		if a.amended.CompareAndSwap(old, new(m)) {
 			return
@@ -119,7 +118,7 @@ func SetRoute(ctx context.Context, route string) {
 	}
 	if a.labelled {
 		here := rt.LabelScope{Context: ctx}
-		here.Push(event.RouteLabel, route) // undone when the request ends
+		here.Push(a.labels(Needs(), route)) // undone when the request ends
 	}
 	a.Amend(Name{Route: route})
 }
@@ -128,7 +127,7 @@ func SetRoute(ctx context.Context, route string) {
 type RouteFinder func(method, host, path string) string
 
 // RoutesCanWait reports whether nothing needs a request's route as it begins.
-func RoutesCanWait() bool { return Needs()&(Routes|Marks) == 0 }
+func RoutesCanWait() bool { need := Needs(); return !labelsRoutes(need) && need&Marks == 0 }
 
 // RouteLater has [Activity.Route] call find, which spares routing for the many
 // requests that nobody asks about while they run. Call it before Begin.

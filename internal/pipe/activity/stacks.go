@@ -1,145 +1,201 @@
 package activity
 
 import (
-	"bytes"
-	"fmt"
+	"reflect"
 	"runtime"
 	"runtime/pprof"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
+	"time"
+	"unsafe"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/pipe/packed"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
+// Estimates of what a search takes, in bytes. The runtime allocates the profile's
+// stacks, so their depth is not known beforehand.
 const (
-	// A dump stops the world for as long as it takes to print every goroutine.
-	maxDumpGoroutines = 2000
-	maxDumpBytes      = 32 << 20
-
-	runFunc = "internal/pipe/activity.(*Activity).Run"
+	bytesPerGoroutine = 200
+	bytesPerActivity  = 100
+	bytesPerFrame     = int64(unsafe.Sizeof(event.Frame{})) + 8
 )
 
-// Run calls fn, which serves the request a. Its frame is how [Stacks] knows the
-// goroutine, at no cost to the request: a traceback prints a's address.
+// A search that took longer than worthKeeping answers for restFactor times as long
+// again, so that polling a large host takes a small share of one processor.
+const (
+	worthKeeping = 50 * time.Millisecond
+	restFactor   = 10
+	longestRest  = 5 * time.Second
+)
+
+var latest struct {
+	sync.Mutex // held during a search
+	stacks     map[uint64]*event.Stack
+}
+
+// Run calls fn, which serves a nested request. Its frame is how [StacksOf] tells that
+// goroutine from those that it starts, at no cost to the request.
 //
 //go:noinline
-func (a *Activity) Run(fn func()) {
-	fn()
-	runtime.KeepAlive(a)
+func (a *Activity) Run(fn func()) { fn() }
+
+var runName = runtime.FuncForPC(reflect.ValueOf((*Activity).Run).Pointer()).Name()
+
+// Stacks is [StacksOf] with no bound on memory.
+func Stacks() (map[uint64]*event.Stack, error) { return StacksOf(nil) }
+
+// StacksOf returns the current stack of each request in flight that it can find, by
+// id. Equal stacks share one value, and nothing in the result may be changed.
+//
+// It joins the runtime's goroutine profile to requests by their labels, which pauses
+// the process only briefly. But it looks at every goroutine, so call it once for an
+// answer; and on a large host the result may be a few seconds old.
+func StacksOf(account *memory.Account) (map[uint64]*event.Stack, error) {
+	latest.Lock()
+	defer latest.Unlock()
+	if latest.stacks != nil || CountInFlight() == 0 {
+		return latest.stacks, nil
+	}
+	began := time.Now()
+	stacks, err := findStacks(account)
+	if took := time.Since(began); err == nil && took > worthKeeping && runtime.NumGoroutine() > manyGoroutines {
+		latest.stacks = stacks
+		time.AfterFunc(min(restFactor*took, longestRest), func() {
+			latest.Lock()
+			defer latest.Unlock()
+			latest.stacks = nil
+		})
+	}
+	return stacks, err
 }
 
-// Stacks returns the current stack of each request in flight, by id. If some
-// are missing, the error may say why. It looks at every goroutine, so call it
-// once for an answer, not once for a request.
-func Stacks() (map[uint64]*event.Stack, error) {
-	stacks := make(map[uint64]*event.Stack)
-	byLabel := make(map[string]uint64)
-	byAddress := make(map[string]uint64)
-	for _, a := range openActivities() {
+// manyGoroutines is where a slow search is due to their number, not to a busy machine.
+const manyGoroutines = 30_000
+
+// search joins one goroutine profile to the requests in flight.
+type search struct {
+	account   *memory.Account
+	requestOf map[uint64]*Activity // by the id of each open activity
+	known     map[string]*sighting // by return addresses
+	found     map[uint64]*event.Stack
+	// unowned has, by route label, the stack of nested requests whose labels do not
+	// say which they are; or nil if those have several.
+	unowned map[string]*event.Stack
+	refused bool
+}
+
+// sighting is a stack, and what it says of its goroutine.
+type sighting struct {
+	stack  *event.Stack
+	nested bool // it serves a nested request of the host's
+	root   string
+	cut    bool // too deep to show either
+}
+
+func findStacks(account *memory.Account) (map[uint64]*event.Stack, error) {
+	open, goroutines := openActivities(), runtime.NumGoroutine()
+	passing := int64(goroutines) * bytesPerGoroutine
+	if !account.Reserve(passing + int64(len(open))*bytesPerActivity) {
+		return nil, fault.Limit.Errorf("the memory limit has no room to look through %d goroutines", goroutines)
+	}
+	defer account.Release(passing)
+	s := search{
+		account: account, requestOf: make(map[uint64]*Activity, len(open)), known: map[string]*sighting{},
+		found: make(map[uint64]*event.Stack, len(open)), unowned: map[string]*event.Stack{},
+	}
+	for _, a := range open {
 		if a.request != nil && a.request.isOpen() {
-			byLabel[strconv.FormatUint(a.id, 10)] = a.request.id
-			byAddress[fmt.Sprintf("%p", a.request)] = a.request.id
+			s.requestOf[a.id] = a.request
 		}
 	}
-	// The goroutine profile hardly pauses the process, but needs ids in labels.
-	if len(byAddress) > 0 && Labelling() {
-		var profile strings.Builder
-		if err := pprof.Lookup("goroutine").WriteTo(&profile, 1); err != nil {
-			return stacks, err
+	if err := new(rt.GoroutineProfile).Take(s.add); err != nil {
+		return nil, err
+	}
+	s.addUnowned(open)
+	if s.refused {
+		return s.found, fault.Limit.Errorf("the memory limit has no room for all their stacks")
+	}
+	return s.found, nil
+}
+
+func (s *search) add(pcs []uintptr, labels []event.Label, _ int) {
+	owner := rt.LabelOwner(labels)
+	request := s.requestOf[owner]
+	if request == nil && (owner != 0 || len(labels) == 0) {
+		return
+	}
+	switch seen := s.sight(pcs); {
+	case seen == nil:
+	case request == nil:
+		if seen.nested {
+			s.noteUnowned(labels, seen.stack)
 		}
-		readProfile(profile.String(), byLabel, stacks)
+	// Goroutines that the request started carry its labels too.
+	case s.serves(seen, request), seen.cut && s.found[request.id] == nil:
+		s.found[request.id] = seen.stack
 	}
-	if len(stacks) == len(byAddress) {
-		return stacks, nil
-	}
-	n := runtime.NumGoroutine()
-	if n <= maxDumpGoroutines {
-		readDump(dump(n), byAddress, stacks)
-	} else if len(stacks) == 0 {
-		return stacks, fault.Limit.Errorf("finding these stacks among %d goroutines would pause the process; "+
-			"requests that begin while go.cpu runs on the runtime's profiler are found without a pause", n)
-	}
-	return stacks, nil
 }
 
-func dump(goroutines int) string {
-	buf := make([]byte, 64<<10+goroutines*4<<10)
-	n := runtime.Stack(buf, true)
-	if n == len(buf) {
-		buf = make([]byte, maxDumpBytes)
-		n = runtime.Stack(buf, true)
+func (s *search) serves(seen *sighting, request *Activity) bool {
+	if request.name.Nested {
+		return seen.nested
 	}
-	return string(bytes.TrimSpace(buf[:n]))
+	// The last few addresses are enough to name the root, and far fewer differ.
+	const enough = 4
+	start := s.sight(request.stack[max(len(request.stack)-enough, 0):])
+	return start != nil && (start.root == seen.root || start.cut && s.found[request.id] == nil)
 }
 
-// readProfile reads the text form of a goroutine profile, whose entries are:
-//
-//	1 @ 0x47d1ce 0x4815a5
-//	# labels: {"diag.activity":"7"}
-//	#	0x4815a4	time.Sleep+0x164	/go/src/runtime/time.go:363
-func readProfile(text string, byLabel map[string]uint64, stacks map[uint64]*event.Stack) {
-	for entry := range strings.SplitSeq(text, "\n\n") {
-		_, rest, _ := strings.Cut(entry, `"`+Label+`":"`)
-		label, _, _ := strings.Cut(rest, `"`)
-		id := byLabel[label]
-		if id == 0 {
+// sight returns nil if there is no room for a new stack.
+func (s *search) sight(pcs []uintptr) *sighting {
+	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), len(pcs)*int(unsafe.Sizeof(pcs[0])))
+	if seen := s.known[string(key)]; seen != nil || len(pcs) == 0 {
+		return seen
+	}
+	if !s.account.Reserve(int64(len(pcs)+2) * bytesPerFrame) {
+		s.refused = true
+		return nil
+	}
+	list := packed.Symbolize(pcs)
+	seen := &sighting{stack: &event.Stack{Frames: list}}
+	root := runtime.FuncForPC(pcs[len(pcs)-1])
+	if seen.cut = root == nil || root.Name() != "runtime.goexit"; seen.cut {
+		seen.stack.Frames = append(list, event.Frame{Func: event.TruncatedFunc})
+	} else if len(list) > 0 {
+		seen.root = list[len(list)-1].Func
+	}
+	seen.nested = slices.ContainsFunc(list, func(f event.Frame) bool { return f.Func == runName }) &&
+		!frames.TraitsOf(list).Has(frames.OurRoute)
+	s.known[string(key)] = seen
+	return seen
+}
+
+func (s *search) noteUnowned(labels []event.Label, stack *event.Stack) {
+	route := (&event.Record{Labels: labels}).Label(event.RouteLabel)
+	if earlier, ok := s.unowned[route]; ok && earlier != stack {
+		stack = nil
+	}
+	s.unowned[route] = stack
+}
+
+// addUnowned serves handlers that are inside a pprof.Do of their own, which leaves a
+// hidden owner behind. If all of them on a route are at one place, that is where each is.
+func (s *search) addUnowned(open []*Activity) {
+	if len(s.unowned) == 0 {
+		return
+	}
+	for _, a := range open {
+		if !a.name.Nested || s.found[a.id] != nil || !a.isOpen() {
 			continue
 		}
-		var frames []event.Frame
-		for line := range strings.SplitSeq(rest, "\n") {
-			if f := strings.FieldsFunc(line, func(r rune) bool { return r == '\t' }); len(f) == 4 && f[0] == "#" {
-				name, _ := cutLast(f[2], "+0x")
-				frames = append(frames, frameAt(name, f[3]))
-			}
-		}
-		// Goroutines that the handler started carry the label too.
-		if slices.ContainsFunc(frames, func(f event.Frame) bool { return strings.HasSuffix(f.Func, runFunc) }) {
-			stacks[id] = &event.Stack{Frames: frames}
+		route, _ := pprof.Label(a, event.RouteLabel)
+		if stack := s.unowned[route]; stack != nil {
+			s.found[a.id] = stack
 		}
 	}
-}
-
-// readDump reads what runtime.Stack prints, whose entries are:
-//
-//	goroutine 7 [sleep]:
-//	time.Sleep(0x3b9aca00)
-//		/go/src/runtime/time.go:363 +0x165
-func readDump(text string, byAddress map[string]uint64, stacks map[uint64]*event.Stack) {
-	for entry := range strings.SplitSeq(text, "\n\n") {
-		_, rest, _ := strings.Cut(entry, runFunc+"(")
-		address, _, _ := strings.Cut(rest, ",")
-		id := byAddress[address]
-		if id == 0 {
-			continue
-		}
-		entry, _, _ = strings.Cut(entry, "\ncreated by ")
-		var frames []event.Frame
-		var name string
-		for line := range strings.SplitSeq(entry, "\n") {
-			if place, ok := strings.CutPrefix(line, "\t"); ok {
-				place, _ = cutLast(place, " +0x")
-				frames = append(frames, frameAt(name, place))
-			} else if strings.HasSuffix(line, " frames elided...") {
-				frames = append(frames, event.Frame{Func: event.TruncatedFunc})
-			} else {
-				name, _ = cutLast(line, "(")
-			}
-		}
-		stacks[id] = &event.Stack{Frames: frames}
-	}
-}
-
-func frameAt(name, place string) event.Frame {
-	file, lineText := cutLast(place, ":")
-	line, _ := strconv.Atoi(lineText)
-	return event.Frame{Func: name, File: file, Line: line}
-}
-
-func cutLast(s, sep string) (before, after string) {
-	if i := strings.LastIndex(s, sep); i >= 0 {
-		return s[:i], s[i+len(sep):]
-	}
-	return s, ""
 }

@@ -25,7 +25,7 @@ type shard struct {
 	requests, others int
 	watched          bool
 	// ends remembers the latest ends, each in the place that its id gives it.
-	// It exists only while ids go in labels.
+	// It exists only while something samples.
 	ends *[endsPerShard]end
 
 	_ [96]byte // keeps neighbours off this cache line
@@ -34,6 +34,7 @@ type shard struct {
 type end struct {
 	id, parent uint64
 	at         int64
+	before     int64 // when the one that had this place before ended
 }
 
 var shards [shardCount]shard
@@ -67,7 +68,7 @@ func (s *shard) linkTo(id uint64) **Activity {
 
 func (s *shard) has(id uint64) bool { return s.open != nil && *s.linkTo(id) != nil }
 
-func (s *shard) all() (list []*Activity) {
+func (s *shard) appendAll(list []*Activity) []*Activity {
 	if s.open != nil {
 		for _, a := range s.open {
 			for ; a != nil; a = a.next {
@@ -122,7 +123,8 @@ func (s *shard) remove(a *Activity, now int64) {
 		s.freeIfEmpty()
 	}
 	if s.ends != nil {
-		*s.endOf(a.id) = end{a.id, a.parent, now}
+		e := s.endOf(a.id)
+		*e = end{a.id, a.parent, now, e.at}
 	}
 }
 
@@ -130,13 +132,13 @@ func (s *shard) remove(a *Activity, now int64) {
 func (s *shard) adapt(need Need) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if need&ids == 0 {
+	if need&Routes == 0 {
 		s.ends = nil
 	} else if s.ends == nil {
 		s.ends = new([endsPerShard]end)
 	}
 	if s.watched = need != 0; !s.watched {
-		for _, a := range s.all() {
+		for _, a := range s.appendAll(nil) {
 			// A later session wants to know of what is still held, and by whom.
 			if a.name.Kind != Request && a.name.isMarked() {
 				s.unlink(a)
@@ -146,45 +148,12 @@ func (s *shard) adapt(need Need) {
 	}
 }
 
-// Resolve returns the activity that a sample belongs to, given the id in its
-// label and when it was taken, by rt.Now. That is id, or its nearest ancestor
-// that was still open, or 0.
-//
-// A label can outlive its activity, since only a goroutine can change its own:
-// a span may end elsewhere, and a goroutine inherits its creator's labels.
-func Resolve(id uint64, at int64) uint64 {
-	for id != 0 {
-		next := shardOf(id).resolve(id, at)
-		if next == id {
-			break
-		}
-		id = next
-	}
-	return id
-}
-
-func (s *shard) resolve(id uint64, at int64) uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ends == nil || s.has(id) {
-		return id
-	}
-	// If another has taken its place, id ended no later than that one did.
-	switch e := s.endOf(id); {
-	case at <= e.at:
-		return id
-	case e.id == id:
-		return e.parent
-	}
-	return 0
-}
-
 func openActivities() []*Activity {
 	var list []*Activity
 	for i := range shards {
 		s := &shards[i]
 		s.mu.Lock()
-		list = append(list, s.all()...)
+		list = s.appendAll(list)
 		s.mu.Unlock()
 	}
 	return list

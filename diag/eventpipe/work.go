@@ -160,6 +160,11 @@ func AmendCall(ctx context.Context, w Work) bool {
 	return activity.Needs() != 0 && amend(activity.Calling(ctx), &w)
 }
 
+// NextTraceparent returns a W3C traceparent for a call to send, for hosts that have
+// no tracer to make one. It continues the trace of the request that ctx belongs to.
+// If that has none it starts a trace, marked as sampled, and records it on the request.
+func NextTraceparent(ctx context.Context) string { return activity.NextTraceparent(ctx) }
+
 func amend(a *activity.Activity, w *Work) bool {
 	if a != nil {
 		a.Amend(w.name(activity.Span))

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -96,7 +95,8 @@ func (f *feed) deliver(s *sample) {
 
 	x := &f.extra
 	*x = pipe.Extra{Start: s.at, Stack: s.stack}
-	x.Labels, x.Activity = f.splitActivity(s)
+	f.labels, x.Activity = activity.Attribute(f.labels[:0], s.labels, cmp.Or(s.earliest, s.at))
+	x.Labels = f.labels
 	var asItIs uint64 // the sessions that take it with its own weight share one write
 	for _, l := range f.listeners {
 		weight := l.thinner.take(s.weight)
@@ -133,20 +133,6 @@ func (f *feed) inOurHandler(pc uintptr) bool {
 		f.handlerPCs[pc] = ours
 	}
 	return ours
-}
-
-// splitActivity takes the activity's id out of a sample's labels.
-func (f *feed) splitActivity(s *sample) ([]event.Label, uint64) {
-	i := slices.IndexFunc(s.labels, func(l event.Label) bool { return l.Key == activity.Label })
-	if i < 0 {
-		return s.labels, 0
-	}
-	f.labels = append(append(f.labels[:0], s.labels[:i]...), s.labels[i+1:]...)
-	id, err := strconv.ParseUint(s.labels[i].Value, 10, 64)
-	if err != nil {
-		return f.labels, 0
-	}
-	return f.labels, activity.Resolve(id, cmp.Or(s.earliest, s.at))
 }
 
 // lose charges each session the share that it would have been given.

@@ -120,6 +120,9 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	if name.Kind == Request {
 		a.request = a
 	}
+	if name.Kind == Client && a.name.Traceparent != "" {
+		a.lendTrace(a.name.Traceparent)
+	}
 	need := Needs()
 	a.label(need)
 	a.start = rt.Now()

@@ -61,6 +61,15 @@ func Attribute(dst, labels []event.Label, at int64) ([]event.Label, uint64) {
 	return dst, id
 }
 
+// WithoutEnded returns labels as they are, unless the activity that they come from
+// was over at the given time: then without its id and route.
+func WithoutEnded(labels []event.Label, at int64) []event.Label {
+	if owner := rt.LabelOwner(labels); owner != 0 && Resolve(owner, at) == 0 {
+		labels, _ = Attribute(nil, labels, at)
+	}
+	return labels
+}
+
 // Resolve returns the activity that a sample belongs to, given the id in its
 // label and when it was taken, by rt.Now. That is id, or its nearest ancestor
 // that was still open, or 0.

@@ -88,11 +88,22 @@ func (a *Activity) current() *Name {
 // Amend replaces a's route, system and traceparent with those of n that are set,
 // and makes it a stream if n is one. Any goroutine may call it.
 func (a *Activity) Amend(n Name) {
+	a.amend(n, false)
+	if a.name.Kind == Client && n.Traceparent != "" {
+		a.lendTrace(n.Traceparent)
+	}
+}
+
+// amend keeps a traceparent that a already has, if keepTrace is set.
+func (a *Activity) amend(n Name, keepTrace bool) {
 	for {
 		old := a.amended.Load()
 		m := amendment{Name: a.name}
 		if old != nil {
 			m = *old
+		}
+		if keepTrace && m.Traceparent != "" {
+			n.Traceparent = ""
 		}
 		before := m
 		m.Route, m.System, m.Traceparent = cmp.Or(n.Route, m.Route), cmp.Or(n.System, m.System), cmp.Or(n.Traceparent, m.Traceparent)

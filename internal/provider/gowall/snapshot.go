@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -189,7 +191,9 @@ func (s *snapshotter) step() {
 
 func (s *snapshotter) take() error {
 	shot := snapshot{at: rt.Now()}
-	err := s.profile.Take(s.census.add)
+	err := s.profile.Take(func(stack []uintptr, labels []event.Label, count int) {
+		s.census.add(stack, activity.WithoutEnded(labels, shot.at), count)
+	})
 	if err != nil {
 		return err
 	}

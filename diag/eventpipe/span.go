@@ -118,6 +118,14 @@ func (s *Span) End() {
 	}
 }
 
+// Discard ends the span and writes no event, for a call that turned out not to be
+// made. A request is still counted.
+func (s *Span) Discard() {
+	if s != nil && s.event != nil {
+		s.activity.End(false)
+	}
+}
+
 func (s *Span) end() {
 	s.mu.Lock()
 	s.closed = true

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 )
 
 const hexDigits = "0123456789abcdef"
@@ -27,7 +29,7 @@ func appendString[S ~string | ~[]byte](b []byte, s S) []byte {
 		r, size := rune(c), 1
 		if c >= utf8.RuneSelf {
 			r, size = utf8.DecodeRuneInString(string(s[i:min(len(s), i+utf8.UTFMax)]))
-			if size > 1 && !isControl(r) {
+			if size > 1 && !words.IsControl(r) {
 				i += size
 				continue
 			}
@@ -37,12 +39,6 @@ func appendString[S ~string | ~[]byte](b []byte, s S) []byte {
 		done = i
 	}
 	return append(append(b, s[done:]...), '"')
-}
-
-// isControl reports whether r steers a terminal, ends a line, or turns the
-// direction of the text around it.
-func isControl(r rune) bool {
-	return r < ' ' || 0x7f <= r && r <= 0x9f || 0x2028 <= r && r <= 0x202e || 0x2066 <= r && r <= 0x2069
 }
 
 func appendEscape(b []byte, r rune) []byte {
@@ -74,7 +70,7 @@ func appendEmbedded(b, text []byte) []byte {
 			continue
 		}
 		r, size := utf8.DecodeRune(text[i:])
-		if size == 1 || isControl(r) {
+		if size == 1 || words.IsControl(r) {
 			b = append(b, text[done:i]...)
 			if r >= ' ' {
 				b = appendEscape(b, r)

@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
@@ -139,7 +140,7 @@ func FuzzNDJSON(f *testing.F) {
 		var e lineEncoder
 		for _, r := range []*event.Record{&damaged, &named} {
 			line := e.append(nil, r)
-			if !json.Valid(line) || !utf8.Valid(line) || bytes.ContainsFunc(line[:len(line)-1], isControl) {
+			if !json.Valid(line) || !utf8.Valid(line) || bytes.ContainsFunc(line[:len(line)-1], words.IsControl) {
 				t.Errorf("bad line %q", line)
 			}
 		}

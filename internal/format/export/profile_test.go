@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 
 	gpprof "github.com/google/pprof/profile"
 
@@ -200,7 +201,7 @@ func TestNamesStayText(t *testing.T) {
 			continue
 		}
 		out := write(t, format.Name, source(), Options{})
-		if strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), isControl) || strings.ToValidUTF8(out, "") != out {
+		if strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), words.IsControl) || strings.ToValidUTF8(out, "") != out {
 			t.Errorf("%s has a control character or is not UTF-8:\n%q", format.Name, out)
 		}
 		if format.ContentType == "application/json" && !json.Valid([]byte(out)) {

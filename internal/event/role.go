@@ -30,11 +30,13 @@ var (
 	MeasureWall  = Measure{"wall", "nanoseconds"}
 	MeasureAlloc = Measure{"alloc", "bytes"}
 	MeasureLive  = Measure{"live", "bytes"}
+
+	MeasureGoroutines = Measure{"goroutines", "count"}
 )
 
 // IsLevel reports whether a sample replaces the last one that has the same value in
 // its field "site". Samples of every other measure add up.
-func (m Measure) IsLevel() bool { return m == MeasureLive }
+func (m Measure) IsLevel() bool { return m == MeasureLive || m == MeasureGoroutines }
 
 // IsSample reports whether records of this schema have a [Record.Weight].
 func (s *Schema) IsSample() bool {

@@ -25,6 +25,7 @@ var modes = []mode{
 	{event.MeasureWall, "Wall-clock time", "go.wall", "the process was idle"},
 	{event.MeasureAlloc, "Allocated memory", "go.heap", "too little was allocated"},
 	{event.MeasureLive, "Live memory", "go.heap", "the heap is small"},
+	{event.MeasureGoroutines, "Goroutines", "go.goroutines", "there was no room to count them"},
 	{Measure: MeasureEvents, title: "Events"},
 }
 

@@ -1,0 +1,89 @@
+package diaghttp
+
+import (
+	"net/http"
+	"runtime"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/provider/gogoroutines"
+	"github.com/diagpipe/diagpipe/internal/store/session"
+)
+
+// maxTracedGoroutines is the most that /goroutines follows one by one. The runtime
+// lists every goroutine in each second of its trace, which past this costs too much.
+const maxTracedGoroutines = 20_000
+
+func goroutineRoutes() []route {
+	return append(onRecordings(route{
+		method: http.MethodGet, path: "/goroutines", summary: "The recording's goroutines in groups, those that grow or are stuck first.",
+		params:  append(rangeParams(), answerFormatParam("text")),
+		returns: goroutines.Report{}, produces: []string{plainText}, handle: serveRecordedGoroutines,
+	}), route{
+		method: http.MethodGet, path: "/goroutines", summary: "Watch for a while, then give the goroutines in groups, those that grow or are stuck first.",
+		params:  []param{watchParam("3"), answerFormatParam("text")},
+		returns: goroutines.Report{}, produces: []string{plainText}, handle: serveGoroutines,
+	})
+}
+
+func watchParam(seconds string) param {
+	return param{name: "seconds", aliases: []string{"duration"}, kind: durationKind(), def: seconds, summary: "How long to watch."}
+}
+
+// watchTime returns the value of watchParam.
+func (c *call) watchTime() (time.Duration, error) {
+	d := arg[time.Duration](c, "seconds")
+	if d <= 0 {
+		return 0, fault.Invalid.Errorf("seconds must be more than 0: it is how long to watch")
+	}
+	return d, nil
+}
+
+// every returns the arguments that have a provider report some number of times in d.
+func every(d time.Duration, times int) map[string]string {
+	return map[string]string{"interval": min(max(d/time.Duration(times), 100*time.Millisecond), time.Minute).String()}
+}
+
+// recordedRange returns the recording that the path names and the range that was asked for, ready to be analysed.
+func (c *call) recordedRange() (*source, event.Range, error) {
+	src, err := c.source()
+	if err != nil {
+		return nil, event.Range{}, err
+	}
+	span, err := c.timeRange(src.end)
+	if err == nil {
+		err = c.beginLongResponse(0)
+	}
+	if err == nil {
+		err = c.beginExport()
+	}
+	return src, span, err
+}
+
+func serveRecordedGoroutines(c *call) error {
+	src, span, err := c.recordedRange()
+	if err != nil {
+		return err
+	}
+	return c.answer(goroutines.Read(c.ctx, src, span, c.exportMemory()))
+}
+
+func serveGoroutines(c *call) error {
+	d, err := c.watchTime()
+	if err != nil {
+		return err
+	}
+	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}}
+	if runtime.NumGoroutine() <= maxTracedGoroutines {
+		filters = append(filters, pipe.Filter{Name: gotrace.Provider})
+	}
+	src, err := c.recordToAnalyze(session.Config{Kind: "goroutines", Filters: filters, Duration: d})
+	if err != nil {
+		return err
+	}
+	return c.answer(goroutines.Read(c.ctx, src, event.Range{}, c.exportMemory()))
+}

@@ -1,0 +1,33 @@
+package frames
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// awaitingNews lists how libraries begin the names of calls that wait until there is something to tell.
+var awaitingNews = []string{
+	"BLPop", "BRPop", "BLMove", "BLMPop", "BZPop", "BZMPop", "XRead", "WaitForNotification",
+	"Receive", "Recv", "Watch", "Subscribe", "Poll", "NextMsg", "ReadMessage", "FetchMessage",
+}
+
+// IsLongPoll reports whether a handler that is in a state at a stack may wait on purpose,
+// for news to pass on: in a select of its own, in a stream, or in a library's call
+// that blocks by design. Such a wait says nothing of a fault, however long it is.
+func (p Program) IsLongPoll(stack []event.Frame, state State) bool {
+	if state == Mutex {
+		return false
+	}
+	site := p.Site(stack)
+	switch name := site.Called.Func[strings.LastIndexByte(site.Called.Func, '.')+1:]; {
+	case TraitsOf(stack).Has(LongLived | Responding):
+		return true
+	case site.Library.Name != "":
+		return slices.ContainsFunc(awaitingNews, func(start string) bool { return strings.HasPrefix(name, start) })
+	}
+	// A select with no cases has no way out. It parks in runtime.block.
+	return state == Select && !slices.ContainsFunc(stack, func(f event.Frame) bool { return f.Func == "runtime.block" }) ||
+		site.Called.Func == "sync.(*Cond).Wait"
+}

@@ -1,0 +1,187 @@
+// Package gogoroutines is the provider go.goroutines: how many goroutines are at each
+// stack, from time to time. A series of such counts shows which of them leak.
+package gogoroutines
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// Name is the provider's name.
+const Name = "go.goroutines"
+
+const (
+	defaultInterval = time.Second
+	minInterval     = 50 * time.Millisecond
+
+	// maxStacks bounds one count. The rarest stacks are left out.
+	maxStacks = 2000
+	// bytesPerGoroutine is what the runtime's profile takes while it is read.
+	bytesPerGoroutine = 160
+
+	// After a count, the provider rests for this many times what the count took.
+	restFactor          = 5
+	longLivedRestFactor = 100
+)
+
+// stackCount is the Count event. All the events of one count have the same start.
+type stackCount struct {
+	Goroutines int64 `diag:"goroutines"`
+	// Site numbers the stack and its route, for as long as some goroutine stays there.
+	Site uint64 `diag:"site"`
+	// Sites is how many events this count has, so that a reader can tell a part from the whole.
+	Sites int64 `diag:"sites"`
+}
+
+var countEvent *eventpipe.Event[stackCount]
+
+func init() {
+	provider := eventpipe.NewBuiltin(pipe.Builtin{
+		Name:    Name,
+		Summary: "How many goroutines are at each stack, for finding those that leak.",
+		Arguments: []pipe.Argument{
+			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between counts, from 50ms. It is longer where counting is costly."},
+		},
+		Start: start,
+	})
+	countEvent = eventpipe.NewBuiltinEvent[stackCount](provider, "Count", eventpipe.Options{},
+		pipe.Meaning{Role: event.RoleSample, Measure: event.MeasureGoroutines})
+}
+
+func start(l *pipe.Listener) (stop func(), err error) {
+	interval, err := parse.Duration(cmp.Or(l.Arguments["interval"], defaultInterval.String()))
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%s's interval: %w", Name, err)
+	}
+	if interval < minInterval {
+		return nil, fault.Invalid.Errorf("%s's interval is %v; give one of %v or more", Name, interval, minInterval)
+	}
+	release := activity.Watch(activity.Routes)
+	quit := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		c := &counter{listener: l}
+		if err := fault.Contain(Name, func() { c.run(interval, quit) }); err != nil {
+			l.Note(Name, "Goroutines are no longer counted: "+err.Error())
+		}
+	})
+	return func() {
+		close(quit)
+		running.Wait()
+		release()
+	}, nil
+}
+
+// counter counts for one session, on a goroutine of its own.
+type counter struct {
+	listener *pipe.Listener
+	sites    map[string]*site // by stack and route
+	lastSite uint64
+	key      []byte
+}
+
+type site struct {
+	id         uint64
+	stack      []uintptr
+	labels     []event.Label
+	goroutines int64
+	written    bool // a reader has a count for it, which a 0 must replace
+}
+
+func (c *counter) run(interval time.Duration, quit <-chan struct{}) {
+	factor := time.Duration(restFactor)
+	if c.listener.LongLived {
+		factor = longLivedRestFactor
+	}
+	for {
+		began := time.Now()
+		c.count()
+		took := time.Since(began)
+		select {
+		case <-time.After(max(interval-took, factor*took)):
+		case <-quit:
+			if time.Since(began) > max(interval/2, 2*took) {
+				c.count()
+			}
+			return
+		}
+	}
+}
+
+func (c *counter) count() {
+	const topic = Name + " gap"
+	n := runtime.NumGoroutine()
+	account, need := c.listener.Memory(), int64(n)*bytesPerGoroutine
+	if !account.Reserve(need) {
+		c.listener.Note(topic, fmt.Sprintf("Counting %d goroutines takes %s, for which the server's memory limit had no room; raise DIAG_MEMORY_LIMIT.", n, parse.FormatSize(need)))
+		return
+	}
+	defer account.Release(need)
+
+	at := rt.Now()
+	for _, s := range c.sites {
+		s.goroutines = 0
+	}
+	var profile rt.GoroutineProfile
+	if err := profile.Take(c.add); err != nil {
+		c.listener.Note(topic, fmt.Sprintf("%s missed a count: %v.", Name, err))
+		return
+	}
+	c.write(at)
+}
+
+func (c *counter) add(stack []uintptr, labels []event.Label, count int) {
+	key := c.key[:0]
+	if i := slices.IndexFunc(labels, func(l event.Label) bool { return l.Key == event.RouteLabel }); i >= 0 {
+		labels, key = labels[i:i+1], event.AppendString(key, labels[i].Value)
+	} else {
+		labels, key = nil, append(key, 0)
+	}
+	for _, pc := range stack {
+		key = binary.LittleEndian.AppendUint64(key, uint64(pc))
+	}
+	c.key = key
+	s := c.sites[string(key)]
+	if s == nil {
+		if c.lastSite++; c.sites == nil {
+			c.sites = map[string]*site{}
+		}
+		s = &site{id: c.lastSite, stack: slices.Clone(stack), labels: slices.Clone(labels)}
+		c.sites[string(key)] = s
+	}
+	s.goroutines += int64(count)
+}
+
+// write reports every site, and then forgets those that are empty.
+func (c *counter) write(at int64) {
+	sites := slices.SortedFunc(maps.Values(c.sites), func(a, b *site) int {
+		return cmp.Or(cmp.Compare(b.goroutines, a.goroutines), cmp.Compare(a.id, b.id))
+	})
+	if len(sites) > maxStacks && sites[maxStacks].goroutines > 0 {
+		c.listener.Note(Name+" stacks", fmt.Sprintf("Goroutines were at more than %d different stacks, so the rarest are not counted.", maxStacks))
+		for _, s := range sites[maxStacks:] {
+			s.goroutines = 0
+		}
+	}
+	sites = slices.DeleteFunc(sites, func(s *site) bool { return s.goroutines == 0 && !s.written })
+	for _, s := range sites {
+		s.written = true
+		countEvent.Emit(pipe.Key{}, stackCount{s.goroutines, s.id, int64(len(sites))},
+			&pipe.Extra{Slots: c.listener.Bit, Start: at, Stack: s.stack, Labels: s.labels})
+	}
+	maps.DeleteFunc(c.sites, func(_ string, s *site) bool { return s.goroutines == 0 })
+}

@@ -8,4 +8,5 @@ require (
 	github.com/gorilla/websocket v1.5.3
 	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5
 	golang.org/x/sys v0.50.0
+	golang.org/x/text v0.42.0
 )

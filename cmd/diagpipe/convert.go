@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/store/file"
+
 	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -47,7 +48,7 @@ var convertCommand = &command{
 				return err
 			}
 			defer closeQuietly(in.body)
-			if err := convert(e, in, *t, *o); isDamage(err) {
+			if err := convert(e, in, *t, *o); errors.As(err, new(file.DamageError)) {
 				return fmt.Errorf("%w (--salvage keeps what comes before the damage)", err)
 			} else if err != nil {
 				return err
@@ -56,11 +57,6 @@ var convertCommand = &command{
 			return nil
 		}
 	},
-}
-
-// isDamage reports whether err is a reader's complaint about its file.
-func isDamage(err error) bool {
-	return fault.KindOf(err) == fault.Invalid && errors.As(err, new(readError))
 }
 
 func outputName(source string, format *export.Format) string {

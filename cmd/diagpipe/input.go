@@ -2,8 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"io"
 	"net/http"
 	"net/url"
@@ -11,21 +10,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/store/file"
+
 	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
 // input is a recording that is being read: a file, standard input, or a response.
 type input struct {
-	file *nettrace.Reader
-	body io.ReadCloser
-	name string
-	// salvage takes damage for the end, and notes it.
-	salvage bool
-	damage  string
+	file    *file.Reader
+	body    io.ReadCloser
+	name    string
+	salvage bool // takes damage for the end, and notes it
 
 	selection
 	span       event.Range
@@ -56,11 +54,11 @@ func openInput(e *env, arg string, s selection, salvage bool) (*input, error) {
 		}
 		in.body = io.NopCloser(e.stdin)
 	} else {
-		file, err := os.Open(arg)
+		opened, err := os.Open(arg)
 		if err != nil {
 			return nil, err
 		}
-		in.body = file
+		in.body = opened
 	}
 	err := in.start(interruptible{e, in.body})
 	if err == nil {
@@ -91,10 +89,9 @@ func (c *client) download(s selection) (*input, error) {
 }
 
 func (in *input) start(r io.Reader) (err error) {
-	if in.file, err = nettrace.NewReader(r); err != nil {
-		return fmt.Errorf("%s: %w", in.name, err)
-	}
-	return nil
+	// Ctrl-C is r's to notice, since an interrupted collect still converts what it has.
+	in.file, err = file.NewReader(context.Background(), in.name, r, file.Options{Salvage: in.salvage})
+	return err
 }
 
 // findRange works the range out. One that counts back from the end of a streamed
@@ -117,13 +114,12 @@ func (in *input) findRange(e *env) error {
 		in.span, err = at(in.file.Info().End)
 		return err
 	}
-	file, ok := in.body.(io.Seeker)
+	seeker, ok := in.body.(io.Seeker)
 	if !ok {
 		return cmp.Or(err, usagef("a range that counts back from the end needs a file: save the recording first, or give --from and --to as times"))
 	}
 	end := in.file.Info().Start
-	for {
-		r, err := in.file.Next()
+	for r, err := range event.Records(in.file) {
 		if err != nil {
 			break // the second pass comes to any damage again
 		}
@@ -132,7 +128,7 @@ func (in *input) findRange(e *env) error {
 	if in.span, err = at(max(end, in.file.Info().End)); err != nil {
 		return err
 	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
+	if _, err := seeker.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
 	return in.start(interruptible{e, in.body})
@@ -144,25 +140,11 @@ func (in *input) records() event.Reader { return query.Filter(in, in.span, in.wh
 // Next implements event.Reader.
 func (in *input) Next() (*event.Record, error) {
 	r, err := in.file.Next()
-	switch {
-	case err == nil:
-		if in.where != nil && r.Schema != in.lastSchema {
-			in.remember(r.Schema)
-		}
-		return r, nil
-	case errors.Is(err, io.EOF):
-		return nil, err
-	case in.salvage && isDamage(readError{err}):
-		in.damage = fmt.Sprintf("The recording ends early, at damage to its file: %v", err)
-		return nil, io.EOF
+	if err == nil && in.where != nil && r.Schema != in.lastSchema {
+		in.remember(r.Schema)
 	}
-	return nil, fmt.Errorf("%s: %w", in.name, readError{err})
+	return r, err
 }
-
-// readError is a failure part-way through an input.
-type readError struct{ error }
-
-func (e readError) Unwrap() error { return e.error }
 
 func (in *input) remember(s *event.Schema) {
 	const most = 256
@@ -173,23 +155,17 @@ func (in *input) remember(s *event.Schema) {
 }
 
 // Info implements event.Reader.
-func (in *input) Info() event.Info {
-	info := in.file.Info()
-	if in.damage != "" {
-		info.Notes = append(slices.Clone(info.Notes), event.Note{Topic: event.TopicDamaged, Text: in.damage})
-	}
-	return info
-}
+func (in *input) Info() event.Info { return in.file.Info() }
 
 // warnings returns what the user must know once the input has been read.
 func (in *input) warnings() []string {
-	warnings := []string{in.file.Warning(), in.damage}
+	warnings := in.file.Warnings()
 	if in.where != nil {
 		if err := in.where.Check([]pipe.ProviderInfo{{Events: in.schemas}}); err != nil {
 			warnings = append(warnings, "In this recording, "+err.Error())
 		}
 	}
-	return slices.DeleteFunc(warnings, func(s string) bool { return s == "" })
+	return warnings
 }
 
 // interruptible is a reader that fails after Ctrl-C.

@@ -12,6 +12,8 @@ import (
 const (
 	minChunk = 512
 	maxChunk = 32 << 10 // holds any record
+	// fewLanes is how many can each have a large chunk within pipe.MinBuffer.
+	fewLanes = pipe.MinBuffer / maxChunk
 	// wakeBytes is how much is written between wake-ups of the collector.
 	wakeBytes = 256 << 10
 )
@@ -20,21 +22,29 @@ const (
 // share in chunks. Pinned writers take chunks and the collector gives them back,
 // with no lock. A writer that finds none drops its event and counts it.
 //
-// The chunk given back last is taken first, so a session that is collected in
-// time touches few pages, however large its buffer.
+// A machine may have far more lanes than a session has chunks. So the collector takes
+// the chunk back from a lane that has gone quiet, and where there are many lanes each
+// begins with a small chunk.
 type buffer struct {
+	block        offheap.Block
+	large, small pool
+	wakeEvery    uint32        // large chunks
+	taken        atomic.Uint32 // times that a large chunk has been taken
+}
+
+// pool is the chunks of one size. The chunk given back last is taken first, so a
+// session that is collected in time touches few pages, however large its buffer.
+type pool struct {
 	// Fixed from the start.
-	block     offheap.Block
 	chunks    []chunk
 	chunkSize int
-	wakeEvery uint32 // chunks
 	sink      pipe.Sink
 
-	free  atomic.Uint64 // a count of changes, against ABA, above the top chunk's number
-	fresh atomic.Int32  // chunks that have ever been taken
-	paid  atomic.Int32  // chunks that the sink has allowed
-	taken atomic.Uint32 // times that one has been taken
-	inUse atomic.Int32
+	free    atomic.Uint64 // a count of changes, against ABA, above the top chunk's number
+	fresh   atomic.Int32  // chunks that have ever been taken
+	paid    atomic.Int32  // chunks that the sink has allowed
+	refused atomic.Bool   // the sink did not allow the last that was asked for
+	inUse   atomic.Int32
 }
 
 // chunk is a run of whole records from one lane.
@@ -44,7 +54,8 @@ type chunk struct {
 	next   atomic.Pointer[chunk] // set once the lane has moved on; used is then final
 	below  atomic.Uint32         // the number of the next free chunk
 	number uint32                // its index plus one
-	_      [16]byte              // a cache line each
+	pool   *pool
+	_      [8]byte // a cache line each
 }
 
 // lane is the queue of chunks from one shard to one session.
@@ -58,7 +69,9 @@ type lane struct {
 	// dropped counts losses that no record tells of yet. The writer turns it into
 	// one when it has room again, or the collector does when the lane runs dry.
 	dropped atomic.Uint64
-	_       [8]byte
+	// recalled is the collector's request for the lane's chunk. The writer that sees it
+	// leaves that chunk for good, clears the request, and begins again at first.
+	recalled atomic.Bool
 }
 
 // pressure is what a filling buffer asks of the writer that noticed.
@@ -71,60 +84,96 @@ const (
 )
 
 func (b *buffer) init(size int64, sink pipe.Sink) {
-	b.chunkSize = int(min(max(size/8, minChunk), maxChunk))
-	// An idle lane keeps its last chunk, so there must be more chunks than lanes.
-	n := max(int(size/int64(b.chunkSize)), 2*rt.Shards())
-	b.block = offheap.Alloc(n * b.chunkSize)
-	b.chunks = make([]chunk, n)
-	for i := range b.chunks {
-		b.chunks[i].number = uint32(i + 1)
-		b.chunks[i].data = b.block.Bytes[i*b.chunkSize:][:b.chunkSize]
+	lanes := rt.Shards()
+	chunkSize := int(min(max(size/8, minChunk), maxChunk))
+	// Each busy lane fills one chunk while the collector reads another.
+	large, small := max(int(size/int64(chunkSize)), 2*lanes), 0
+	if lanes > fewLanes {
+		small = 2 * lanes
 	}
-	b.wakeEvery = uint32(max(min(wakeBytes/b.chunkSize, n/4), 1))
-	b.paid.Store(int32(min(pipe.MinBuffer/b.chunkSize, n)))
-	b.sink = sink
+	b.block = offheap.Alloc(large*chunkSize + small*minChunk)
+	paidSmall := min(small*minChunk, pipe.MinBuffer/2)
+	b.large.init(b.block.Bytes[:large*chunkSize], chunkSize, pipe.MinBuffer-paidSmall, sink)
+	b.small.init(b.block.Bytes[large*chunkSize:][:small*minChunk], minChunk, paidSmall, sink)
+	b.wakeEvery = uint32(max(min(wakeBytes/chunkSize, large/4), 1))
+}
+
+func (p *pool) init(room []byte, chunkSize, paidBytes int, sink pipe.Sink) {
+	p.chunks, p.chunkSize, p.sink = make([]chunk, len(room)/chunkSize), chunkSize, sink
+	for i := range p.chunks {
+		c := &p.chunks[i]
+		c.pool, c.number, c.data = p, uint32(i+1), room[i*chunkSize:][:chunkSize]
+	}
+	p.paid.Store(int32(min(paidBytes/chunkSize, len(p.chunks))))
+}
+
+// choose returns an empty chunk with room for need bytes and a loss, or nil. A lane that
+// has just filled a chunk is busy, and gets a large one if there is any.
+func (b *buffer) choose(need int, busy bool) *chunk {
+	first, second := &b.small, &b.large
+	if need > minChunk-packed.LossSize {
+		return b.large.take()
+	}
+	if busy {
+		first, second = second, first
+	}
+	if c := first.take(); c != nil {
+		return c
+	}
+	return second.take()
+}
+
+// isShort reports whether more than half of the chunks that can be had are in use.
+func (p *pool) isShort() bool {
+	most := int32(len(p.chunks))
+	if p.refused.Load() {
+		most = p.paid.Load()
+	}
+	return p.inUse.Load() > most/2
 }
 
 // take returns an empty chunk, or nil.
-func (b *buffer) take() *chunk {
+func (p *pool) take() *chunk {
 	for {
-		top := b.free.Load()
+		top := p.free.Load()
 		if uint32(top) == 0 {
-			return b.takeFresh()
+			return p.takeFresh()
 		}
-		c := &b.chunks[uint32(top)-1]
-		if b.free.CompareAndSwap(top, (top>>32+1)<<32|uint64(c.below.Load())) {
+		c := &p.chunks[uint32(top)-1]
+		if p.free.CompareAndSwap(top, (top>>32+1)<<32|uint64(c.below.Load())) {
 			return c
 		}
 	}
 }
 
-func (b *buffer) takeFresh() *chunk {
+func (p *pool) takeFresh() *chunk {
 	for {
-		switch n := b.fresh.Load(); {
-		case int(n) == len(b.chunks):
+		switch n := p.fresh.Load(); {
+		case int(n) == len(p.chunks):
 			return nil
-		case n < b.paid.Load():
-			if b.fresh.CompareAndSwap(n, n+1) {
-				return &b.chunks[n]
+		case n < p.paid.Load():
+			if p.fresh.CompareAndSwap(n, n+1) {
+				return &p.chunks[n]
 			}
-		case b.sink.Grow(int64(b.chunkSize)):
-			b.paid.Add(1)
+		case p.sink.Grow(int64(p.chunkSize)):
+			p.paid.Add(1)
+			p.refused.Store(false)
 		default:
+			p.refused.Store(true)
 			return nil
 		}
 	}
 }
 
 // give takes back a chunk that has been read to its end.
-func (b *buffer) give(c *chunk) {
+func (p *pool) give(c *chunk) {
 	c.used.Store(0)
 	c.next.Store(nil)
-	b.inUse.Add(-1)
+	p.inUse.Add(-1)
 	for {
-		top := b.free.Load()
+		top := p.free.Load()
 		c.below.Store(uint32(top))
-		if b.free.CompareAndSwap(top, (top>>32+1)<<32|uint64(c.number)) {
+		if p.free.CompareAndSwap(top, (top>>32+1)<<32|uint64(c.number)) {
 			return
 		}
 	}
@@ -135,11 +184,15 @@ func (b *buffer) give(c *chunk) {
 //
 //go:norace
 func (l *lane) advance(b *buffer, need int, now int64) (bool, pressure) {
-	if need > b.chunkSize-packed.LossSize {
+	if l.recalled.Load() {
+		l.chunk, l.data, l.used = nil, nil, 0
+		l.recalled.Store(false)
+	}
+	if need > b.large.chunkSize-packed.LossSize {
 		l.dropped.Add(1) // only a tiny buffer has chunks this small
 		return false, wantsNothing
 	}
-	c := b.take()
+	c := b.choose(need, l.chunk != nil)
 	if c == nil {
 		// A full buffer costs its writers no more than one that has room.
 		if l.dropped.Add(1)%64 == 1 {
@@ -160,11 +213,11 @@ func (l *lane) advance(b *buffer, need int, now int64) (bool, pressure) {
 		l.used = len(loss)
 	}
 
-	taken := b.taken.Add(1)
+	c.pool.inUse.Add(1)
 	switch {
-	case int(b.inUse.Add(1)) > len(b.chunks)/2:
+	case c.pool.isShort():
 		return true, wantsHelp
-	case taken%b.wakeEvery == 0:
+	case c.pool == &b.large && b.taken.Add(1)%b.wakeEvery == 0:
 		return true, wantsCollector
 	}
 	return true, wantsNothing
@@ -176,4 +229,5 @@ func (l *lane) advance(b *buffer, need int, now int64) (bool, pressure) {
 func (l *lane) reset() {
 	l.chunk, l.data, l.used = nil, nil, 0
 	l.first.Store(nil)
+	l.recalled.Store(false)
 }

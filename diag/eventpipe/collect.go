@@ -42,6 +42,7 @@ type laneReader struct {
 	shard    *shard
 	chunk    *chunk
 	pos, end int
+	recalled bool // the lane has been asked for its chunk
 	// at is the time of the next record; in an empty lane, the earliest it can be.
 	at int64
 }
@@ -73,7 +74,14 @@ func (s *session) help() {
 	}
 	defer s.collecting.Unlock()
 	if !s.closed {
-		_ = fault.Contain("collecting", func() { s.merge(raiseFloor(), helpBytes, false) })
+		_ = fault.Contain("collecting", func() {
+			s.merge(raiseFloor(), helpBytes, false)
+			for _, r := range s.readers { // chunks are short, so no empty lane may keep one
+				if !s.refill(r) {
+					s.recall(r)
+				}
+			}
+		})
 	}
 }
 
@@ -127,24 +135,38 @@ func (s *session) lanes() []*laneReader {
 
 // refill reports whether the lane has a record, and gives back finished chunks.
 func (s *session) refill(r *laneReader) bool {
-	if r.chunk == nil {
-		if r.chunk = r.shard.lanes[s.slot].first.Load(); r.chunk == nil {
-			return false
-		}
-	}
+	l := &r.shard.lanes[s.slot]
 	for r.pos == r.end {
+		if r.chunk == nil {
+			if l.first.Load() == nil {
+				return false
+			}
+			r.chunk = l.first.Swap(nil)
+		}
+		// A writer reads the recall after setting its marker. So once the marker has been
+		// clear, or the lane has begun again, nothing more comes to its old chunks.
+		left := r.recalled && (r.shard.inside.Load()&s.bit == 0 || l.first.Load() != nil)
 		next := r.chunk.next.Load()
 		if r.end = int(r.chunk.used.Load()); r.pos < r.end {
 			break
 		}
-		if next == nil {
+		if next == nil && !left {
 			return false
 		}
-		s.buffer.give(r.chunk)
-		r.chunk, r.pos, r.end = next, 0, 0
+		r.chunk.pool.give(r.chunk)
+		r.chunk, r.pos, r.end, r.recalled = next, 0, 0, r.recalled && next != nil
 	}
 	r.at = packed.Time(r.chunk.data[r.pos:])
 	return true
+}
+
+// recall asks an empty lane for its chunk, and takes it at once unless a writer is inside.
+func (s *session) recall(r *laneReader) {
+	if r.chunk != nil && !r.recalled {
+		r.recalled = true
+		r.shard.lanes[s.slot].recalled.Store(true)
+		s.refill(r)
+	}
 }
 
 // look reports whether the lane has a record. Either way it brings r.at up to date.
@@ -172,6 +194,7 @@ func (s *session) merge(floor int64, budget int, wait bool) (moved int) {
 			s.ready = append(s.ready, r)
 		} else {
 			bound = min(bound, r.at)
+			s.recall(r) // it has had no record since the last turn
 		}
 	}
 	for i := len(s.ready)/2 - 1; i >= 0; i-- {

@@ -63,7 +63,7 @@ func publish(d *declaration, to uint64, rec []byte) {
 	for rest := to; rest != 0; rest &= rest - 1 {
 		slot := bits.TrailingZeros64(rest) % pipe.Slots
 		l := &sh.lanes[slot]
-		if len(rec) > len(l.data)-l.used {
+		if len(rec) > len(l.data)-l.used || l.recalled.Load() {
 			ok, p := l.advance(&table.slots[slot].Load().buffer, len(rec), now)
 			if p >= wantsCollector {
 				wake |= 1 << slot

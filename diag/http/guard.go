@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"syscall"
 
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/serve/peer"
@@ -123,6 +124,11 @@ func checkLocal(r *http.Request) error {
 	switch {
 	case trusted, errors.Is(err, errors.ErrUnsupported):
 		return nil
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return statusErrorf(http.StatusServiceUnavailable, "this process has run out of file descriptors, and needs one to check which user is calling. "+
+			"That may be the incident itself: see what it has open with ls -l /proc/PID/fd, raise its limit with prlimit --pid PID --nofile=N, or try again")
+	case errors.Is(err, peer.ErrUnmapped):
+		return notLocal(err.Error() + ", so the peer may be anybody")
 	case err != nil:
 		return notLocal("the kernel could not say which user the peer's socket belongs to")
 	case overUnix:

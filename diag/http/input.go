@@ -2,7 +2,6 @@ package diaghttp
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,7 +11,9 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -72,10 +73,15 @@ func bodyPairs(body []byte, contentType string) ([]pair, error) {
 	if _, options, _ := mime.ParseMediaType(contentType); options["boundary"] != "" && bytes.Contains(body, []byte("--"+options["boundary"])) {
 		return multipartPairs(multipart.NewReader(bytes.NewReader(body), options["boundary"]))
 	}
-	text := strings.TrimSpace(decodeText(body))
-	switch {
+	text, err := decodeText(body)
+	if err != nil {
+		return nil, err
+	}
+	switch text = strings.TrimSpace(text); {
 	case text == "" || text == "null":
 		return nil, nil
+	case strings.ContainsRune(text, 0):
+		return nil, fault.Invalid.Errorf("the body holds NUL bytes, so it is not UTF-8 text; send it as UTF-8, or as UTF-16 with a byte-order mark")
 	case strings.HasPrefix(text, "'"):
 		return nil, fault.Invalid.Errorf(`the body begins with a single quote, which cmd.exe does not remove; write -d "providers=go.cpu", or send a file with -d @FILE`)
 	case strings.ContainsAny(text[:1], "{[\"/`"): // JSON, perhaps pasted with a comment or a code fence
@@ -84,25 +90,14 @@ func bodyPairs(body []byte, contentType string) ([]pair, error) {
 	return formPairs(text)
 }
 
-// decodeText drops a byte-order mark, and reads the UTF-16 that Windows PowerShell writes to files.
-func decodeText(body []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(body) < 2:
-	case body[0] == 0xFF && body[1] == 0xFE, body[0] != 0 && body[1] == 0:
-		order = binary.LittleEndian
-	case body[0] == 0xFE && body[1] == 0xFF, body[0] == 0 && body[1] != 0:
-		order = binary.BigEndian
+// decodeText reads UTF-8, or what a byte-order mark names, as in the files that Windows
+// PowerShell writes.
+func decodeText(body []byte) (string, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	if err != nil {
+		return "", fault.Invalid.Errorf("the body is not text (%w); send it as UTF-8", err)
 	}
-	text := string(body)
-	if order != nil {
-		units := make([]uint16, len(body)/2)
-		for i := range units {
-			units[i] = order.Uint16(body[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	return strings.TrimLeft(text, "\uFEFF")
+	return string(text), nil
 }
 
 // formPairs is url.ParseQuery, except that it keeps a bare semicolon, which
@@ -166,6 +161,10 @@ func multipartPairs(form *multipart.Reader) ([]pair, error) {
 		if err != nil {
 			return nil, fault.Invalid.Errorf("the multipart body cannot be read (%w); send a plain form or JSON", err)
 		}
-		pairs = append(pairs, pair{key: part.FormName(), value: decodeText(value)})
+		text, err := decodeText(value)
+		if err != nil {
+			return nil, err
+		}
+		pairs = append(pairs, pair{key: part.FormName(), value: text})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"time"
-	"weak"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -43,7 +42,7 @@ func (c *call) beginLongResponse(d time.Duration) error {
 func (s *Server) admitStream(c *call) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed || c.host != nil && s.hosts[weak.Make(c.host)] {
+	if s.closed || c.host != nil && isShuttingDown(c.host) {
 		return errGoingAway()
 	}
 	if s.streams >= maxStreams {

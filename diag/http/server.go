@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/go-chi/chi/v5"
 
@@ -43,12 +42,10 @@ type Server struct {
 	closing  sync.Once
 	closeErr error
 
-	mu      sync.Mutex // never held while calling out
+	mu      sync.Mutex // never held while calling out, but for hosts.go
 	closed  bool
 	calls   map[*call]struct{} // the admitted requests that have not returned
 	streams int                // how many of those are long responses
-	// hosts has the http.Servers whose Shutdown we have hooked, and whether it was called.
-	hosts map[weak.Pointer[http.Server]]bool
 }
 
 // New returns a server. It starts nothing but the triggers and the start-up trace in cfg.
@@ -62,7 +59,6 @@ func New(cfg config.Server) (*Server, error) {
 		created: time.Now(),
 		exports: make(chan struct{}, maxExports),
 		calls:   map[*call]struct{}{},
-		hosts:   map[weak.Pointer[http.Server]]bool{},
 	}
 	s.router = newRouter(s.routes)
 	s.captures = newCaptures(&cfg, s.store)
@@ -116,18 +112,8 @@ func (s *Server) enter(c *call) error {
 		return errGoingAway()
 	}
 	s.calls[c] = struct{}{}
-	if c.host == nil {
-		return nil
-	}
-	key := weak.Make(c.host)
-	if _, hooked := s.hosts[key]; !hooked {
-		maps.DeleteFunc(s.hosts, func(host weak.Pointer[http.Server], _ bool) bool { return host.Value() == nil })
-		s.hosts[key] = false
-		// Shutdown cancels no request, and would wait out every stream. It runs its
-		// hooks on goroutines of their own, so this may hold s.mu.
-		c.host.RegisterOnShutdown(func() {
-			_ = fault.Contain("the shutdown hook", func() { s.hostIsShuttingDown(key) })
-		})
+	if c.host != nil {
+		watchHost(c.host, s)
 	}
 	return nil
 }
@@ -147,12 +133,11 @@ func (s *Server) leave(c *call) {
 	}
 }
 
-// hostIsShuttingDown ends the requests that came through one http.Server. Sessions
+// endCallsFrom ends the requests that came through one http.Server. Sessions
 // that outlive requests go on, since another listener may still serve them.
-func (s *Server) hostIsShuttingDown(host weak.Pointer[http.Server]) {
+func (s *Server) endCallsFrom(host *http.Server) {
 	s.mu.Lock()
-	s.hosts[host] = true
-	calls := slices.DeleteFunc(slices.Collect(maps.Keys(s.calls)), func(c *call) bool { return c.host != host.Value() })
+	calls := slices.DeleteFunc(slices.Collect(maps.Keys(s.calls)), func(c *call) bool { return c.host != host })
 	s.mu.Unlock()
 	for _, c := range calls {
 		c.windDown(reasonShutdown)
@@ -203,6 +188,7 @@ func (s *Server) close() {
 	calls := slices.Collect(maps.Keys(s.calls))
 	s.mu.Unlock()
 
+	unwatchHosts(s)
 	for _, sess := range s.store.List() {
 		sess.Stop(session.ReasonClosed)
 	}

@@ -14,9 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// trusted is dotnet-trace's rule: this process's user, or root.
-func trusted(uid uint32) bool { return uid == 0 || uid == uint32(os.Geteuid()) }
-
 var errNoConnection = errors.New("the kernel knows no open connection from that address")
 
 // TrustedTCP reports whether the socket at client, which is connected to server,
@@ -34,7 +31,7 @@ func TrustedTCP(client, server netip.AddrPort) (bool, error) {
 	if !s.connects(client, server) {
 		return false, errNoConnection
 	}
-	return trusted(s.uid), nil
+	return trusted(s.uid)
 }
 
 // plain drops what a socket's own address does not have: the IPv6 form of an IPv4
@@ -152,6 +149,9 @@ func searchProc(local, remote netip.AddrPort) (socket, error) {
 		table, err := os.Open(name)
 		if err != nil && i == 0 {
 			return socket{}, fmt.Errorf("neither sock_diag nor /proc can be asked: %w", err)
+		}
+		if err != nil && !os.IsNotExist(err) {
+			return socket{}, err
 		}
 		if err != nil {
 			break // no IPv6

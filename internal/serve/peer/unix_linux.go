@@ -33,8 +33,8 @@ func TrustedUnix(name string) (bool, error) {
 		if err != nil || !acceptedOn(fd, name) {
 			continue // closed meanwhile, so not the connection that is being served
 		}
-		if !trusted(client.Uid) {
-			return false, nil
+		if ok, err := trusted(client.Uid); !ok {
+			return false, err
 		}
 		found = true
 	}

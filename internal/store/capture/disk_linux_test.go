@@ -51,7 +51,7 @@ func smallDisk(t *testing.T) string {
 func refusedCleanly(t *testing.T, s *Store, earlier string, src *source, want error) {
 	t.Helper()
 	before := files(t, s.dir)
-	_, err := s.Save(someCause, src)
+	_, err := s.Save(someCause, src, nil)
 	if !errors.Is(err, want) || !strings.Contains(err.Error(), s.dir) {
 		t.Errorf("got %v, want %v and the folder's name", err, want)
 	}

@@ -16,6 +16,6 @@ func diskSpace(f *os.File) (free, size int64, ok bool) {
 	if err != nil || conn.Control(func(fd uintptr) { err = unix.Fstatfs(int(fd), &fs) }) != nil || err != nil {
 		return 0, 0, false
 	}
-	free, size = int64(fs.Bavail*uint64(fs.Bsize)), int64(fs.Blocks*uint64(fs.Bsize))
+	free, size = int64(fs.Bavail*blockSize(&fs)), int64(fs.Blocks*blockSize(&fs))
 	return free, size, size > 0 && free >= 0
 }

@@ -72,13 +72,14 @@ func InMemory(limit *memory.Limit, budget memory.Budget, quota int64) *Store {
 	return &Store{shelf: &memoryShelf{budget: budget}, writing: limit.Caches(), reading: limit.Reads(), storage: "memory", quota: quota}
 }
 
-// Save stores all of src as a new capture, and returns its id.
-func (s *Store) Save(cause Cause, src event.Reader) (id string, err error) {
+// Save stores all of src as a new capture, and returns its id. Unless written is nil,
+// it is kept at the size of the file so far, so that src can end within [Store.Quota].
+func (s *Store) Save(cause Cause, src event.Reader, written *int64) (id string, err error) {
 	id = newID(cause.Time)
 	tables := memory.NewAccount(s.writing, writerTables)
 	defer tables.Close()
 	err = s.shelf.put(id, func(w io.Writer) error {
-		return nettrace.WriteWith(&quotaWriter{w: w, quota: s.quota}, src, nettrace.Options{Tags: cause.tags(), Memory: tables})
+		return nettrace.WriteWith(&quotaWriter{w: w, quota: s.quota, written: cmp.Or(written, new(int64))}, src, nettrace.Options{Tags: cause.tags(), Memory: tables})
 	})
 	if err != nil {
 		return "", err
@@ -87,14 +88,21 @@ func (s *Store) Save(cause Cause, src event.Reader) (id string, err error) {
 	return id, nil
 }
 
+// Quota returns what the captures may take together, and so the most that one may.
+func (s *Store) Quota() int64 { return s.quota }
+
+// IsInMemory reports whether captures are charged to the memory limit.
+func (s *Store) IsInMemory() bool { return s.dir == "" }
+
 // quotaWriter refuses a capture that could not fit even alone.
 type quotaWriter struct {
-	w              io.Writer
-	quota, written int64
+	w       io.Writer
+	quota   int64
+	written *int64
 }
 
 func (q *quotaWriter) Write(b []byte) (int, error) {
-	if q.written += int64(len(b)); q.written > q.quota {
+	if *q.written += int64(len(b)); *q.written > q.quota {
 		return 0, fault.TooLarge.Errorf("the capture is larger than the quota of %s for all captures; "+
 			"shorten before and after, record fewer providers, or raise the quota", parse.FormatSize(q.quota))
 	}

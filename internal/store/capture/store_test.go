@@ -62,7 +62,7 @@ func kilobytes(n int) *source {
 
 func save(t *testing.T, s *Store, src event.Reader) string {
 	t.Helper()
-	id, err := s.Save(someCause, src)
+	id, err := s.Save(someCause, src, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -176,7 +176,7 @@ func TestNothingIsListedUntilItIsWhole(t *testing.T) {
 			}
 			return broken
 		}
-		if _, err := s.Save(someCause, src); !errors.Is(err, broken) || len(ids(s)) != 0 {
+		if _, err := s.Save(someCause, src, nil); !errors.Is(err, broken) || len(ids(s)) != 0 {
 			t.Errorf("got %v, and the list %v", err, ids(s))
 		}
 		if s.dir != "" && len(files(t, s.dir)) != 0 {
@@ -201,7 +201,7 @@ func TestOldestMakeRoom(t *testing.T) {
 		if !slices.Equal(ids(s), kept) {
 			t.Fatalf("kept %v of %v", ids(s), saved)
 		}
-		_, err := s.Save(someCause, kilobytes(300))
+		_, err := s.Save(someCause, kilobytes(300), nil)
 		if err == nil || !strings.Contains(err.Error(), "quota") || !slices.Equal(ids(s), kept) {
 			t.Errorf("a capture over the quota gave %v and left %v", err, ids(s))
 		}
@@ -267,7 +267,7 @@ func TestMemoryIsChargedAndGivenBack(t *testing.T) {
 	s := InMemory(budget.Limit(), budget, 4<<20)
 	first := save(t, s, kilobytes(100))
 	save(t, s, kilobytes(100))
-	if _, err := s.Save(someCause, kilobytes(2000)); fault.KindOf(err) != fault.Limit {
+	if _, err := s.Save(someCause, kilobytes(2000), nil); fault.KindOf(err) != fault.Limit {
 		t.Errorf("a capture over the memory limit gave %v", err)
 	}
 	both := s.List().UsedBytes
@@ -322,7 +322,7 @@ func TestTwoProcessesShareAFolder(t *testing.T) {
 		s := InFolder(memory.NewLimit(64<<20), dir, 0)
 		wg.Go(func() {
 			for range 5 {
-				if _, err := s.Save(someCause, kilobytes(10)); err != nil {
+				if _, err := s.Save(someCause, kilobytes(10), nil); err != nil {
 					t.Error(err)
 				}
 				s.List()
@@ -339,7 +339,7 @@ func TestFolderThatCannotBeMade(t *testing.T) {
 	blocker := filepath.Join(t.TempDir(), "file")
 	writeFile(t, blocker, "", 0)
 	dir := filepath.Join(blocker, "captures")
-	if _, err := InFolder(memory.NewLimit(64<<20), dir, 0).Save(someCause, kilobytes(1)); err == nil || !strings.Contains(err.Error(), dir) {
+	if _, err := InFolder(memory.NewLimit(64<<20), dir, 0).Save(someCause, kilobytes(1), nil); err == nil || !strings.Contains(err.Error(), dir) {
 		t.Errorf("got %v", err)
 	}
 }

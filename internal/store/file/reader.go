@@ -110,6 +110,12 @@ func (r *Reader) Info() event.Info {
 	return info
 }
 
+// Warnings says, once Next has returned io.EOF, whether the file was cut short or damaged.
+// The same sentences are the last of the notes.
+func (r *Reader) Warnings() []string {
+	return slices.DeleteFunc([]string{r.file.Warning(), r.damage}, func(s string) bool { return s == "" })
+}
+
 // countingReader counts the bytes that it gives, and fails once ctx is done.
 type countingReader struct {
 	ctx   context.Context

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
@@ -88,10 +87,8 @@ func (c *Cursor) Close() {
 // Info implements [event.Reader].
 func (c *Cursor) Info() event.Info {
 	s, r := c.session, c.options.Range
-	info := event.Info{
-		Process: s.store.Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
-		Start: max(s.started+s.epoch, r.From), Taken: s.pipe.Taken(), Notes: s.currentNotes(),
-	}
+	info := s.Info()
+	info.Start, info.End = max(info.Start, r.From), 0
 	if c.end != 0 {
 		if info.End = c.end + s.epoch; r.To != 0 {
 			info.End = min(info.End, r.To)

@@ -43,27 +43,22 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 	if short <= 0 {
 		return nil, true
 	}
-	var spare int64
-	for _, s := range st.sessions {
-		spare += s.spare()
-	}
 	var oldest *Session
 	for _, s := range st.stopped {
 		if s.isHeld() {
 			continue
 		}
 		oldest = cmp.Or(oldest, s)
-		s.mu.Lock()
-		spare += s.log.charged - s.log.spare() + s.account.Held()
 		// One that is being read competes as a log, or a busy session at the
 		// limit would take every profile away between its end and its download.
+		s.mu.Lock()
 		if victim == nil && s.cursors == 0 {
 			victim = s
 		}
 		s.mu.Unlock()
 	}
 	switch largest := st.largestLog(); {
-	case short > spare:
+	case short > st.evictable():
 		return nil, false
 	case victim != nil:
 	case largest != nil:
@@ -76,6 +71,26 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 	st.unlist(victim, fault.Gone.Errorf("session %s was discarded to stay under the server's memory limit of %s; download recordings sooner, or raise DIAG_MEMORY_LIMIT",
 		victim.id, parse.FormatSize(st.limit.Bytes())))
 	return victim, false
+}
+
+// Obtainable returns the most that Reserve would grant now.
+func (st *Store) Obtainable() int64 {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.limit.Free() + st.evictable()
+}
+
+// evictable returns what evicting all that may be evicted would free. The caller holds mu.
+func (st *Store) evictable() (bytes int64) {
+	for _, s := range st.sessions {
+		bytes += s.spare()
+	}
+	for _, s := range st.stopped {
+		if !s.isHeld() {
+			bytes += s.log.charged - s.log.spare() + s.account.Held()
+		}
+	}
+	return bytes
 }
 
 // spare returns the most that the session's log can give to others. The caller holds store.mu.

@@ -65,7 +65,7 @@ type Session struct {
 func newSession(st *Store, config Config) *Session {
 	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now(), account: memory.NewAccount(st, 0)}
 	config.Kind = cmp.Or(config.Kind, "session")
-	config.Buffer = s.fit("buffer", config.Buffer, DefaultBuffer, st.limit.Bytes()/2)
+	config.Buffer = s.fit("buffer", config.Buffer, min(DefaultBuffer, st.limit.Bytes()/8), st.limit.Bytes()/2)
 	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit.Bytes())
 	s.config = config
 	return s
@@ -177,6 +177,9 @@ func (s *Session) watch() {
 
 // ID returns the session's id, which no other session ever has.
 func (s *Session) ID() string { return s.id }
+
+// Store returns the store that the session belongs to.
+func (s *Session) Store() *Store { return s.store }
 
 // Now returns the present by the session's clock, which its events are dated by. That is
 // the wall clock as it stood when the session began: setting the wall clock does not move it.

@@ -4,11 +4,28 @@ import (
 	"context"
 	"sync"
 
+	"github.com/diagpipe/diagpipe/internal/parse"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // Source returns the session as an [event.Source]. To read it more than once, [Session.Hold] it.
 func (s *Session) Source() event.Source { return source{s} }
+
+// Info describes the whole session. Its End is 0 while it runs.
+func (s *Session) Info() event.Info {
+	info := event.Info{
+		Process: Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
+		Start: s.started + s.epoch, Taken: s.pipe.Taken(), Notes: s.currentNotes(),
+	}
+	if s.isDone() {
+		info.End = s.ended + s.epoch
+	}
+	return info
+}
+
+// AttachedBytes returns what the session's providers keep apart from its events.
+func (s *Session) AttachedBytes() int64 { return s.account.Held() }
 
 type source struct{ session *Session }
 

@@ -10,7 +10,7 @@ import (
 // detector follows a stream, and says at which records a rule's condition holds.
 type detector struct {
 	when    *query.Condition
-	hold    time.Duration
+	lasting time.Duration
 	applies map[*event.Schema]bool
 
 	// The run of matches that no other event of their type has broken.
@@ -19,7 +19,7 @@ type detector struct {
 }
 
 func newDetector(rule *Rule) *detector {
-	return &detector{when: rule.When, hold: rule.For, applies: map[*event.Schema]bool{}}
+	return &detector{when: rule.When, lasting: rule.For, applies: map[*event.Schema]bool{}}
 }
 
 // see reports whether the condition holds as of r, and if so when that began.
@@ -32,14 +32,14 @@ func (d *detector) see(r *event.Record) (began int64, met bool) {
 		return 0, false
 	}
 	began = min(r.When(), r.Time)
-	if d.hold == 0 {
+	if d.lasting == 0 {
 		return began, true
 	}
 	if !d.running {
 		d.running, d.since = true, r.Time
 	}
 	// A run may go on for hours, and only its last part is news.
-	return min(began, r.Time-int64(d.hold)), r.Time-d.since >= int64(d.hold)
+	return min(began, r.Time-int64(d.lasting)), r.Time-d.since >= int64(d.lasting)
 }
 
 func (d *detector) concerns(s *event.Schema) bool {

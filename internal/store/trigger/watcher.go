@@ -53,7 +53,7 @@ func (w *watcher) snapshot() Status {
 	defer w.mu.Unlock()
 	s := w.status
 	s.ID = w.id
-	if s.State == Armed && time.Now().Before(s.CooldownUntil) {
+	if s.State == Armed && w.session != nil && w.session.Now().Before(s.CooldownUntil) {
 		s.State = Cooling
 	} else {
 		s.CooldownUntil = time.Time{}
@@ -87,11 +87,8 @@ func (w *watcher) watch() error {
 	defer cursor.Close()
 	detector := newDetector(&w.rule)
 	var quietUntil int64
-	for {
-		r, err := cursor.Next()
+	for r, err := range event.Records(cursor) {
 		switch {
-		case errors.Is(err, event.ErrIdle):
-			continue
 		case err != nil:
 			return fmt.Errorf("its session is gone, so add the trigger again: %w", err)
 		case r.Schema == event.EndSchema:
@@ -113,6 +110,7 @@ func (w *watcher) watch() error {
 			return nil
 		}
 	}
+	return errors.New("its session is gone, so add the trigger again")
 }
 
 // fire saves the window round r. It returns when the rule may fire again, and
@@ -120,16 +118,16 @@ func (w *watcher) watch() error {
 // none back, and is followed by the cool-down all the same.
 func (w *watcher) fire(r *event.Record, began int64) (quietUntil int64, last bool) {
 	cause := capture.Cause{Trigger: w.id, When: w.rule.When.String(), Time: time.Unix(0, r.Time).UTC(), Seq: r.Seq}
-	span := event.Range{From: began - int64(w.rule.Before), To: r.Time + int64(w.rule.After) + 1}
+	end := r.Time + int64(w.rule.After) + 1
 	w.update(func(s *Status) {
 		s.State, s.LastFired = Capturing, cause.Time
 		s.Fired++
 	})
-	id, err := w.save(cause, span)
+	id, err := w.save(cause, moment{seq: r.Seq, began: began, time: r.Time})
 
-	quietUntil = span.To + int64(w.rule.Cooldown)
+	quietUntil = end + int64(w.rule.Cooldown)
 	if err != nil {
-		quietUntil = max(quietUntil, span.To+int64(retryPause))
+		quietUntil = max(quietUntil, end+int64(retryPause))
 	}
 	w.update(func(s *Status) {
 		if err != nil {
@@ -151,9 +149,14 @@ func (w *watcher) fire(r *event.Record, began int64) (quietUntil int64, last boo
 	}
 }
 
-func (w *watcher) save(cause capture.Cause, span event.Range) (id string, err error) {
-	src := openWindow(w.session, span, w.rule.After)
+func (w *watcher) save(cause capture.Cause, m moment) (id string, err error) {
+	size := w.captures.Quota()
+	if w.captures.IsInMemory() {
+		// Not all that there is, since the session goes on recording meanwhile.
+		size = min(size, w.session.Store().Obtainable()/4*3)
+	}
+	src := openWindow(w.session, m, &w.rule, size)
 	defer src.close()
-	panicked := fault.Contain("saving a capture", func() { id, err = w.captures.Save(cause, src) })
+	panicked := fault.Contain("saving a capture", func() { id, err = w.captures.Save(cause, src, &src.room.written) })
 	return id, errors.Join(err, panicked)
 }

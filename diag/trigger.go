@@ -26,7 +26,7 @@ type Trigger struct {
 	// Providers says what to record, as the providers parameter does. The default is
 	// go.runtime,go.cpu,go.http,@request,@call. The provider that When names is added if it is missing.
 	Providers string
-	// When is Provider/Event, or that followed by a field, a comparison and a value.
+	// When is Provider/Event or a role such as @request, or that followed by a field, a comparison and a value.
 	When string
 	// For makes the rule wait until every event of that type has met the condition
 	// for this long, as a counter that stays past a threshold does.

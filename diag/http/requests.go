@@ -2,7 +2,6 @@ package diaghttp
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"net/http"
 	"slices"
@@ -157,16 +156,11 @@ func serveExplain(c *call) error {
 	// A wildcard lets the answer go on without a provider that cannot run here.
 	filters := []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}, {Name: "go.cpu*"}, {Name: "go.log", Level: event.Informational}}
 	filters = append(filters, arg[[]pipe.Filter](c, "providers")...)
-	sess, err := c.record(session.Config{Kind: "explain", Filters: filters, Duration: d})
+	src, err := c.recordToAnalyze(session.Config{Kind: "explain", Filters: filters, Duration: d})
 	if err != nil {
 		return err
 	}
-	select {
-	case <-sess.Done():
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
-	}
-	in, err := c.explainable(sessionSource(sess))
+	in, err := c.explainable(src)
 	if err != nil {
 		return err
 	}

@@ -94,6 +94,9 @@ type streamLine struct {
 	Provider string            `json:"provider"`
 	Event    string            `json:"event"`
 	Level    string            `json:"level,omitempty"`
+	Role     string            `json:"role,omitempty"`
+	Measure  string            `json:"measure,omitempty"`
+	Unit     string            `json:"unit,omitempty"`
 	Fields   map[string]any    `json:"fields"`
 	Activity uint64            `json:"activity,omitempty"`
 	Parent   uint64            `json:"parent,omitempty"`
@@ -110,4 +113,6 @@ type stackFrame struct {
 	File    string `json:"file"`
 	Line    int    `json:"line"`
 	Inlined bool   `json:"inlined,omitempty"`
+	User    bool   `json:"user,omitempty"`
+	Waits   bool   `json:"waits,omitempty"`
 }

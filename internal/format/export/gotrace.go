@@ -8,31 +8,68 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
+
+// stretch is the latest generations of a trace that follow one another and fit in memory.
+// It is the budget of their assembler, and makes room by dropping the oldest.
+type stretch struct {
+	account     *memory.Account
+	generations []*gotrace.Generation
+	broken      bool // earlier ones were dropped because of a gap
+	crowded     bool // or for room
+}
+
+func (s *stretch) Reserve(bytes int64) bool {
+	for !s.account.Reserve(bytes) {
+		if s.crowded = true; len(s.generations) == 0 {
+			return false
+		}
+		s.dropOldest()
+	}
+	return true
+}
+
+func (s *stretch) Release(bytes int64) { s.account.Release(bytes) }
+
+func (s *stretch) dropOldest() {
+	s.Release(int64(len(s.generations[0].Data)))
+	s.generations[0], s.generations = nil, s.generations[1:]
+}
+
+func (s *stretch) add(g *gotrace.Generation) {
+	for n := len(s.generations); n > 0 && g.Number != s.generations[n-1].Number+1; n-- {
+		s.dropOldest()
+		s.broken = true
+	}
+	s.generations = append(s.generations, g)
+}
 
 // writeGoTrace writes the execution trace that a recording holds. go tool trace
 // refuses a file with a gap in it, so this is the last unbroken stretch.
 func writeGoTrace(w io.Writer, src event.Reader, o Options) error {
-	var pieces gotrace.Assembler
-	var run []*gotrace.Generation
-	broken := false
+	last := &stretch{account: o.Memory}
+	pieces := gotrace.Assembler{Memory: last}
 	for r, err := range event.Records(src) {
 		if err != nil {
 			return err
 		}
 		if g := pieces.Add(r); g != nil {
-			if n := len(run); n > 0 && g.Number != run[n-1].Number+1 {
-				run, broken = nil, true
-			}
-			run = append(run, g)
+			last.add(g)
 		}
 	}
-	if len(run) == 0 {
+	run := last.generations
+	switch {
+	case len(run) == 0 && last.crowded:
+		return fmt.Errorf("%w: %s", gotrace.ErrNoRoom, wholeTraceAdvice)
+	case len(run) == 0:
 		return noGoTrace(src.Info())
 	}
-	if broken {
-		o.tell([]string{fmt.Sprintf("The execution trace has gaps, so this is only the part from %s: to get an earlier one, give from and to.",
-			time.Unix(0, run[0].From).UTC().Format(time.RFC3339Nano))})
+	from := time.Unix(0, run[0].From).UTC().Format(time.RFC3339Nano)
+	if last.crowded {
+		o.tell([]string{fmt.Sprintf("The server's memory limit had room only for the execution trace from %s: %s.", from, wholeTraceAdvice)})
+	} else if last.broken {
+		o.tell([]string{fmt.Sprintf("The execution trace has gaps, so this is only the part from %s: to get an earlier one, give from and to.", from)})
 	}
 	for i, g := range run {
 		data := g.Data
@@ -45,6 +82,8 @@ func writeGoTrace(w io.Writer, src event.Reader, o Options) error {
 	}
 	return nil
 }
+
+const wholeTraceAdvice = "try again when other downloads have ended, or download the recording and convert it with the diagpipe command"
 
 func noGoTrace(info event.Info) error {
 	for _, note := range info.Notes {

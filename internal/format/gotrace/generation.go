@@ -6,27 +6,15 @@
 // recorder's output into generations, [Generation.Pieces] and an [Assembler]
 // carry them through a recording, and a [Parser] reduces one to the few kinds
 // of [Step] that explanations and wall profiles need.
+//
+// The parser is our own, because it runs inside the host: it reads a generation where
+// it lies, follows goroutines but not processors, and asks before it takes memory. Its
+// tests compare it with golang.org/x/exp/trace. wire.go has the format, tables.go a
+// generation's strings and stacks, threads.go the merging of threads' events, and
+// parser.go what each event means.
 package gotrace
 
-import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-	"time"
-)
-
-// HeaderSize is the length of the text that starts a trace and names its version.
-const HeaderSize = 16
-
-// The few bytes of the wire format that framing needs.
-const (
-	evBatch             = 1
-	evFrequency         = 8
-	evExperimentalBatch = 49
-	evSync              = 50
-	evClockSnapshot     = 51
-	evEndOfGeneration   = 52
-)
+import "bytes"
 
 // Generation is a stretch of the trace. It never changes once it is shared.
 type Generation struct {
@@ -39,22 +27,41 @@ type Generation struct {
 	Data []byte
 }
 
-var errFraming = errors.New("the execution trace is not laid out as in Go 1.26")
-
 // Splitter takes what a flight recorder writes, which is the header and then one
-// batch to a call, and copies out the generations that are new.
+// batch to a call, and finds the generations that are new.
+//
+// It keeps the slices that it is given, which the recorder never changes. So the size of
+// a generation is known before it is copied, and one that does not fit is never copied.
 type Splitter struct {
 	// After is the number of the last generation that is not wanted.
 	After uint64
-	// Generations is the result. From is in Unix nanoseconds, and To is not set.
-	Generations []*Generation
+	// Found is the result, oldest first.
+	Found []Found
+	// Written counts all bytes, wanted or not.
+	Written int64
 
+	current Found
 	header  []byte
-	current Generation
 }
+
+// Found is a generation that still lies in the recorder's memory.
+type Found struct {
+	Number uint64
+	Began  Clocks
+	Size   int64
+	parts  [][]byte
+}
+
+// Copy returns the generation, with From in Unix nanoseconds and To not set.
+func (f *Found) Copy() *Generation {
+	return &Generation{Number: f.Number, From: f.Began.Unix, Data: bytes.Join(f.parts, nil)}
+}
+
+func (f *Found) add(part []byte) { f.parts, f.Size = append(f.parts, part), f.Size+int64(len(part)) }
 
 // Write takes the header or one batch.
 func (s *Splitter) Write(p []byte) (int, error) {
+	s.Written += int64(len(p))
 	switch {
 	case s.header == nil:
 		if len(p) != HeaderSize {
@@ -62,72 +69,30 @@ func (s *Splitter) Write(p []byte) (int, error) {
 		}
 		s.header = bytes.Clone(p)
 	case len(p) == 1 && p[0] == evEndOfGeneration:
-		if g := s.current; g.Data != nil {
-			if g.From == 0 {
+		if s.current.parts != nil {
+			if s.current.Began == (Clocks{}) {
 				return 0, errFraming
 			}
-			// Drop the spare capacity, since the length is what gets charged.
-			g.Data = append(append(make([]byte, 0, len(g.Data)+1), g.Data...), p...)
-			s.Generations = append(s.Generations, &g)
+			s.current.add(p)
+			s.Found = append(s.Found, s.current)
 		}
-		s.current = Generation{}
+		s.current = Found{}
 	default:
-		if err := s.batch(p); err != nil {
-			return 0, err
+		b, rest, err := cutBatch(p)
+		if err != nil || len(rest) > 0 {
+			return 0, errFraming
+		}
+		if b.generation <= s.After {
+			break
+		}
+		if s.current.parts == nil {
+			s.current.Number = b.generation
+			s.current.add(s.header)
+		}
+		s.current.add(p)
+		if clocks, ok := b.clocks(); ok {
+			s.current.Began = clocks
 		}
 	}
 	return len(p), nil
-}
-
-func (s *Splitter) batch(p []byte) error {
-	var fields [4]uint64 // generation, thread, time, size
-	var body []byte
-	ok := false
-	if len(p) > 2 && p[0] == evBatch {
-		body, ok = uvarints(p[1:], fields[:])
-	} else if len(p) > 2 && p[0] == evExperimentalBatch {
-		body, ok = uvarints(p[2:], fields[:])
-	}
-	if !ok || fields[3] != uint64(len(body)) {
-		return errFraming
-	}
-	if fields[0] <= s.After {
-		return nil
-	}
-	if s.current.Data == nil {
-		s.current = Generation{Number: fields[0], Data: bytes.Clone(s.header)}
-	}
-	s.current.Data = append(s.current.Data, p...)
-	if at, ok := clockSnapshot(body); ok && p[0] == evBatch {
-		s.current.From = at
-	}
-	return nil
-}
-
-// clockSnapshot returns the wall clock in a generation's sync batch.
-func clockSnapshot(body []byte) (int64, bool) {
-	var frequency [1]uint64
-	var clocks [4]uint64 // trace, monotonic, seconds, nanoseconds
-	body, ok := bytes.CutPrefix(body, []byte{evSync, evFrequency})
-	if ok {
-		body, ok = uvarints(body, frequency[:])
-	}
-	if ok {
-		body, ok = bytes.CutPrefix(body, []byte{evClockSnapshot})
-	}
-	if ok {
-		_, ok = uvarints(body, clocks[:])
-	}
-	return int64(clocks[2])*int64(time.Second) + int64(clocks[3]), ok
-}
-
-func uvarints(b []byte, values []uint64) (rest []byte, ok bool) {
-	for i := range values {
-		v, n := binary.Uvarint(b)
-		if n <= 0 {
-			return nil, false
-		}
-		values[i], b = v, b[n:]
-	}
-	return b, true
 }

@@ -32,7 +32,7 @@ func record(t testing.TB) []*Generation {
 		if _, err := recorder.WriteTo(&split); err != nil {
 			t.Fatal(err)
 		}
-		_ = new(Parser).Parse(split.Generations[len(split.Generations)-1], func(s *Step) { blocked = blocked || s.State == Mutex })
+		_ = new(Parser).Parse(split.Found[len(split.Found)-1].Copy(), func(s *Step) { blocked = blocked || s.State == Mutex })
 	}
 	mu.Unlock()
 	wg.Wait()
@@ -40,7 +40,7 @@ func record(t testing.TB) []*Generation {
 	if _, err := recorder.WriteTo(&split); err != nil {
 		t.Fatal(err)
 	}
-	return split.Generations
+	return copies(split.Found)
 }
 
 func TestGenerationsParseByThemselves(t *testing.T) {
@@ -120,4 +120,11 @@ func FuzzGeneration(f *testing.F) {
 		}
 		ReadInFlight(&event.Record{Schema: InFlightSchema, Payload: data})
 	})
+}
+
+func copies(found []Found) (generations []*Generation) {
+	for i := range found {
+		generations = append(generations, found[i].Copy())
+	}
+	return generations
 }

@@ -2,16 +2,12 @@ package gotrace
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"io"
-	"strings"
-
-	"golang.org/x/exp/trace"
+	"math"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // StackID is an index into [Parser.Stacks]. 0 is the empty stack.
@@ -32,6 +28,8 @@ type Op uint8
 // The kinds of step.
 const (
 	// Change: G enters State at Stack. If another goroutine woke it, that is By, at ByStack.
+	// A switch inside iter.Pull is three: By makes G Runnable, By enters Coroutine or is Gone, and G
+	// is Running. The trace gives them no stacks.
 	Change Op = iota
 	// Status: G has been in State since the generation began. Stack may be empty.
 	Status
@@ -56,174 +54,285 @@ type Step struct {
 	Category, Message string
 }
 
+// ErrNoRoom is the error of a parser whose account refused it.
+var ErrNoRoom = fault.Unavailable.Errorf("the server's memory limit has no room to read the execution trace")
+
 // Parser reads generations. Equal stacks get the same id in all that it reads.
 // The zero value is ready for use.
+//
+// It takes memory for each distinct stack, and for each goroutine that runs within one
+// generation. A goroutine that only waits costs it nothing.
 type Parser struct {
+	// Memory, if set, is asked before the parser grows. The caller closes it.
+	Memory *memory.Account
 	Stacks []Stack
 
-	byPCs     map[string]StackID
-	key       []byte
-	seen      map[trace.Stack]StackID // within one generation
-	assisting map[uint64]bool         // goroutines that do the collector's work
-	pausing   bool
+	meter   memory.Meter
+	names   map[string]string
+	byPCs   map[string]StackID
+	key     []byte      // intern's
+	scratch [][4]uint64 // intern's
+
+	// Of the generation that is being parsed. The room is used again for the next.
+	tables
+	threads    []thread
+	goroutines []goroutine      // the first stands for none
+	byID       map[uint64]int32 // indexes into goroutines
+	mostByID   int              // the size of byID that has been charged
+	pausing    bool             // the collector has stopped the world
+	from       int64            // the generation's
+	tick       float64          // in nanoseconds
+	step       Step
+	visit      func(*Step)
+	err        error // the first
 }
 
-// CheckVersion reports whether this build can parse a trace that starts as data does.
-func CheckVersion(data []byte) error {
-	header := data[:min(len(data), HeaderSize)]
-	// The older versions that the library knows have no clock to line events up by.
-	var minor int
-	if _, err := fmt.Sscanf(string(header), "go 1.%d", &minor); err == nil && minor >= 26 {
-		if _, err := trace.NewReader(bytes.NewReader(header)); err == nil {
-			return nil
-		}
-	}
-	return fault.Unavailable.Errorf("the execution trace is of a version that this diagpipe cannot read (%q): "+
-		"upgrade golang.org/x/exp, or open format=gotrace in go tool trace", strings.TrimRight(string(header), "\x00"))
+// goroutine is what it takes to put one goroutine's events in order.
+type goroutine struct {
+	id        uint64
+	sequence  uint32 // of its latest start or waking
+	state     State  // Gone, Running, Runnable, Syscall or Waiting
+	assisting bool   // it does the collector's work
 }
 
-// Parse calls visit for each step of g, in time order. The step is reused.
-func (p *Parser) Parse(g *Generation, visit func(*Step)) (err error) {
+// Parse calls visit for each step of g, in time order. The step is reused. After
+// an error, the steps that were given are still true.
+func (p *Parser) Parse(g *Generation, visit func(*Step)) error {
 	if err := CheckVersion(g.Data); err != nil {
 		return err
 	}
 	if p.Stacks == nil {
 		p.Stacks, p.byPCs = []Stack{{Wait: Waiting}}, map[string]StackID{"": 0}
+		p.names, p.byID = map[string]string{}, map[uint64]int32{}
 	}
-	p.seen, p.assisting, p.pausing = map[trace.Stack]StackID{}, map[uint64]bool{}, false
-	// The library panics on some damaged input.
-	panicked := fault.Contain("the trace parser", func() { err = p.parse(g, visit) })
-	p.seen = nil // it holds the generation's tables
-	if err = errors.Join(err, panicked); err != nil {
-		reason, _, _ := strings.Cut(err.Error(), "\n")
-		return fault.Invalid.Errorf("part of the execution trace is damaged: %.200s", reason)
+	p.meter.Account, p.from, p.visit, p.err = p.Memory, g.From, visit, nil
+	p.goroutines, p.pausing, p.step = append(p.goroutines[:0], goroutine{}), false, Step{Time: math.MinInt64}
+	defer func() {
+		p.reset()
+		p.threads, p.visit = emptied(p.threads), nil
+		clear(p.byID)
+	}()
+	if uint64(len(g.Data)) > math.MaxUint32 {
+		return ErrNoRoom
 	}
-	return nil
+	if p.index(g.Data); p.err == nil {
+		p.tick = 1e9 / float64(p.clocks.ticksPerSecond)
+		p.merge()
+	}
+	if p.err != nil && !errors.Is(p.err, ErrNoRoom) {
+		return fault.Invalid.Errorf("part of the execution trace is damaged: generation %d: %w", g.Number, p.err)
+	}
+	return p.err
 }
 
-func (p *Parser) parse(g *Generation, visit func(*Step)) error {
-	r, err := trace.NewReader(bytes.NewReader(g.Data))
-	if err != nil {
-		return err
-	}
-	var offset int64
-	var step Step
-	for {
-		ev, err := r.ReadEvent()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("generation %d: %w", g.Number, err)
-		}
-		step = Step{Time: int64(ev.Time()) + offset}
-		wanted := false
-		switch kind := ev.Kind(); kind {
-		case trace.EventSync:
-			if clock := ev.Sync().ClockSnapshot; clock != nil {
-				offset = g.From - int64(clock.Trace)
-			}
-		case trace.EventStateTransition:
-			wanted = p.transition(&ev, &step)
-		case trace.EventRangeBegin, trace.EventRangeActive, trace.EventRangeEnd:
-			wanted = p.collector(ev.Range(), kind, &step)
-		case trace.EventStackSample:
-			step.Op, step.G, step.Stack = Sample, goID(ev.Goroutine()), p.intern(ev.Stack())
-			wanted = true
-		case trace.EventLog:
-			log := ev.Log()
-			step.Op, step.G, step.Category, step.Message = Log, goID(ev.Goroutine()), log.Category, log.Message
-			wanted = true
-		}
-		if wanted {
-			visit(&step)
-		}
+func (p *Parser) fail(err error) {
+	if p.err == nil {
+		p.err = err
 	}
 }
 
-func goID(id trace.GoID) uint64 { return uint64(max(id, 0)) }
-
-func (p *Parser) transition(ev *trace.Event, step *Step) bool {
-	t := ev.StateTransition()
-	if t.Resource.Kind != trace.ResourceGoroutine {
+// charge asks for bytes that the parser is about to take.
+func (p *Parser) charge(bytes int) bool {
+	if p.meter.Used += bytes; !p.meter.Within(math.MaxInt) {
+		p.meter.Used -= bytes
+		p.fail(ErrNoRoom)
 		return false
-	}
-	from, to := t.Goroutine()
-	step.G, step.Stack = goID(t.Resource.Goroutine()), p.intern(t.Stack)
-	switch to {
-	case trace.GoNotExist:
-		step.State = Gone
-	case trace.GoRunning:
-		step.State = Running
-		if len(p.assisting) > 0 && p.assisting[step.G] {
-			step.State = GC
-		}
-	case trace.GoRunnable:
-		step.State = Runnable
-	case trace.GoSyscall:
-		step.State = Syscall
-	case trace.GoWaiting:
-		step.State = waitState(t.Reason, p.Stacks[step.Stack].Wait)
-	}
-	switch from {
-	case trace.GoUndetermined:
-		step.Op = Status
-	case trace.GoNotExist:
-		step.Op = Create
-		fallthrough
-	case trace.GoWaiting:
-		// Timers and the network poller wake goroutines from no goroutine at all.
-		if step.By = goID(ev.Goroutine()); step.By != 0 {
-			step.ByStack = p.intern(ev.Stack())
-		}
 	}
 	return true
 }
 
-func (p *Parser) collector(r trace.Range, kind trace.EventKind, step *Step) bool {
-	ends := kind == trace.EventRangeEnd
-	switch {
-	case r.Name == "GC mark assist":
-		step.G, step.State = goID(r.Scope.Goroutine()), GC
-		if ends {
-			step.State = Running
-			delete(p.assisting, step.G)
-		} else {
-			p.assisting[step.G] = true
-		}
-		return kind != trace.EventRangeActive
-	case !ends && strings.HasPrefix(r.Name, "stop-the-world (GC"):
-		step.Op, p.pausing = StopWorld, true
-		return true
-	case ends && p.pausing && strings.HasPrefix(r.Name, "stop-the-world"):
-		step.Op, p.pausing = StartWorld, false
-		return true
+// emit gives the visitor a step, at a time in the trace's ticks.
+func (p *Parser) emit(ticks uint64, s Step) {
+	if p.err == nil {
+		s.Time = max(p.step.Time, p.from+int64(float64(int64(ticks-p.clocks.ticks))*p.tick))
+		p.step = s
+		p.visit(&p.step)
 	}
-	return false
 }
 
-func (p *Parser) intern(s trace.Stack) StackID {
-	if s == trace.NoStack {
+// add begins to follow a goroutine, and returns its index.
+func (p *Parser) add(id uint64, state State) int32 {
+	const perMapEntry = 48
+	i := p.byID[id] // a thread of C's has the same id for each call into Go
+	if i != 0 {
+		p.goroutines[i] = goroutine{id: id, state: state}
+		return i
+	}
+	if len(p.byID) >= p.mostByID && p.charge(perMapEntry) {
+		p.mostByID++
+	}
+	if p.goroutines = push(p, p.goroutines, goroutine{id: id, state: state}); p.err != nil {
 		return 0
 	}
-	id, ok := p.seen[s]
-	if ok {
-		return id
+	i = int32(len(p.goroutines) - 1)
+	p.byID[id] = i
+	return i
+}
+
+// take moves the goroutine that t's event names from one state to another. It returns 0
+// if that event is not the goroutine's next.
+func (p *Parser) take(t *thread, from, to State) int32 {
+	i := p.byID[t.args[1]]
+	g := &p.goroutines[i]
+	if i == 0 || g.state != from || g.sequence+1 != uint32(t.args[2]) {
+		return 0
 	}
-	var stack Stack
-	p.key = p.key[:0]
-	for f := range s.Frames() {
-		if len(stack.Frames) == 0 && isParking(f.Func) || f.Func == "runtime.goexit" {
-			continue
+	g.state, g.sequence = to, g.sequence+1
+	return i
+}
+
+// apply turns a thread's next event into steps. It reports false, having done nothing,
+// if an event of another thread must come first.
+func (p *Parser) apply(t *thread) bool {
+	self := p.goroutines[t.running].id
+	switch t.kind {
+	case evStatus, evStatusStack:
+		p.status(t)
+	case evCreate, evCreateBlocked:
+		followed, shown := Runnable, Runnable
+		if t.kind == evCreateBlocked {
+			followed, shown = Waiting, Coroutine
 		}
-		stack.Frames = append(stack.Frames, event.Frame{Func: f.Func, File: f.File, Line: int(f.Line)})
-		stack.PCs = append(stack.PCs, uintptr(f.PC+1))
-		p.key = binary.LittleEndian.AppendUint64(p.key, f.PC)
+		p.add(t.args[1], followed)
+		p.emit(t.time, Step{Op: Create, State: shown, G: t.args[1], Stack: p.stack(t.args[2]), By: self, ByStack: p.stackBy(self, t.args[3])})
+	case evCreateInC:
+		if p.goroutines[p.byID[t.args[1]]].state > Gone {
+			return false
+		}
+		t.running = p.add(t.args[1], Syscall)
+		p.emit(t.time, Step{Op: Create, State: Syscall, G: t.args[1]})
+	case evStart:
+		i := p.take(t, Runnable, Running)
+		if i == 0 {
+			return false
+		}
+		t.running = i
+		p.change(t, Running, 0)
+	case evUnblock:
+		if p.take(t, Waiting, Runnable) == 0 {
+			return false
+		}
+		p.emit(t.time, Step{State: Runnable, G: t.args[1], By: self, ByStack: p.stackBy(self, t.args[3])})
+	case evSwitch, evSwitchDestroy:
+		return p.switchTo(t)
+	case evDestroy, evDestroyInC:
+		p.change(t, Gone, 0)
+	case evStop:
+		p.change(t, Runnable, p.stack(t.args[2]))
+	case evBlock:
+		p.block(t)
+	case evSyscallBegin:
+		p.change(t, Syscall, p.stack(t.args[2]))
+	case evSyscallEnd:
+		p.change(t, Running, 0)
+	case evSyscallEndBlocked:
+		p.change(t, Runnable, 0)
+	case evLog:
+		p.emit(t.time, Step{Op: Log, G: self, Category: p.name(t.args[2]), Message: string(p.text(t.args[3]))})
+	case evAssistActive, evAssistBegin, evAssistEnd, evStopWorld, evStartWorld:
+		p.collector(t)
 	}
-	if id, ok = p.byPCs[string(p.key)]; !ok {
-		id, stack.Wait = StackID(len(p.Stacks)), StateOf(stack.Frames)
-		p.byPCs[string(p.key)] = id
-		p.Stacks = append(p.Stacks, stack)
+	return true
+}
+
+// stackBy returns the stack of a waker or creator. Timers and the network poller
+// wake goroutines from no goroutine at all.
+func (p *Parser) stackBy(goroutine, stack uint64) StackID {
+	if goroutine == 0 {
+		return 0
 	}
-	p.seen[s] = id
-	return id
+	return p.stack(stack)
+}
+
+// change puts a thread's goroutine in a state, and takes it off the thread unless it stays there.
+func (p *Parser) change(t *thread, state State, stack StackID) {
+	if t.running == 0 {
+		p.fail(badEvent(t.kind))
+		return
+	}
+	g := &p.goroutines[t.running]
+	if g.state = state; state != Running && state != Syscall {
+		t.running = 0
+	}
+	if state == Running && g.assisting {
+		state = GC
+	}
+	p.emit(t.time, Step{State: state, G: g.id, Stack: stack})
+}
+
+// park is change for a goroutine that must be woken, whichever state it is shown in.
+func (p *Parser) park(t *thread, state State, stack StackID) {
+	i := t.running
+	p.change(t, state, stack)
+	p.goroutines[i].state = Waiting
+}
+
+func (p *Parser) block(t *thread) {
+	stack := p.stack(t.args[2])
+	p.park(t, waitState(p.text(t.args[1]), p.Stacks[stack].Wait), stack)
+}
+
+func (p *Parser) switchTo(t *thread) bool {
+	next := p.take(t, Waiting, Running)
+	if next == 0 {
+		return false
+	}
+	p.emit(t.time, Step{State: Runnable, G: t.args[1], By: p.goroutines[t.running].id})
+	if t.kind == evSwitchDestroy {
+		p.change(t, Gone, 0)
+	} else {
+		p.park(t, Coroutine, 0)
+	}
+	t.running = next
+	p.change(t, Running, 0)
+	return true
+}
+
+// statusStates has the states by the runtime's numbers for them.
+var statusStates = [...]State{1: Runnable, Running, Syscall, Waiting}
+
+func (p *Parser) status(t *thread) {
+	id, thread, status := t.args[1], t.args[2], t.args[3]
+	if status == 0 || status >= uint64(len(statusStates)) {
+		p.fail(badEvent(t.kind))
+		return
+	}
+	s := Step{Op: Status, State: statusStates[status], G: id}
+	if t.kind == evStatusStack {
+		s.Stack = p.stack(t.args[4])
+	}
+	// What the runtime writes as the generation ends is about goroutines that had no event in it.
+	if t.id != noThread {
+		if i := p.add(id, s.State); s.State == Running || s.State == Syscall && thread == t.id {
+			t.running = i
+		}
+	}
+	if s.State == Waiting {
+		s.State = p.Stacks[s.Stack].Wait
+	}
+	p.emit(t.time, s)
+}
+
+func (p *Parser) collector(t *thread) {
+	switch t.kind {
+	case evAssistActive:
+		p.goroutines[p.byID[t.args[1]]].assisting = true
+	case evAssistBegin, evAssistEnd:
+		p.goroutines[t.running].assisting = t.kind == evAssistBegin
+		p.change(t, Running, 0)
+	case evStopWorld:
+		if bytes.HasPrefix(p.text(t.args[1]), []byte("GC")) {
+			p.pausing = true
+			p.emit(t.time, Step{Op: StopWorld})
+		}
+	case evStartWorld:
+		if p.pausing {
+			p.pausing = false
+			p.emit(t.time, Step{Op: StartWorld})
+		}
+	}
+}
+
+func (p *Parser) sample(s cpuSample) {
+	p.emit(s.time, Step{Op: Sample, G: s.goroutine, Stack: p.stack(s.stack)})
 }

@@ -2,8 +2,10 @@ package gotrace
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Provider is the name under which a recording holds the trace.
@@ -56,11 +58,18 @@ func (g *Generation) Pieces(yield func(*event.Record) bool) bool {
 
 // Assembler puts generations together again. One that lacks a piece is left out.
 type Assembler struct {
+	// Memory, if set, is charged for a generation before it is put together. Whoever is
+	// given the generation releases len(Data) on dropping it.
+	Memory memory.Budget
+	// Refused counts the generations that were left out because Memory had no room.
+	Refused int
+
 	current *Generation
+	size    int64 // that current will have
 }
 
 // A damaged file may claim any size, so larger generations grow as they come.
-const maxPreallocation = 16 << 20
+const maxPreallocation = 64 << 20
 
 // Add takes any record, and returns the generation that it completes, or nil.
 func (a *Assembler) Add(r *event.Record) *Generation {
@@ -69,18 +78,31 @@ func (a *Assembler) Add(r *event.Record) *Generation {
 	}
 	d := event.NewDecoder(r.Payload)
 	number, from, to := d.Uint(event.KindUint64), d.Int(event.KindInt64), d.Int(event.KindInt64)
-	size, offset, data := d.Uint(event.KindUint64), d.Uint(event.KindUint64), d.Bytes()
-	if offset == 0 && size > HeaderSize {
-		a.current = &Generation{Number: number, From: from, To: to, Data: make([]byte, 0, min(size, maxPreallocation))}
+	size, offset, data := d.Int(event.KindInt64), d.Uint(event.KindUint64), d.Bytes()
+	if offset == 0 && size > HeaderSize && size <= math.MaxInt32 {
+		a.drop()
+		if a.Memory != nil && !a.Memory.Reserve(size) {
+			a.Refused++
+			return nil
+		}
+		a.current, a.size = &Generation{Number: number, From: from, To: to, Data: make([]byte, 0, min(size, maxPreallocation))}, size
 	}
 	g := a.current
-	if g == nil || d.Short() || g.Number != number || uint64(len(g.Data)) != offset {
-		a.current = nil
+	if g == nil || d.Short() || g.Number != number || uint64(len(g.Data)) != offset || int64(len(g.Data)+len(data)) > a.size {
+		a.drop()
 		return nil
 	}
-	if g.Data = append(g.Data, data...); uint64(len(g.Data)) != size {
+	if g.Data = append(g.Data, data...); int64(len(g.Data)) < a.size {
 		return nil
 	}
 	a.current = nil
 	return g
+}
+
+// drop gives up on the generation that is being put together.
+func (a *Assembler) drop() {
+	if a.current != nil && a.Memory != nil {
+		a.Memory.Release(a.size)
+	}
+	a.current = nil
 }

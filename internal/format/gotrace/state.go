@@ -1,48 +1,37 @@
 package gotrace
 
 import (
-	"strings"
-
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // State is what a goroutine is doing.
-type State uint8
+type State = frames.State
 
-// The states. Those from Mutex on are waits.
+// The states, which package frames describes.
 const (
-	Unknown State = iota // the trace does not reach
-	Gone                 // it has ended
-	Running
-	Runnable // waiting for a CPU
-	Syscall
-	GC    // helping the collector, or waiting for it
-	Mutex // a Mutex or RWMutex
-	Sync  // a WaitGroup, a Cond or another semaphore
-	Select
-	Receive
-	Send
-	Network
-	Sleep
-	Waiting // for any other reason
+	Unknown   = frames.Unknown
+	Gone      = frames.Gone
+	Running   = frames.Running
+	Runnable  = frames.Runnable
+	Syscall   = frames.Syscall
+	GC        = frames.GC
+	Mutex     = frames.Mutex
+	Sync      = frames.Sync
+	Select    = frames.Select
+	Receive   = frames.Receive
+	Send      = frames.Send
+	Network   = frames.Network
+	Sleep     = frames.Sleep
+	Waiting   = frames.Waiting
+	Coroutine = frames.Coroutine
 )
-
-var stateNames = [...]string{
-	"unknown", "gone", "running", "runnable", "syscall", "GC", "mutex", "sync",
-	"select", "chan receive", "chan send", "network", "sleep", "waiting",
-}
-
-// String returns the word that wall samples use.
-func (s State) String() string { return stateNames[s] }
-
-// Blocked reports whether the goroutine cannot go on until something wakes it.
-func (s State) Blocked() bool { return s >= Mutex }
 
 // waitState names a wait by the runtime's reason. The trace gives none for a wait
 // that began in an earlier generation, and one for every kind of semaphore: there
 // the stack decides.
-func waitState(reason string, byStack State) State {
-	switch reason {
+func waitState(reason []byte, byStack State) State {
+	switch string(reason) {
 	case "network":
 		return Network
 	case "select":
@@ -67,43 +56,5 @@ func waitState(reason string, byStack State) State {
 	return byStack
 }
 
-// StateOf tells from the top of a stack what a goroutine parked there waits for.
-// It gives Waiting if it cannot tell.
-func StateOf(frames []event.Frame) State {
-	for _, f := range frames {
-		switch f.Func {
-		case "sync.(*Mutex).Lock", "sync.(*RWMutex).Lock", "sync.(*RWMutex).RLock":
-			return Mutex
-		case "sync.(*WaitGroup).Wait", "sync.(*Cond).Wait":
-			return Sync
-		case "runtime.selectgo":
-			return Select
-		case "runtime.chanrecv1", "runtime.chanrecv2":
-			return Receive
-		case "runtime.chansend1":
-			return Send
-		case "internal/poll.(*pollDesc).wait":
-			return Network
-		case "time.Sleep":
-			return Sleep
-		case "runtime.gcStart", "runtime.gcMarkDone", "runtime.gcAssistAlloc", "runtime.GC":
-			return GC
-		}
-		if !strings.HasPrefix(f.Func, "runtime.") && !isParking(f.Func) {
-			break
-		}
-	}
-	return Waiting
-}
-
-// isParking reports whether a frame is part of how goroutines are parked. The
-// trace has such frames on some stacks of a wait and not on others.
-func isParking(name string) bool {
-	switch name {
-	case "runtime.gopark", "runtime.goparkunlock", "runtime.chanrecv", "runtime.chansend", "runtime.semacquire1",
-		"runtime.netpollblock", "internal/poll.runtime_pollWait",
-		"runtime.asyncPreempt", "runtime.asyncPreempt2", "runtime.morestack", "runtime.morestack_noctxt":
-		return true
-	}
-	return strings.HasPrefix(name, "internal/sync.") || strings.HasPrefix(name, "sync.runtime_")
-}
+// StateOf is [frames.WaitOf].
+func StateOf(stack []event.Frame) State { return frames.WaitOf(stack) }

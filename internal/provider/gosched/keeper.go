@@ -250,11 +250,12 @@ func (r *recorder) drain(members []Subscriber) bool {
 	}
 
 	size := 0
-	for i, g := range split.Generations {
+	for i := range split.Found {
+		g := split.Found[i].Copy()
 		r.taken, size = g.Number, size+len(g.Data)
 		g.Number, g.From, g.To = g.Number+r.shift, g.From-origin, now
-		if i+1 < len(split.Generations) {
-			g.To = split.Generations[i+1].From - origin
+		if i+1 < len(split.Found) {
+			g.To = split.Found[i+1].Began.Unix - origin
 		}
 		for _, s := range members {
 			s.Take(g)

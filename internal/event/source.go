@@ -28,6 +28,9 @@ type ReadOptions struct {
 	Follow bool
 	// Bulk adds the pieces of the recording's attachments.
 	Bulk bool
+	// Polling marks a read that is repeated every so often. It takes the pieces that have
+	// arrived, which may be two seconds behind, and makes the runtime do nothing for it.
+	Polling bool
 	// Range keeps the records whose When lies in it, and the losses that may.
 	Range Range
 }

@@ -68,9 +68,9 @@ type Owner interface {
 // Attachment is data that a recording keeps apart from its events.
 type Attachment interface {
 	// Pieces yields records of a Bulk schema, each with a payload of at most
-	// event.MaxPayload, for all that bears on the range. The recording sets their
+	// event.MaxPayload, for all that bears on o.Range. The recording sets their
 	// time. It is called from readers' goroutines, also after the session stops.
-	Pieces(r event.Range, yield func(*event.Record) bool)
+	Pieces(o event.ReadOptions, yield func(*event.Record) bool)
 	// Free releases the data. Pieces may still be running.
 	Free()
 }

@@ -63,7 +63,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	}
 	// Making room for the trace evicts events, and so the very requests that it is to explain.
 	budget = min(budget, cmp.Or(l.MemoryLimit/3, budget))
-	a := &archive{owner: l.Owner, budget: budget, origin: clockOrigin()}
+	a := &archive{owner: l.Owner, budget: budget, origin: l.Epoch}
 	unhook := activity.OnEnd(a.board.ended)
 	// Without the trace the session is still of use, so this is a note and not a failure.
 	a.subscription, err = Subscribe(a, startLimit)
@@ -155,8 +155,10 @@ func (a *archive) trim(n int64, least int) bool {
 	return released > 0
 }
 
-// Pieces implements pipe.Attachment. For a running session it reaches the present.
-func (a *archive) Pieces(r event.Range, yield func(*event.Record) bool) {
+// Pieces implements pipe.Attachment. For a running session it reaches the present,
+// unless the reader is polling.
+func (a *archive) Pieces(o event.ReadOptions, yield func(*event.Record) bool) {
+	r := o.Range
 	a.mu.Lock()
 	flights, stopped := a.flights, a.stopped
 	a.mu.Unlock()
@@ -167,7 +169,9 @@ func (a *archive) Pieces(r event.Range, yield func(*event.Record) bool) {
 	if r.To != 0 {
 		until = min(until, r.To-a.origin)
 	}
-	a.report(a.subscription.Flush(until, readLimit))
+	if !o.Polling || stopped {
+		a.report(a.subscription.Flush(until, readLimit))
+	}
 
 	if !flights.pieces(r, yield) {
 		return

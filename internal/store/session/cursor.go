@@ -275,7 +275,7 @@ func (c *Cursor) pieces(yield func(*event.Record) bool) {
 	c.session.mu.Unlock()
 	more := true
 	for _, a := range attachments {
-		a.Pieces(c.options.Range, func(r *event.Record) bool {
+		a.Pieces(c.options, func(r *event.Record) bool {
 			more = more && yield(r)
 			return more
 		})

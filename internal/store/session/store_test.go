@@ -253,7 +253,7 @@ var (
 
 func (b *blob) Free() { b.freed.Add(1) }
 
-func (b *blob) Pieces(_ event.Range, yield func(*event.Record) bool) {
+func (b *blob) Pieces(_ event.ReadOptions, yield func(*event.Record) bool) {
 	if yield(&event.Record{Schema: blobSchema}) {
 		yield(&event.Record{Schema: blobSchema})
 	}

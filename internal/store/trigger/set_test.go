@@ -334,7 +334,7 @@ type attachment struct{}
 
 func (attachment) Free() {}
 
-func (attachment) Pieces(_ event.Range, yield func(*event.Record) bool) {
+func (attachment) Pieces(_ event.ReadOptions, yield func(*event.Record) bool) {
 	yield(&event.Record{Schema: &event.Schema{Provider: "go.attached", Name: "Piece", Bulk: true}})
 }
 

@@ -204,6 +204,9 @@ func returnAddresses(s *profile.Sample) []uintptr {
 	for _, location := range s.Location {
 		stack = append(stack, uintptr(location.Address)+1)
 		frames += max(1, len(location.Line))
+		for _, line := range location.Line {
+			rt.LearnSymbol(uintptr(location.Address), line.Function.Name)
+		}
 	}
 	// runtime/pprof drops runtime.goexit, so a whole stack has fewer.
 	if frames >= runtimeFrames {

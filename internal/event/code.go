@@ -21,9 +21,6 @@ type Mapping struct {
 	Main         bool // the file is the program itself, not a library
 }
 
-// ForeignFunc names a frame in code that Go has no name for.
-const ForeignFunc = "[not Go code]"
-
 // Size is about the most bytes that a reference to the stack keeps alive.
 func (s *Stack) Size() (size int) {
 	if s == nil {

@@ -19,6 +19,7 @@ package profile
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -44,6 +45,9 @@ type Frame struct {
 	event.Frame
 	event.Code
 }
+
+// Unnamed reports whether the frame is code that only its file could name, such as C.
+func (f Frame) Unnamed() bool { return f.Mapping != nil && strings.HasPrefix(f.Func, "[") }
 
 // Row is the sum of the samples that have one stack and one set of labels.
 type Row struct {

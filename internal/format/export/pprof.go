@@ -173,7 +173,7 @@ func (e *pprofWriter) mapping(f profile.Frame) int64 {
 		}
 		e.mappings = append(e.mappings, pprofMap{Mapping: *f.Mapping})
 	}
-	e.mappings[i].unnamed = e.mappings[i].unnamed || f.Func == event.ForeignFunc
+	e.mappings[i].unnamed = e.mappings[i].unnamed || f.Unnamed()
 	return int64(i + 1)
 }
 
@@ -203,7 +203,7 @@ func (e *pprofWriter) location(frames profile.IndexList) int64 {
 		m := message{}.int(1, id).int(2, e.mapping(leaf)).int(3, int64(leaf.Address))
 		for i := range frames.Len() {
 			// With no line, pprof shows the name that it finds in the file, or else the name of the file.
-			if f := e.Frames[frames.At(i)]; f.Func != event.ForeignFunc || f.Mapping == nil {
+			if f := e.Frames[frames.At(i)]; !f.Unnamed() {
 				m = m.bytes(4, message{}.int(1, e.function(f)).int(2, int64(f.Line)))
 			}
 		}

@@ -142,3 +142,6 @@ func appendBool(b []byte, v bool) []byte {
 	}
 	return append(b, 0)
 }
+
+// fileSchemas are the rows about the file that a reader acts on.
+var fileSchemas = []*event.Schema{infoSchema, frameSchema, codeSchema, mappingSchema}

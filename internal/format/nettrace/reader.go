@@ -320,6 +320,10 @@ func (r *Reader) fileRow(schema *event.Schema, s scanner) error {
 	switch schema {
 	case frameSchema:
 		r.readFrame(&s)
+	case codeSchema:
+		r.readCode(&s)
+	case mappingSchema:
+		r.readMapping(&s)
 	case infoSchema:
 		r.whole = s.fixed(1) != 0
 		r.info = parseInfo(parsePairs(&s, s.uvarint()))

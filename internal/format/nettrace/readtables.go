@@ -13,10 +13,11 @@ type readTables struct {
 	schemas      map[string]*event.Schema
 	metadataCost int64
 
-	stacks []readStack // by id, less 1
-	labels [][]event.Label
-	frames map[uint64]event.Frame
-	cost   int64
+	stacks   []readStack // by id, less 1
+	labels   [][]event.Label
+	frames   map[uint64]frame
+	mappings map[uint64]*event.Mapping
+	cost     int64
 }
 
 // readStack is resolved when a record first uses it, since the rows that name
@@ -27,13 +28,14 @@ type readStack struct {
 }
 
 func newReadTables() readTables {
-	return readTables{types: map[uint64]*rowType{}, schemas: map[string]*event.Schema{}, frames: map[uint64]event.Frame{}}
+	return readTables{types: map[uint64]*rowType{}, schemas: map[string]*event.Schema{}, frames: map[uint64]frame{}, mappings: map[uint64]*event.Mapping{}}
 }
 
 func (t *readTables) overfull() bool { return t.cost > tableLimit || t.metadataCost > tableLimit }
 
 func (t *readTables) forget(metadata bool) {
-	t.stacks, t.labels, t.frames, t.cost = nil, nil, map[uint64]event.Frame{}, 0
+	t.stacks, t.labels, t.frames, t.cost = nil, nil, map[uint64]frame{}, 0
+	clear(t.mappings)
 	if metadata {
 		*t = newReadTables()
 	}
@@ -67,7 +69,7 @@ func (t *readTables) readMetadata(s *scanner) {
 func (t *readTables) canonical(row *rowType) *event.Schema {
 	known := []*event.Schema{event.LostSchema, event.EndSchema}
 	if row.role == roleFile {
-		known = []*event.Schema{infoSchema, frameSchema}
+		known = slices.Clip(fileSchemas)
 	}
 	if first := t.schemas[row.schemaID]; first != nil {
 		known = append(known, first)
@@ -119,7 +121,7 @@ func (t *readTables) readLabels(s *scanner) {
 func (t *readTables) readFrame(s *scanner) {
 	address := s.fixed(8)
 	f := event.Frame{Line: int(s.fixed(8)), Inlined: s.fixed(1) != 0, Func: s.string(), File: s.string()}
-	t.frames[address] = f
+	t.frames[address] = frame{Frame: f}
 	t.cost += entryCost + int64(len(f.Func)+len(f.File))
 }
 
@@ -140,15 +142,22 @@ func (t *readTables) resolve(r *event.Record, h *rowHeader) bool {
 		if t.cost += int64(count) * frameCost; t.overfull() {
 			return false
 		}
-		frames, spelled := make([]event.Frame, count), 0
-		for i := range frames {
+		stack, spelled := &event.Stack{Frames: make([]event.Frame, count)}, 0
+		for i := range count {
 			f, ok := t.frames[le.Uint64(e.addresses[i*addressSize:])]
-			if spelled += len(f.Func) + len(f.File); !ok || spelled > maxSpelled {
+			if spelled += len(f.Func) + len(f.File) + len(f.code.Symbol); !ok || spelled > maxSpelled {
 				return false
 			}
-			frames[i] = f
+			stack.Frames[i] = f.Frame
+			if f.code != (event.Code{}) {
+				if stack.Code == nil {
+					stack.Code = make([]event.Code, count)
+					t.cost += int64(count) * codeCost
+				}
+				stack.Code[i] = f.code
+			}
 		}
-		e.stack, e.addresses = &event.Stack{Frames: frames}, nil
+		e.stack, e.addresses = stack, nil
 	}
 	r.Stack = e.stack
 	return true

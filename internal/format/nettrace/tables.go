@@ -3,6 +3,7 @@ package nettrace
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
@@ -19,8 +20,9 @@ type tables struct {
 
 	stacksByPointer map[*event.Stack]*stackEntry
 	stacksByContent map[string]*stackEntry
-	frames          map[event.Frame]uint64 // to addresses
-	frameCount      uint64                 // addresses are never reused either
+	frames          map[frame]uint64 // to addresses
+	mappings        map[*event.Mapping]uint32
+	frameCount      uint64 // addresses are never reused either
 	labelLists      map[string]uint64
 	cost            memory.Meter
 
@@ -53,7 +55,8 @@ func newTables() tables {
 		foreign:         map[*foreignType]uint64{},
 		stacksByPointer: map[*event.Stack]*stackEntry{},
 		stacksByContent: map[string]*stackEntry{},
-		frames:          map[event.Frame]uint64{},
+		frames:          map[frame]uint64{},
+		mappings:        map[*event.Mapping]uint32{},
 		labelLists:      map[string]uint64{},
 	}
 }
@@ -63,6 +66,7 @@ func (t *tables) forget() (flags uint32) {
 	clear(t.stacksByPointer)
 	clear(t.stacksByContent)
 	clear(t.frames)
+	clear(t.mappings)
 	clear(t.labelLists)
 	t.cost.Used = 0
 	if t.metadataCost <= tableBudget {
@@ -89,7 +93,7 @@ func (w *writer) newSchemaEntry(s *event.Schema) *schemaEntry {
 	switch {
 	case s.Bulk:
 		t.role = roleBulk
-	case s == infoSchema || s == frameSchema || s == checksumSchema:
+	case s == checksumSchema || slices.Contains(fileSchemas, s):
 		t.role = roleFile
 	}
 	// One outlandish declaration must not cost the whole recording.
@@ -142,7 +146,11 @@ func (w *writer) stackEntry(s *event.Stack, at int64) *stackEntry {
 		return e
 	}
 	w.key = w.key[:0]
-	for _, f := range s.Frames {
+	for i := range s.Frames {
+		f := frame{Frame: s.Frames[i]}
+		if i < len(s.Code) {
+			f.code = s.Code[i]
+		}
 		w.key = le.AppendUint64(w.key, w.address(f, at))
 	}
 	e := w.stacksByContent[string(w.key)]
@@ -150,7 +158,7 @@ func (w *writer) stackEntry(s *event.Stack, at int64) *stackEntry {
 		e = w.addStack(string(w.key))
 	}
 	w.stacksByPointer[s] = e
-	w.cost.Used += entryCost + len(s.Frames)*frameCost // the key keeps s alive
+	w.cost.Used += entryCost + len(s.Frames)*frameCost + len(s.Code)*codeCost // the key keeps s alive
 	return e
 }
 
@@ -164,7 +172,7 @@ func (w *writer) addStack(addresses string) *stackEntry {
 
 // address returns the made-up address that stands for f. Inlined calls get
 // their own, so a file needs no binary to be read.
-func (w *writer) address(f event.Frame, at int64) uint64 {
+func (w *writer) address(f frame, at int64) uint64 {
 	if address, ok := w.frames[f]; ok {
 		return address
 	}
@@ -175,6 +183,9 @@ func (w *writer) address(f event.Frame, at int64) uint64 {
 
 	b := le.AppendUint64(le.AppendUint64(nil, address), uint64(f.Line))
 	w.fileRow(frameSchema, at, appendPair(appendBool(b, f.Inlined), f.Func, f.File))
+	if f.code != (event.Code{}) {
+		w.writeCode(address, f.code, at)
+	}
 	w.symbol(address, f.Func, at)
 	return address
 }

@@ -67,6 +67,7 @@ const (
 
 	entryCost = 96 // a table entry, apart from its text
 	frameCost = 56 // one frame of one stack
+	codeCost  = 40 // the same, for where its code is
 	labelCost = 32
 	// metadataCost is the most that one byte of a metadata row grows to.
 	metadataCost = 24

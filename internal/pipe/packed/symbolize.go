@@ -1,19 +1,24 @@
 package packed
 
 import (
+	"path"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
-func unpackStack(b []byte) *event.Stack {
+// unpackSampledStack keeps where the code is, which only profiles need.
+func unpackSampledStack(b []byte) *event.Stack {
 	pcs := make([]uintptr, len(b)/pcSize)
 	copy(pcBytes(pcs), b)
-	return &event.Stack{Frames: Symbolize(pcs)}
+	return Symbolize(pcs)
 }
+
+func unpackStack(b []byte) *event.Stack { return &event.Stack{Frames: unpackSampledStack(b).Frames} }
 
 // unpackWalkedStack leaves out the frames of the write path, so that the leaf is
 // the line that wrote the event. How many there are depends on the compiler.
@@ -32,24 +37,27 @@ func inWritePath(function string) bool {
 
 // Symbolize turns return addresses, as [pipe.Extra.Stack] holds them, into
 // logical frames. It leaves out runtime.goexit and the compiler's wrappers.
-func Symbolize(pcs []uintptr) []event.Frame {
-	frames := make([]event.Frame, 0, len(pcs))
+func Symbolize(pcs []uintptr) *event.Stack {
+	s := &event.Stack{Frames: make([]event.Frame, 0, len(pcs)), Code: make([]event.Code, 0, len(pcs))}
 	for len(pcs) > 0 {
-		if name, ok := pipe.PCName(pcs[0]); ok {
-			frames, pcs = append(frames, event.Frame{Func: name}), pcs[1:]
-			continue
+		n := 0
+		for n < len(pcs) && runtime.FuncForPC(pcs[n]-1) != nil {
+			n++
 		}
-		n := slices.IndexFunc(pcs, func(pc uintptr) bool { _, ok := pipe.PCName(pc); return ok })
-		if n < 0 {
-			n = len(pcs)
+		if n > 0 {
+			appendGo(s, pcs[:n])
+		} else if name, ok := pipe.PCName(pcs[0]); ok {
+			s.Frames, s.Code = append(s.Frames, event.Frame{Func: name}), append(s.Code, event.Code{})
+		} else if pcs[0] != 0 {
+			appendForeign(s, pcs[0])
 		}
-		frames, pcs = appendCode(frames, pcs[:n]), pcs[n:]
+		pcs = pcs[max(1, n):]
 	}
-	return frames
+	return s
 }
 
-func appendCode(frames []event.Frame, pcs []uintptr) []event.Frame {
-	before := len(frames)
+func appendGo(s *event.Stack, pcs []uintptr) {
+	before, mapping := len(s.Frames), mappingOf(pcs[0])
 	// CallersFrames expands an address's inlined calls only if another address follows.
 	callers := runtime.CallersFrames(append(slices.Clip(pcs), 0))
 	for more := true; more; {
@@ -57,18 +65,40 @@ func appendCode(frames []event.Frame, pcs []uintptr) []event.Frame {
 		f, more = callers.Next()
 		switch {
 		case f.Function == "" || f.Function == "runtime.goexit":
-		case len(frames) > before && isWrapper(&f):
+		case len(s.Frames) > before && isWrapper(&f):
 			if f.Func != nil {
-				frames[len(frames)-1].Inlined = false // what it was merged into is gone
+				s.Frames[len(s.Frames)-1].Inlined = false // what it was merged into is gone
 			}
 		default:
-			frames = append(frames, event.Frame{Func: f.Function, File: f.File, Line: f.Line, Inlined: f.Func == nil})
+			if mapping != nil && (uint64(f.PC) < mapping.Start || uint64(f.PC) >= mapping.Limit) {
+				mapping = mappingOf(f.PC) // a plugin
+			}
+			code := event.Code{Address: uint64(f.PC), Mapping: mapping, StartLine: rt.StartLine(&f)}
+			if strings.Contains(f.Function, "[") {
+				code.Symbol = rt.Symbol(&f)
+			}
+			s.Frames = append(s.Frames, event.Frame{Func: f.Function, File: f.File, Line: f.Line, Inlined: f.Func == nil})
+			s.Code = append(s.Code, code)
 		}
 	}
-	if len(frames) == before && pcs[0] != 0 && runtime.FuncForPC(pcs[0]) == nil {
-		frames = append(frames, event.Frame{Func: "[not Go code]"})
+}
+
+// appendForeign appends a frame of C, say. It is named after its library, unless the
+// host has a symbolizer: see runtime.SetCgoTraceback.
+func appendForeign(s *event.Stack, pc uintptr) {
+	code := event.Code{Address: uint64(pc - 1), Mapping: mappingOf(pc - 1)}
+	f, _ := runtime.CallersFrames([]uintptr{pc}).Next()
+	frame := event.Frame{Func: f.Function, File: f.File, Line: f.Line}
+	switch {
+	case f.Function != "":
+	case code.Mapping != nil && !code.Mapping.Main:
+		frame = event.Frame{Func: "[" + strings.Trim(path.Base(code.Mapping.File), "[]") + "]"}
+	case code.Mapping != nil || len(s.Frames) == 0:
+		frame = event.Frame{Func: "[not Go code]"}
+	default:
+		return // a frame-pointer walk went astray
 	}
-	return frames
+	s.Frames, s.Code = append(s.Frames, frame), append(s.Code, code)
 }
 
 // isWrapper recognises the functions that the compiler makes for method values,

@@ -12,9 +12,9 @@ type Unpacker struct {
 	// Epoch is the Unix time, in nanoseconds, at which rt.Now was 0.
 	Epoch int64
 
-	schemas        []*event.Schema
-	walked, stacks memo[*event.Stack]
-	labels         memo[[]event.Label]
+	schemas                 []*event.Schema
+	walked, sampled, stacks memo[*event.Stack]
+	labels                  memo[[]event.Label]
 }
 
 // Unpack fills out, but for its Seq, from one whole event. The payload is part of rec.
@@ -48,6 +48,8 @@ func (u *Unpacker) Unpack(rec []byte, out *event.Record) {
 	}
 	if flags&isWalked != 0 {
 		out.Stack = u.walked.get(d.Bytes(), unpackWalkedStack)
+	} else if flags&hasStack != 0 && out.Schema.IsSample() {
+		out.Stack = u.sampled.get(d.Bytes(), unpackSampledStack)
 	} else if flags&hasStack != 0 {
 		out.Stack = u.stacks.get(d.Bytes(), unpackStack)
 	}
@@ -64,7 +66,7 @@ func unpackLabels(b []byte) []event.Label {
 }
 
 // memo caches what byte strings decode to. It starts afresh when its keys pass
-// memoBytes; a decoded stack takes about ten times the size of its key.
+// memoBytes; a decoded stack takes ten to twenty times the size of its key.
 type memo[V any] struct {
 	values map[string]V
 	bytes  int

@@ -9,6 +9,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/sampler"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/provider/goheap"
 	"github.com/diagpipe/diagpipe/internal/provider/gowall"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
@@ -21,9 +22,10 @@ func sampleRoutes() []route {
 	return []route{{
 		method: http.MethodGet, path: "/sample", summary: "Sample stacks for a while, and return the profile.",
 		params: slices.Concat([]param{
-			{name: "mode", kind: choiceKind("cpu", "wall"), def: "cpu", summary: "cpu samples running code; wall samples where goroutines spend elapsed time."},
+			{name: "mode", kind: choiceKind("cpu", "wall", "alloc", "live"), def: "cpu",
+				summary: "cpu samples running code; wall, where goroutines spend elapsed time; alloc, where memory is allocated; live, where what is still in use was."},
 			durationParam("10s"),
-			{name: "hz", kind: intKind(1, maxHz), def: "1000", summary: "Samples a second."},
+			{name: "hz", kind: intKind(1, maxHz), def: "1000", summary: "Samples a second, for cpu and wall."},
 			{name: "engine", kind: textKind(), summary: "signal, perf or pprof for cpu; trace or snapshot for wall. By default, the best that works."},
 		}, exportParams("pprof")),
 		produces: formatTypes(), handle: serveSample,
@@ -35,9 +37,12 @@ func sampleRoutes() []route {
 
 func serveSample(c *call) error {
 	filter := pipe.Filter{Name: "go.cpu", Arguments: map[string]string{"hz": strconv.FormatInt(arg[int64](c, "hz"), 10)}}
-	if arg[string](c, "mode") == "wall" {
+	switch arg[string](c, "mode") {
+	case "wall":
 		// A session defaults to the engine that is live; a profile can wait for the best.
 		filter.Name, filter.Arguments["engine"] = "go.wall", "auto"
+	case "alloc", "live":
+		filter = pipe.Filter{Name: goheap.Name, Arguments: map[string]string{}}
 	}
 	if c.given("engine") {
 		filter.Arguments["engine"] = strings.ToLower(arg[string](c, "engine"))

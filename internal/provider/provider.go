@@ -5,6 +5,7 @@ package provider
 
 import (
 	_ "github.com/diagpipe/diagpipe/diag/sampler"                // go.cpu
+	_ "github.com/diagpipe/diagpipe/internal/provider/goheap"    // go.heap
 	_ "github.com/diagpipe/diagpipe/internal/provider/gohttp"    // go.http
 	_ "github.com/diagpipe/diagpipe/internal/provider/golog"     // go.log
 	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime" // go.runtime

@@ -7,9 +7,12 @@ import (
 	"mime"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -27,14 +30,16 @@ const (
 	maxSymbolBytes = 2 << 20
 )
 
-// pprofRoutes stand in for net/http/pprof. Each takes debug, gc and seconds even where
-// they mean nothing, since links and scrapers that were made for it send them anyway.
+// pprofRoutes stand in for net/http/pprof. Each takes debug, gc, seconds, hz and engine
+// even where they mean nothing, since links and scrapers send the same to every profile.
 func pprofRoutes() []route {
 	common := func(seconds string) []param {
 		return []param{
 			{name: "seconds", aliases: []string{"duration"}, kind: durationKind(), summary: seconds},
 			{name: "debug", kind: intKind(0, math.MaxInt32), summary: "Above 0, text in place of a binary profile, where the profile has such a form."},
 			{name: "gc", kind: intKind(0, math.MaxInt32), summary: "Above 0, collect garbage before reading heap or allocs."},
+			{name: "hz", kind: intKind(1, maxHz), def: "100", summary: "For a CPU profile, the samples for each second of CPU time."},
+			{name: "engine", kind: textKind(), summary: "For a CPU profile: signal, perf or pprof. By default, the best that works."},
 		}
 	}
 	symbol := route{
@@ -44,13 +49,12 @@ func pprofRoutes() []route {
 	postSymbol := symbol
 	postSymbol.method, postSymbol.quick = http.MethodPost, false
 	cpuParams := append(common("How long to sample; 30 seconds by default."), exportParams("pprof")...)
-	cpuParams = append(cpuParams,
-		param{name: "hz", kind: intKind(1, maxHz), def: "100", summary: "Samples for each second of CPU time."},
-		param{name: "engine", kind: textKind(), summary: "signal, perf or pprof. By default, the best that works."})
 	named := route{
 		method: http.MethodGet, path: "/pprof/{name}", summary: "A profile of runtime/pprof: heap, allocs, goroutine, mutex, block, threadcreate or one of the host's.",
-		params:   common("Return the change over this time. It switches mutex and block on for that long."),
-		produces: []string{pprofBinaryType, pprofTextType}, handle: servePprofNamed,
+		params: slices.Concat(common("Return the change over this time. It switches mutex and block on for that long."), exportParams("pprof"), []param{
+			{name: "mode", kind: choiceKind("alloc", "live"), summary: "For heap and allocs: all that was allocated, or what is still in use."},
+		}),
+		produces: formatTypes(), handle: servePprofNamed,
 	}
 	nested := named
 	nested.path, nested.summary = "/pprof/{name}/*", "A profile of the host's whose name holds slashes, as an import path does."
@@ -87,21 +91,26 @@ func servePprofCmdline(c *call) error {
 }
 
 func servePprofSymbol(c *call) error {
-	addresses := c.r.URL.RawQuery
-	if c.r.Method == http.MethodPost && c.r.Body != nil {
+	question := &io.LimitedReader{R: strings.NewReader(c.r.URL.RawQuery), N: maxSymbolBytes + 1}
+	hasBody := c.r.Method == http.MethodPost && c.r.Body != nil
+	if hasBody {
+		question.R = c.r.Body
 		c.w.beginRead(time.Now().Add(bodyTimeout))
-		body, err := io.ReadAll(io.LimitReader(c.r.Body, maxSymbolBytes+1))
-		c.w.endRead(err == nil && len(body) <= maxSymbolBytes)
-		if err != nil {
-			return fault.Invalid.Errorf("the addresses did not arrive whole within %s; send them again", bodyTimeout)
-		}
-		addresses = string(body)
 	}
-	if len(addresses) > maxSymbolBytes {
+	addresses, err := pprofcompat.ReadAddresses(question, c.exportMemory())
+	if hasBody {
+		c.w.endRead(err == nil && question.N > 0)
+	}
+	switch {
+	case question.N == 0:
 		return fault.TooLarge.Errorf("the addresses are over the limit of %s; ask in several requests", parse.FormatSize(maxSymbolBytes))
+	case fault.KindOf(err) == fault.Limit:
+		return err
+	case err != nil:
+		return fault.Invalid.Errorf("the addresses did not arrive whole within %s; send them again", bodyTimeout)
 	}
 	c.w.Header().Set("Content-Type", pprofTextType)
-	return c.send(http.StatusOK, pprofcompat.Symbols(addresses))
+	return pprofcompat.WriteSymbols(c.w, addresses)
 }
 
 func servePprofCPU(c *call) error {
@@ -129,28 +138,64 @@ func servePprofNamed(c *call) error {
 	if err != nil {
 		return err
 	}
-	request := pprofcompat.Request{Profile: p, GC: arg[int64](c, "gc") > 0, BlockRate: c.server.config.BlockProfileRate}
+	format, options, err := c.exportOptions()
+	if err != nil {
+		return err
+	}
+	request := pprofcompat.Request{Profile: p, GC: arg[int64](c, "gc") > 0, BlockRate: c.server.config.BlockProfileRate, Memory: options.Memory}
 	d, debug := arg[time.Duration](c, "seconds"), int(arg[int64](c, "debug"))
+	converts := format.Name != "pprof" || slices.ContainsFunc([]string{"mode", "label", "route", "func"}, c.given)
 	switch {
 	case c.given("seconds") && d == 0:
 		return fault.Invalid.Errorf("seconds is 0, and nothing changes in no time; give more, or leave it out for the profile as it stands")
-	case d > 0 && debug > 0:
-		return fault.Invalid.Errorf("a change over seconds has no text form; leave debug out, and read it with go tool pprof")
+	case debug > 0 && (d > 0 || converts):
+		return fault.Invalid.Errorf("debug is the runtime's own text, which takes no seconds, format or filter; leave debug out, and ask for format=top")
+	case !format.Profile:
+		return fault.Invalid.Errorf("the format %s is for recordings, and this is a profile; ask for format=pprof or format=top", format.Name)
 	}
 	if err := c.beginLongResponse(d); err != nil {
 		return err
 	}
 	switch {
-	case d > 0:
-		c.markEndless()
-		c.describePprofFile(name + "-delta")
-		return request.WriteDelta(c.w, func() error { return c.sleep(d) })
+	case converts:
+		c.describeFile(format, "profile")
 	case debug > 0:
 		c.w.Header().Set("Content-Type", pprofTextType)
+	case d > 0:
+		c.describePprofFile(name + "-delta")
 	default:
 		c.describePprofFile(name)
 	}
-	return request.Write(c.w, debug)
+	if d == 0 && !converts {
+		return request.Write(c.w, debug)
+	}
+	read, err := c.readPprof(request, d)
+	if err != nil {
+		return err
+	} else if !converts {
+		return read.Write(c.w)
+	}
+	samples, done, err := pprofcompat.Records(read, options.Mode, c.server.store.Process())
+	if err != nil {
+		return err
+	}
+	defer done()
+	options.Mode = samples.Info().Taken[0].Measures[0] // so that an empty profile keeps its title
+	return format.Write(c.w, samples, options)
+}
+
+// readPprof returns a profile's change over d, or the profile as it stands if d is 0.
+func (c *call) readPprof(request pprofcompat.Request, d time.Duration) (*profile.Profile, error) {
+	if d == 0 {
+		return request.Read()
+	}
+	c.markEndless()
+	return request.Delta(func() error {
+		if err := c.sendHeadersEarly(d); err != nil {
+			return err
+		}
+		return c.sleep(d)
+	})
 }
 
 func (c *call) describePprofFile(name string) {

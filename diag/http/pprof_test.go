@@ -143,3 +143,48 @@ func TestCloseEndsPprofWindows(t *testing.T) {
 		t.Errorf("Close returned %v, with a mutex fraction of %d and tracing %v", err, runtime.SetMutexProfileFraction(-1), trace.IsEnabled())
 	}
 }
+
+// Alloy and Parca send a scrape job's parameters to every profile.
+func TestEveryPprofProfileTakesTheEngine(t *testing.T) {
+	h := newHarness(t)
+	for _, name := range []string{"heap", "allocs", "goroutine", "mutex", "block", "threadcreate"} {
+		pprofTypes(h.get("/pprof/" + name + "?engine=perf&hz=99"))
+	}
+	h.get("/pprof/trace?seconds=0.01&engine=perf").want(http.StatusOK, " trace\x00")
+}
+
+var pprofKept []byte
+
+//go:noinline
+func pprofAllocate() { pprofKept = make([]byte, 32<<20) }
+
+func TestPprofProfilesTakeOurFormats(t *testing.T) {
+	pprofAllocate()
+	defer func() { pprofKept = nil }()
+	h := newHarness(t)
+	h.get("/pprof/heap?gc=1&format=top&func=pprofAllocate").want(http.StatusOK, "Live memory of", "32.0MiB in 1 objects", "pprofAllocate")
+	h.get("/pprof/allocs?format=top&func=pprofAllocate").want(http.StatusOK, "Allocated memory of", "pprofAllocate")
+	h.get("/pprof/heap?format=folded").want(http.StatusOK, "pprofAllocate 33554432\n")
+	h.get("/pprof/heap?format=html").want(http.StatusOK, "pprofAllocate", "bytes")
+	h.get("/pprof/goroutine?format=top&rows=0").want(http.StatusOK, "The goroutine profile of", "TestPprofProfilesTakeOurFormats")
+	h.get("/pprof/mutex?seconds=0.01&format=top").want(http.StatusOK, "The delay profile of", "mutex profile was switched on")
+	if _, types := pprofTypes(h.get("/pprof/heap?mode=alloc")); types != "alloc_objects/count alloc_space/bytes" {
+		t.Errorf("mode=alloc has %s", types)
+	}
+	h.get("/pprof/goroutine?mode=live").want(http.StatusBadRequest, "heap and allocs")
+	h.get("/pprof/heap?format=ndjson").want(http.StatusBadRequest, "format=top")
+	h.get("/pprof/heap?format=top&debug=1").want(http.StatusBadRequest, "leave debug out")
+}
+
+func TestSampleShowsAllocations(t *testing.T) {
+	h := newHarness(t)
+	stop := keepBusy(t, func() {
+		pprofAllocate()
+		runtime.GC()
+	})
+	defer func() { stop(); pprofKept = nil }()
+	h.eventually("the site is seen", func() bool {
+		return strings.Contains(h.get("/sample?mode=alloc&seconds=0.2&format=top").want(http.StatusOK, "Allocated memory of").body, "pprofAllocate")
+	})
+	h.get("/sample?mode=live&seconds=0.1&format=folded").want(http.StatusOK, "pprofAllocate ")
+}

@@ -1,18 +1,15 @@
 package sampler
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"runtime/pprof"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/pprof/profile"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -182,7 +179,7 @@ func (e *pprofEngine) deliver(w *window, ended int64) {
 	at := w.began + (ended-w.began)/2
 	for _, from := range p.Sample {
 		count := from.Value[0]
-		stack, labels := returnAddresses(from), sortedLabels(from)
+		stack, labels := returnAddresses(from), pprofcompat.Labels(from)
 		if len(stack) == 1 && funcName(stack[0]) == "runtime/pprof.lostProfileEvent" {
 			e.out.lose(uint64(count))
 			continue
@@ -213,13 +210,4 @@ func returnAddresses(s *profile.Sample) []uintptr {
 		stack = append(stack, pipe.TruncatedPC)
 	}
 	return stack
-}
-
-func sortedLabels(s *profile.Sample) []event.Label {
-	var labels []event.Label
-	for key, values := range s.Label {
-		labels = append(labels, event.Label{Key: key, Value: values[0]})
-	}
-	slices.SortFunc(labels, func(a, b event.Label) int { return cmp.Compare(a.Key, b.Key) })
-	return labels
 }

@@ -75,7 +75,7 @@ func (p *Profile) Amount(weight int64) string { return Amount(weight, p.Measure.
 
 // Title names the measure and the process.
 func (p *Profile) Title() string {
-	title := cmp.Or(modeOf(p.Measure.Name).title, p.Measure.Name+" "+p.Measure.Unit)
+	title := cmp.Or(modeOf(p.Measure.Name).title, "The "+p.Measure.Name+" profile")
 	if process := p.Info.Process; process.Name != "" {
 		title += fmt.Sprintf(" of %s (pid %d on %s)", process.Name, process.PID, process.Host)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"html"
 	"net/url"
-	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -77,17 +76,4 @@ The <a href="../">dashboard</a> shows profiles as flame graphs.
 	}
 	page.WriteString("</table>\n")
 	return page.Bytes()
-}
-
-// Symbols answers pprof's question for the functions at some addresses, which come
-// joined by plus signs. Those that it does not know are left out, as pprof expects.
-func Symbols(addresses string) []byte {
-	answer := []byte("num_symbols: 1\n") // to pprof, any count but 0 means that we have symbols
-	for word := range strings.SplitSeq(addresses, "+") {
-		pc, err := strconv.ParseUint(strings.TrimSpace(word), 0, strconv.IntSize)
-		if f := runtime.FuncForPC(uintptr(pc)); err == nil && f != nil {
-			answer = fmt.Appendf(answer, "%#x %s\n", pc, f.Name())
-		}
-	}
-	return answer
 }

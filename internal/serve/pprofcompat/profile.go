@@ -10,6 +10,7 @@ package pprofcompat
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"runtime"
@@ -19,6 +20,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -30,6 +32,8 @@ type Request struct {
 	// BlockRate is what the host says that it gave runtime.SetBlockProfileRate, or
 	// nil if it has not said.
 	BlockRate *int
+	// Memory is charged for each profile that is parsed.
+	Memory *memory.Account
 }
 
 // Lookup returns the profile of that name, the host's own included.
@@ -52,23 +56,22 @@ func (r Request) Write(w io.Writer, debug int) error {
 	return r.Profile.WriteTo(w, debug)
 }
 
-// WriteDelta writes how the profile changed while wait ran. It writes nothing if
-// wait fails.
-func (r Request) WriteDelta(w io.Writer, wait func() error) error {
+// Delta returns how the profile changed while wait ran.
+func (r Request) Delta(wait func() error) (*profile.Profile, error) {
 	before, after, note, err := r.readAround(wait)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	before.Scale(-1)
 	delta, err := profile.Merge([]*profile.Profile{after, before})
 	if err != nil {
-		return fmt.Errorf("subtracting one %s profile from the next: %w", r.Profile.Name(), err)
+		return nil, fmt.Errorf("subtracting one %s profile from the next: %w", r.Profile.Name(), err)
 	}
 	delta.TimeNanos, delta.DurationNanos = after.TimeNanos, after.TimeNanos-before.TimeNanos
 	if note != "" {
 		delta.Comments = append(delta.Comments, note)
 	}
-	return delta.Write(w)
+	return delta, nil
 }
 
 // readAround has the host's rates back by the time it returns, so that a slow
@@ -76,22 +79,29 @@ func (r Request) WriteDelta(w io.Writer, wait func() error) error {
 func (r Request) readAround(wait func() error) (before, after *profile.Profile, note string, err error) {
 	note, restore := r.switchOn()
 	defer restore()
-	if before, err = r.read(); err != nil {
+	if before, err = r.Read(); err != nil {
 		return nil, nil, "", err
 	}
 	if err = wait(); err != nil {
 		return nil, nil, "", err
 	}
-	after, err = r.read()
+	after, err = r.Read()
 	return before, after, note, err
 }
 
-func (r Request) read() (*profile.Profile, error) {
+// Read returns the profile as it stands.
+func (r Request) Read() (*profile.Profile, error) {
 	var packed bytes.Buffer
 	if err := r.Write(&packed, 0); err != nil {
 		return nil, err
 	}
 	taken := time.Now()
+	// gzip ends with the length of what it holds.
+	size := parsedPerByte * int64(binary.LittleEndian.Uint32(packed.Bytes()[packed.Len()-4:]))
+	if !r.Memory.Reserve(size) {
+		return nil, fault.Limit.Errorf("reading the %s profile takes about %d KiB, which the memory limit cannot spare; "+
+			"ask for it with no seconds, format or filter, and leave those to go tool pprof", r.Profile.Name(), size>>10)
+	}
 	p, err := Parse(packed.Bytes())
 	if err != nil {
 		return nil, fmt.Errorf("reading the runtime's %s profile: %w", r.Profile.Name(), err)
@@ -99,6 +109,9 @@ func (r Request) read() (*profile.Profile, error) {
 	p.TimeNanos = taken.UnixNano()
 	return p, nil
 }
+
+// parsedPerByte is about what a byte of a profile takes once it is parsed.
+const parsedPerByte = 12
 
 // Parse reads a profile as the runtime writes it. profile.Parse would too, but it
 // links parsers for several old formats into the host.

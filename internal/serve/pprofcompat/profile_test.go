@@ -1,10 +1,8 @@
 package pprofcompat
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"runtime"
 	"runtime/pprof"
@@ -14,16 +12,15 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
+
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // delta returns the change in a profile while during runs.
 func delta(t *testing.T, r Request, during func()) *profile.Profile {
 	t.Helper()
-	var data bytes.Buffer
-	if err := r.WriteDelta(&data, func() error { during(); return nil }); err != nil {
-		t.Fatal(err)
-	}
-	p, err := profile.Parse(&data)
+	p, err := r.Delta(func() error { during(); return nil })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -96,7 +93,7 @@ func TestMutexWindows(t *testing.T) {
 	}
 
 	gone := errors.New("the client left")
-	if err := r.WriteDelta(io.Discard, func() error { return gone }); !errors.Is(err, gone) || runtime.SetMutexProfileFraction(0) != 0 {
+	if _, err := r.Delta(func() error { return gone }); !errors.Is(err, gone) || runtime.SetMutexProfileFraction(0) != 0 {
 		t.Errorf("after %v the profile must be off", err)
 	}
 }
@@ -138,11 +135,27 @@ func TestIndexKeepsNamesAsText(t *testing.T) {
 
 func FuzzSymbols(f *testing.F) {
 	f.Add("0x0+junk++99999999999999999999999")
-	pc := reflect.ValueOf(Symbols).Pointer()
+	pc := reflect.ValueOf(ReadAddresses).Pointer()
 	f.Fuzz(func(t *testing.T, others string) {
-		answer := string(Symbols(fmt.Sprintf("%s+%#x\n", others, pc)))
-		if !strings.HasPrefix(answer, "num_symbols: 1\n") || !strings.HasSuffix(answer, "pprofcompat.Symbols\n") {
+		addresses, err := ReadAddresses(strings.NewReader(fmt.Sprintf("%s+%#x\n", others, pc)), nil)
+		var text strings.Builder
+		if err != nil || WriteSymbols(&text, addresses) != nil {
+			t.Fatal(err)
+		}
+		answer := text.String()
+		if !strings.HasPrefix(answer, "num_symbols: 1\n") || !strings.HasSuffix(answer, "pprofcompat.ReadAddresses\n") {
 			t.Errorf("answer = %q", answer)
 		}
 	})
+}
+
+func TestWhatGrowsIsCharged(t *testing.T) {
+	full := memory.NewAccount(nil, 1)
+	question := strings.Repeat(fmt.Sprintf("%#x+", reflect.ValueOf(Parse).Pointer()), 100_000)
+	if _, err := ReadAddresses(strings.NewReader(question), full); fault.KindOf(err) != fault.Limit {
+		t.Errorf("many addresses give %v", err)
+	}
+	if _, err := (Request{Profile: pprof.Lookup("heap"), Memory: full}).Read(); fault.KindOf(err) != fault.Limit {
+		t.Errorf("parsing a profile gives %v", err)
+	}
 }

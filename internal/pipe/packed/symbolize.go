@@ -15,7 +15,7 @@ import (
 func unpackSampledStack(b []byte) *event.Stack {
 	pcs := make([]uintptr, len(b)/pcSize)
 	copy(pcBytes(pcs), b)
-	return Symbolize(pcs)
+	return symbolizeWithCode(pcs)
 }
 
 func unpackStack(b []byte) *event.Stack { return &event.Stack{Frames: unpackSampledStack(b).Frames} }
@@ -37,7 +37,9 @@ func inWritePath(function string) bool {
 
 // Symbolize turns return addresses, as [pipe.Extra.Stack] holds them, into
 // logical frames. It leaves out runtime.goexit and the compiler's wrappers.
-func Symbolize(pcs []uintptr) *event.Stack {
+func Symbolize(pcs []uintptr) []event.Frame { return symbolizeWithCode(pcs).Frames }
+
+func symbolizeWithCode(pcs []uintptr) *event.Stack {
 	s := &event.Stack{Frames: make([]event.Frame, 0, len(pcs)), Code: make([]event.Code, 0, len(pcs))}
 	for len(pcs) > 0 {
 		n := 0

@@ -39,7 +39,7 @@ func under(t *testing.T, s *sites) (a alloc, l live, depth int) {
 	}
 	for i := range s.list {
 		site := &s.list[i]
-		stack := packed.Symbolize(s.stack(site)).Frames
+		stack := packed.Symbolize(s.stack(site))
 		if len(stack) > 0 && strings.HasSuffix(stack[0].Func, ".keep") && slices.ContainsFunc(stack, func(f event.Frame) bool { return strings.Contains(f.Func, t.Name()) }) {
 			a.Weight, a.Objects = a.Weight+site.alloc.Weight, a.Objects+site.alloc.Objects
 			l.Weight, l.Recent = l.Weight+site.live.Weight, l.Recent+site.live.Recent

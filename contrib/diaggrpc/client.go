@@ -1,0 +1,59 @@
+package diaggrpc
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+)
+
+var calls = eventpipe.NewCall[call](provider, "Call", eventpipe.Options{})
+
+type call struct {
+	Code string `diag:"code"`
+}
+
+// ClientHandler returns a handler for [google.golang.org/grpc.WithStatsHandler].
+func ClientHandler(opts ...Option) stats.Handler { return &client{newHandler(opts)} }
+
+type client struct{ handler }
+
+func (c *client) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	if !calls.Enabled() {
+		return ctx
+	}
+	if c.send {
+		if md, _ := metadata.FromOutgoingContext(ctx); len(md[traceparent]) == 0 {
+			ctx = metadata.AppendToOutgoingContext(ctx, traceparent, eventpipe.NextTraceparent(ctx))
+		}
+	}
+	ctx, _ = calls.Start(ctx, eventpipe.Work{Name: info.FullMethodName, System: system}, call{})
+	return ctx
+}
+
+func (c *client) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	switch event := event.(type) {
+	case *stats.Begin:
+		if event.IsClientStream || event.IsServerStream {
+			calls.Span(ctx).Amend(eventpipe.Work{Stream: true})
+		}
+	case *stats.OutHeader:
+		// This is what is really sent, whoever added it.
+		if span := calls.Span(ctx); span != nil && len(event.Header[traceparent]) > 0 {
+			span.Amend(eventpipe.Work{Traceparent: event.Header[traceparent][0]})
+		}
+	case *stats.End:
+		if span := calls.Span(ctx); span != nil {
+			code := status.Code(event.Error)
+			calls.Update(span, func(fields *call) { fields.Code = code.String() })
+			if code != codes.OK {
+				c.fail(span, code, event.Error)
+			}
+			span.End()
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package diagpgx
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+)
+
+var transactions = eventpipe.NewCall[struct{}](provider, "Transaction", eventpipe.Options{})
+
+// connState holds the spans that last longer than one call on a connection.
+// Like the connection, it is used by one goroutine at a time.
+type connState struct{ hold, transaction keptSpan }
+
+type keptSpan struct{ span *eventpipe.Span }
+
+// kept counts the spans in all states. While there are none, no state is looked up.
+var kept atomic.Int64
+
+// set ends the span that was kept, and keeps another. Either may be nil.
+func (k *keptSpan) set(span *eventpipe.Span) {
+	if k.span != nil {
+		k.span.End()
+		kept.Add(-1)
+	}
+	if k.span = span; span != nil {
+		kept.Add(1)
+	}
+}
+
+func (s *connState) end() {
+	s.transaction.set(nil)
+	s.hold.set(nil)
+}
+
+const stateKey = "diagpgx"
+
+// stateOf returns a connection's state, or nil if there is no connection.
+func stateOf(conn *pgx.Conn) *connState {
+	if conn == nil || conn.PgConn() == nil || conn.PgConn().CustomData() == nil {
+		return nil
+	}
+	data := conn.PgConn().CustomData()
+	s, ok := data[stateKey].(*connState)
+	if !ok {
+		s = new(connState)
+		data[stateKey] = s
+		// pgx does not tell a tracer when a connection is closed or hijacked.
+		runtime.AddCleanup(conn, (*connState).end, s)
+	}
+	return s
+}
+
+// followTransaction runs after each statement, and goes by what the server said then.
+// So it sees transactions however they were begun, also before the recording was.
+func followTransaction(ctx context.Context, conn *pgx.Conn) {
+	if kept.Load() == 0 && !transactions.Enabled() {
+		return
+	}
+	s := stateOf(conn)
+	if s == nil {
+		return
+	}
+	if conn.IsClosed() || conn.PgConn().TxStatus() == 'I' {
+		s.transaction.set(nil)
+	} else if s.transaction.span == nil {
+		_, span := transactions.Start(ctx, eventpipe.Work{Name: "transaction", System: system, Kind: eventpipe.Transaction}, struct{}{})
+		s.transaction.set(span)
+	}
+}

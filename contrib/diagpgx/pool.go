@@ -1,0 +1,79 @@
+package diagpgx
+
+import (
+	"context"
+	"reflect"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+)
+
+var (
+	acquires = eventpipe.NewCall[acquire](provider, "Acquire", eventpipe.Options{})
+	holds    = eventpipe.NewCall[struct{}](provider, "Hold", eventpipe.Options{})
+)
+
+type acquire struct {
+	caller context.Context
+	pool   string
+}
+
+func (t *tracer) TraceAcquireStart(ctx context.Context, pool *pgxpool.Pool, _ pgxpool.TraceAcquireStartData) context.Context {
+	if !acquires.Enabled() {
+		return ctx
+	}
+	name := poolName(pool)
+	ctx, _ = acquires.Start(ctx, eventpipe.Work{Name: name, System: system, Kind: eventpipe.PoolWait}, acquire{ctx, name})
+	return ctx
+}
+
+func (t *tracer) TraceAcquireEnd(ctx context.Context, _ *pgxpool.Pool, data pgxpool.TraceAcquireEndData) {
+	span := acquires.Span(ctx)
+	if span == nil {
+		return
+	}
+	var a acquire
+	acquires.Update(span, func(fields *acquire) { a = *fields })
+	t.end(span, data.Err)
+	if s := stateOf(data.Conn); s != nil {
+		_, hold := holds.Start(a.caller, eventpipe.Work{Name: a.pool, System: system, Kind: eventpipe.PoolHold}, struct{}{})
+		s.hold.set(hold)
+	}
+}
+
+func (t *tracer) TraceRelease(_ *pgxpool.Pool, data pgxpool.TraceReleaseData) {
+	if kept.Load() == 0 {
+		return
+	}
+	if s := stateOf(data.Conn); s != nil {
+		s.end() // the pool closes a connection that comes back inside a transaction
+	}
+}
+
+// poolNames holds each pool's name by its address, which does not keep the pool alive.
+var (
+	poolNames sync.Map
+	pools     atomic.Int64
+)
+
+// poolName tells a process's pools apart: "pgxpool", "pgxpool 2" and so on.
+func poolName(pool *pgxpool.Pool) string {
+	address := reflect.ValueOf(pool).Pointer()
+	if name, ok := poolNames.Load(address); ok {
+		return name.(string)
+	}
+	fresh := "pgxpool"
+	if n := pools.Add(1); n > 1 {
+		fresh += " " + strconv.FormatInt(n, 10)
+	}
+	name, known := poolNames.LoadOrStore(address, fresh)
+	if !known && pool != nil {
+		runtime.AddCleanup(pool, func(address uintptr) { poolNames.Delete(address) }, address)
+	}
+	return name.(string)
+}

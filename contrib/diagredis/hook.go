@@ -1,0 +1,119 @@
+// Package diagredis records the commands that a program sends with go-redis.
+//
+//	client.AddHook(diagredis.Hook())
+//
+// The provider is redis, and its call is Command: one command, a pipeline, or a new
+// connection. Commands that wait on purpose, such as BLPOP, are never called slow.
+//
+// Only a command's name is recorded, and only an error's code, unless the host passes
+// [RecordValues]. While nobody listens, commands pass straight through.
+package diagredis
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/diag/redact"
+)
+
+const system = "Redis"
+
+var commands = eventpipe.NewCall[command](eventpipe.NewProvider("redis"), "Command", eventpipe.Options{})
+
+type command struct {
+	Commands int      `diag:"commands"` // more than one in a pipeline
+	Args     []string `diag:"args"`     // only with RecordValues
+}
+
+// Hook returns a hook for a client, a cluster client or a ring. Other hooks work as before.
+func Hook(opts ...Option) redis.Hook {
+	h := new(hook)
+	for _, opt := range opts {
+		h.values = h.values || opt.values
+	}
+	return h
+}
+
+// Option configures [Hook].
+type Option struct{ values bool }
+
+// RecordValues also records the keys and values of single commands, and the text of
+// errors. Whoever may read recordings may then read that data. Commands that may carry
+// a password, such as AUTH and CONFIG, are still recorded without their arguments.
+func RecordValues() Option { return Option{values: true} }
+
+type hook struct{ values bool }
+
+// Each hook ends its span in a deferred call, so that a panic leaves no call open.
+
+func (h *hook) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		// The pool may keep the context for later dials, so it is not given the span's.
+		_, span := commands.Start(ctx, eventpipe.Work{Name: "connect", System: system}, command{})
+		defer span.End()
+		conn, err := next(ctx, network, addr)
+		return conn, h.fail(span, err)
+	}
+}
+
+func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if !commands.Enabled() {
+			return next(ctx, cmd)
+		}
+		name, fields := nameOf(cmd), command{Commands: 1}
+		if h.values {
+			fields.Args = argsOf(name, cmd)
+		}
+		ctx, span := commands.Start(ctx, eventpipe.Work{Name: name, System: system, Stream: blocks(name, cmd)}, fields)
+		defer span.End()
+		return h.fail(span, next(ctx, cmd))
+	}
+}
+
+func (h *hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if !commands.Enabled() {
+			return next(ctx, cmds)
+		}
+		ctx, span := commands.Start(ctx, pipelineWork(cmds), command{Commands: len(cmds)})
+		defer span.End()
+		return h.fail(span, next(ctx, cmds))
+	}
+}
+
+// fail marks the span as failed if err is a failure, and returns err.
+func (h *hook) fail(span *eventpipe.Span, err error) error {
+	switch {
+	case span == nil, err == nil, errors.Is(err, redis.Nil): // a missing key is an answer
+	case h.values:
+		span.Fail(err)
+	default:
+		span.Fail(kindOf(err))
+	}
+	return err
+}
+
+// kindOf returns an error without the arguments that Redis quotes in it.
+func kindOf(err error) error {
+	for _, plain := range []error{redis.ErrPoolTimeout, redis.ErrPoolExhausted, redis.ErrClosed, redis.TxFailedErr} {
+		if errors.Is(err, plain) {
+			return plain
+		}
+	}
+	if reply, ok := errors.AsType[redis.Error](err); ok {
+		// A script may fail with any text at all.
+		if code, _, _ := strings.Cut(reply.Error(), " "); errorCodes[code] {
+			return errors.New("Redis answered " + code)
+		}
+	}
+	return redact.Error(err)
+}
+
+var errorCodes = setOf(`ASK BUSY BUSYGROUP BUSYKEY CLUSTERDOWN CROSSSLOT ERR EXECABORT LOADING MASTERDOWN MISCONF MOVED
+	NOAUTH NOGROUP NOPERM NOPROTO NOREPLICAS NOSCRIPT OOM READONLY TRYAGAIN WRONGPASS WRONGTYPE`)

@@ -1,0 +1,134 @@
+// Package diagzap copies zap's log lines to sessions, at the level that each asks for.
+//
+//	logger = logger.WithOptions(zap.WrapCore(diagzap.Core))
+//
+// The provider is zap: zap::debug gets debug lines even if the logger's own core takes
+// none. That core gets exactly what it would have had. Add this option after others
+// that wrap the core, or they too see the extra lines.
+//
+// A line belongs to the request whose goroutine wrote it. On another goroutine, name the
+// request with a field that holds its context, such as zap.Any("ctx", ctx).
+//
+// Sessions see fields before the logger's core does, so they see what that core would hide.
+package diagzap
+
+import (
+	"bytes"
+	"context"
+	"sync"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+)
+
+var log = eventpipe.NewLog(eventpipe.NewProvider("zap"))
+
+// Core returns a core that writes to next and to sessions. While nobody listens,
+// lines pass straight through.
+func Core(next zapcore.Core) zapcore.Core {
+	if _, ok := next.(*core); ok {
+		return next
+	}
+	return &core{next: next}
+}
+
+// core is a link in a chain: each call of With adds one.
+type core struct {
+	next   zapcore.Core
+	parent *core
+	fields []zapcore.Field // that With added to the parent's
+
+	once    sync.Once // sets these when a session first needs them
+	encoder zapcore.Encoder
+	ctx     context.Context
+}
+
+func levelOf(level zapcore.Level) eventpipe.Level {
+	switch {
+	case level >= zapcore.ErrorLevel:
+		return eventpipe.Error
+	case level == zapcore.WarnLevel:
+		return eventpipe.Warning
+	case level == zapcore.InfoLevel:
+		return eventpipe.Informational
+	}
+	return eventpipe.Verbose
+}
+
+func wanted(level zapcore.Level) bool { return log.Enabled(levelOf(level)) }
+
+func (c *core) Enabled(level zapcore.Level) bool { return c.next.Enabled(level) || wanted(level) }
+
+// Level reports the host's own level, which a session does not change.
+func (c *core) Level() zapcore.Level { return zapcore.LevelOf(c.next) }
+
+func (c *core) Sync() error { return c.next.Sync() }
+
+func (c *core) With(fields []zapcore.Field) zapcore.Core {
+	child := newLink(fields)
+	child.next, child.parent = c.next.With(fields), c
+	if wanted(zapcore.ErrorLevel) {
+		child.prepare()
+	} else {
+		dropChangeable(child.fields)
+	}
+	return child
+}
+
+func (c *core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	checked = c.next.Check(entry, checked)
+	if wanted(entry.Level) {
+		checked = checked.AddCore(entry, sessions{c})
+	}
+	return checked
+}
+
+// Write is called only by a core round this one that does its own checking.
+func (c *core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	if wanted(entry.Level) {
+		c.record(entry, fields)
+		if !c.next.Enabled(entry.Level) {
+			return nil
+		}
+	}
+	return c.next.Write(entry, fields)
+}
+
+// sessions is a core whose Write leaves out the host's core, which has added itself.
+type sessions struct{ *core }
+
+func (s sessions) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	s.record(entry, fields)
+	return nil
+}
+
+func (c *core) record(entry zapcore.Entry, fields []zapcore.Field) {
+	c.prepare()
+	fields, ctx := splitContext(fields, c.ctx)
+	line := eventpipe.LogLine{Level: levelOf(entry.Level), LevelName: entry.Level.CapitalString(), Message: entry.Message}
+	if entry.Caller.Defined {
+		line.Source = entry.Caller.TrimmedPath()
+	}
+	if attrs, err := c.encoder.EncodeEntry(zapcore.Entry{LoggerName: entry.LoggerName}, fields); err == nil {
+		defer attrs.Free()
+		line.Attrs = bytes.TrimSpace(attrs.Bytes())
+	}
+	log.Write(ctx, line)
+}
+
+// prepare encodes the fields of the chain, once.
+func (c *core) prepare() {
+	c.once.Do(func() {
+		if c.parent == nil {
+			c.encoder, c.ctx = newEncoder(), context.Background()
+			return
+		}
+		c.parent.prepare()
+		c.encoder = c.parent.encoder.Clone()
+		c.fields, c.ctx = splitContext(c.fields, c.parent.ctx)
+		for _, field := range c.fields {
+			field.AddTo(c.encoder)
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/bookshop/incident"
+	"github.com/diagpipe/diagpipe/diag"
 )
 
 // cover is a picture for the worker to resize.
@@ -39,7 +40,10 @@ func loadFonts() { time.Sleep(500 * time.Millisecond) }
 
 // reindex is a job that no request starts.
 func (s *shop) reindex(ctx context.Context) {
-	_, _ = s.store.CountTitles(ctx)
+	ctx, job := diag.StartJob(ctx, "Reindex")
+	defer job.End()
+	_, err := s.store.CountTitles(ctx)
+	job.Fail(err)
 }
 
 // every calls do at each interval, or when the last call is over, until ctx ends.

@@ -18,6 +18,12 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"example.com/bookshop/store"
+	"github.com/diagpipe/diagpipe/contrib/diaggrpc"
+	"github.com/diagpipe/diagpipe/contrib/diagotel"
+	"github.com/diagpipe/diagpipe/contrib/diagpgx"
+	"github.com/diagpipe/diagpipe/contrib/diagredis"
+	"github.com/diagpipe/diagpipe/contrib/diagzap"
+	"github.com/diagpipe/diagpipe/diag/diagsql"
 )
 
 // libraries sets up each library as a service would. Where integrated is true,
@@ -29,10 +35,16 @@ func (l libraries) openStore(ctx context.Context, url string) (*store.Store, err
 	if err != nil {
 		return nil, err
 	}
+	if l.integrated {
+		config.ConnConfig.Tracer = diagpgx.Tracer()
+	}
 	return store.Open(ctx, config)
 }
 
 func (l libraries) openSQL(url string) (*sql.DB, error) {
+	if l.integrated {
+		return diagsql.Open("pgx", url)
+	}
 	return sql.Open("pgx", url)
 }
 
@@ -42,15 +54,24 @@ func (l libraries) openRedis(url string) (*redis.Client, error) {
 		return nil, err
 	}
 	client := redis.NewClient(options)
+	if l.integrated {
+		client.AddHook(diagredis.Hook())
+	}
 	return client, nil
 }
 
 func (l libraries) dialGRPC(addr string) (*grpc.ClientConn, error) {
 	options := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if l.integrated {
+		options = append(options, grpc.WithStatsHandler(diaggrpc.ClientHandler(diaggrpc.SendTraceparent())))
+	}
 	return grpc.NewClient(addr, options...)
 }
 
 func (l libraries) newGRPCServer() *grpc.Server {
+	if l.integrated {
+		return grpc.NewServer(grpc.StatsHandler(diaggrpc.ServerHandler()))
+	}
 	return grpc.NewServer()
 }
 
@@ -61,6 +82,9 @@ func (l libraries) newHTTPClient() *http.Client {
 // setUpTracing gives requests trace ids, and samples none of them.
 func (l libraries) setUpTracing() {
 	var provider trace.TracerProvider = sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.NeverSample()))
+	if l.integrated {
+		provider = diagotel.TracerProvider(provider)
+	}
 	otel.SetTracerProvider(provider)
 	otel.SetTextMapPropagator(propagation.TraceContext{})
 }
@@ -69,5 +93,8 @@ func (l libraries) setUpTracing() {
 func (l libraries) newLogger() (*zap.Logger, error) {
 	config := zap.NewProductionConfig()
 	config.Level.SetLevel(zap.ErrorLevel)
+	if l.integrated {
+		return config.Build(zap.WrapCore(diagzap.Core))
+	}
 	return config.Build()
 }

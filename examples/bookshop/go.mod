@@ -3,6 +3,11 @@ module example.com/bookshop
 go 1.26.0
 
 require (
+	github.com/diagpipe/diagpipe/contrib/diaggrpc v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagotel v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagpgx v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagredis v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagzap v0.0.0-00010101000000-000000000000
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.24.0
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.72.0
@@ -17,7 +22,6 @@ require (
 	github.com/go-chi/chi/v5 v5.5.0 // indirect
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63 // indirect
 	github.com/gorilla/websocket v1.5.3 // indirect
-	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5 // indirect
 )
 
 require (
@@ -43,4 +47,11 @@ require (
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260928230214-8a89bd6388cc // indirect
 )
 
-replace github.com/diagpipe/diagpipe => ../..
+replace (
+	github.com/diagpipe/diagpipe => ../..
+	github.com/diagpipe/diagpipe/contrib/diaggrpc => ../../contrib/diaggrpc
+	github.com/diagpipe/diagpipe/contrib/diagotel => ../../contrib/diagotel
+	github.com/diagpipe/diagpipe/contrib/diagpgx => ../../contrib/diagpgx
+	github.com/diagpipe/diagpipe/contrib/diagredis => ../../contrib/diagredis
+	github.com/diagpipe/diagpipe/contrib/diagzap => ../../contrib/diagzap
+)

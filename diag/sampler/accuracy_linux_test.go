@@ -181,12 +181,12 @@ func TestStarvedSamplerKeepsTotalsAndTellsItsRate(t *testing.T) {
 		before := status()
 		e := running(signalKind).engine.(*signalEngine)
 		var thread *thread
-		e.order(func() { thread = e.targets.thread })
+		e.stepElsewhere(func() { thread = e.targets.thread })
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var used time.Duration
 		for range 20 {
-			e.order(func() { thread.hold() })
+			e.stepElsewhere(func() { thread.pause() })
 			used += burn(18 * time.Millisecond)
 			thread.resume()
 			used += burn(4 * time.Millisecond)
@@ -335,14 +335,14 @@ func TestStalledReader(t *testing.T) {
 		s := open(t, "hz=10000")
 		e := running(signalKind).engine.(*signalEngine)
 		stalled, resume := make(chan struct{}), make(chan struct{})
-		go e.order(func() { close(stalled); <-resume })
+		go e.stepElsewhere(func() { close(stalled); <-resume })
 		<-stalled
 		sent := status().SignalsSent
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		began := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
-		descend(100, func() { // deep stacks fill the runtime's buffer before the ledger
-			for status().SignalsSent-sent < rt.LedgerSize*3/4 {
+		descend(100, func() { // deep stacks fill the runtime's buffer before the ring of signals
+			for status().SignalsSent-sent < rt.SignalRingSize*3/4 {
 				burn(20 * time.Millisecond)
 			}
 		})

@@ -100,7 +100,7 @@ func (f *feed) deliver(s *sample) {
 	var asItIs uint64 // the sessions that take it with its own weight share one write
 	for _, l := range f.listeners {
 		weight := l.thinner.take(s.weight)
-		if weight == 0 || l.Bit == 0 { // see Hold
+		if weight == 0 || l.Bit == 0 { // see SampleIntoTrace
 			continue
 		}
 		l.got.add(weight)

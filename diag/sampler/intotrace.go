@@ -7,9 +7,9 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
-// Hold keeps the runtime's profiler sampling at hz or more, so that its samples go
+// SampleIntoTrace keeps the runtime's profiler sampling at hz or more, so that its samples go
 // into the execution trace. It gives the session no events. It is for diagpipe's own use.
-func Hold(_ pipe.Key, session *pipe.Listener, hz int) (release func(), err error) {
+func SampleIntoTrace(_ pipe.Key, session *pipe.Listener, hz int) (release func(), err error) {
 	if session.LongLived {
 		return nil, errors.New("a session with no end leaves the runtime's CPU profiler to the host")
 	}

@@ -17,23 +17,23 @@ const (
 	longestCall = 40 * time.Millisecond
 )
 
-// ledger pairs the runtime's samples with the signals that caused them, to learn
+// pendingSignals pairs the runtime's samples with the signals that caused them, to learn
 // their weights.
 //
 // A sample names no thread, so the pairing goes by time. Most signals weigh one
 // period, and then a wrong pair changes nothing. Each weight is given out once,
 // so the total is right in any case.
-type ledger struct {
+type pendingSignals struct {
 	open []rt.Signal // oldest first; a weight of 0 marks one that is answered
-	// void holds the signals whose samples showed nothing. Their threads owe that time again.
-	void []rt.Signal
+	// wasted holds the signals whose samples showed only a sleep. Their time goes to later samples.
+	wasted []rt.Signal
 }
 
-// settle returns the weight of a sample taken at this time, or 0 if no signal of
-// ours caused it or it is void.
-func (l *ledger) settle(at int64, stack []uintptr) time.Duration {
-	sent, _ := slices.BinarySearchFunc(l.open, at+1, func(s rt.Signal, at int64) int { return int(s.At - at) })
-	recent := l.open[max(0, sent-searchDepth):sent]
+// weigh returns the weight of a sample taken at this time, or 0 if no signal of
+// ours caused it or it is wasted.
+func (p *pendingSignals) weigh(at int64, stack []uintptr) time.Duration {
+	sent, _ := slices.BinarySearchFunc(p.open, at+1, func(s rt.Signal, at int64) int { return int(s.At - at) })
+	recent := p.open[max(0, sent-searchDepth):sent]
 
 	// Threads on a CPU answer at once, in the order that they were signalled.
 	// Failing one of those, it is the latest: older ones may never be answered.
@@ -54,22 +54,22 @@ func (l *ledger) settle(at int64, stack []uintptr) time.Duration {
 	// A thread that has been woken counts as running while it queues for a CPU, and its
 	// stack shows only where it slept. In a service of short bursts, that is a third of the samples.
 	if s := &recent[match]; s.OnCPU == 0 && inRuntimeSleep(stack) {
-		l.void = append(l.void, *s)
+		p.wasted = append(p.wasted, *s)
 		take(s)
 		return 0
 	}
 	if inSystemCall(stack[0]) {
-		return settleCall(recent, &recent[match], at)
+		return weighSystemCall(recent, &recent[match], at)
 	}
 	return take(&recent[match])
 }
 
-// settleCall is for a sample taken as a system call returned. All the signals that
+// weighSystemCall is for a sample taken as a system call returned. All the signals that
 // a thread is sent while it is busy in the kernel merge into that one.
 //
 // A thread that cannot be sampled leaves the same trail of signals. So that its
 // time is not blamed on a call of another's, a lone signal is the better match.
-func settleCall(recent []rt.Signal, match *rt.Signal, at int64) (weight time.Duration) {
+func weighSystemCall(recent []rt.Signal, match *rt.Signal, at int64) (weight time.Duration) {
 	for len(recent) > 0 && at-recent[0].At > int64(longestCall) {
 		recent = recent[1:]
 	}
@@ -97,11 +97,11 @@ func settleCall(recent []rt.Signal, match *rt.Signal, at int64) (weight time.Dur
 	return weight
 }
 
-// settleOldest is settle for a sample that bears no time, but was taken before
+// weighUntimed is weigh for a sample that bears no time, but was taken before
 // this one. It returns when its signal was sent.
-func (l *ledger) settleOldest(before int64) (at int64, weight time.Duration) {
-	for i := range l.open {
-		if s := &l.open[i]; s.At > before {
+func (p *pendingSignals) weighUntimed(before int64) (at int64, weight time.Duration) {
+	for i := range p.open {
+		if s := &p.open[i]; s.At > before {
 			break
 		} else if s.Weight > 0 {
 			return s.At, take(s)
@@ -112,8 +112,8 @@ func (l *ledger) settleOldest(before int64) (at int64, weight time.Duration) {
 
 // expire forgets what is answered, gives up on signals sent before this time,
 // and returns their weight.
-func (l *ledger) expire(before int64) (weight time.Duration) {
-	l.open = slices.DeleteFunc(l.open, func(s rt.Signal) bool {
+func (p *pendingSignals) expire(before int64) (weight time.Duration) {
+	p.open = slices.DeleteFunc(p.open, func(s rt.Signal) bool {
 		if s.At < before {
 			weight += time.Duration(s.Weight)
 			return true

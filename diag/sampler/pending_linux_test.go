@@ -10,10 +10,10 @@ import (
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
-func TestLedgerPairsSamplesWithSignals(t *testing.T) {
+func TestPendingPairsSamplesWithSignals(t *testing.T) {
 	const us, ms = int64(time.Microsecond), int64(time.Millisecond)
 	inGo, inKernel := reflect.ValueOf(arithmetic).Pointer()+1, reflect.ValueOf(syscall.RawSyscall6).Pointer()+1
-	l := ledger{open: []rt.Signal{
+	l := pendingSignals{open: []rt.Signal{
 		{At: 1 * ms, Weight: 1, Thread: 10, OnCPU: 1}, // never answered
 		{At: 1*ms + 500*us, Weight: 128, Thread: 10, OnCPU: 1},
 		{At: 2 * ms, Weight: 2, Thread: 11}, // pushed off its CPU by the tick
@@ -34,31 +34,31 @@ func TestLedgerPairsSamplesWithSignals(t *testing.T) {
 		{2*ms + 40*us, inGo, 2},
 		{4*ms + 500*us, inKernel, 16 + 32},
 	} {
-		if got := l.settle(step.at, []uintptr{step.leaf}); got != step.want {
+		if got := l.weigh(step.at, []uintptr{step.leaf}); got != step.want {
 			t.Errorf("the sample at %v weighs %d, want %d", time.Duration(step.at), got, step.want)
 		}
 	}
 	if got := l.expire(5 * ms); got != 1+128 || len(l.open) != 1 {
 		t.Errorf("%d expired, and %v is left", got, l.open)
 	}
-	if at, weight := l.settleOldest(10 * ms); at != 9*ms || weight != 64 {
+	if at, weight := l.weighUntimed(10 * ms); at != 9*ms || weight != 64 {
 		t.Errorf("a sample with no time gets %d, at %v", weight, time.Duration(at))
 	}
 }
 
-func TestLedgerBlamesNoSystemCallForABlockedThread(t *testing.T) {
+func TestPendingBlamesNoSystemCallForABlockedThread(t *testing.T) {
 	const ms = int64(time.Millisecond)
-	var l ledger
+	var l pendingSignals
 	for i := range int64(20) {
 		l.open = append(l.open, rt.Signal{At: i * ms, Weight: 1, Thread: 10, OnCPU: 1})
 	}
 	l.open = append(l.open, rt.Signal{At: 19*ms + 1, Weight: 1, Thread: 11})
-	if got := l.settle(19*ms+2, []uintptr{reflect.ValueOf(syscall.RawSyscall6).Pointer() + 1}); got != 1 {
+	if got := l.weigh(19*ms+2, []uintptr{reflect.ValueOf(syscall.RawSyscall6).Pointer() + 1}); got != 1 {
 		t.Errorf("thread 11's one sample weighs %d", got)
 	}
 }
 
-func TestLedgerVoidsTheSampleOfAThreadThatQueuedAfterASleep(t *testing.T) {
+func TestPendingSetsAsideTheSampleOfAThreadThatQueuedAfterASleep(t *testing.T) {
 	const ms = int64(time.Millisecond)
 	inGo, asleep := reflect.ValueOf(arithmetic).Pointer()+1, reflect.ValueOf(runtime.Gosched).Pointer()-1<<20
 	for ; funcName(asleep) != "runtime.futexsleep"; asleep += 16 {
@@ -67,18 +67,18 @@ func TestLedgerVoidsTheSampleOfAThreadThatQueuedAfterASleep(t *testing.T) {
 		}
 	}
 	for _, c := range []struct {
-		onCPU int64
-		leaf  uintptr
-		void  int
+		onCPU  int64
+		leaf   uintptr
+		wasted int
 	}{{0, asleep, 1}, {1, asleep, 0}, {0, inGo, 0}} {
-		l := ledger{open: []rt.Signal{{At: ms, Weight: 1, Thread: 10, OnCPU: c.onCPU}}}
-		if got := l.settle(2*ms, []uintptr{c.leaf}); int(got) != 1-c.void || len(l.void) != c.void || l.expire(9*ms) != 0 {
-			t.Errorf("%+v weighs %d, and %v is void", c, got, l.void)
+		l := pendingSignals{open: []rt.Signal{{At: ms, Weight: 1, Thread: 10, OnCPU: c.onCPU}}}
+		if got := l.weigh(2*ms, []uintptr{c.leaf}); int(got) != 1-c.wasted || len(l.wasted) != c.wasted || l.expire(9*ms) != 0 {
+			t.Errorf("%+v weighs %d, and %v is wasted", c, got, l.wasted)
 		}
 	}
 }
 
-func TestRefundKeepsAllTheTime(t *testing.T) {
+func TestCarryOverKeepsAllTheTime(t *testing.T) {
 	if !rt.Fast {
 		t.Skip("this build has no sampling thread")
 	}
@@ -88,10 +88,10 @@ func TestRefundKeepsAllTheTime(t *testing.T) {
 	}
 	defer endParkedThread()
 	defer targets.close()
-	targets.start(1000 * time.Hour) // so that no tick changes a debt
+	targets.start(1000 * time.Hour) // so that no tick changes the unsampled time
 	before := targets.list[0]
-	left := targets.refund([]rt.Signal{{Thread: before.ID, Weight: 1}, {Thread: before.ID, Weight: 2}, {Thread: -1, Weight: 4}})
-	if grown := targets.list[0].Debt - before.Debt; grown != 3 || left != 4 {
-		t.Errorf("the debt grew by %d, and %d is left", grown, left)
+	left := targets.carryOver([]rt.Signal{{Thread: before.ID, Weight: 1}, {Thread: before.ID, Weight: 2}, {Thread: -1, Weight: 4}})
+	if grown := targets.list[0].Unsampled - before.Unsampled; grown != 3 || left != 4 {
+		t.Errorf("the unsampled time grew by %d, and %d is left", grown, left)
 	}
 }

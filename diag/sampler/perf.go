@@ -44,7 +44,7 @@ type perfEngine struct {
 	listed     int64 // when, by rt.Now
 	unsampled  int   // threads that the last listing could not follow
 	clockShift int64 // rt.Now less CLOCK_MONOTONIC
-	leaves     leafMender
+	leaves     callerFinder
 	record     perfSample
 	sample     sample
 	stopped    bool
@@ -106,7 +106,7 @@ func perfPeriod(hz int) time.Duration { return time.Second / time.Duration(hz) *
 func (e *perfEngine) setRate(hz int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.settleAll() // what is in the rings weighs the old period
+	e.catchUpAll() // what is in the rings weighs the old period
 	e.config.period = perfPeriod(hz)
 	for _, t := range e.threads {
 		if err := t.setPeriod(e.config.period); err != nil {
@@ -119,7 +119,7 @@ func (e *perfEngine) setRate(hz int) {
 func (e *perfEngine) flush() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.settleAll()
+	e.catchUpAll()
 }
 
 func (e *perfEngine) stop() {
@@ -176,7 +176,7 @@ func (e *perfEngine) listThreads() (refusal error) {
 	}
 	for tid, t := range e.threads {
 		if !alive[tid] {
-			e.settle(t)
+			e.catchUp(t)
 			e.drop(t)
 		}
 	}
@@ -235,7 +235,7 @@ func (e *perfEngine) ready(t *perfThread, events poll.Events) {
 	switch {
 	case e.threads[t.tid] != t: // dropped since the loop chose to call
 	case events&poll.Failed != 0:
-		e.settle(t)
+		e.catchUp(t)
 		e.drop(t)
 	default:
 		e.drain(t)
@@ -250,14 +250,14 @@ func (e *perfEngine) drop(t *perfThread) {
 	delete(e.threads, t.tid)
 }
 
-func (e *perfEngine) settleAll() {
+func (e *perfEngine) catchUpAll() {
 	for _, t := range e.threads {
-		e.settle(t)
+		e.catchUp(t)
 	}
 }
 
-// settle drains a ring, and accounts for the ticks since its last sample too.
-func (e *perfEngine) settle(t *perfThread) {
+// catchUp drains a ring, and accounts for the ticks since its last sample too.
+func (e *perfEngine) catchUp(t *perfThread) {
 	clock, err := t.clock() // first, so that no sample before it can come later
 	e.drain(t)
 	if ticks := int((clock - t.accounted) / e.config.period); err == nil && ticks > 0 {
@@ -281,7 +281,7 @@ func (e *perfEngine) drain(t *perfThread) {
 			e.births = e.births || forkedProcess(body) == os.Getpid()
 		}
 	})
-	// The kernel owns up to a loss only with the next sample, which may never come.
+	// The kernel reports a loss only with the next sample, which may never come.
 	t.overflowed = t.overflowed || wasFull
 }
 

@@ -46,7 +46,7 @@ type perfConfig struct {
 // probePerf finds out the most that this process may ask for.
 func probePerf(period time.Duration) (perfConfig, error) {
 	c := perfConfig{period: period, maxThreads: perfMaxThreads, maxRing: perfMaxRing}
-	// Two frames are kept for a mended leaf and the mark of a cut.
+	// Two frames are kept for the leaf's caller and the mark of a cut.
 	c.maxFrames = min(readSysctl("perf_event_max_stack", unix.PERF_MAX_STACK_DEPTH), pipe.MaxFrames-2)
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {

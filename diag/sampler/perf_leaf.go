@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxMendedLeaves = 1 << 14
+	maxKnownAddresses = 1 << 14
 	// maxPrologue is past the longest stack check that comes before a frame is made.
 	maxPrologue = 48
 	noWord      = -1
@@ -21,16 +21,16 @@ const (
 // makeFrame is PUSHQ BP; MOVQ SP, BP.
 var makeFrame = []byte{0x55, 0x48, 0x89, 0xe5}
 
-// leafMender puts back the caller that a frame-pointer walk skips. Go gives a small
+// callerFinder puts back the caller that a frame-pointer walk skips. Go gives a small
 // leaf function no frame, and any function lacks one in its first and last
 // instructions. The walk then starts from the caller's frame, and goes straight to
 // the caller's caller.
-type leafMender struct {
+type callerFinder struct {
 	words map[uintptr]int8 // returnWord, by interrupted address
 }
 
 // appendStack appends a sample's stack in the form that an event takes.
-func (m *leafMender) appendStack(stack []uintptr, s *perfSample) []uintptr {
+func (m *callerFinder) appendStack(stack []uintptr, s *perfSample) []uintptr {
 	stack = append(stack, s.chain[0]+1)
 	var caller uintptr
 	if runtime.GOARCH == "arm64" {
@@ -62,11 +62,11 @@ func callerInLink(s *perfSample) uintptr {
 	return s.link
 }
 
-func (m *leafMender) callerOnStack(s *perfSample) uintptr {
+func (m *callerFinder) callerOnStack(s *perfSample) uintptr {
 	pc := s.chain[0]
 	word, known := m.words[pc]
 	if !known {
-		if m.words == nil || len(m.words) >= maxMendedLeaves {
+		if m.words == nil || len(m.words) >= maxKnownAddresses {
 			m.words = map[uintptr]int8{}
 		}
 		word = returnWord(pc)

@@ -437,7 +437,7 @@ func FuzzPerfRing(f *testing.F) {
 		ring := perfRing{head: &head, tail: &tail, data: make([]byte, 256)}
 		copy(ring.data, data)
 		var s perfSample
-		var leaves leafMender
+		var leaves callerFinder
 		ring.drain(func(_ uint32, body []byte) {
 			forkedProcess(body)
 			if s.parse(body) && len(leaves.appendStack(nil, &s)) < len(s.chain) {

@@ -159,7 +159,7 @@ func (e *pprofEngine) turn(due bool) time.Duration {
 	return min(max(shortestWindow, windowPerGap*e.lastGap), longestWindow)
 }
 
-// noteGap owns up to the time between windows, once it matters.
+// noteGap reports the time between windows, once it matters.
 func (e *pprofEngine) noteGap(gap time.Duration) {
 	e.lastGap = gap
 	e.gaps += gap

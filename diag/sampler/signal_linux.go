@@ -17,7 +17,7 @@ import (
 const (
 	readerName = "go.cpu's reader"
 
-	// lowestTickHz keeps the threads' debts small, so that a faster session that
+	// lowestTickHz keeps each thread's unsampled time small, so that a faster session that
 	// joins is not charged much of what came before it. Feeds thin for lower rates.
 	lowestTickHz = 100
 
@@ -53,7 +53,7 @@ type signalEngine struct {
 
 	mu       sync.Mutex // see step
 	targets  *targets
-	ledger   ledger
+	pending  pendingSignals
 	timer    *time.Timer
 	interval time.Duration
 	eof      bool
@@ -86,18 +86,18 @@ func startSignal(hz int, out sink) (engine, error) {
 func tickPeriod(hz int) time.Duration { return periodOf(max(hz, lowestTickHz)) }
 
 func (e *signalEngine) setRate(hz int) {
-	e.order(func() { e.targets.setPeriod(tickPeriod(hz)) })
+	e.stepElsewhere(func() { e.targets.setPeriod(tickPeriod(hz)) })
 }
 
 func (e *signalEngine) flush() {
-	e.order(func() {
+	e.stepElsewhere(func() {
 		e.collect(flushAnswerLimit)
-		e.deliverUnsampled(e.targets.writeOff())
+		e.deliverUnsampled(e.targets.takeUncaught())
 	})
 }
 
 func (e *signalEngine) stop() {
-	e.order(func() {
+	e.stepElsewhere(func() {
 		e.targets.stop()
 		e.interval = hurriedInterval
 	})
@@ -109,10 +109,10 @@ func (e *signalEngine) stop() {
 	<-last
 }
 
-// order runs a step on a new goroutine, and waits. A thread ignores SIGPROF until
+// stepElsewhere runs a step on a new goroutine, and waits. A thread ignores SIGPROF until
 // it has scheduled a goroutine with the profiler on, which the caller's may not
 // have; signalSelf would do nothing there.
-func (e *signalEngine) order(fn func()) {
+func (e *signalEngine) stepElsewhere(fn func()) {
 	limit := time.NewTimer(flushLimit)
 	defer limit.Stop()
 	select {
@@ -170,19 +170,19 @@ func (e *signalEngine) collect(patience time.Duration) {
 		var data []uint64
 		var tags []unsafe.Pointer
 		data, tags, e.eof = rt.ReadProfile()
-		// Every signal is in the ledger before it is sent, so this order misses none.
-		e.ledger.open = e.targets.takeSignals(e.ledger.open)
+		// Every signal is in the ring before it is sent, so this order misses none.
+		e.pending.open = e.targets.takeSignals(e.pending.open)
 		reached = e.deliverRecords(data, tags)
 	}
 	if e.targets.ticking() {
-		// Aim to find the ledger a quarter full at most.
+		// Aim to find the ring of signals a quarter full at most.
 		e.interval = min(e.targets.readInterval(), 2*e.interval)
-		if len(e.ledger.open) > rt.LedgerSize/4 {
+		if len(e.pending.open) > rt.SignalRingSize/4 {
 			e.interval = max(hurriedInterval, e.interval/4)
 		}
 	}
-	e.deliverUnsampled(e.ledger.expire(began-int64(patience)) + e.targets.refund(e.ledger.void))
-	e.ledger.void = e.ledger.void[:0]
+	e.deliverUnsampled(e.pending.expire(began-int64(patience)) + e.targets.carryOver(e.pending.wasted))
+	e.pending.wasted = e.pending.wasted[:0]
 }
 
 // signalSelf puts a sample in the runtime's buffer, so that the next read has
@@ -218,7 +218,7 @@ func (e *signalEngine) deliverRecords(data []uint64, tags []unsafe.Pointer) (rea
 			if isOurs(s.stack) && inFunc(s.stack, signalSelf) {
 				continue
 			}
-			s.at, s.weight, s.labels = at, e.ledger.settle(at, s.stack), rt.ProfileLabels(tag)
+			s.at, s.weight, s.labels = at, e.pending.weigh(at, s.stack), rt.ProfileLabels(tag)
 			e.out.deliver(s)
 		}
 	}
@@ -229,7 +229,7 @@ func (e *signalEngine) deliverRecords(data []uint64, tags []unsafe.Pointer) (rea
 func (e *signalEngine) deliverUntimed(before int64) {
 	for _, stack := range e.untimed {
 		s := e.load(stack)
-		s.at, s.weight = e.ledger.settleOldest(before)
+		s.at, s.weight = e.pending.weighUntimed(before)
 		e.out.deliver(s)
 	}
 	e.untimed = e.untimed[:0]

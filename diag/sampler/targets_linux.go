@@ -39,7 +39,7 @@ type targets struct {
 	thread *thread // nil unless it ticks for us
 	period time.Duration
 
-	list     []rt.Thread // shared with the sampling thread; see thread.hold
+	list     []rt.Thread // shared with the sampling thread; see thread.pause
 	known    map[int]int // for each id in list, the last listing that had it
 	listings int
 	listedAt int64
@@ -48,7 +48,7 @@ type targets struct {
 	// shows as the process's clock running ahead of what the sampling thread has seen.
 	checkedAt int64
 	used      time.Duration // the process's CPU time at checkedAt, without the sampling thread's
-	explained time.Duration // what of that needs no more explaining, beside Ticker.Seen
+	explained time.Duration // the part of used that is not in Ticker.Seen, and is already reported or from before the start
 
 	leastBehind time.Duration // the least that went unexplained, since checkedAt
 	alertedAt   int64         // when it last grew
@@ -133,19 +133,19 @@ func (t *targets) setPeriod(period time.Duration) {
 	}
 	t.edit(func() {
 		for i := range t.list {
-			t.list[i].Debt = int64(float64(t.list[i].Debt) * float64(period) / float64(t.period))
+			t.list[i].Unsampled = int64(float64(t.list[i].Unsampled) * float64(period) / float64(t.period))
 		}
 		t.period = period
 	})
 	t.thread.setPeriod(period)
 }
 
-// refund adds the weights of signals to their threads' debts, so that later samples
+// carryOver adds the weights of signals to their threads' unsampled time, so that later samples
 // carry them. It returns the time of those whose threads have gone.
-func (t *targets) refund(signals []rt.Signal) (left time.Duration) {
-	owed := map[int64]int64{}
+func (t *targets) carryOver(signals []rt.Signal) (left time.Duration) {
+	sum := map[int64]int64{}
 	for _, s := range signals {
-		owed[s.Thread] += s.Weight
+		sum[s.Thread] += s.Weight
 		left += time.Duration(s.Weight)
 	}
 	if left == 0 || t.thread == nil {
@@ -154,28 +154,28 @@ func (t *targets) refund(signals []rt.Signal) (left time.Duration) {
 	t.edit(func() {
 		for i := range t.list {
 			th := &t.list[i]
-			th.Debt += owed[th.ID]
-			left -= time.Duration(owed[th.ID])
+			th.Unsampled += sum[th.ID]
+			left -= time.Duration(sum[th.ID])
 		}
 	})
 	return left
 }
 
-// writeOff returns the time that threads owe beyond what they may carry. They
-// used it in bursts that no tick caught, and may never run again.
-func (t *targets) writeOff() (owed time.Duration) {
+// takeUncaught removes and returns the unsampled time of sleeping threads, beyond one
+// period each. They used it in bursts that no tick caught, and may never run again.
+func (t *targets) takeUncaught() (sum time.Duration) {
 	if t.thread == nil {
 		return 0
 	}
 	t.edit(func() {
 		for i := range t.list {
-			if th := &t.list[i]; th.Quiet > 0 && th.Debt > int64(2*t.period) {
-				owed += time.Duration(th.Debt) - t.period
-				th.Debt = int64(t.period)
+			if th := &t.list[i]; th.Quiet > 0 && th.Unsampled > int64(2*t.period) {
+				sum += time.Duration(th.Unsampled) - t.period
+				th.Unsampled = int64(t.period)
 			}
 		}
 	})
-	return owed
+	return sum
 }
 
 // refresh follows threads as they come and go. It returns the CPU time that has
@@ -205,7 +205,8 @@ func (t *targets) refresh() (unseen time.Duration) {
 	return unseen
 }
 
-// pace looks for new and waking threads often while there is time to explain.
+// pace looks for new and waking threads often while the process uses more CPU time
+// than the watched threads do, and seldom otherwise.
 func (t *targets) pace(now int64, behind time.Duration) {
 	if t.leastBehind = min(t.leastBehind, behind); behind-t.leastBehind > max(2*t.period, alertAfter) {
 		t.alertedAt = now
@@ -261,8 +262,8 @@ func (t *targets) relist() {
 	t.edit(func() {
 		t.list = append(slices.DeleteFunc(t.list, func(th rt.Thread) bool {
 			_, alive := t.known[int(th.ID)]
-			if !alive { // what it still owes, less its likely head start, was seen in vain
-				t.explained -= time.Duration(th.Debt) - t.period/2
+			if !alive { // its unsampled time becomes [unsampled], minus the mean of its random offset
+				t.explained -= time.Duration(th.Unsampled) - t.period/2
 			}
 			return !alive
 		}), born...)
@@ -270,9 +271,9 @@ func (t *targets) relist() {
 }
 
 func (t *targets) newTarget(id int, used time.Duration, many bool) rt.Thread {
-	// With a random head start, a thread that uses a tenth of a period has a tenth
+	// With a random offset, a thread that uses a tenth of a period has a tenth
 	// of a chance of a sample.
-	th := rt.Thread{ID: int64(id), Clock: int64(threadClock(id)), Last: int64(used), Debt: int64(rand.N(t.period))}
+	th := rt.Thread{ID: int64(id), Clock: int64(threadClock(id)), Last: int64(used), Unsampled: int64(rand.N(t.period))}
 	if t.listings == 1 && many {
 		th.Quiet = rt.ColdAfter - 2 // most are idle, and two looks will tell
 	}
@@ -282,7 +283,7 @@ func (t *targets) newTarget(id int, used time.Duration, many bool) rt.Thread {
 
 // edit runs change between two ticks.
 func (t *targets) edit(change func()) {
-	ticker := t.thread.hold()
+	ticker := t.thread.pause()
 	defer t.thread.resume()
 	change()
 	turns := uint(time.Duration(len(t.list)) * coldLookInterval * t.slowdown / t.period)

@@ -26,7 +26,7 @@ const (
 // [rt.Ticker.Run], with no P.
 //
 // Coming back from there means queueing for a P, so nothing that starts or stops
-// a session waits for that. Orders go through the ticker's memory and a futex.
+// a session waits for that. Commands go through the ticker's memory and a futex.
 type thread struct {
 	id     int
 	ticker *rt.Ticker
@@ -44,13 +44,13 @@ var sampling struct {
 	past    pipe.SamplerStatus // the counts and the policy of those before current
 }
 
-// acquireThread returns the thread, parked and held, which it starts if need be.
+// acquireThread returns the thread, parked and paused, which it starts if need be.
 func acquireThread() *thread {
 	sampling.Lock()
 	defer sampling.Unlock()
 	if sampling.current == nil {
 		t := &thread{ticker: &rt.Ticker{PID: int64(unix.Getpid()), Linger: int64(linger)}}
-		t.ticker.Held.Store(1)
+		t.ticker.Paused.Store(1)
 		ready := make(chan struct{})
 		t.done = spawn("the sampling thread", func() { onDisposableThread(func() { t.run(ready) }) }, nil)
 		select {
@@ -65,7 +65,7 @@ func acquireThread() *thread {
 
 // release stops the signals and parks the thread.
 func (t *thread) release() {
-	t.hold().Threads = nil
+	t.pause().Threads = nil
 	t.setPeriod(0)
 	sampling.Lock()
 	defer sampling.Unlock()
@@ -121,12 +121,12 @@ func (t *thread) retire() bool {
 	if t.inUse && t.failure() == nil {
 		return false
 	}
-	t.unseat()
+	t.clearCurrent()
 	return true
 }
 
-// unseat makes room for another thread. It needs sampling's lock.
-func (t *thread) unseat() {
+// clearCurrent keeps the thread's counts, and lets the next session start another. It needs sampling's lock.
+func (t *thread) clearCurrent() {
 	if sampling.current == t {
 		t.describe(&sampling.past)
 		sampling.current, sampling.ending = nil, t
@@ -171,16 +171,16 @@ func schedAttrBytes(attr *unix.SchedAttr) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(attr)), unix.SizeofSchedAttr)
 }
 
-// hold waits out the tick that is under way, and lets no other begin until resume.
-func (t *thread) hold() *rt.Ticker {
-	t.ticker.Held.Store(1)
+// pause waits out the tick that is under way, and lets no other begin until resume.
+func (t *thread) pause() *rt.Ticker {
+	t.ticker.Paused.Store(1)
 	for t.ticker.InTick.Load() != 0 {
 		nap()
 	}
 	return t.ticker
 }
 
-func (t *thread) resume() { t.ticker.Held.Store(0) }
+func (t *thread) resume() { t.ticker.Paused.Store(0) }
 
 // nap gives up the CPU for a moment, and keeps the P.
 func nap() {
@@ -261,7 +261,7 @@ func endParkedThread() {
 	if t := sampling.current; t != nil && !t.inUse {
 		t.ticker.Quit.Store(1)
 		t.wake()
-		t.unseat()
+		t.clearCurrent()
 	}
 	t := sampling.ending
 	sampling.Unlock()

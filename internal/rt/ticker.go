@@ -9,22 +9,23 @@ import "sync/atomic"
 //
 // On each tick it reads the CPU clocks of Threads, and sends SIGPROF to those
 // that are running and have used a Period since their last sample. It writes each
-// signal in a ledger first, since the runtime's samples say neither which thread
+// signal in a ring first, since the runtime's samples say neither which thread
 // they come from nor how much time they stand for.
 //
-// The loop never waits for Go code. While Held is set it lets ticks pass, and
-// while the ledger is full it sends nothing; the threads' debts keep the time.
+// The loop never waits for Go code. While Paused is set it lets ticks pass, and
+// while the ring is full it sends nothing. Either way the time adds up in each
+// thread's Unsampled, and goes to a later sample.
 //
 //nolint:unused // the assembly uses the unexported fields
 type Ticker struct {
-	// Orders. After a change, add one to Command and wake it as a futex.
+	// Commands. After a change, add one to Command and wake it as a futex.
 	Command atomic.Uint64
 	Period  atomic.Int64 // nanoseconds; 0 parks the loop
 	Quit    atomic.Int64
 
-	// Go code may touch the next group only once it has set Held and then seen
+	// Go code may touch the next group only once it has set Paused and then seen
 	// InTick clear.
-	Held   atomic.Int64
+	Paused atomic.Int64
 	InTick atomic.Int64
 
 	Threads  []Thread
@@ -43,15 +44,15 @@ type Ticker struct {
 	Ticks      atomic.Uint64
 	Missed     atomic.Uint64
 	Skipped    atomic.Uint64
-	Seen       atomic.Int64 // the CPU time that it has added to debts
+	Seen       atomic.Int64 // the CPU time that it has added to the threads' Unsampled
 
-	// The ledger is a ring. The loop advances Sent, and Go code Taken.
-	Sent   atomic.Uint64
-	Taken  atomic.Uint64
-	ledger [LedgerSize]Signal
+	// The ring of signals. The loop advances Sent, and Go code Taken.
+	Sent    atomic.Uint64
+	Taken   atomic.Uint64
+	signals [SignalRingSize]Signal
 
 	// The loop's own variables.
-	obeyed   uint64 // the Command that it last read
+	command  uint64 // the Command that it last read
 	step     int64  // the Period that it last read
 	slot     int64  // when the next tick's slot begins
 	began    int64  // when this tick began
@@ -64,10 +65,10 @@ type Ticker struct {
 }
 
 const (
-	// LedgerSize is the most signals that may wait for [Ticker.TakeSignals]. It is
+	// SignalRingSize is the most signals that may wait for [Ticker.TakeSignals]. It is
 	// about what the runtime's buffer holds, so that a late reader makes samples
 	// fewer and heavier, and seldom loses any.
-	LedgerSize = 1 << 12
+	SignalRingSize = 1 << 12
 
 	// ColdAfter is the looks without CPU time after which a thread is cold.
 	ColdAfter = 32
@@ -79,16 +80,18 @@ const (
 
 // Thread is one thread that the loop may signal.
 type Thread struct {
-	ID    int64
-	Clock int64 // the id of its CPU clock
-	Last  int64 // that clock at the last look
-	Debt  int64 // CPU time that no sample stands for yet
-	Quiet int64 // looks since the clock last moved
+	ID        int64
+	Clock     int64 // the id of its CPU clock
+	Last      int64 // that clock at the last look
+	Unsampled int64 // CPU time that no sample stands for yet
+	Quiet     int64 // looks since the clock last moved
+	// Extra is the CPU time, beyond a Period, that it must use before it is signalled.
+	Extra int64
 	// StatPath is "ID/stat", ended by a NUL.
 	StatPath [24]byte
 }
 
-// Signal is one entry of the ledger.
+// Signal is one entry of the ring.
 type Signal struct {
 	At     int64 // by [Now], just before it was sent
 	Weight int64 // the CPU time that its sample will stand for
@@ -96,12 +99,12 @@ type Signal struct {
 	OnCPU  int64 // 1 if the thread was on a CPU, 0 if it was waiting for one
 }
 
-// TakeSignals moves the ledger's entries to the end of dst, oldest first. One
+// TakeSignals moves the ring's entries to the end of dst, oldest first. One
 // goroutine at a time may call it.
 func (t *Ticker) TakeSignals(dst []Signal) []Signal {
 	sent := t.Sent.Load()
 	for i := t.Taken.Load(); i < sent; i++ {
-		dst = append(dst, t.ledger[i%LedgerSize])
+		dst = append(dst, t.signals[i%SignalRingSize])
 	}
 	t.Taken.Store(sent)
 	return dst

@@ -4,7 +4,7 @@
 // The file that includes this one names the registers and spells the instructions:
 //
 //	T, TH, INDEX     the Ticker, a Thread and its index; system calls keep them
-//	ENTRY            a Signal in the ledger; kept too
+//	ENTRY            a Signal in the ring; kept too
 //	A0 to A5, RESULT arguments and result of SYS; they may share a register
 //	X, Y, Z          scratch, lost at SYS
 //	MOV, ADD, ...    source first, as everywhere in Go's assembly
@@ -45,8 +45,8 @@
 	FENCE
 	SET($1, Ticker_Entered(T))
 
-obey:
-	SET(Ticker_Command(T), Ticker_obeyed(T))
+readCommand:
+	SET(Ticker_Command(T), Ticker_command(T))
 	FENCE
 	MOV Ticker_Quit(T), X
 	IF_NE(X, $0, leave)
@@ -84,15 +84,15 @@ sleepUntil:
 sleep:
 	ADDRESS(Ticker_Command, T, A0)
 	MOV $FUTEX_WAIT_UNTIL, A1
-	MOV Ticker_obeyed(T), A2
+	MOV Ticker_command(T), A2
 	ADDRESS(Ticker_deadline, T, A3)
 	MOV $0, A4
 	MOV $-1, A5
 	SYS(SYS_futex)
 	IF_EQ(RESULT, $-ETIMEDOUT, tick)
 	IF_EQ(RESULT, $-EINTR, sleep)
-	IF_EQ(RESULT, $-EAGAIN, obey)
-	IF_EQ(RESULT, $0, obey)
+	IF_EQ(RESULT, $-EAGAIN, readCommand)
+	IF_EQ(RESULT, $0, readCommand)
 	MOV RESULT, Ticker_WaitError(T)
 	JMP leave
 
@@ -103,7 +103,7 @@ tick:
 	MOV X, Ticker_began(T)
 	SET($1, Ticker_InTick(T))
 	FENCE
-	MOV Ticker_Held(T), X
+	MOV Ticker_Paused(T), X
 	FENCE
 	IF_EQ(X, $0, scan)
 	COUNT(Ticker_Missed(T))
@@ -139,7 +139,7 @@ quiet:
 	MOV Thread_Quiet(TH), X
 	COUNT(Thread_Quiet(TH))
 	IF_NE(X, $0, nextThread)
-	MOV Thread_Debt(TH), X
+	MOV Thread_Unsampled(TH), X
 	MOV Ticker_step(T), Y
 	IF_GE(X, Y, skip)
 	JMP nextThread
@@ -149,15 +149,17 @@ ran:
 	MOV Ticker_Seen(T), Y
 	ADD X, Y
 	MOV Y, Ticker_Seen(T)
-	MOV Thread_Debt(TH), Y
+	MOV Thread_Unsampled(TH), Y
 	ADD Y, X
-	MOV X, Thread_Debt(TH)
+	MOV X, Thread_Unsampled(TH)
+	MOV Thread_Extra(TH), Y
+	SUB Y, X
 	MOV Ticker_step(T), Y
 	IF_LT(X, Y, nextThread)
 	MOV Ticker_Sent(T), X
 	MOV Ticker_Taken(T), Y
 	SUB Y, X
-	IF_GE(X, $const_LedgerSize, skip)
+	IF_GE(X, $const_SignalRingSize, skip)
 
 	// A sample is due, but a signal would wake a sleeper and charge its time to
 	// the sleep. If the clock has moved again already, the thread is on a CPU.
@@ -198,9 +200,9 @@ findName:
 	IF_NE(Z, $82, skip) // 'R'
 
 send:
-	// A sample stands for one period. A thread that is seldom caught running may
-	// carry two more over; what it owes beyond that makes this sample heavier.
-	MOV Thread_Debt(TH), X
+	// A sample stands for one period. Up to two more periods of unsampled time are
+	// left for later samples; any beyond that makes this sample heavier.
+	MOV Thread_Unsampled(TH), X
 	MOV Ticker_step(T), Y
 	SUB Y, X
 	SUB Y, X
@@ -208,15 +210,15 @@ send:
 	MOV Y, X
 
 charge:
-	MOV Thread_Debt(TH), Y
+	MOV Thread_Unsampled(TH), Y
 	SUB X, Y
-	MOV Y, Thread_Debt(TH)
+	MOV Y, Thread_Unsampled(TH)
 	MOV Ticker_Sent(T), ENTRY
-	AND $(const_LedgerSize-1), ENTRY
+	AND $(const_SignalRingSize-1), ENTRY
 	MOV $Signal__size, Y
 	MUL Y, ENTRY
 	ADD T, ENTRY
-	ADD $Ticker_ledger, ENTRY
+	ADD $Ticker_signals, ENTRY
 	MOV X, Signal_Weight(ENTRY)
 	SET(Thread_ID(TH), Signal_Thread(ENTRY))
 	SET(Ticker_onCPU(T), Signal_OnCPU(ENTRY))

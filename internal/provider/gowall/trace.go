@@ -49,7 +49,7 @@ func startTrace(session *pipe.Listener, hz int) (stop func(), err error) {
 	// While the runtime's profiler runs, for whomever, its samples go into the trace.
 	// Without it the engine still knows how long goroutines ran, and says that it
 	// does not know where.
-	release, holdErr := sampler.Hold(pipe.Key{}, session, hz)
+	release, holdErr := sampler.SampleIntoTrace(pipe.Key{}, session, hz)
 	subscription, err := gosched.Subscribe(l, traceLimit)
 	if err == nil {
 		// The first generation shows whether this build can read the runtime's trace.

@@ -182,44 +182,44 @@ func TestEnginesThatCannotRunTogetherShare(t *testing.T) {
 
 func TestHostTakesTheProfilerInMidSession(t *testing.T) {
 	eachProfilerEngine(t, func(t *testing.T, engine string) {
-		needPerf(t)
-		s := open(t, engine, "hz=1000")
-		firstHalf(150 * time.Millisecond)
-		pprof.StopCPUProfile()
-		stopHost := hostProfile(t)
-		waitFor(t, "the move to perf", func() bool { return status().Engine == "perf" })
-		used := secondHalf(300 * time.Millisecond)
-		fallbacks := status().Fallbacks
-		s.stop()
+		measure(t, func(t *testing.T) {
+			needPerf(t)
+			s := open(t, engine, "hz=1000")
+			firstHalf(150 * time.Millisecond)
+			pprof.StopCPUProfile()
+			stopHost := hostProfile(t)
+			waitFor(t, "the move to perf", func() bool { return status().Engine == "perf" })
+			used := secondHalf(300 * time.Millisecond)
+			fallbacks := status().Fallbacks
+			s.stop()
 
-		if total := stopHost(); total > used*3/2 {
-			miss(t, "our signals inflate the host's profile: %v for %v of work", total, used)
-		}
-		wantSamples(t, s, "firstHalf")
-		wantAbout(t, "the time after the change", s.timeIn("secondHalf"), used)
-		wantText(t, "the notes", s.allNotes(), "by the perf engine", errProfilerStopped.Error())
-		if len(fallbacks) == 0 || fallbacks[0].Reason != errProfilerStopped.Error() {
-			t.Errorf("the fallbacks are %+v", fallbacks)
-		}
+			if total := stopHost(); total > used*3/2 {
+				miss(t, "our signals inflate the host's profile: %v for %v of work", total, used)
+			}
+			wantSamples(t, s, "firstHalf")
+			wantAbout(t, "the time after the change", s.timeIn("secondHalf"), used)
+			wantText(t, "the notes", s.allNotes(), "by the perf engine", errProfilerStopped.Error())
+			if len(fallbacks) == 0 || fallbacks[0].Reason != errProfilerStopped.Error() {
+				t.Errorf("the fallbacks are %+v", fallbacks)
+			}
+		})
 	})
 }
 
 func TestSessionWaitsForTheProfilerToComeBack(t *testing.T) {
-	measure(t, func(t *testing.T) {
-		setUp(t)
-		withoutPerf(t)
-		s := open(t)
-		pprof.StopCPUProfile()
-		stopHost := hostProfile(t)
-		waitFor(t, "the loss of the engine", func() bool { return status().Mode == "none" })
-		wantText(t, "the notes", s.allNotes(), "have been missing since")
-		stopHost()
-		waitFor(t, "the engine's return", func() bool { return status().Engine == defaultEngine() })
-		burn(100 * time.Millisecond)
-		s.stop()
-		wantSamples(t, s, ".burn")
-		wantText(t, "the notes", s.allNotes(), "No engine could take CPU samples for")
-	})
+	setUp(t)
+	withoutPerf(t)
+	s := open(t)
+	pprof.StopCPUProfile()
+	stopHost := hostProfile(t)
+	waitFor(t, "the loss of the engine", func() bool { return status().Mode == "none" })
+	wantText(t, "the notes", s.allNotes(), "have been missing since")
+	stopHost()
+	waitFor(t, "the engine's return", func() bool { return status().Engine == defaultEngine() })
+	burn(100 * time.Millisecond)
+	s.stop()
+	wantSamples(t, s, ".burn")
+	wantText(t, "the notes", s.allNotes(), "No engine could take CPU samples for")
 }
 
 func TestHostTurnsTheRateOff(t *testing.T) {

@@ -128,14 +128,14 @@ func setUpSignal(t *testing.T) {
 
 // eachProfilerEngine runs a test with the engines that take the runtime's profiler.
 func eachProfilerEngine(t *testing.T, test func(t *testing.T, engine string)) {
-	t.Run("signal", func(t *testing.T) { measure(t, func(t *testing.T) { setUpSignal(t); test(t, "engine=signal") }) })
-	t.Run("pprof", func(t *testing.T) { measure(t, func(t *testing.T) { setUp(t); test(t, "engine=pprof") }) })
+	t.Run("signal", func(t *testing.T) { setUpSignal(t); test(t, "engine=signal") })
+	t.Run("pprof", func(t *testing.T) { setUp(t); test(t, "engine=pprof") })
 }
 
 func needPerf(t *testing.T) {
 	s, err := tryOpen(pipe.Policy{}, "engine=perf")
 	if err != nil {
-		t.Skip(err)
+		skipWithoutPerf(t, err)
 	}
 	s.stop()
 }

@@ -173,7 +173,7 @@ func TestFromOutside(t *testing.T) {
 			near(t, "the call into C", byFunc["main._Cfunc_inC"]-byFunc["runtime.cgocallback"]/2, 150*time.Millisecond, 0.5)
 			near(t, "the thread of C", byFunc["runtime._ExternalCode"], 150*time.Millisecond, 0.5)
 			if byFunc["main.calledFromC"] == 0 {
-				miss(t, "the callbacks are missing from %v", byFunc)
+				t.Errorf("the callbacks are missing from %v", byFunc)
 			}
 		})
 	})

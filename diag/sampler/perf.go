@@ -13,16 +13,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/diagpipe/diagpipe/diag/poll"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 const (
 	// perfDrainEvery bounds how late a sample is, and how long a new thread goes
-	// unsampled. A ring that fills faster wakes the loop by itself.
+	// unsampled. The ring of a busy thread also wakes the loop by itself.
 	perfDrainEvery = 20 * time.Millisecond
 	// perfListEvery is how often threads are listed, for any whose birth a full ring dropped.
 	perfListEvery = time.Second
+	// perfWatchFor is how long a ring stays on the poll loop after its last record. Every
+	// turn of the loop asks about each watched descriptor, so idle rings are left to the timer.
+	perfWatchFor = 500 * time.Millisecond
 )
 
 // perfEngine has the kernel sample each thread on that thread's own CPU clock, and
@@ -37,24 +41,29 @@ type perfEngine struct {
 	loop  *poll.Loop
 	timer *poll.Task
 
-	mu         sync.Mutex // guards the rest, and is held while the sink is called
-	config     perfConfig
-	threads    map[int]*perfThread
-	births     bool  // there may be threads that the last listing did not see
-	listed     int64 // when, by rt.Now
-	unsampled  int   // threads that the last listing could not follow
-	clockShift int64 // rt.Now less CLOCK_MONOTONIC
-	leaves     callerFinder
-	record     perfSample
-	sample     sample
-	stopped    bool
+	mu          sync.Mutex // guards the rest, and is held while the sink is called
+	config      perfConfig
+	threads     map[int]*perfThread
+	births      bool  // there may be threads that the last listing did not see
+	listed      int64 // when, by rt.Now
+	unsampled   int   // threads that the last listing could not follow
+	clockShift  int64 // rt.Now less the clock of the samples
+	leaves      callerFinder
+	record      perfSample
+	sample      sample
+	refusal     error // why those threads could not be followed
+	sawAssembly bool  // some sample had no frame pointer to follow
+	stopped     bool
 }
 
 // perfThread is one thread that is being sampled.
 type perfThread struct {
 	*perfEvent
 	tid   int
-	watch *poll.Watch // nil if the loop takes no descriptors
+	watch *poll.Watch // nil while the ring is idle, or if the loop takes no descriptors
+	busy  int64       // when the ring last had a record, by rt.Now
+	// wantsStack says that a sample lacked its callers, which a copy of the stack would give.
+	wantsStack bool
 
 	// accounted is how much of the thread's clock has been delivered or counted as
 	// lost. Whole periods between it and a sample are ticks that left no sample.
@@ -80,7 +89,7 @@ func startPerfWith(config perfConfig, out sink) (*perfEngine, error) {
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 		return nil, fmt.Errorf("the monotonic clock cannot be read: %w", err)
 	}
-	e := &perfEngine{out: out, config: config, threads: map[int]*perfThread{}, clockShift: rt.Now() - now.Nano()}
+	e := &perfEngine{out: out, config: config, threads: map[int]*perfThread{}, clockShift: rt.Now() - now.Nano() + timeNamespaceOffset()}
 	var err error
 	if e.loop, err = poll.Acquire(pipe.Key{}); err != nil {
 		return nil, err
@@ -97,6 +106,16 @@ func startPerfWith(config perfConfig, out sink) (*perfEngine, error) {
 	}
 	e.timer.After(perfDrainEvery)
 	return e, nil
+}
+
+// timeNamespaceOffset returns how far this process's CLOCK_MONOTONIC is ahead of the
+// machine's. The kernel stamps samples with the machine's.
+func timeNamespaceOffset() int64 {
+	offsets, _ := os.ReadFile("/proc/self/timens_offsets") // absent where there are no time namespaces
+	var clock string
+	var seconds, nanoseconds int64
+	_, _ = fmt.Sscan(string(offsets), &clock, &seconds, &nanoseconds) // the monotonic clock comes first
+	return seconds*int64(time.Second) + nanoseconds
 }
 
 // perfPeriod is a little short of 1/hz. The kernel's timer has no jitter, and a
@@ -140,8 +159,19 @@ func (e *perfEngine) tick() {
 	if e.stopped {
 		return
 	}
+	now := rt.Now()
 	for _, t := range e.threads {
-		e.drain(t)
+		if !t.ring.empty() {
+			e.drain(t)
+		}
+		if t.wantsStack && t.stackBytes == 0 {
+			e.reopenWithStack(t)
+		}
+		if busy := now-t.busy < int64(perfWatchFor); busy && t.watch == nil {
+			t.watch, _ = e.loop.Watch(t.fd, poll.Readable|poll.Fleeting, func(events poll.Events) { e.ready(t, events) })
+		} else if !busy {
+			t.unwatch()
+		}
 	}
 	if e.births || rt.Now()-e.listed >= int64(perfListEvery) {
 		if err := e.listThreads(); len(e.threads) == 0 {
@@ -180,17 +210,22 @@ func (e *perfEngine) listThreads() (refusal error) {
 			e.drop(t)
 		}
 	}
-	e.out.caveat(e.caveat(refusal))
+	e.refusal = refusal
+	e.out.caveat(e.caveat())
 	return refusal
 }
 
-func (e *perfEngine) caveat(refusal error) string {
+func (e *perfEngine) caveat() string {
 	text := "The perf engine's samples have no labels, routes or activities."
 	if e.config.userOnly {
 		text += " Time in the kernel has no stack and shows as " + kernelFrame + ": CAP_PERFMON, or kernel.perf_event_paranoid at 1, would give it one."
 	}
-	if refusal != nil {
-		text += fmt.Sprintf(" %d of %d threads are not sampled: %v.", e.unsampled, e.config.threads, refusal)
+	if e.sawAssembly {
+		text += " Some assembly, such as a hash's, overwrites the frame pointer. Its callers are found from a copy of the stack, " +
+			"and end in " + event.TruncatedFunc + " where that is too short, as in a thread's first few samples."
+	}
+	if e.refusal != nil {
+		text += fmt.Sprintf(" %d of %d threads are not sampled: %v.", e.unsampled, e.config.threads, e.refusal)
 	}
 	return text
 }
@@ -203,17 +238,15 @@ func (e *perfEngine) follow(tid int, isNew bool) error {
 	if len(e.threads) >= e.config.maxThreads {
 		return fmt.Errorf("each takes a descriptor, and %d is as many as the host can spare: raise RLIMIT_NOFILE", e.config.maxThreads)
 	}
-	event, err := e.config.open(tid)
+	opened, err := e.config.open(tid, 0)
 	if errors.Is(err, unix.ESRCH) {
 		return nil // it has ended
 	} else if err != nil {
 		return err
 	}
-	t := &perfThread{perfEvent: event, tid: tid}
+	t := &perfThread{perfEvent: opened, tid: tid}
 	e.threads[tid] = t
 	e.births = true // no ring has announced the threads that this one started before now
-	// Without a watch the timer still drains it.
-	t.watch, _ = e.loop.Watch(t.fd, poll.Readable|poll.Fleeting, func(events poll.Events) { e.ready(t, events) })
 	if isNew {
 		e.lose(int(threadCPUTime(tid) / e.config.period))
 	}
@@ -242,10 +275,35 @@ func (e *perfEngine) ready(t *perfThread, events poll.Events) {
 	}
 }
 
-func (e *perfEngine) drop(t *perfThread) {
+// reopenWithStack gives a thread an event whose samples copy much of its stack.
+func (e *perfEngine) reopenWithStack(t *perfThread) {
+	t.wantsStack = false
+	copying := 0
+	for _, other := range e.threads {
+		copying += min(1, other.stackBytes)
+	}
+	if copying >= perfMaxCopying {
+		return
+	}
+	opened, err := e.config.open(t.tid, stackCopySize(e.config.period))
+	if err != nil {
+		return
+	}
+	e.catchUp(t)
+	t.unwatch()
+	t.close()
+	t.perfEvent, t.accounted, t.overflowed = opened, 0, false
+}
+
+func (t *perfThread) unwatch() {
 	if t.watch != nil {
 		t.watch.Remove()
+		t.watch = nil
 	}
+}
+
+func (e *perfEngine) drop(t *perfThread) {
+	t.unwatch()
 	t.close()
 	delete(e.threads, t.tid)
 }
@@ -267,6 +325,9 @@ func (e *perfEngine) catchUp(t *perfThread) {
 }
 
 func (e *perfEngine) drain(t *perfThread) {
+	if !t.ring.empty() {
+		t.busy = rt.Now()
+	}
 	wasFull := t.ring.drain(func(kind uint32, body []byte) {
 		switch kind {
 		case unix.PERF_RECORD_SAMPLE:
@@ -293,7 +354,13 @@ func (e *perfEngine) deliver(t *perfThread, r *perfSample) {
 	t.accounted, t.overflowed = r.clock, false
 
 	stack := e.leaves.appendStack(e.sample.stack[:0], r)
-	if len(r.chain) >= e.config.maxFrames {
+	if e.leaves.endsInAssembly(stack) {
+		stack, t.wantsStack = e.leaves.unwind(stack[:1], r.stack), t.stackBytes == 0
+		if !e.sawAssembly {
+			e.sawAssembly = true
+			e.out.caveat(e.caveat())
+		}
+	} else if len(r.chain) >= e.config.maxFrames {
 		stack = append(stack, pipe.TruncatedPC)
 	}
 	e.sample = sample{at: at, weight: period, stack: stack}

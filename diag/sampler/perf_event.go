@@ -29,6 +29,11 @@ const (
 	perfMaxRing = 256 << 10
 	perfMinRing = 8 << 10
 
+	// perfMaxCopying bounds the threads whose samples copy the stack. Each has the largest ring.
+	perfMaxCopying = 64
+	// topBytes is the stack that every sample copies: enough for a leaf with no frame.
+	topBytes = 16
+
 	perfMaxThreads = 4096
 	arm64LinkReg   = 30
 )
@@ -52,10 +57,10 @@ func probePerf(period time.Duration) (perfConfig, error) {
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {
 		c.maxThreads = int(min(limit.Cur/4, perfMaxThreads))
 	}
-	fd, err := c.openFD(0, 0)
+	fd, err := c.openFD(0, 0, 0)
 	if errors.Is(err, os.ErrPermission) {
 		c.userOnly = true
-		fd, err = c.openFD(0, 0)
+		fd, err = c.openFD(0, 0, 0)
 	}
 	if err != nil {
 		return c, explainPerfError(err, readSysctl("perf_event_paranoid", 2))
@@ -92,7 +97,7 @@ func explainPerfError(err error, paranoid int) error {
 }
 
 // openFD asks for the samples that perfSample.parse reads. Thread 0 is the caller's.
-func (c *perfConfig) openFD(tid, wakeAtBytes int) (int, error) {
+func (c *perfConfig) openFD(tid, wakeAtBytes, stackBytes int) (int, error) {
 	attr := unix.PerfEventAttr{
 		Type:   unix.PERF_TYPE_SOFTWARE,
 		Config: unix.PERF_COUNT_SW_TASK_CLOCK,
@@ -103,7 +108,7 @@ func (c *perfConfig) openFD(tid, wakeAtBytes int) (int, error) {
 			unix.PerfBitWatermark | unix.PerfBitUseClockID,
 		Wakeup:            uint32(wakeAtBytes),
 		Clockid:           unix.CLOCK_MONOTONIC,
-		Sample_stack_user: uint32(unsafe.Sizeof(perfSample{}.top)),
+		Sample_stack_user: uint32(max(topBytes, stackBytes)),
 		Sample_max_stack:  uint16(c.maxFrames),
 	}
 	attr.Size = uint32(unsafe.Sizeof(attr))
@@ -119,25 +124,38 @@ func (c *perfConfig) openFD(tid, wakeAtBytes int) (int, error) {
 
 // perfEvent is a thread's sampling clock and the ring that it writes to.
 type perfEvent struct {
-	fd     int
-	mapped []byte
-	ring   perfRing
+	fd         int
+	mapped     []byte
+	ring       perfRing
+	stackBytes int // what each sample copies of the stack; 0 for only topBytes
+}
+
+// stackCopySize is less at high rates, so that a ring still holds many milliseconds of samples.
+func stackCopySize(period time.Duration) int {
+	if period < 500*time.Microsecond {
+		return 2 << 10
+	}
+	return 8 << 10
 }
 
 // open takes a smaller ring where the usual one may not be locked.
-func (c *perfConfig) open(tid int) (*perfEvent, error) {
+func (c *perfConfig) open(tid, stackBytes int) (*perfEvent, error) {
 	page := os.Getpagesize()
-	smallest := max(perfMinRing, page)
+	smallest := max(perfMinRing, page, 8*stackBytes)
 	share := max(min(perfMemory/max(c.threads, 1), c.maxRing), smallest)
+	if stackBytes > 0 {
+		share = perfMaxRing
+	}
 	for size := 1 << (bits.Len(uint(share)) - 1); ; size = max(size/4, smallest) {
-		fd, err := c.openFD(tid, size/4)
+		fd, err := c.openFD(tid, size/4, stackBytes)
 		if err != nil {
 			return nil, explainPerfError(err, 0)
 		}
 		mapped, err := unix.Mmap(fd, 0, page+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 		if err == nil {
 			control := (*unix.PerfEventMmapPage)(unsafe.Pointer(&mapped[0]))
-			return &perfEvent{fd, mapped, perfRing{head: &control.Data_head, tail: &control.Data_tail, data: mapped[page:]}}, nil
+			ring := perfRing{head: &control.Data_head, tail: &control.Data_tail, data: mapped[page:], largest: perfLargestRecord + uint64(stackBytes)}
+			return &perfEvent{fd, mapped, ring, stackBytes}, nil
 		}
 		_ = unix.Close(fd)
 		if size == smallest {

@@ -24,8 +24,11 @@ const (
 type perfRing struct {
 	head, tail *uint64
 	data       []byte // a power of two long; records are aligned to 8 bytes
+	largest    uint64 // the size of the largest record
 	joined     []byte // a record that wrapped round the end
 }
+
+func (r *perfRing) empty() bool { return atomic.LoadUint64(r.head) == *r.tail }
 
 // drain passes each record on and frees its room. It reports whether the ring was
 // so full that the kernel may have dropped some.
@@ -51,7 +54,7 @@ func (r *perfRing) drain(yield func(kind uint32, body []byte)) (wasFull bool) {
 		tail += size
 	}
 	atomic.StoreUint64(r.tail, head)
-	return wasFull || head-start+perfLargestRecord > length
+	return wasFull || head-start+r.largest > length
 }
 
 // perfSample is the body of a sample record.
@@ -59,8 +62,19 @@ type perfSample struct {
 	at    int64         // by CLOCK_MONOTONIC
 	clock time.Duration // the thread's CPU time since its event was opened
 	chain []uintptr     // the interrupted address, then return addresses
-	top   [2]uintptr    // on amd64, the words at the top of the stack
+	stack stackCopy     // on amd64; it is part of the record
 	link  uintptr       // on arm64, the link register
+}
+
+// stackCopy is the bytes of a stack, from its top.
+type stackCopy []byte
+
+// word returns the address at an offset, or 0 if the copy does not reach that far.
+func (c stackCopy) word(offset int) uintptr {
+	if offset+8 > len(c) {
+		return 0
+	}
+	return uintptr(binary.NativeEndian.Uint64(c[offset:]))
 }
 
 // perfFirstContext and the values above it are not addresses: they mark where a
@@ -79,14 +93,12 @@ func (s *perfSample) parse(body []byte) bool {
 		}
 	}
 	// The next word is 0 if the kernel had no registers or stack to give.
-	switch present := word() != 0; {
-	case present && runtime.GOARCH == "arm64":
+	switch size := word(); {
+	case size != 0 && runtime.GOARCH == "arm64":
 		s.link = uintptr(word())
-	case present:
-		s.top = [2]uintptr{uintptr(word()), uintptr(word())}
-		if copied := word(); copied < 16 {
-			s.top = [2]uintptr{}
-		}
+	case size != 0:
+		s.stack = d.Take(size)
+		s.stack = s.stack[:min(word(), uint64(len(s.stack)))] // how much the kernel could copy
 	}
 	return !d.Short() && len(s.chain) > 0
 }

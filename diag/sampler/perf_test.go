@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -72,7 +73,7 @@ func startTestPerf(t *testing.T, hz int, adjust func(*perfConfig)) (*perfEngine,
 	plain := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Bits: unix.PerfBitExcludeKernel | unix.PerfBitExcludeHv}
 	fd, err := unix.PerfEventOpen(&plain, 0, -1, -1, 0)
 	if err != nil {
-		t.Skipf("no perf events here: %v", err)
+		skipWithoutPerf(t, err)
 	}
 	_ = unix.Close(fd)
 
@@ -176,7 +177,9 @@ func TestPerfKeepsCallersInProloguesAndEpilogues(t *testing.T) {
 		perfBurn(200*time.Millisecond, perfChatter)
 		e.flush()
 		all, right := out.timeIn("perfFramed<"), out.timeIn("perfFramed<perfChatter<perfBurn<")
-		if all == 0 || right < all*98/100 {
+		if all == 0 {
+			t.Fatal("no sample is in the small function")
+		} else if right < all*98/100 {
 			miss(t, "of %v in a small function, %v had the right callers", all, right)
 		}
 		if all, right := out.timeIn("perfLeaf<"), out.timeIn("perfLeaf<perfFramed<"); right < all*98/100 {
@@ -190,15 +193,14 @@ func TestPerfKeepsCallersAtAPaddedReturn(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("only amd64 pads returns")
 	}
-	const popBP = 0x5d
 	start := reflect.ValueOf(runtime.GC).Pointer()
-	at := bytes.Index(code(start, 256<<10), []byte{popBP, opNop, opReturn})
+	at := bytes.Index(code(start, 256<<10), []byte{opPopBP, opNop, opReturn})
 	if at < 0 {
 		t.Fatal("the runtime has no padded return")
 	}
-	for i, want := range []int8{noWord, 0, 0} {
-		if got := returnWord(start + uintptr(at+i)); got != want {
-			t.Errorf("at instruction %d of POP, NOP, RET the caller is word %d, want %d", i, got, want)
+	for i, want := range []int{8, 0, 0} {
+		if got := describeCode(start + uintptr(at+i)); got.returnAt != want || got.hasFrame != (i == 0) {
+			t.Errorf("at instruction %d of POP, NOP, RET it finds %+v, want the caller at %d", i, got, want)
 		}
 	}
 }
@@ -314,7 +316,7 @@ func TestPerfCountsWhatAFullRingLoses(t *testing.T) {
 		kept := out.timeIn("perfBurn<")
 		out.mu.Lock()
 		defer out.mu.Unlock()
-		if out.lost == 0 {
+		if out.lost == 0 && os.Getpagesize() > perfMinRing {
 			t.Skipf("pages here are so large that the ring kept %v", kept)
 		}
 		wantAbout(t, "kept and lost", kept+time.Duration(out.lost)*perfPeriod(4000), used)
@@ -340,7 +342,7 @@ func TestPerfUnprivileged(t *testing.T) {
 		if _, ran := errors.AsType[*exec.ExitError](err); ran {
 			t.Fatalf("as nobody: %v\n%s", err, output)
 		} else if err != nil || strings.Contains(string(output), "--- SKIP") {
-			t.Skipf("as nobody: %v\n%s", err, output)
+			skipWithoutPerf(t, fmt.Sprintf("as nobody: %v\n%s", err, output))
 		}
 		return
 	}
@@ -442,6 +444,8 @@ func FuzzPerfRing(f *testing.F) {
 			forkedProcess(body)
 			if s.parse(body) && len(leaves.appendStack(nil, &s)) < len(s.chain) {
 				t.Error("frames were lost")
+			} else if len(s.chain) > 0 && len(leaves.unwind([]uintptr{reflect.ValueOf(perfFramed).Pointer() + 1}, s.stack)) > pipe.MaxFrames {
+				t.Error("the stack is too deep")
 			}
 		})
 		if tail != head {

@@ -171,7 +171,11 @@ func (e *signalEngine) collect(patience time.Duration) {
 		var tags []unsafe.Pointer
 		data, tags, e.eof = rt.ReadProfile()
 		// Every signal is in the ring before it is sent, so this order misses none.
+		known := len(e.pending.open)
 		e.pending.open = e.targets.takeSignals(e.pending.open)
+		if e.targets.slowKernelBound(e.pending.open[known:]) {
+			e.out.caveat(kernelBoundCaveat)
+		}
 		reached = e.deliverRecords(data, tags)
 	}
 	if e.targets.ticking() {

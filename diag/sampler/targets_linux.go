@@ -44,6 +44,9 @@ type targets struct {
 	listings int
 	listedAt int64
 
+	kernelWatches map[int]kernelWatch
+	slowedUntil   map[int]int64 // by rt.Now
+
 	// A thread that comes and goes between two listings is never watched. Its time
 	// shows as the process's clock running ahead of what the sampling thread has seen.
 	checkedAt int64
@@ -63,6 +66,7 @@ func openTargets() (*targets, error) {
 		return nil, fmt.Errorf("the threads cannot be listed without /proc mounted (%w)", err)
 	}
 	t := &targets{dir: dir, buf: make([]byte, 8<<10), known: map[int]int{}, slowdown: 1}
+	t.kernelWatches, t.slowedUntil = map[int]kernelWatch{}, map[int]int64{}
 	self := unix.Getpid()
 	if !slices.Contains(t.listIDs(), self) {
 		err = fmt.Errorf("/proc does not list thread %d, so it is of another PID namespace", self)
@@ -116,6 +120,7 @@ func (t *targets) check() error {
 	if t.thread == nil {
 		return nil
 	}
+	t.thread.heedRealTimeLimit()
 	return t.thread.failure()
 }
 
@@ -253,6 +258,7 @@ func (t *targets) relist() {
 		if listing != t.listings {
 			if _, alive := readClock(threadClock(id)); !alive {
 				delete(t.known, id)
+				delete(t.kernelWatches, id)
 			}
 		}
 	}
@@ -286,6 +292,9 @@ func (t *targets) edit(change func()) {
 	ticker := t.thread.pause()
 	defer t.thread.resume()
 	change()
+	for i := range t.list {
+		t.list[i].Extra = int64(t.extraFor(int(t.list[i].ID)))
+	}
 	turns := uint(time.Duration(len(t.list)) * coldLookInterval * t.slowdown / t.period)
 	ticker.Threads, ticker.TaskDir, ticker.ColdMask = t.list, int64(t.dir), 1<<bits.Len(turns)-1
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -20,6 +21,9 @@ const (
 	linger = 3 * time.Second
 	// shortSlice has Linux 6.12 and later run an ordinary thread soon after it wakes.
 	shortSlice = 100 * time.Microsecond
+	// leastRealTimeLimit is the lowest RLIMIT_RTTIME under which the thread runs in real
+	// time. The kernel kills the whole process if such a thread passes it without sleeping.
+	leastRealTimeLimit = 100 * time.Millisecond
 )
 
 // thread is the sampling thread: an OS thread that spends its life in
@@ -32,6 +36,8 @@ type thread struct {
 	ticker *rt.Ticker
 	sliced bool // the kernel gave it shortSlice
 	done   <-chan struct{}
+	// limited says that RLIMIT_RTTIME has been too low, so it stays an ordinary thread.
+	limited atomic.Bool
 
 	inUse bool // under sampling's lock
 }
@@ -60,6 +66,7 @@ func acquireThread() *thread {
 		sampling.current = t
 	}
 	sampling.current.inUse = true
+	sampling.current.heedRealTimeLimit()
 	return sampling.current
 }
 
@@ -157,8 +164,25 @@ func (t *thread) prepare() {
 	// The lowest real-time priority is above every ordinary thread, and below all
 	// that the host may run in real time.
 	realTime := unix.SchedAttr{Size: unix.SizeofSchedAttr, Policy: unix.SCHED_FIFO, Priority: 1, Flags: unix.SCHED_FLAG_RESET_ON_FORK}
+	if realTimeLimitIsLow() {
+		realTime = ordinary
+		t.limited.Store(true)
+	}
 	copy(t.ticker.Raise[:], schedAttrBytes(&realTime))
 	copy(t.ticker.Lower[:], schedAttrBytes(&ordinary))
+}
+
+func realTimeLimitIsLow() bool {
+	var limit unix.Rlimit
+	return unix.Getrlimit(unix.RLIMIT_RTTIME, &limit) == nil && limit.Cur < uint64(leastRealTimeLimit.Microseconds())
+}
+
+// heedRealTimeLimit lowers the thread if the limit has been lowered since it started.
+func (t *thread) heedRealTimeLimit() {
+	if t.id != 0 && realTimeLimitIsLow() {
+		t.limited.Store(true)
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETATTR, uintptr(t.id), uintptr(unsafe.Pointer(&t.ticker.Lower)), 0)
+	}
 }
 
 func ownSchedAttr() unix.SchedAttr {
@@ -225,13 +249,17 @@ func (t *thread) describe(s *pipe.SamplerStatus) {
 	switch {
 	case t.ticker.Entered.Load() == 0:
 		return
-	case refusal == 0:
+	case refusal == 0 && !t.limited.Load():
 		s.Policy, s.PolicyReason = "fifo", ""
 		return
 	case t.sliced:
 		s.Policy = "short-slice"
 	default:
 		s.Policy = "normal"
+	}
+	if t.limited.Load() {
+		s.PolicyReason = fmt.Sprintf("SCHED_FIFO is not used, since RLIMIT_RTTIME is under %v and the kernel kills a process that passes it", leastRealTimeLimit)
+		return
 	}
 	s.PolicyReason = fmt.Sprintf("SCHED_FIFO was refused (%v)", refusal)
 	if errors.Is(refusal, unix.EPERM) {

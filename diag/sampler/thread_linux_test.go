@@ -77,7 +77,9 @@ func TestTicksNeedNoP(t *testing.T) {
 		}
 		ticks := ticker.Ticks.Load() - before
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
-		if ticks < 20 {
+		if ticks == 0 {
+			t.Error("there was no tick at all")
+		} else if ticks < 20 {
 			miss(t, "%d ticks in 200 ms", ticks)
 		}
 	})
@@ -85,34 +87,32 @@ func TestTicksNeedNoP(t *testing.T) {
 
 // dotnet/runtime#36728: work went on after the last stop.
 func TestThreadParksIsReusedAndEnds(t *testing.T) {
-	measure(t, func(t *testing.T) {
-		setUpSignal(t)
-		open(t, "hz=1000").stop()
-		parked, ids := status(), namedThreads()
-		burn(20 * time.Millisecond)
-		if later := status(); parked.Thread != "parked" || later.Ticks != parked.Ticks || later.SignalsSent != parked.SignalsSent {
-			t.Errorf("after the stop the status went from %+v to %+v", parked, later)
-		}
+	setUpSignal(t)
+	open(t, "hz=1000").stop()
+	parked, ids := status(), namedThreads()
+	burn(20 * time.Millisecond)
+	if later := status(); parked.Thread != "parked" || later.Ticks != parked.Ticks || later.SignalsSent != parked.SignalsSent {
+		t.Errorf("after the stop the status went from %+v to %+v", parked, later)
+	}
 
-		s := open(t, "hz=1000")
-		if again := namedThreads(); len(again) != 1 || again[0] != ids[0] {
-			t.Errorf("the threads were %v, and are %v", ids, again)
-		}
-		Settle(pipe.Key{}) // another server closes
-		burn(50 * time.Millisecond)
-		s.stop()
-		wantSamples(t, s, ".burn")
+	s := open(t, "hz=1000")
+	if again := namedThreads(); len(again) != 1 || again[0] != ids[0] {
+		t.Errorf("the threads were %v, and are %v", ids, again)
+	}
+	Settle(pipe.Key{}) // another server closes
+	burn(150 * time.Millisecond)
+	s.stop()
+	wantSamples(t, s, ".burn")
 
-		// A shorter wait stands in for linger's seconds.
-		sampling.Lock()
-		sampling.current.ticker.Linger = int64(10 * time.Millisecond)
-		sampling.current.wake()
-		sampling.Unlock()
-		waitFor(t, "the thread to end by itself", func() bool { return len(namedThreads()) == 0 })
-		if s := status(); s.Thread != "none" || s.Ticks <= parked.Ticks || s.Policy == "none" {
-			t.Errorf("with the thread gone the status is %+v", s)
-		}
-	})
+	// A shorter wait stands in for linger's seconds.
+	sampling.Lock()
+	sampling.current.ticker.Linger = int64(10 * time.Millisecond)
+	sampling.current.wake()
+	sampling.Unlock()
+	waitFor(t, "the thread to end by itself", func() bool { return len(namedThreads()) == 0 })
+	if s := status(); s.Thread != "none" || s.Ticks <= parked.Ticks || s.Policy == "none" {
+		t.Errorf("with the thread gone the status is %+v", s)
+	}
 }
 
 func TestSettleEndsTheThreadAtOnce(t *testing.T) {
@@ -264,4 +264,63 @@ func pinToOneCPU() error {
 		}
 	}
 	return err
+}
+
+func TestLowRealTimeLimitKeepsTheThreadOrdinary(t *testing.T) {
+	setUpSignal(t)
+	var old unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_RTTIME, &old); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = unix.Setrlimit(unix.RLIMIT_RTTIME, &old) }()
+	for _, when := range []string{"while the thread is parked", "before it starts"} {
+		open(t).stop()
+		status() // it has entered its loop
+		if err := unix.Setrlimit(unix.RLIMIT_RTTIME, &unix.Rlimit{Max: old.Max}); err != nil {
+			t.Fatal(err)
+		}
+		s := open(t, "hz=1000")
+		burn(100 * time.Millisecond)
+		during := status()
+		if attr, err := unix.SchedGetAttr(namedThreads()[0], 0); err != nil || attr.Policy == unix.SCHED_FIFO || during.Policy == "fifo" {
+			t.Errorf("set %s: the kernel has %+v, %v, and the status says %q", when, attr, err, during.Policy)
+		}
+		wantText(t, "the reason for the policy", during.PolicyReason, "RLIMIT_RTTIME")
+		s.stop()
+		wantSamples(t, s, ".burn")
+		Settle(pipe.Key{})
+	}
+}
+
+// golang/go#55243: a call that gives up at a signal, and starts over, never finished.
+func TestRestartedSystemCallsFinish(t *testing.T) {
+	measure(t, func(t *testing.T) {
+		setUpSignal(t)
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		buf := make([]byte, 4<<20)
+		fill := func() (whole bool, took time.Duration) { // unix.Getrandom would use the vDSO
+			began := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
+			n, _, _ := unix.Syscall(unix.SYS_GETRANDOM, uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), 0)
+			return int(n) == len(buf), cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - began
+		}
+		fill()
+		_, took := fill()
+		buf = buf[:min(len(buf), int(float64(len(buf))*float64(3*time.Millisecond)/float64(took)))]
+
+		s := open(t, "hz=4000")
+		var used, inWhole time.Duration
+		for used < 400*time.Millisecond {
+			whole, took := fill()
+			if used += took; whole {
+				inWhole += took
+			}
+		}
+		s.stop()
+		if inWhole < used/3 {
+			miss(t, "of %v, only %v went to calls that finished", used, inWhole)
+		}
+		near(t, "the total", s.total(), used, 0.25)
+		wantText(t, "the notes", s.allNotes(), "in the kernel was sampled at 100 Hz")
+	})
 }

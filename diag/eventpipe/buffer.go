@@ -14,6 +14,8 @@ const (
 	maxChunk = 32 << 10 // holds any record
 	// fewLanes is how many can each have a large chunk within pipe.MinBuffer.
 	fewLanes = pipe.MinBuffer / maxChunk
+	// busyFill is the time, in nanoseconds, within which a busy lane fills a small chunk.
+	busyFill = 10e6
 	// wakeBytes is how much is written between wake-ups of the collector.
 	wakeBytes = 256 << 10
 )
@@ -47,7 +49,7 @@ type pool struct {
 	inUse   atomic.Int32
 }
 
-// chunk is a run of whole records from one lane.
+// chunk is a run of whole records from one lane. It is a cache line in size.
 type chunk struct {
 	data   []byte
 	used   atomic.Uint64         // bytes that the collector may read
@@ -55,7 +57,7 @@ type chunk struct {
 	below  atomic.Uint32         // the number of the next free chunk
 	number uint32                // its index plus one
 	pool   *pool
-	_      [8]byte // a cache line each
+	since  int64 // when its lane took it; only that lane uses this
 }
 
 // lane is the queue of chunks from one shard to one session.
@@ -107,8 +109,8 @@ func (p *pool) init(room []byte, chunkSize, paidBytes int, sink pipe.Sink) {
 	p.paid.Store(int32(min(paidBytes/chunkSize, len(p.chunks))))
 }
 
-// choose returns an empty chunk with room for need bytes and a loss, or nil. A lane that
-// has just filled a chunk is busy, and gets a large one if there is any.
+// choose returns an empty chunk with room for need bytes and a loss, or nil. A busy
+// lane gets a large one if there is any, and any other lane a small one.
 func (b *buffer) choose(need int, busy bool) *chunk {
 	first, second := &b.small, &b.large
 	if need > minChunk-packed.LossSize {
@@ -192,7 +194,7 @@ func (l *lane) advance(b *buffer, need int, now int64) (bool, pressure) {
 		l.dropped.Add(1) // only a tiny buffer has chunks this small
 		return false, wantsNothing
 	}
-	c := b.choose(need, l.chunk != nil)
+	c := b.choose(need, l.chunk != nil && (l.chunk.pool == &b.large || now-l.chunk.since < busyFill))
 	if c == nil {
 		// A full buffer costs its writers no more than one that has room.
 		if l.dropped.Add(1)%64 == 1 {
@@ -206,7 +208,7 @@ func (l *lane) advance(b *buffer, need int, now int64) (bool, pressure) {
 	} else {
 		l.chunk.next.Store(c)
 	}
-	l.chunk, l.data, l.used = c, c.data, 0
+	l.chunk, l.data, l.used, c.since = c, c.data, 0, now
 	if count := l.dropped.Swap(0); count > 0 {
 		loss := packed.NewLoss(count, now)
 		rt.CopyUnseen(l.data, loss[:])

@@ -84,7 +84,7 @@ func (c *call) record(cfg session.Config) (*session.Session, error) {
 	if err := c.ctx.Err(); err != nil {
 		return nil, err
 	}
-	cfg.Held = true
+	cfg.ForRequest = true
 	sess, err := c.server.store.Start(cfg)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ func TestReadsOfAFullServerEvictNothing(t *testing.T) {
 	for _, read := range []string{"/requests", "/explain", "/events", "/trace", "/trace?format=pprof&mode=events", "/trace?format=chrome", "/trace?format=gotrace"} {
 		h.get(path + read).want(200)
 	}
+	h.get("/explain?seconds=0.05").want(200)
+	h.get("/sample?seconds=0.05").want(200)
 	var after sessionObject
 	if h.get(path).want(200).json(&after); after != before {
 		t.Errorf("reading made %+v of %+v", after, before)

@@ -31,9 +31,9 @@ type Config struct {
 	Buffer, Retain int64 // bytes; 0 means the default
 	// LongLived is as in [pipe.Policy]. A session with no duration is, by itself.
 	LongLived bool
-	// Held keeps the recording whole from its stop until it is deleted, for a caller
-	// that is waiting to read it.
-	Held bool
+	// ForRequest marks a session whose only purpose is to answer one request. It discards
+	// no other recording, and stays whole from its stop until it is deleted.
+	ForRequest bool
 }
 
 // fit returns a size that the memory limit can honour.

@@ -7,6 +7,8 @@
 // behind eviction, it is told exactly how much it missed. So every session is
 // also a flight recorder, and nothing that reads can slow anything that writes.
 //
+// An analysis reads more than once, so it calls [Session.Hold] first (source.go).
+//
 // Lock order: a session's lifecycle, its collector's lock in eventpipe,
 // Store.mu, Session.mu. Attachments are called with none of the last two held.
 package session

@@ -24,6 +24,7 @@ const (
 // back to find it gone starts again from the head.
 type log struct {
 	store       *Store
+	budget      *budget
 	retain      int64
 	segmentSize int
 
@@ -85,14 +86,14 @@ func (s *segment) release() {
 }
 
 // open gives the log its first segment, or reports that the store has no room.
-func (l *log) open(store *Store, retain, now int64) bool {
-	l.store, l.retain, l.last = store, retain, now
+func (l *log) open(budget *budget, retain, now int64) bool {
+	l.store, l.budget, l.retain, l.last = budget.store, budget, retain, now
 	// A small log has small segments, so that eviction takes a fraction of it. A
 	// huge one has large ones, since the kernel bounds a process's mappings.
 	l.segmentSize = int(max(min(retain/4, usualSegment), retain/2048) / leastSegment * leastSegment)
 	l.segmentSize = max(l.segmentSize, leastSegment)
 	l.minimum = minSegments * int64(max(l.segmentSize, usualSegment))
-	if !store.Reserve(l.minimum + pipe.MinBuffer) {
+	if !budget.Reserve(l.minimum + pipe.MinBuffer) {
 		return false
 	}
 	l.charged = l.minimum
@@ -130,18 +131,18 @@ func (l *log) extend(size int, wait bool) bool {
 	var reserved int64
 	switch total := l.bytes.Load() + int64(size); {
 	case total > l.retain || total <= l.minimum:
-	case st.limit.Take(int64(size)):
+	case l.budget.reserveFree(int64(size)):
 		reserved = int64(size)
 	case st.isNextToShrink(l):
 	case !wait:
 		return false // making room is the collector's work, not a writer's
-	case st.Reserve(int64(size)):
+	case l.budget.Reserve(int64(size)):
 		reserved = int64(size)
 	}
 	if wait {
 		st.mu.Lock()
 	} else if !st.mu.TryLock() {
-		st.Release(reserved)
+		l.budget.Release(reserved)
 		return false
 	}
 	defer st.mu.Unlock()
@@ -237,7 +238,7 @@ func (l *log) spare() int64 {
 // updateCharge makes the charge match what the log holds.
 func (l *log) updateCharge() {
 	charge := max(l.bytes.Load()-l.overdue, l.minimum)
-	l.store.Release(l.charged - charge)
+	l.budget.Release(l.charged - charge)
 	l.charged = charge
 }
 
@@ -270,7 +271,7 @@ func (l *log) seal() {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	l.store.limit.ReleaseBuffer(l.bufferBytes.Swap(0))
-	l.store.Release(pipe.MinBuffer)
+	l.budget.Release(pipe.MinBuffer)
 	l.minimum = 0
 	l.updateCharge()
 }

@@ -36,6 +36,30 @@ func (st *Store) Reserve(bytes int64) bool {
 	return true
 }
 
+// reserveFromRunning is Reserve that evicts only from the logs of running sessions.
+func (st *Store) reserveFromRunning(bytes int64) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	var running []*Session
+	var spare int64
+	for _, s := range st.sessions {
+		if !s.log.isSealed() {
+			running, spare = append(running, s), spare+s.spare()
+		}
+	}
+	if bytes > st.limit.Free()+spare {
+		return false
+	}
+	for !st.limit.Take(bytes) {
+		largest := largestLog(running)
+		if largest == nil {
+			return false
+		}
+		largest.shrink()
+	}
+	return true
+}
+
 // makeRoom takes one step towards room for bytes. It returns a stopped recording to
 // discard, or else reports whether to try again. The caller holds mu.
 func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
@@ -57,13 +81,15 @@ func (st *Store) makeRoom(bytes int64) (victim *Session, again bool) {
 		}
 		s.mu.Unlock()
 	}
-	switch largest := st.largestLog(); {
+	switch largest := largestLog(st.sessions); {
 	case short > st.evictable():
 		return nil, false
 	case victim != nil:
 	case largest != nil:
 		largest.shrink()
 		return nil, true
+	case oldest == nil:
+		return nil, false
 	default:
 		victim = oldest // nothing else was spare
 	}
@@ -101,9 +127,9 @@ func (s *Session) spare() int64 {
 	return s.log.spare()
 }
 
-// largestLog returns the largest log that can spare a segment, or nil. The caller holds mu.
-func (st *Store) largestLog() (largest *log) {
-	for _, s := range st.sessions {
+// largestLog returns the largest log that can spare a segment, or nil. The caller holds store.mu.
+func largestLog(sessions []*Session) (largest *log) {
+	for _, s := range sessions {
 		if l := &s.log; s.spare() > 0 && (largest == nil || l.charged > largest.charged) {
 			largest = l
 		}
@@ -122,6 +148,6 @@ func (st *Store) isNextToShrink(l *log) bool {
 	if slices.ContainsFunc(st.stopped, func(s *Session) bool { return !s.isHeld() }) {
 		return false
 	}
-	largest := st.largestLog()
+	largest := largestLog(st.sessions)
 	return largest == nil || l.charged >= largest.charged/16*15
 }

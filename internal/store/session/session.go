@@ -42,6 +42,7 @@ type Session struct {
 	loop    *poll.Loop
 	task    *poll.Task
 	pipe    pipe.Session
+	budget  budget
 	account *memory.Account // of its providers and attachments
 
 	log  log
@@ -63,7 +64,9 @@ type Session struct {
 }
 
 func newSession(st *Store, config Config) *Session {
-	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now(), account: memory.NewAccount(st, 0)}
+	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now()}
+	s.budget = budget{store: st, forRequest: config.ForRequest}
+	s.account = memory.NewAccount(&s.budget, 0)
 	config.Kind = cmp.Or(config.Kind, "session")
 	config.Buffer = s.fit("buffer", config.Buffer, min(DefaultBuffer, st.limit.Bytes()/8), st.limit.Bytes()/2)
 	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit.Bytes())
@@ -72,7 +75,7 @@ func newSession(st *Store, config Config) *Session {
 }
 
 func (s *Session) start() (err error) {
-	if !s.log.open(s.store, s.config.Retain, s.started) {
+	if !s.log.open(&s.budget, s.config.Retain, s.started) {
 		return fault.Limit.Errorf("the server's memory limit of %s has no room for another session; stop one, or raise DIAG_MEMORY_LIMIT", parse.FormatSize(s.store.limit.Bytes()))
 	}
 	defer func() {

@@ -63,4 +63,4 @@ func (s *Session) Hold() (release func(), err error) {
 }
 
 // isHeld reports whether a stopped session must stay whole. The caller holds store.mu.
-func (s *Session) isHeld() bool { return s.log.holds > 0 || s.config.Held && s.gone == nil }
+func (s *Session) isHeld() bool { return s.log.holds > 0 || s.config.ForRequest && s.gone == nil }

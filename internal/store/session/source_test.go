@@ -87,3 +87,20 @@ func TestPresentFollowsTheEventsWhenTheWallClockIsSet(t *testing.T) {
 		}
 	}
 }
+
+func TestSessionForARequestDiscardsNoRecording(t *testing.T) {
+	st := newStore(t, 4<<20)
+	old := start(t, st, Config{})
+	fill(st, 5000)
+	old.Stop(ReasonStopped)
+	before := old.Status()
+	look := start(t, st, Config{ForRequest: true})
+	fill(st, 1000)
+	if n := look.Status().Evicted; n != 0 || st.Memory().Reading == 0 {
+		t.Errorf("it lost %d events, with %+v", n, st.Memory())
+	}
+	fill(st, 5000) // more than it can borrow
+	if look.Delete(); !isListed(old) || old.Status().Evicted != before.Evicted || st.Memory().Reading != 0 {
+		t.Errorf("the old recording is %+v, with %+v", old.Status(), st.Memory())
+	}
+}

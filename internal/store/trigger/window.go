@@ -42,6 +42,7 @@ type window struct {
 	seq, dropped uint64
 	time         int64
 	generation   uint64        // the newest of the trace that was given or left out
+	traceFrom    int64         // where that one ends
 	end          *event.Record // the session's, once it has ended
 	notes        []event.Note
 }
@@ -56,6 +57,7 @@ type moment struct {
 func openWindow(sess *session.Session, m moment, rule *Rule, size int64) *window {
 	w := &window{session: sess, moment: m, wait: rule.After, room: newRoom(size)}
 	w.span = event.Range{From: m.began - int64(rule.Before), To: m.time + int64(rule.After) + 1}
+	w.traceFrom = w.span.From
 	w.next, w.stop = iter.Pull(w.produce)
 	return w
 }
@@ -97,7 +99,12 @@ func (w *window) produce(yield func(*event.Record) bool) {
 			return
 		}
 		last = slice < flushEvery || w.end != nil || w.room.full
-		if !w.copyTrace(min(w.span.To, w.session.Now().UnixNano()), func(*event.Schema) bool { return last }) {
+		// Until the end, what has arrived will do, and the older generations were given.
+		o := event.ReadOptions{Range: event.Range{From: w.traceFrom, To: w.span.To}, Polling: true}
+		if last {
+			o = event.ReadOptions{Range: w.span}
+		}
+		if !w.copyTrace(o, func(*event.Schema) bool { return last }) {
 			return
 		}
 	}
@@ -136,7 +143,8 @@ func (w *window) copyPast() bool {
 	}
 	w.seq = max(w.seq, w.moment.seq)
 	// What is in flight now is listed again at the end, which a crash may never reach.
-	return w.flush() && w.copyTrace(w.moment.time+1, func(s *event.Schema) bool { return s.Provider == gotrace.Provider })
+	past := event.ReadOptions{Range: event.Range{From: w.span.From, To: w.moment.time + 1}}
+	return w.flush() && w.copyTrace(past, func(s *event.Schema) bool { return s.Provider == gotrace.Provider })
 }
 
 // copyFor gives the events that come within d, and stops sooner if the room runs out.
@@ -171,10 +179,10 @@ func (w *window) copyEvents(ctx context.Context, follow bool) bool {
 	return true
 }
 
-// copyTrace gives the generations of the execution trace that are new, up to a time.
+// copyTrace gives the generations of the execution trace that are new, among those that options asks for.
 // others picks among the attachments' other records, such as the requests in flight.
-func (w *window) copyTrace(until int64, others func(*event.Schema) bool) bool {
-	options := event.ReadOptions{Range: event.Range{From: w.span.From, To: until}, After: math.MaxUint64, Bulk: true}
+func (w *window) copyTrace(options event.ReadOptions, others func(*event.Schema) bool) bool {
+	options.After, options.Bulk = math.MaxUint64, true
 	var fresh []gotrace.Piece
 	_, _ = event.Scan(context.Background(), w.session.Source(), options, func(r *event.Record) { // a session's reading fails only with its context
 		if p, ok := gotrace.ReadPiece(r); ok && p.Offset == 0 && p.Number > w.generation {
@@ -183,7 +191,7 @@ func (w *window) copyTrace(until int64, others func(*event.Schema) bool) bool {
 	})
 	chosen := w.chooseGenerations(fresh)
 	for _, p := range fresh {
-		w.generation = max(w.generation, p.Number)
+		w.generation, w.traceFrom = p.Number, max(p.To, w.span.From)
 	}
 
 	// The generations are within the room, and the other records share what they leave.

@@ -1,0 +1,86 @@
+package heap
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+)
+
+// node is a node of the walk, with the sums of all that is below it.
+type node struct {
+	*heapwalk.Node
+	parent   *node
+	children []*node // heaviest first
+	sums
+	// separate says that it begins a holder of its own, and is not part of its parent's.
+	separate bool
+}
+
+type sums struct {
+	bytes, objects, growth int64
+	weight                 int64 // growth or bytes, whichever was asked for
+}
+
+func (s *sums) add(t sums, sign int64) {
+	s.bytes += sign * t.bytes
+	s.objects += sign * t.objects
+	s.growth += sign * t.growth
+	s.weight += sign * t.weight
+}
+
+// weigh adds up trees. It leaves out what has been empty all along.
+func weigh(nodes []*heapwalk.Node, byGrowth bool) (weighed []*node) {
+	for _, from := range nodes {
+		n := &node{Node: from, children: weigh(from.Children, byGrowth), sums: sums{bytes: from.Bytes, objects: from.Objects, weight: from.Bytes}}
+		if byGrowth {
+			n.growth = from.Bytes - from.PreviousBytes
+			n.weight = n.growth
+		}
+		for _, child := range n.children {
+			child.parent = n
+			n.add(child.sums, 1)
+		}
+		if n.bytes != 0 || n.growth != 0 {
+			weighed = append(weighed, n)
+		}
+	}
+	sortByWeight(weighed)
+	return weighed
+}
+
+func sortByWeight(nodes []*node) {
+	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(b.weight, a.weight) })
+}
+
+// total returns the weight of the nodes that have any.
+func total(nodes []*node) (weight int64) {
+	for _, n := range nodes {
+		weight += max(n.weight, 0)
+	}
+	return weight
+}
+
+// treeShare is the part of the whole that a branch must have to be in [Report.Tree].
+const treeShare = 500
+
+func branches(nodes []*node, least int64) []Branch {
+	list := []Branch{}
+	for _, n := range nodes {
+		if n.weight > least {
+			list = append(list, Branch{
+				Name: n.label(), Bytes: n.bytes, Objects: n.Objects, GrowthBytes: n.growth,
+				User: n.Owner == heapwalk.User, Guessed: n.Guessed, Children: branches(n.children, least),
+			})
+		}
+	}
+	return list
+}
+
+// nodes yields every node, each before those below it.
+func (r *Report) nodes(yield func(*node) bool) {
+	var visit func(*node) bool
+	stopped := func(n *node) bool { return !visit(n) }
+	visit = func(n *node) bool { return yield(n) && !slices.ContainsFunc(n.children, stopped) }
+	_ = slices.ContainsFunc(r.roots, stopped)
+}

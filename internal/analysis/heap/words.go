@@ -1,0 +1,215 @@
+package heap
+
+import (
+	"fmt"
+	"io"
+	"path"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+)
+
+func size(bytes int64) string { return profile.Amount(bytes, "bytes") }
+
+func change(bytes int64) string {
+	if bytes > 0 {
+		return "+" + size(bytes)
+	}
+	return size(bytes)
+}
+
+// count writes "20,000 objects".
+func count(n int64, noun string) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	if n != 1 {
+		noun += "s"
+	}
+	return digits + " " + noun
+}
+
+func (p *Place) String() string {
+	return fmt.Sprintf("%s (%s:%d)", frames.Short(p.Func), path.Base(p.File), p.Line)
+}
+
+// route writes the root and the path, with what there is at its end.
+func (h *Holder) route() string {
+	if h.RootKind == siteRoot && h.AllocatedAt != nil {
+		return fmt.Sprintf("%s (about %s)", h.AllocatedAt, count(h.Objects, "object"))
+	}
+	text := h.Root
+	if h.Goroutines > 1 {
+		text += " in " + count(h.Goroutines, "goroutine")
+	}
+	for _, step := range h.Path {
+		text += " -> " + step
+	}
+	if h.Objects > 1 {
+		text += " (" + count(h.Objects, "object") + ")"
+	}
+	return text
+}
+
+// remarks returns the sentences that only some holders have.
+func (h *Holder) remarks() (sentences []string) {
+	if h.StackBytes*10 > h.Bytes {
+		sentences = append(sentences, fmt.Sprintf("%s of it is on the stack.", size(h.StackBytes)))
+	}
+	if h.StringBytes > 0 {
+		sentences = append(sentences, fmt.Sprintf("The strings use only %s of the buffers that they were cut from; strings.Clone would free the rest.", size(h.StringBytes)))
+	}
+	if len(h.AlsoHeldBy) > 0 {
+		sentences = append(sentences, fmt.Sprintf("It is also held by %s.", strings.Join(h.AlsoHeldBy, " and by ")))
+	}
+	return sentences
+}
+
+func (h *Holder) sentence(seconds float64) string {
+	text := fmt.Sprintf("%s is kept by %s", size(h.Bytes), h.route())
+	if h.RootKind == siteRoot {
+		text = fmt.Sprintf("About %s that is alive was allocated in %s", size(h.Bytes), h.route())
+	} else if h.AllocatedAt != nil {
+		text += ", allocated in " + h.AllocatedAt.String()
+	}
+	text += "."
+	if seconds > 0 {
+		text += fmt.Sprintf(" It grew by %s/s.", size(int64(h.BytesPerSecond)))
+	}
+	return strings.Join(append([]string{text}, h.remarks()...), " ")
+}
+
+// parts lists where the memory is, each amount written by format.
+func (m *Memory) parts(format func(int64) string) string {
+	return fmt.Sprintf("live heap %s, garbage %s, free heap %s, stacks %s, the runtime %s, diagpipe %s, the rest %s",
+		format(m.LiveBytes), format(m.GarbageBytes), format(m.FreeBytes), format(m.StackBytes),
+		format(m.RuntimeBytes), format(m.DiagBytes), format(m.OtherBytes))
+}
+
+// outsideLiveHeap returns a sentence if the holders are not where most of the memory is.
+func (m *Memory) outsideLiveHeap() string {
+	const worthSaying = 64 << 20
+	switch half := max(m.accounted()+m.OtherBytes, 2*worthSaying) / 2; {
+	case m.OtherBytes > half:
+		return "Most of it is not Go's: look at C code and mapped files."
+	case m.StackBytes > half:
+		return "Most of it is stacks: /goroutines says whose."
+	case m.GarbageBytes+m.FreeBytes > max(half, 2*m.LiveBytes):
+		return "Most of it is garbage or free, which nothing holds: GOGC and GOMEMLIMIT decide how soon it goes."
+	}
+	return ""
+}
+
+func (r *Report) summary() string {
+	m := &r.Memory
+	lines := []string{fmt.Sprintf("%s is resident: %s.", size(m.ResidentBytes), m.parts(size))}
+	if m.ResidentBytes == 0 {
+		lines[0] = fmt.Sprintf("Go has %s: %s.", size(m.accounted()), m.parts(size))
+	}
+	if text := m.outsideLiveHeap(); text != "" {
+		lines[0] += " " + text
+	}
+	switch {
+	case len(r.Holders) > 0:
+		lines = append(lines, r.Holders[0].Summary)
+	case r.Seconds > 0:
+		lines = append(lines, fmt.Sprintf("Nothing grew in %gs.", r.Seconds))
+	}
+	if r.Reason != "" {
+		lines = append(lines, fmt.Sprintf("This is from the heap profile, which knows where memory was allocated and not what holds it. The heap was not walked: %s.", r.Reason))
+	}
+	if r.Partial {
+		lines = append(lines, "The walk did not finish.")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// noteLimits says what the survey could not see.
+func (r *Report) noteLimits(totals heapwalk.Totals) {
+	m := &r.Memory
+	if m.ResidentBytes > 0 && m.accounted() > m.ResidentBytes/10*11 {
+		r.note("The parts add up to more than is resident, since some of Go's pages were never touched or are swapped out.")
+	}
+	if r.Method == MethodProfile {
+		if runtime.MemProfileRate <= 0 {
+			r.note("The heap profile is off, since runtime.MemProfileRate is 0.")
+		} else {
+			r.note("Sizes are estimates, from one sample in %s allocated, after a collection that this request started.", size(int64(runtime.MemProfileRate)))
+		}
+		return
+	}
+	if !r.Partial && r.FoundBytes < m.LiveBytes/10*9 {
+		r.note("The last collection found %s more than the walk did. That has died since, or was moved while the walk ran.", size(m.LiveBytes-r.FoundBytes))
+	}
+	if totals.Running > 0 {
+		r.note("%s ran throughout. What the stack of such a one holds goes by its first function, and may be out of date.", count(int64(totals.Running), "goroutine"))
+	}
+	if totals.Faults > 0 {
+		r.note("%s went back to the system while being read.", count(int64(totals.Faults), "object"))
+	}
+	var merged, shrunk int64
+	for n := range r.nodes {
+		if n.Rest {
+			merged += n.bytes
+		}
+		if n.parent == nil {
+			shrunk -= min(n.growth, 0)
+		}
+	}
+	if merged > r.FoundBytes/20 {
+		r.note("There were too many paths to tell apart, so %s is counted for its holder under (other paths).", size(merged))
+	}
+	if shrunk > leastSeparate && shrunk*2 > total(r.roots) {
+		r.note("Other holders shrank by %s meanwhile, so some of the growth may be memory that only changed hands.", size(shrunk))
+	}
+	if totals.Stripped {
+		r.note("The binary has no symbol table, so a global is named by the functions that use it.")
+	}
+}
+
+func (r *Report) noteHolders() {
+	if slices.ContainsFunc(r.Holders, func(h Holder) bool { return h.Guessed }) {
+		r.note("A type marked ~ is a guess, from the shape of its objects. Sizes do not depend on it.")
+	}
+}
+
+// WriteText writes the answer, and then the evidence.
+func (r *Report) WriteText(w io.Writer) error {
+	var b strings.Builder
+	b.WriteString(r.Summary + "\n")
+	if r.Method != MethodNone {
+		fmt.Fprintf(&b, "\nThe %s found %s in %s, which is %d%% of the live heap.\n",
+			r.Method, size(r.FoundBytes), count(r.FoundObjects, "object"), (r.FoundBytes*100+r.LiveBytes/2)/max(r.LiveBytes, 1))
+	}
+	if g := r.MemoryGrowth; g != nil {
+		fmt.Fprintf(&b, "In %gs: resident %s, %s.\n", r.Seconds, change(g.ResidentBytes), g.parts(change))
+	}
+	for _, h := range r.Holders {
+		amount := fmt.Sprintf("%9s", size(h.Bytes))
+		if r.Seconds > 0 {
+			amount = fmt.Sprintf("%10s/s %s", change(int64(h.BytesPerSecond)), amount)
+		}
+		fmt.Fprintf(&b, "\n%s  %s", amount, h.route())
+		details := h.remarks()
+		if h.AllocatedAt != nil && h.RootKind != siteRoot {
+			details = slices.Insert(details, 0, fmt.Sprintf("Allocated in %s.", h.AllocatedAt))
+		}
+		for _, line := range details {
+			fmt.Fprintf(&b, "\n%*s  %s", len(amount), "", line)
+		}
+	}
+	if len(r.Holders) > 0 {
+		b.WriteString("\n")
+	}
+	if len(r.Notes) > 0 {
+		b.WriteString("\n" + strings.Join(r.Notes, "\n") + "\n")
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}

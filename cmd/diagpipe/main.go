@@ -39,6 +39,7 @@ var commands = []*command{
 	sessionsCommand,
 	reportCommand,
 	explainCommand,
+	heapCommand,
 	convertCommand,
 }
 

@@ -27,6 +27,7 @@ func allRoutes() []route {
 		sampleRoutes(),
 		pprofRoutes(),
 		explainRoutes(),
+		heapRoutes(),
 		goroutineRoutes(),
 		openAPIRoutes(),
 	)

@@ -30,6 +30,7 @@ type Server struct {
 	CaptureDir        string
 	CaptureQuota      int64 // bytes; 0 is the default
 	NoRuntimeProfiler bool
+	NoHeapWalk        bool
 	UserPackages      []string
 
 	Triggers []trigger.Rule

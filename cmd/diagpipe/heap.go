@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/format/export"
 )
 
@@ -81,7 +82,7 @@ func fetchHeap(e *env, f *flags, address, name string) error {
 	if isTerminal(e.stdout) && isStdout(name) {
 		lines := strings.Split(string(answer), "\n")
 		for i, line := range lines {
-			lines[i] = export.Printable(line)
+			lines[i] = words.Printable(line)
 		}
 		answer = []byte(strings.Join(lines, "\n"))
 	}

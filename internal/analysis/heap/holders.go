@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
@@ -95,7 +96,7 @@ func (r *Report) describe(p *part, program frames.Program) Holder {
 		h.StringBytes = end.StringBytes
 	}
 	if place := cmp.Or(heaviestPlace(end, program), heaviestPlace(p.top, program)); place.Func != "" {
-		h.AllocatedAt = &Place{place.Func, place.File, place.Line}
+		h.AllocatedAt = new(words.FrameOf(place))
 	}
 	h.Summary = h.sentence(r.Seconds)
 	return h

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
 
@@ -75,7 +76,7 @@ func foldPath(path []*node) (labels []string, guessed bool) {
 			run++
 		}
 		if run >= 2 {
-			labels = append(labels, "("+count(int64(run), "step")+")")
+			labels = append(labels, "("+words.Count(run, "step")+")")
 			i += run
 		}
 		labels, guessed = append(labels, steps[i].label), guessed || steps[i].guessed

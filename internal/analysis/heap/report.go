@@ -1,6 +1,9 @@
 package heap
 
-import "github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+import (
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+)
 
 // The methods by which holders are found.
 const (
@@ -45,8 +48,8 @@ type Holder struct {
 	RootKind heapwalk.RootKind `json:"rootKind"`
 	Path     []string          `json:"path"`
 	// Guessed says that a type on the path, marked with ~, was chosen by its objects' shape.
-	Guessed     bool   `json:"guessed,omitempty"`
-	AllocatedAt *Place `json:"allocatedAt,omitempty"`
+	Guessed     bool         `json:"guessed,omitempty"`
+	AllocatedAt *words.Frame `json:"allocatedAt,omitempty"`
 
 	GrowthBytes    int64   `json:"growthBytes,omitempty"`
 	BytesPerSecond float64 `json:"bytesPerSecond,omitempty"`
@@ -60,13 +63,6 @@ type Holder struct {
 	AlsoHeldBy  []string `json:"alsoHeldBy,omitempty"`
 
 	Summary string `json:"summary"`
-}
-
-// Place is a line of code.
-type Place struct {
-	Func string `json:"func"`
-	File string `json:"file"`
-	Line int    `json:"line"`
 }
 
 // Branch is a root or a step of a path, with the larger of the steps below it.

@@ -13,7 +13,7 @@ func (r *Report) Samples(process event.Process) (samples event.Reader, done func
 	schema := &event.Schema{
 		Provider: "heap", Name: "Path", Level: event.Informational, Role: event.RoleSample,
 		Measure: event.Measure{Name: "retained", Unit: "bytes"},
-		Fields:  []event.Field{{Name: "weight", Kind: event.KindInt64}, {Name: "objects", Kind: event.KindInt64}},
+		Fields:  []event.Field{{Name: "weight", Type: event.Type{Kind: event.KindInt64}}, {Name: "objects", Type: event.Type{Kind: event.KindInt64}}},
 	}
 	if r.Seconds > 0 {
 		schema.Measure.Name = "growth"

@@ -3,56 +3,35 @@ package heap
 import (
 	"fmt"
 	"io"
-	"path"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
-	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
 
-func size(bytes int64) string { return profile.Amount(bytes, "bytes") }
-
 func change(bytes int64) string {
 	if bytes > 0 {
-		return "+" + size(bytes)
+		return "+" + words.Size(bytes)
 	}
-	return size(bytes)
-}
-
-// count writes "20,000 objects".
-func count(n int64, noun string) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	if n != 1 {
-		noun += "s"
-	}
-	return digits + " " + noun
-}
-
-func (p *Place) String() string {
-	return fmt.Sprintf("%s (%s:%d)", frames.Short(p.Func), path.Base(p.File), p.Line)
+	return words.Size(bytes)
 }
 
 // route writes the root and the path, with what there is at its end.
 func (h *Holder) route() string {
 	if h.RootKind == siteRoot && h.AllocatedAt != nil {
-		return fmt.Sprintf("%s (about %s)", h.AllocatedAt, count(h.Objects, "object"))
+		return fmt.Sprintf("%s (about %s)", h.AllocatedAt, words.Count(h.Objects, "object"))
 	}
 	text := h.Root
 	if h.Goroutines > 1 {
-		text += " in " + count(h.Goroutines, "goroutine")
+		text += " in " + words.Count(h.Goroutines, "goroutine")
 	}
 	for _, step := range h.Path {
 		text += " -> " + step
 	}
 	if h.Objects > 1 {
-		text += " (" + count(h.Objects, "object") + ")"
+		text += " (" + words.Count(h.Objects, "object") + ")"
 	}
 	return text
 }
@@ -60,10 +39,10 @@ func (h *Holder) route() string {
 // remarks returns the sentences that only some holders have.
 func (h *Holder) remarks() (sentences []string) {
 	if h.StackBytes*10 > h.Bytes {
-		sentences = append(sentences, fmt.Sprintf("%s of it is on the stack.", size(h.StackBytes)))
+		sentences = append(sentences, fmt.Sprintf("%s of it is on the stack.", words.Size(h.StackBytes)))
 	}
 	if h.StringBytes > 0 {
-		sentences = append(sentences, fmt.Sprintf("The strings use only %s of the buffers that they were cut from; strings.Clone would free the rest.", size(h.StringBytes)))
+		sentences = append(sentences, fmt.Sprintf("The strings use only %s of the buffers that they were cut from; strings.Clone would free the rest.", words.Size(h.StringBytes)))
 	}
 	if len(h.AlsoHeldBy) > 0 {
 		sentences = append(sentences, fmt.Sprintf("It is also held by %s.", strings.Join(h.AlsoHeldBy, " and by ")))
@@ -72,15 +51,15 @@ func (h *Holder) remarks() (sentences []string) {
 }
 
 func (h *Holder) sentence(seconds float64) string {
-	text := fmt.Sprintf("%s is kept by %s", size(h.Bytes), h.route())
+	text := fmt.Sprintf("%s is kept by %s", words.Size(h.Bytes), h.route())
 	if h.RootKind == siteRoot {
-		text = fmt.Sprintf("About %s that is alive was allocated in %s", size(h.Bytes), h.route())
+		text = fmt.Sprintf("About %s that is alive was allocated in %s", words.Size(h.Bytes), h.route())
 	} else if h.AllocatedAt != nil {
 		text += ", allocated in " + h.AllocatedAt.String()
 	}
 	text += "."
 	if seconds > 0 {
-		text += fmt.Sprintf(" It grew by %s/s.", size(int64(h.BytesPerSecond)))
+		text += fmt.Sprintf(" It grew by %s/s.", words.Size(int64(h.BytesPerSecond)))
 	}
 	return strings.Join(append([]string{text}, h.remarks()...), " ")
 }
@@ -108,9 +87,9 @@ func (m *Memory) outsideLiveHeap() string {
 
 func (r *Report) summary() string {
 	m := &r.Memory
-	lines := []string{fmt.Sprintf("%s is resident: %s.", size(m.ResidentBytes), m.parts(size))}
+	lines := []string{fmt.Sprintf("%s is resident: %s.", words.Size(m.ResidentBytes), m.parts(words.Size))}
 	if m.ResidentBytes == 0 {
-		lines[0] = fmt.Sprintf("Go has %s: %s.", size(m.accounted()), m.parts(size))
+		lines[0] = fmt.Sprintf("Go has %s: %s.", words.Size(m.accounted()), m.parts(words.Size))
 	}
 	if text := m.outsideLiveHeap(); text != "" {
 		lines[0] += " " + text
@@ -140,18 +119,18 @@ func (r *Report) noteLimits(totals heapwalk.Totals) {
 		if runtime.MemProfileRate <= 0 {
 			r.note("The heap profile is off, since runtime.MemProfileRate is 0.")
 		} else {
-			r.note("Sizes are estimates, from one sample in %s allocated, after a collection that this request started.", size(int64(runtime.MemProfileRate)))
+			r.note("Sizes are estimates, from one sample in %s allocated, after a collection that this request started.", words.Size(int64(runtime.MemProfileRate)))
 		}
 		return
 	}
 	if !r.Partial && r.FoundBytes < m.LiveBytes/10*9 {
-		r.note("The last collection found %s more than the walk did. That has died since, or was moved while the walk ran.", size(m.LiveBytes-r.FoundBytes))
+		r.note("The last collection found %s more than the walk did. That has died since, or was moved while the walk ran.", words.Size(m.LiveBytes-r.FoundBytes))
 	}
 	if totals.Running > 0 {
-		r.note("%s ran throughout. What the stack of such a one holds goes by its first function, and may be out of date.", count(int64(totals.Running), "goroutine"))
+		r.note("%s ran throughout. What the stack of such a one holds goes by its first function, and may be out of date.", words.Count(totals.Running, "goroutine"))
 	}
 	if totals.Faults > 0 {
-		r.note("%s went back to the system while being read.", count(int64(totals.Faults), "object"))
+		r.note("%s went back to the system while being read.", words.Count(totals.Faults, "object"))
 	}
 	var merged, shrunk int64
 	for n := range r.nodes {
@@ -163,10 +142,10 @@ func (r *Report) noteLimits(totals heapwalk.Totals) {
 		}
 	}
 	if merged > r.FoundBytes/20 {
-		r.note("There were too many paths to tell apart, so %s is counted for its holder under (other paths).", size(merged))
+		r.note("There were too many paths to tell apart, so %s is counted for its holder under (other paths).", words.Size(merged))
 	}
 	if shrunk > leastSeparate && shrunk*2 > total(r.roots) {
-		r.note("Other holders shrank by %s meanwhile, so some of the growth may be memory that only changed hands.", size(shrunk))
+		r.note("Other holders shrank by %s meanwhile, so some of the growth may be memory that only changed hands.", words.Size(shrunk))
 	}
 	if totals.Stripped {
 		r.note("The binary has no symbol table, so a global is named by the functions that use it.")
@@ -185,13 +164,13 @@ func (r *Report) WriteText(w io.Writer) error {
 	b.WriteString(r.Summary + "\n")
 	if r.Method != MethodNone {
 		fmt.Fprintf(&b, "\nThe %s found %s in %s, which is %d%% of the live heap.\n",
-			r.Method, size(r.FoundBytes), count(r.FoundObjects, "object"), (r.FoundBytes*100+r.LiveBytes/2)/max(r.LiveBytes, 1))
+			r.Method, words.Size(r.FoundBytes), words.Count(r.FoundObjects, "object"), (r.FoundBytes*100+r.LiveBytes/2)/max(r.LiveBytes, 1))
 	}
 	if g := r.MemoryGrowth; g != nil {
 		fmt.Fprintf(&b, "In %gs: resident %s, %s.\n", r.Seconds, change(g.ResidentBytes), g.parts(change))
 	}
 	for _, h := range r.Holders {
-		amount := fmt.Sprintf("%9s", size(h.Bytes))
+		amount := fmt.Sprintf("%9s", words.Size(h.Bytes))
 		if r.Seconds > 0 {
 			amount = fmt.Sprintf("%10s/s %s", change(int64(h.BytesPerSecond)), amount)
 		}

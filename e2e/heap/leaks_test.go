@@ -25,6 +25,7 @@ var leaks = []leak{
 	{"substrings", "main.tokens", "main.keepTokens", []string{"[]string", "strings.Clone", "allocated in main.keepTokens"}},
 	{"goroutines", "the stack of main.worker", "", []string{" goroutines", "allocated in main.worker"}},
 	{"frames", "the stack of main.parser", "", []string{" goroutines", "on the stack"}},
+	{"inlined", "the stack of main.waiter", "", []string{" goroutines", "on the stack"}},
 	{"list", "main.chain", "main.growChain", []string{"*main.Link (linked)", "allocated in main.growChain"}},
 	{"container", "main.queue", "main.fillQueue", []string{"*main.Job -> .payload []byte"}},
 	{"channel", "main.jobs", "main.queueJobs", []string{"chan *main.Job", ".payload []byte"}},
@@ -48,8 +49,7 @@ func findsEachLeak(t *testing.T, stripped bool, command ...string) {
 			if !named || missing || !within10Percent(float64(first.Bytes), float64(planted)) {
 				t.Errorf("planted %d bytes as %q; got %d: %s", planted, l, first.Bytes, first.Summary)
 			}
-			// What the host allocates after its collection is found too, but a leak of frames has hardly a heap.
-			if r.FoundBytes < r.LiveBytes/100*95 && l.kind != "frames" {
+			if r.FoundBytes < r.LiveBytes/100*95 && r.LiveBytes > planted/2 { // a leak of frames has hardly any heap
 				t.Errorf("found %d of %d live bytes", r.FoundBytes, r.LiveBytes)
 			}
 		})

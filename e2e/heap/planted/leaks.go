@@ -17,7 +17,7 @@ import (
 var leaks = map[string]func(bytes int) int{
 	"map": addSessions, "handler": serveThumbnails, "slice": appendAudit, "substrings": keepTokens,
 	"goroutines": startWorkers, "frames": startParsers, "list": growChain, "container": fillQueue, "channel": queueJobs,
-	"syncmap": register, "shared": shareBlobs, "timers": setTimers,
+	"syncmap": register, "shared": shareBlobs, "timers": setTimers, "inlined": startWaiters,
 }
 
 const pageBytes = 4096
@@ -132,11 +132,29 @@ func startWorkers(bytes int) int {
 	return bytes
 }
 
+//go:noinline
 func worker(size int, started *sync.WaitGroup) {
 	buf := make([]byte, size)
 	started.Done()
 	buf[<-never] = 1
 	runtime.KeepAlive(buf)
+}
+
+func startWaiters(bytes int) int {
+	var started sync.WaitGroup
+	for range bytes / parserBytes {
+		started.Add(1)
+		go waiter(&started)
+	}
+	started.Wait()
+	return bytes
+}
+
+// waiter is small enough to be inlined into the code of its go statement.
+func waiter(started *sync.WaitGroup) {
+	var buf [parserBytes]byte
+	started.Done()
+	runtime.KeepAlive(&buf[<-never])
 }
 
 const parserBytes = 48 << 10

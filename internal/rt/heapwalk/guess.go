@@ -91,6 +91,10 @@ func (w *Walker) guess(o object, groups bool) *goType {
 		if t.isGroup() != groups || strings.HasPrefix(t.name, "struct {") || !w.budget.take(0) {
 			continue
 		}
+		// What an allocation has beyond its type's size stays zero.
+		if t.size+wordSize <= o.size && load(o.base+o.size-wordSize) != 0 {
+			continue
+		}
 		evidence := w.evidence(t, o.base, depth)
 		if evidence < leastEvidence {
 			continue

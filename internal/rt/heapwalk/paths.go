@@ -233,6 +233,10 @@ func (w *Walker) declare(p *path, t *goType, o object, target uintptr) {
 		p.describe(channel, t.elem(), t.name)
 	case reflect.String, reflect.Func:
 		p.describe(untyped, nil, t.name)
+	case reflect.Struct, reflect.Array: // of one pointer, which an interface holds in place of a copy
+		if s := t.slotAt(0); s != nil {
+			w.declare(p, s.typ, o, target)
+		}
 	}
 }
 

@@ -40,7 +40,7 @@ type (
 	}
 )
 
-const probeSmallMask = 0b1000_1101
+const probeSmallMask = 0b1000_1001 // the first word of an interface does not count
 
 var (
 	probeData = struct {

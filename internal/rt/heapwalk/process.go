@@ -85,7 +85,7 @@ func (p *process) isPlugin(module uintptr) bool {
 func (p *process) findArenas(large uintptr) bool {
 	for at := p.bss.start; at < p.bss.end; at += wordSize {
 		table := load(at)
-		if table < 1<<20 || table >= 1<<48 || table%4096 != 0 || p.bss.isPointer(at) {
+		if table < 1<<20 || table >= 1<<48 || table%4096 != 0 {
 			continue
 		}
 		if arena := p.peek(table + arenaIndex(large)*wordSize); arena != 0 {

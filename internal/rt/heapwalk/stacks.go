@@ -3,6 +3,7 @@
 package heapwalk
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"strings"
@@ -149,6 +150,21 @@ func (w *Walker) assignFrames() {
 	}
 }
 
+func isWrapper(name string) bool { return strings.Contains(name, ".gowrap") }
+
+// inlinedAt returns the outermost function that was inlined into a wrapper at a return address, or "".
+func inlinedAt(returnAddress uintptr) (name string) {
+	// The runtime expands an address into its inlined calls only if another address follows.
+	end := codeAddress(inlinedAt) + 1
+	for calls, more := runtime.CallersFrames([]uintptr{returnAddress, end}), true; more; {
+		var call runtime.Frame
+		if call, more = calls.Next(); more && !isWrapper(call.Function) {
+			name = call.Function
+		}
+	}
+	return name
+}
+
 var unknownFunction = function{name: "an unknown function", owner: System}
 
 func (w *Walker) functionAt(returnAddress uintptr) *function {
@@ -166,7 +182,10 @@ func (w *Walker) functionAt(returnAddress uintptr) *function {
 		if f.name == "runtime.main" && found.Entry() == code-1 { // the main goroutine, while it runs
 			f.name = "main.main"
 		}
-		f.owner, f.wrapper = w.options.Owner(f.name), strings.Contains(f.name, ".gowrap")
+		if isWrapper(f.name) && code-1 != found.Entry() {
+			f.name = cmp.Or(inlinedAt(code), f.name)
+		}
+		f.owner, f.wrapper = w.options.Owner(f.name), isWrapper(f.name)
 	}
 	w.budget.force(80)
 	w.functions[code] = f

@@ -406,7 +406,7 @@ func (w *Walker) noteAnotherOwner(ref reference, o object, k mark) {
 		return
 	}
 	p, other := w.owners[o.base], ref.from.root.node
-	if p == nil || p.root.node == other || other.Owner == System || w.finishing {
+	if p == nil || p.root.node == other || p.root.node.Owner == System || other.Owner == System || w.finishing {
 		return
 	}
 	const maxOwners = 8

@@ -86,6 +86,7 @@ type holder struct {
 
 type report struct {
 	Method, Reason        string
+	Seconds               float64
 	Partial               bool
 	FoundBytes, LiveBytes int64
 	FoundObjects          int64

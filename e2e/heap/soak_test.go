@@ -20,7 +20,7 @@ func TestSoak(t *testing.T) {
 	h.tell("churn", 0)
 	var walks, whole, faulted, objects, missed int64
 	for end := time.Now().Add(*soakFor); time.Now().Before(end); walks++ {
-		// Some walks are cut short, and some are the first of two.
+		// Some walks are cut short, and some come in pairs.
 		r := h.heap([]string{"limit=1000", "limit=1000", "limit=1000&seconds=1ms", "timeout=2ms"}[walks%4])
 		if r.Method != "walk" {
 			t.Fatalf("walk %d was refused: %s", walks, r.Reason)
@@ -29,7 +29,7 @@ func TestSoak(t *testing.T) {
 		if strings.Contains(fmt.Sprint(r.Notes), "went back to the system") {
 			faulted++
 		}
-		if r.Partial {
+		if r.Partial || r.Seconds > 0 { // the list does not grow
 			continue
 		}
 		whole++
@@ -43,7 +43,7 @@ func TestSoak(t *testing.T) {
 			missed++
 		}
 	}
-	t.Logf("%d requests, of which %d whole and %d with faults; %d objects; the list was wrong in %d", walks, whole, faulted, objects, missed)
+	t.Logf("%d requests, of which %d were checked and %d had faults; %d objects; the list was wrong in %d", walks, whole, faulted, objects, missed)
 	// A stale pointer can lead into the list, but that takes a rare chance.
 	if whole == 0 || missed*100 > whole {
 		t.Errorf("the list that never changes was wrong in %d of %d whole walks", missed, whole)

@@ -51,12 +51,12 @@ func mustWalk(t *testing.T, w *Walker) Totals {
 	return totals
 }
 
-// sum adds up the nodes whose name has a text.
+// sum adds up the nodes whose name begins with a text.
 func sum(nodes []*Node, name string) (c Counts) {
 	for _, n := range nodes {
 		below := sum(n.Children, name)
 		c.Bytes, c.Objects = c.Bytes+below.Bytes, c.Objects+below.Objects
-		if strings.Contains(n.Name, name) {
+		if strings.HasPrefix(n.Name, name) {
 			c.Bytes, c.Objects = c.Bytes+n.Bytes, c.Objects+n.Objects
 		}
 	}
@@ -97,7 +97,7 @@ func TestFullStackLosesNothing(t *testing.T) {
 	w.stackItems = 16
 	for range 2 { // the second walk must not add to the first
 		totals := mustWalk(t, w)
-		if found := sum(w.Roots(), "vertex"); found.Objects != n || found.Bytes != n*32 || totals.Rescanned == 0 {
+		if found := sum(w.Roots(), "*heapwalk.vertex"); found.Objects != n || found.Bytes != n*32 || totals.Rescanned == 0 {
 			t.Errorf("found %+v of %d vertices, with %+v", found, n, totals)
 		}
 	}
@@ -139,7 +139,7 @@ func TestTornInterfaceIsNotBelieved(t *testing.T) {
 	plant(t, torn)
 	w := mustOpen(t, testOptions())
 	mustWalk(t, w)
-	if labelled, all := sum(w.Roots(), "heapwalk.wrong"), sum(w.Roots(), ""); labelled.Objects != 0 || all.Bytes < 1<<20 {
+	if labelled, all := sum(w.Roots(), "*heapwalk.wrong"), sum(w.Roots(), ""); labelled.Objects != 0 || all.Bytes < 1<<20 {
 		t.Errorf("%+v has the wrong type, of %+v", labelled, all)
 	}
 }
@@ -235,7 +235,7 @@ func TestEachAssumptionMadeWrong(t *testing.T) {
 		defer w.Close()
 		accepted = append(accepted, fmt.Sprintf("%s%+d", name, change))
 		_, err = w.Walk(t.Context())
-		if found := sum(w.Roots(), "vertex"); err == nil && found.Objects != 1000 && !strings.Contains(harmless, name) {
+		if found := sum(w.Roots(), "*heapwalk.vertex"); err == nil && found.Objects != 1000 && !strings.Contains(harmless, name) {
 			t.Errorf("%s%+d was accepted, and the walk found %d of 1000", name, change, found.Objects)
 		}
 	}

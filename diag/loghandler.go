@@ -10,6 +10,10 @@ import (
 // go.log::debug gets debug records even if next takes none. next gets exactly
 // what it would have had. It may be nil, or slog's initial default handler.
 //
+// It calls a method of a logged value, such as String or MarshalJSON, only while a
+// session listens and only where next calls it too. A value that would need any
+// other call is shown by its type, so that what the method hides stays hidden.
+//
 // Sessions see attributes before next does. If next hides secrets with a
 // ReplaceAttr function, pass the same one to [ReplaceLogAttr].
 func LogHandler(next slog.Handler, opts ...LogOption) slog.Handler {

@@ -3,9 +3,6 @@ package golog
 import (
 	"bytes"
 	"context"
-	"encoding"
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"math"
 	"slices"
@@ -21,7 +18,7 @@ type scope struct {
 	outer  *scope
 	groups []string    // all that are open here
 	opens  string      // from WithGroup
-	attrs  []slog.Attr // from WithAttrs, settled
+	attrs  []slog.Attr // from WithAttrs, as a snapshot
 }
 
 func (s *scope) path() []string {
@@ -39,10 +36,10 @@ func within(groups []string, name string) []string {
 }
 
 // attrs returns the handler's attributes and the record's, nested in their groups.
-func (h *handler) attrs(r *slog.Record) []slog.Attr {
+func (h *handler) attrs(r *slog.Record, read reader) []slog.Attr {
 	attrs := make([]slog.Attr, 0, r.NumAttrs())
 	for a := range r.Attrs {
-		attrs = append(attrs, h.settleOne(h.scope.path(), a))
+		attrs = append(attrs, h.snapshotOne(read, h.scope.path(), a))
 	}
 	for s := h.scope; s != nil; s = s.outer {
 		if s.opens != "" {
@@ -54,57 +51,49 @@ func (h *handler) attrs(r *slog.Record) []slog.Attr {
 	return attrs
 }
 
-// settle returns a copy of attrs that refers to nothing of the host's. A logger
+// snapshot returns a copy of attrs that refers to nothing of the host's. A logger
 // may outlive the moment when it was safe to read what it was given: a map that
 // is read later, while the host writes it, would end the process.
-func (o *Options) settle(groups []string, attrs []slog.Attr) []slog.Attr {
-	settled := make([]slog.Attr, len(attrs))
+func (f *family) snapshot(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
+	copied := make([]slog.Attr, len(attrs))
 	for i, a := range attrs {
-		settled[i] = o.settleOne(groups, a)
+		copied[i] = f.snapshotOne(r, groups, a)
 	}
-	return settled
+	return copied
 }
 
-func (o *Options) settleOne(groups []string, a slog.Attr) slog.Attr {
-	a.Value = a.Value.Resolve()
-	if o.ReplaceAttr != nil && a.Value.Kind() != slog.KindGroup {
-		a = o.ReplaceAttr(groups, a)
-		a.Value = a.Value.Resolve()
+func (f *family) snapshotOne(r reader, groups []string, a slog.Attr) slog.Attr {
+	a.Value = r.resolve(a.Value)
+	if f.ReplaceAttr != nil && a.Value.Kind() != slog.KindGroup {
+		a = f.ReplaceAttr(groups, a)
+		a.Value = r.resolve(a.Value)
 	}
 	switch a.Value.Kind() {
 	case slog.KindGroup:
-		a.Value = slog.GroupValue(o.settle(within(groups, a.Key), a.Value.Group())...)
+		a.Value = slog.GroupValue(f.snapshot(r, within(groups, a.Key), a.Value.Group())...)
 	case slog.KindAny:
 		if v := a.Value.Any(); v != nil {
-			a.Value = freeze(v)
+			a.Value = r.freeze(v, f.host)
 		}
 	case slog.KindFloat64:
-		if f := a.Value.Float64(); math.IsNaN(f) || math.IsInf(f, 0) {
-			a.Value = slog.StringValue(strconv.FormatFloat(f, 'g', -1, 64))
+		if n := a.Value.Float64(); math.IsNaN(n) || math.IsInf(n, 0) {
+			a.Value = slog.StringValue(strconv.FormatFloat(n, 'g', -1, 64))
 		}
 	default:
 	}
 	return a
 }
 
-func freeze(v any) (frozen slog.Value) {
-	defer func() {
-		if p := recover(); p != nil {
-			frozen = slog.StringValue(fmt.Sprintf("!PANIC in %T: %v", v, p))
+// resolved returns attrs with each LogValuer replaced by its value.
+func resolved(attrs []slog.Attr) []slog.Attr {
+	attrs = slices.Clone(attrs)
+	for i := range attrs {
+		v := &attrs[i].Value
+		if *v = v.Resolve(); v.Kind() == slog.KindGroup {
+			*v = slog.GroupValue(resolved(v.Group())...)
 		}
-	}()
-	switch v := v.(type) {
-	case json.Marshaler, encoding.TextMarshaler:
-	case error:
-		return slog.StringValue(v.Error())
-	case fmt.Stringer: // it may be hiding a secret from a text log
-		return slog.StringValue(v.String())
 	}
-	text, err := json.Marshal(v)
-	if err != nil {
-		return slog.StringValue("!ERROR: " + err.Error())
-	}
-	return slog.AnyValue(json.RawMessage(text))
+	return attrs
 }
 
 // encoder turns attributes into a JSON object, by the rules of slog's own handler.

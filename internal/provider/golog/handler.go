@@ -6,6 +6,7 @@ package golog
 import (
 	"context"
 	"log/slog"
+	"math"
 	"path"
 	"runtime"
 	"strconv"
@@ -47,21 +48,24 @@ type handler struct {
 // family is shared by a handler and all that are derived from it.
 type family struct {
 	Options
-	// widened is set for good once Enabled has let in a record for a session
-	// alone. Until then Handle has no reason to ask next, and so cannot overrule
-	// an outer handler that has a level of its own.
-	widened atomic.Bool
+	host reader
+	// widened is the highest level that Enabled has let in for a session alone. Above
+	// it Handle has no reason to ask next, and so cannot overrule an outer handler
+	// that has a level of its own.
+	widened atomic.Int64
 }
 
 // Handler returns a handler that feeds go.log and next.
 func Handler(next slog.Handler, o Options) slog.Handler {
-	switch {
-	case next == nil:
-		next = slog.DiscardHandler
-	case isStock(next):
+	if next != nil && isStock(next) {
 		next = newStandIn(next)
 	}
-	return &handler{next: next, family: &family{Options: o}}
+	f := &family{Options: o, host: readerOf(next)}
+	f.widened.Store(math.MinInt64)
+	if next == nil {
+		next = slog.DiscardHandler
+	}
+	return &handler{next: next, family: f}
 }
 
 func (h *handler) Enabled(ctx context.Context, level slog.Level) bool {
@@ -71,21 +75,26 @@ func (h *handler) Enabled(ctx context.Context, level slog.Level) bool {
 	if !sink.Enabled(levelOf(level)) {
 		return false
 	}
-	if !h.widened.Load() {
-		h.widened.Store(true)
+	for old := h.widened.Load(); old < int64(level) && !h.widened.CompareAndSwap(old, int64(level)); {
+		old = h.widened.Load()
 	}
 	return true
 }
 
 func (h *handler) Handle(ctx context.Context, r slog.Record) error {
+	forHost := int64(r.Level) > h.widened.Load() || h.next.Enabled(ctx, r.Level)
 	if level := levelOf(r.Level); sink.Enabled(level) {
+		read := h.host
+		if !forHost && read != readsAsWeDo {
+			read = readsNothing
+		}
 		enc := encoders.Get().(*encoder)
 		sink.Write(ctx, eventpipe.LogLine{
-			Level: level, LevelName: r.Level.String(), Message: r.Message, Source: source(r.PC), Attrs: enc.encode(h.attrs(&r)),
+			Level: level, LevelName: r.Level.String(), Message: r.Message, Source: source(r.PC), Attrs: enc.encode(h.attrs(&r, read)),
 		})
 		enc.recycle()
 	}
-	if h.widened.Load() && !h.next.Enabled(ctx, r.Level) {
+	if !forHost {
 		return nil
 	}
 	return h.next.Handle(ctx, r)
@@ -95,8 +104,17 @@ func (h *handler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	if len(attrs) == 0 {
 		return h
 	}
+	// slog's own handlers resolve these at once. Doing that in their place adds no call.
+	if h.host == readsAsJSON || h.host == readsAsText {
+		attrs = resolved(attrs)
+	}
+	// Another handler may keep them for a record that never comes.
+	read := h.host
+	if read == readsSomehow || !sink.Enabled(eventpipe.Error) {
+		read = readsNothing
+	}
 	// Before next sees them, since it may change the slice.
-	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.settle(h.scope.path(), attrs)}
+	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.snapshot(read, h.scope.path(), attrs)}
 	return &handler{h.next.WithAttrs(attrs), s, h.family}
 }
 

@@ -3,12 +3,14 @@
 //
 // Providers belong to the process, so a recorder also sees what parallel tests
 // write. Tell their events apart by a field or an activity.
+//
+// A recorder works inside and around a testing/synctest bubble. Times and
+// durations are those of the real clock.
 package diagtest
 
 import (
 	"context"
-	"errors"
-	"io"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -43,6 +45,7 @@ type Event struct {
 type Recorder struct {
 	t       testing.TB
 	session *session.Session
+	outside *outside
 }
 
 // Record records until the test ends. providers is as in the HTTP API, such as
@@ -53,45 +56,50 @@ func Record(t testing.TB, providers string) *Recorder {
 	if err != nil {
 		t.Fatalf("diagtest: %v", err)
 	}
-	store := session.NewStore(session.Options{})
-	t.Cleanup(store.Close)
-	sess, err := store.Start(session.Config{Name: t.Name(), Filters: filters})
+	r := &Recorder{t: t, outside: startOutside()}
+	var store *session.Store
+	t.Cleanup(func() {
+		r.outside.run(store.Close)
+		r.outside.stop()
+	})
+	r.outside.run(func() {
+		store = session.NewStore(session.Options{})
+		r.session, err = store.Start(session.Config{Name: t.Name(), Filters: filters})
+	})
 	if err != nil {
 		t.Fatalf("diagtest: %v", err)
 	}
-	return &Recorder{t, sess}
+	return r
 }
 
 // Stop ends the recording early. Its events stay until the test ends.
-func (r *Recorder) Stop() { r.session.Stop("stopped") }
+func (r *Recorder) Stop() { r.outside.run(func() { r.session.Stop("stopped") }) }
 
 // Events returns, in order, all that was written before the call; or, given
 // names, the events that have one of them. A name is "Event" or "Provider/Event".
 // If any event was lost, the test fails.
 func (r *Recorder) Events(names ...string) []Event {
 	r.t.Helper()
-	cursor := r.session.Read(context.Background(), event.ReadOptions{})
-	defer cursor.Close()
 	var events []Event
-	for {
-		rec, err := cursor.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return events
-		case errors.Is(err, event.ErrIdle):
-			continue
-		case err != nil:
-			r.t.Errorf("diagtest: %v", err)
-			return events
-		}
+	var problems []error
+	visit := func(rec *event.Record) {
 		if count, cause := rec.Lost(); count > 0 {
-			r.t.Errorf("diagtest: %d events were %s; write fewer, or record fewer providers", count, cause)
+			problems = append(problems, fmt.Errorf("%d events were %s; write fewer, or record fewer providers", count, cause))
 		}
 		s := rec.Schema
 		if s.IsEvent() && (len(names) == 0 || slices.Contains(names, s.Name) || slices.Contains(names, s.Provider+"/"+s.Name)) {
 			events = append(events, newEvent(rec))
 		}
 	}
+	r.outside.run(func() {
+		if _, err := event.Scan(context.Background(), r.session.Source(), event.ReadOptions{}, visit); err != nil {
+			problems = append(problems, err)
+		}
+	})
+	for _, err := range problems {
+		r.t.Errorf("diagtest: %v", err)
+	}
+	return events
 }
 
 // Wait is Events for what other goroutines write: it returns once there are at

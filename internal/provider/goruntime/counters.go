@@ -63,6 +63,14 @@ type counters struct {
 	LatencyMax    time.Duration `diag:"latencyMax"`
 	InFlight      int64         `diag:"inFlight"`
 
+	ContainerMemoryBytes int64   `diag:"containerMemoryBytes"`
+	ContainerLimitBytes  int64   `diag:"containerLimitBytes"`
+	OOMKills             int64   `diag:"oomKills"`
+	ThrottledShare       float64 `diag:"throttledShare"`
+	GCLimited            bool    `diag:"gcLimited"`
+	GCIdleCPU            float64 `diag:"gcIdleCPU"`
+	ThreadLimit          int64   `diag:"threadLimit"`
+
 	Gauges []gauge.Reading `diag:"gauges"`
 }
 
@@ -82,6 +90,8 @@ const (
 	tinyObjects  = "/gc/heap/tiny/allocs:objects"
 	gcCycles     = "/gc/cycles/total:gc-cycles"
 	gcCPU        = "/cpu/classes/gc/total:cpu-seconds"
+	gcIdleCPU    = "/cpu/classes/gc/mark/idle:cpu-seconds"
+	gcLimited    = "/gc/limiter/last-enabled:gc-cycle"
 	runnable     = "/sched/goroutines/runnable:goroutines"
 	threads      = "/sched/threads/total:threads"
 	schedLatency = "/sched/latencies:seconds"
@@ -91,15 +101,26 @@ const (
 var metricNames = [...]string{
 	maxProcs, mapped, released, heapBytes, stackBytes, heapLive, heapGoal, memoryLimit, heapObjects,
 	allocBytes, allocObjects, tinyObjects, gcCycles, gcCPU, runnable, threads, schedLatency, mutexWait,
+	gcIdleCPU, gcLimited,
 }
 
 // process is what the operating system says.
 type process struct {
 	user, system                    time.Duration
-	throttled                       time.Duration // in all
-	quota                           float64       // in cores; 0 if none
 	rssBytes, threads, fds, fdLimit int64
+	cgroup
 }
+
+// cgroup is what the tightest control groups over the process say. A limit is 0 if there is none.
+type cgroup struct {
+	quota                         float64       // in cores
+	throttled                     time.Duration // in all
+	periods, throttledPeriods     int64
+	memory, memoryLimit, oomKills int64
+	taskLimit                     int64
+}
+
+var noCgroup = cgroup{throttled: unknown, memory: unknown, oomKills: unknown}
 
 // snapshot is everything at one moment.
 type snapshot struct {
@@ -123,7 +144,7 @@ func takeSnapshot() *snapshot {
 	for _, sample := range samples {
 		s.metrics[sample.Name] = sample.Value
 	}
-	s.rssBytes, s.threads, s.fds, s.fdLimit, s.throttled = unknown, s.count(threads), unknown, unknown, unknown
+	s.rssBytes, s.threads, s.fds, s.fdLimit, s.cgroup = unknown, s.count(threads), unknown, unknown, noCgroup
 	s.readSystem()
 	return s
 }
@@ -164,6 +185,9 @@ func (s *snapshot) levels() counters {
 		Threads: s.threads, FDs: s.fds, FDLimit: s.fdLimit,
 		InFlight: int64(activity.CountInFlight()),
 		Gauges:   gauge.Read(),
+
+		ContainerMemoryBytes: s.memory, ContainerLimitBytes: s.memoryLimit, OOMKills: s.oomKills,
+		ThreadLimit: s.taskLimit,
 	}
 	if s.quota > 0 {
 		c.CPULimit = min(c.CPULimit, s.quota)
@@ -183,10 +207,14 @@ func (c *counters) addChanges(from, to *snapshot) {
 	c.CPU = (to.user + to.system - from.user - from.system).Seconds() / elapsed
 	c.Throttled = max(to.throttled-from.throttled, 0)
 	if from.throttled == unknown || to.throttled == unknown {
-		c.Throttled = unknown
+		c.Throttled, c.ThrottledShare = unknown, unknown
+	} else if periods := to.periods - from.periods; periods > 0 {
+		c.ThrottledShare = float64(max(to.throttledPeriods-from.throttledPeriods, 0)) / float64(periods)
 	}
 	c.AllocRate, c.AllocObjectRate, c.GCRate = rate(allocBytes), rate(allocObjects)+rate(tinyObjects), rate(gcCycles)
-	c.GCCPU = (to.seconds(gcCPU) - from.seconds(gcCPU)) / elapsed
+	cores := func(name string) float64 { return (to.seconds(name) - from.seconds(name)) / elapsed }
+	c.GCCPU, c.GCIdleCPU = cores(gcCPU), cores(gcIdleCPU)
+	c.GCLimited = to.count(gcLimited) > max(from.count(gcLimited), 0)
 	c.MutexWait = duration(to.seconds(mutexWait) - from.seconds(mutexWait))
 
 	sched := between(from.histogram(schedLatency), to.histogram(schedLatency))

@@ -4,12 +4,9 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // readSystem fills in what /proc and the cgroup say, and leaves the rest as it is.
@@ -27,7 +24,7 @@ func (p *process) readSystem() {
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
 		p.fdLimit = int64(min(limit.Cur, math.MaxInt64))
 	}
-	p.quota, p.throttled = readCgroup(root)
+	p.cgroup = readCgroup(root)
 }
 
 func countDescriptors() int64 {
@@ -49,61 +46,6 @@ func countDescriptors() int64 {
 			return count
 		}
 	}
-}
-
-// readCgroup returns the tightest CPU quota over the process, in cores or 0, and
-// how long the cgroup that sets it has been throttled.
-func readCgroup(root fs.FS) (quota float64, throttled time.Duration) {
-	mount, group := cpuCgroup(readText(root, "proc/self/cgroup"))
-	throttled = unknown
-	// A container often sees only its own part of the tree, mounted as the top,
-	// so directories that do not exist are passed over.
-	for ; mount != ""; group = path.Dir(group) {
-		dir := path.Join(mount, group)
-		cores := quotaIn(root, dir)
-		tighter := cores > 0 && (quota == 0 || cores < quota)
-		if tighter {
-			quota = cores
-		}
-		if tighter || throttled == unknown {
-			stat := readText(root, dir+"/cpu.stat")
-			if us := valueOf(stat, "throttled_usec"); us != unknown {
-				throttled = time.Duration(us) * time.Microsecond
-			} else {
-				throttled = time.Duration(valueOf(stat, "throttled_time"))
-			}
-		}
-		if group == "/" {
-			break
-		}
-	}
-	return quota, throttled
-}
-
-// cpuCgroup finds the CPU controller in the text of /proc/self/cgroup.
-func cpuCgroup(text string) (mount, group string) {
-	for line := range strings.Lines(text) {
-		switch f := strings.SplitN(strings.TrimSpace(line), ":", 3); {
-		case len(f) < 3:
-		case slices.Contains(strings.Split(f[1], ","), "cpu"):
-			return "sys/fs/cgroup/cpu", path.Join("/", f[2])
-		case f[1] == "":
-			mount, group = "sys/fs/cgroup", path.Join("/", f[2])
-		}
-	}
-	return mount, group
-}
-
-// quotaIn returns one cgroup's quota in cores, or 0.
-func quotaIn(root fs.FS, dir string) float64 {
-	f := strings.Fields(readText(root, dir+"/cpu.max"))
-	if len(f) == 0 {
-		f = strings.Fields(readText(root, dir+"/cpu.cfs_quota_us") + " " + readText(root, dir+"/cpu.cfs_period_us"))
-	}
-	if len(f) != 2 || number(f[0]) <= 0 || number(f[1]) <= 0 {
-		return 0
-	}
-	return float64(number(f[0])) / float64(number(f[1]))
 }
 
 // readText returns "" for a file that cannot be read.

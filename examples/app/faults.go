@@ -24,7 +24,7 @@ func (f *fault) strikes() bool {
 
 // faults is the value of the -fault flag, and serves /faults.
 type faults struct {
-	lock, shard, rwlock, spin, fanout, downstream, pool, overload, timeout *fault
+	lock, shard, rwlock, spin, fanout, downstream, pool, overload, timeout, job *fault
 
 	all []*fault
 }
@@ -45,6 +45,7 @@ func newFaults() *faults {
 	fs.pool = add("pool", 2, "GET /orders: slow queries use up a pool of connections")
 	fs.overload = add("overload", 100, "GET /search: at times there is far more work than CPUs")
 	fs.timeout = add("timeout", 20, "GET /products/{sku}: recommendations miss their deadline")
+	fs.job = add("job", 3, "the Restock job: it waits for a slow supplier under the lock that the Audit job needs")
 	return fs
 }
 

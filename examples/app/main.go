@@ -73,6 +73,7 @@ func run(ctx context.Context, addr string, rate uint, faults *faults) error {
 		err = server.Serve(listener)
 		fail()
 	})
+	serving.Go(func() { runJobs(ctx, faults) })
 	sendTraffic(ctx, url, rate)
 	closeErr := errors.Join(d.Close(), server.Close())
 	serving.Wait()

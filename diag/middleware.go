@@ -16,6 +16,10 @@ import (
 // came in. Otherwise the writer can still flush, hijack and ReadFrom, the
 // handler's pprof labels are kept, and a panic is recorded and passed on.
 //
+// Server-sent events, hijacked connections and responses that are flushed again and
+// again for over a second are streams, which are never called slow. To say the same
+// of a long poll, call eventpipe.AmendRequest(ctx, eventpipe.Work{Stream: true}).
+//
 // The route is the pattern of a ServeMux or chi router. Middleware finds the
 // router if it is next, if it uses Middleware itself, or if diagpipe is mounted
 // on it. For other routers see [SetRoute].

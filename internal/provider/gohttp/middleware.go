@@ -1,8 +1,8 @@
 package gohttp
 
 import (
-	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
@@ -47,12 +47,11 @@ type middleware struct {
 	Options
 }
 
-// exchange is all that a request needs, in one allocation. It is kept within 512
-// bytes, above which the allocator takes a slower path.
+// exchange is all that a request needs, in one allocation.
 type exchange struct {
 	activity activity.Activity
-	writer   writer
-	request  http.Request // the caller's, with the activity as its context
+	response
+	request http.Request // the caller's, with the activity as its context
 }
 
 // notes is the rest, which stays on the stack.
@@ -60,6 +59,7 @@ type notes struct {
 	returned bool
 	// Read at the start, since the handler may hand the header to another goroutine.
 	headers string
+	body    io.ReadCloser // what the handler was given
 }
 
 func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -80,7 +80,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	n := notes{headers: m.headers(r.Header)}
 	x := new(exchange)
-	x.writer.ResponseWriter = w
+	x.ResponseWriter = w
 	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Traceparent: traceparent(r.Header), Nested: true}
 	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() {
 		x.activity.RouteLater(r.Host, m.routeLater)
@@ -88,7 +88,8 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		name.Route = findRoute(m.next, r)
 	}
 	requestEvent.Begin(r.Context(), &x.activity, &name)
-	x.request = *r.WithContext(&x.activity)
+	x.copyRequest(r)
+	n.body = x.request.Body
 	defer func() {
 		// Panicking again from here leaves the first panic's frames on the stack.
 		v := recover()
@@ -97,57 +98,58 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			panic(v)
 		}
 	}()
-	x.activity.Run(func() { m.next.ServeHTTP(x.writer.dressed(), &x.request) })
+	x.activity.Run(func() { m.next.ServeHTTP(x.writer(), &x.request) })
 	n.returned = true
 }
 
 func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any) {
 	taken := routeTaken(&x.request, r.Pattern)
-	handBack(r, &x.request)
-	status := cmp.Or(x.writer.status, http.StatusOK)
-	if !n.returned {
-		status = cmp.Or(x.writer.status, http.StatusInternalServerError)
+	fields := requestFields{Method: clip(r.Method), Path: clip(r.URL.Path), RequestBytes: r.ContentLength, Proto: r.Proto, Query: m.query(r.URL), Headers: n.headers}
+	x.handBack(r, n.body)
+
+	// ReverseProxy aborts when its client hangs up, and net/http calls that no error.
+	crashed := !n.returned && panicked != any(http.ErrAbortHandler)
+	fields.Status = x.status
+	switch {
+	case x.status != 0 || x.hijacked:
+	case crashed:
+		fields.Status = http.StatusInternalServerError
+	case n.returned && m.isOutermost(r):
+		fields.Status = http.StatusOK // nobody is left to write another
 	}
-	if status == http.StatusSwitchingProtocols {
-		x.activity.Amend(activity.Name{Stream: true})
-	}
-	e, ours := x.activity.End(status >= 500 || !n.returned)
+	e, ours := x.activity.End(crashed || fields.Status >= 500)
 	if !ours || !requestEvent.Enabled() {
 		return
 	}
 	extra := x.activity.Extra(e)
-	if panicked != nil {
+	if crashed && panicked != nil {
 		extra.Failure = failure(fmt.Sprint("panic: ", panicked), r.URL)
-	} else if !n.returned {
+	} else if crashed {
 		extra.Failure = "the handler called runtime.Goexit"
 	}
-	bytes := x.writer.bytes
-	if r.Method == http.MethodHead {
-		bytes = 0 // the server accepts a body, and sends none
+	if fields.Method != http.MethodHead { // the server accepts a body, and sends none
+		fields.Bytes = x.bytes
 	}
-	requestEvent.EmitEnd(requestFields{
-		Method: clip(r.Method), Route: finalRoute(&x.activity, taken), Path: clip(r.URL.Path), Status: int32(status),
-		Bytes: bytes, RequestBytes: r.ContentLength, Proto: r.Proto,
-		Traceparent: x.activity.Traceparent(), Stream: e.Stream, Query: m.query(r.URL), Headers: n.headers,
-	}, &extra)
+	fields.Route, fields.Traceparent, fields.Stream = finalRoute(&x.activity, taken), x.activity.Traceparent(), e.Stream
+	requestEvent.EmitEnd(fields, &extra)
 }
 
-// handBack puts on r what the handler left on its copy, as it would be without us.
-// Outer middleware reads the pattern and the form, and the server deletes the
-// form's files. Nothing else is written, since other goroutines may be reading r.
-func handBack(r, served *http.Request) {
-	if r.Pattern != served.Pattern {
-		r.Pattern = served.Pattern
+// isOutermost reports whether r came to m straight from the server, or through
+// nothing but its ServeMux.
+func (m *middleware) isOutermost(r *http.Request) bool {
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if server == nil {
+		return false
 	}
-	if r.Form == nil && served.Form != nil {
-		r.Form = served.Form
+	h := server.Handler
+	if h == nil {
+		h = http.DefaultServeMux
 	}
-	if r.PostForm == nil && served.PostForm != nil {
-		r.PostForm = served.PostForm
+	if mux, ok := h.(*http.ServeMux); ok {
+		h, _ = mux.Handler(r)
 	}
-	if r.MultipartForm != served.MultipartForm {
-		r.MultipartForm = served.MultipartForm
-	}
+	outermost, _ := h.(*middleware)
+	return outermost == m
 }
 
 // traceparent returns the request's W3C trace context, or "" unless it is valid.

@@ -25,6 +25,8 @@ var provider = eventpipe.NewBuiltin(pipe.Builtin{
 type Options struct {
 	Query   bool
 	Headers []string // in canonical form
+	// Propagate has Transport send a traceparent with calls that have none.
+	Propagate bool
 }
 
 // maxText bounds a field that a client chooses, so that a long one neither
@@ -47,6 +49,9 @@ func (o *Options) query(u *url.URL) string {
 
 // headers returns the chosen headers, as lines of "Name: value".
 func (o *Options) headers(h http.Header) string {
+	if len(o.Headers) == 0 {
+		return ""
+	}
 	var lines []string
 	for _, name := range o.Headers {
 		for _, value := range h[name] {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +63,7 @@ func (t *transport) CloseIdleConnections() {
 var errNoReturn = errors.New("the transport panicked")
 
 func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
-	if need := activity.Needs(); need == 0 || need&activity.Marks == 0 && !callEvent.Enabled() || req.URL == nil {
+	if need := activity.Needs(); need == 0 || need&activity.Marks == 0 && !t.Propagate && !callEvent.Enabled() || req.URL == nil {
 		return t.next.RoundTrip(req)
 	}
 	c := &call{url: *req.URL, fields: callFields{
@@ -71,6 +72,12 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	}}
 	callEvent.Begin(req.Context(), &c.activity, &activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
 	traced := req.WithContext(httptrace.WithClientTrace(&c.activity, c.hooks()))
+	if t.Propagate && req.Header != nil && len(req.Header.Values("Traceparent")) == 0 {
+		next := activity.NextTraceparent(req.Context())
+		c.activity.Amend(activity.Name{Traceparent: next})
+		traced.Header = req.Header.Clone() // a round tripper must not change its request
+		traced.Header.Set("Traceparent", next)
+	}
 
 	err = errNoReturn
 	defer func() {
@@ -85,6 +92,9 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		resp.Request = req
 	}
 	c.update(func() { c.fields.Status = int32(resp.StatusCode) })
+	if isStreamType(resp.Header) {
+		c.activity.Amend(activity.Name{Stream: true})
+	}
 	// Callers need not close an empty body, and that of an upgrade is a
 	// connection, which they assert to be writable.
 	empty := resp.Body == nil || resp.Body == http.NoBody || req.Method == http.MethodHead ||
@@ -138,6 +148,12 @@ func (c *call) hooks() *httptrace.ClientTrace {
 		TLSHandshakeStart:    func() { begin(&c.handshake) },
 		TLSHandshakeDone:     func(tls.ConnectionState, error) { stamp(&c.handshake.end) },
 		GotFirstResponseByte: func() { stamp(&c.firstByte) },
+		// A tracer's transport inside ours adds its header to a copy that we never see.
+		WroteHeaderField: func(key string, values []string) {
+			if len(values) == 1 && strings.EqualFold(key, "traceparent") {
+				c.activity.Amend(activity.Name{Traceparent: event.ValidTraceparent(values[0])})
+			}
+		},
 		GotConn: func(info httptrace.GotConnInfo) {
 			c.update(func() { c.connected, c.fields.Reused = rt.Now(), info.Reused })
 		},

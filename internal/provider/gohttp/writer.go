@@ -5,14 +5,32 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
-// writer notes the status and size of a response.
-type writer struct {
+// A response is a stream once it has been flushed so many times over so long. One
+// that sends its head early and the rest after a slow query is only slow.
+const (
+	streamFlushes = 3
+	streamLength  = time.Second
+)
+
+// response is what is known of a response so far.
+type response struct {
 	http.ResponseWriter
-	status int // 0 until the header is sent
-	bytes  int64
+	bytes      int64
+	firstFlush int64 // by rt.Now
+	status     int32 // 0 until the header is sent
+	flushes    uint8 // up to streamFlushes
+	hijacked   bool
 }
+
+// writer is an exchange as its handler's ResponseWriter.
+type writer exchange
 
 // Handlers test for these interfaces to learn what a connection can do, so the
 // wrapper must claim only what the wrapped writer has. Each type is one pointer,
@@ -24,7 +42,8 @@ type (
 	flushPusher   struct{ flusher } // HTTP/2
 )
 
-func (w *writer) dressed() http.ResponseWriter {
+func (x *exchange) writer() http.ResponseWriter {
+	w := (*writer)(x)
 	_, flushes := w.ResponseWriter.(http.Flusher)
 	_, hijacks := w.ResponseWriter.(http.Hijacker)
 	switch {
@@ -45,15 +64,21 @@ func (w *writer) dressed() http.ResponseWriter {
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *writer) WriteHeader(status int) {
+	if status >= http.StatusBadRequest {
+		w.passOnTooLarge()
+	}
 	w.ResponseWriter.WriteHeader(status)
 	if status >= 200 || status == http.StatusSwitchingProtocols {
 		w.sent(status)
 	}
+	if status == http.StatusSwitchingProtocols {
+		w.activity.Amend(activity.Name{Stream: true})
+	}
 }
 
 func (w *writer) sent(status int) {
-	if w.status == 0 {
-		w.status = status
+	if w.status == 0 && !w.hijacked {
+		w.status = int32(status)
 	}
 }
 
@@ -95,13 +120,41 @@ func (w flusher) Flush() { _ = w.FlushError() }
 
 func (w flusher) FlushError() error {
 	w.sent(http.StatusOK)
+	w.noteFlush()
 	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+// noteFlush marks the request as a stream as soon as it shows itself to be one.
+func (w *writer) noteFlush() {
+	w.flushes = min(w.flushes+1, streamFlushes)
+	var stream bool
+	switch w.flushes {
+	case 1:
+		w.firstFlush, stream = rt.Now(), isStreamType(w.Header())
+	case streamFlushes:
+		stream = rt.Now()-w.firstFlush >= int64(streamLength)
+	}
+	if stream {
+		w.activity.Amend(activity.Name{Stream: true})
+	}
+}
+
+// isStreamType reports whether a response's type is one that has no natural end.
+func isStreamType(h http.Header) bool {
+	name, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	name = strings.TrimSpace(name)
+	return strings.EqualFold(name, "text/event-stream") || strings.EqualFold(name, "multipart/x-mixed-replace")
 }
 
 func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := w.ResponseWriter.(http.Hijacker).Hijack()
 	if err == nil {
-		w.sent(http.StatusSwitchingProtocols)
+		// The handler now writes its own status, which is known only for an upgrade.
+		if w.request.Header.Get("Upgrade") != "" {
+			w.sent(http.StatusSwitchingProtocols)
+		}
+		w.hijacked = true
+		w.activity.Amend(activity.Name{Stream: true})
 	}
 	return conn, rw, err
 }

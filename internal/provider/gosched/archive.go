@@ -41,6 +41,7 @@ type archive struct {
 	origin       int64 // from rt.Now to the recording's clock
 	subscription *Subscription
 	board        pinBoard
+	gaps         Gaps // the keeper's
 
 	mu      sync.Mutex
 	kept    []kept // oldest first
@@ -66,7 +67,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	a := &archive{owner: l.Owner, budget: budget, origin: l.Epoch}
 	unhook := activity.OnEnd(a.board.ended)
 	// Without the trace the session is still of use, so this is a note and not a failure.
-	a.subscription, err = Subscribe(a, startLimit)
+	a.subscription, err = Subscribe(a, Room{Account: l.Memory(), Limit: l.MemoryLimit, Shed: func() bool { return a.trim(1, 1) }}, startLimit)
 	a.report(err)
 	l.Attach(a)
 	return func() {
@@ -74,6 +75,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 		a.mu.Lock()
 		a.stopped, a.flights = true, flights
 		a.mu.Unlock()
+		flights.note(a.owner)
 		// A round that takes longer still delivers, and Pieces waits for it.
 		_ = a.subscription.Close(stopLimit)
 		unhook()
@@ -89,9 +91,10 @@ func (a *archive) report(err error) {
 	a.owner.Note(gotrace.Provider, text)
 }
 
-// Trouble implements Subscriber.
-func (a *archive) Trouble(err error) {
-	a.owner.Note(gotrace.Provider+" gap", fmt.Sprintf("%s lost part of the trace: %v.", gotrace.Provider, err))
+// Missing implements Subscriber.
+func (a *archive) Missing(g Gap) {
+	a.gaps.Add(g)
+	a.owner.Note(gotrace.Provider+" gap", a.gaps.Describe(gotrace.Provider+" lost part of the trace", a.origin))
 }
 
 // Take implements Subscriber.
@@ -102,7 +105,7 @@ func (a *archive) Take(g *gotrace.Generation) {
 	// Reserve may free stopped recordings, this one too, so it is never called under the lock.
 	for !a.owner.Memory().Reserve(size) {
 		if !a.trim(1, 0) {
-			a.Trouble(fmt.Errorf("the server's memory limit has no room for %s of it", parse.FormatSize(size)))
+			a.Missing(Gap{g.From, g.To, errNoRoom})
 			return
 		}
 	}
@@ -164,6 +167,7 @@ func (a *archive) Pieces(o event.ReadOptions, yield func(*event.Record) bool) {
 	a.mu.Unlock()
 	if !stopped {
 		flights = flightsNow(a.origin)
+		flights.note(a.owner)
 	}
 	until := rt.Now()
 	if r.To != 0 {

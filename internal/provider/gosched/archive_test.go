@@ -92,7 +92,7 @@ type collector struct {
 	troubles    atomic.Int64
 }
 
-func (c *collector) Trouble(error) { c.troubles.Add(1) }
+func (c *collector) Missing(Gap) { c.troubles.Add(1) }
 func (c *collector) Take(g *gotrace.Generation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,7 +102,7 @@ func (c *collector) Take(g *gotrace.Generation) {
 func TestSubscribersShareGenerations(t *testing.T) {
 	var first, later collector
 	subscribe := func(c *collector) *Subscription {
-		s, err := Subscribe(c, time.Minute)
+		s, err := Subscribe(c, Room{}, time.Minute)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -133,7 +133,7 @@ func TestComingsAndGoings(t *testing.T) {
 		wg.Go(func() {
 			for range 10 {
 				var c collector
-				s, err := Subscribe(&c, time.Minute)
+				s, err := Subscribe(&c, Room{}, time.Minute)
 				if err != nil || s.Flush(rt.Now(), time.Minute) != nil || s.Close(time.Minute) != nil || len(c.generations) == 0 {
 					t.Errorf("%v, with %d generations", err, len(c.generations))
 				}

@@ -1,10 +1,13 @@
 package gosched
 
 import (
+	"fmt"
 	"math"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -21,6 +24,22 @@ type flights struct {
 
 func flightsNow(origin int64) flights {
 	return flights{inFlight(origin, maxFlights), openCalls(origin, maxFlights)}
+}
+
+// note says so if the lists are not whole.
+func (f flights) note(owner pipe.Owner) {
+	var parts []string
+	if n := len(f.requests); n > 0 && f.requests[0].Total > n {
+		parts = append(parts, fmt.Sprintf("%d of %d requests in flight", n, f.requests[0].Total))
+	}
+	if n := len(f.calls); n > 0 && f.calls[0].Total > n {
+		parts = append(parts, fmt.Sprintf("%d of %d open calls", n, f.calls[0].Total))
+	}
+	text := ""
+	if parts != nil {
+		text = "A download of this recording lists only the oldest " + strings.Join(parts, " and ") + "."
+	}
+	owner.Note("flights", text)
 }
 
 // pieces yields the work that began before the range's end, and reports whether yield took it all.

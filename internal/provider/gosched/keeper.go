@@ -1,63 +1,54 @@
 // Package gosched is the go.sched provider: the runtime's execution trace, kept for
 // the recordings that ask for it.
 //
-// The runtime allows one flight recorder, so one keeper (keeper.go) runs it for the
-// whole process, while anyone subscribes. Every so often it takes out the generations
-// that are new, and hands the same bytes to each subscriber. A session's archive
-// (archive.go) keeps them under a budget, and lets go first of those in which
-// nothing was slow (pins.go).
+// The runtime allows one flight recorder, so one goroutine, the keeper, runs it for the
+// whole process while anyone subscribes (keeper.go). In each round it takes out the
+// generations that are new, and hands the same bytes to every subscriber (recorder.go).
+// It charges the recorder's memory to a subscriber, and stops the recorder for a while
+// when the trace comes faster than that memory allows (pace.go). gaps.go words what is
+// then missing. A session's archive (archive.go) keeps generations under a budget, and
+// first drops those in which nothing was slow (pins.go).
 //
 // Every call into the recorder can hang: a host that gives trace.Start a writer that
-// blocks stops the whole tracer. So only the keeper's goroutine makes such calls, and
-// nobody waits for that goroutine without a limit.
+// blocks stops the whole tracer. So only the keeper makes such calls, and nobody waits
+// for the keeper without a limit.
 package gosched
 
 import (
-	"errors"
-	"fmt"
-	"runtime/trace"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
-const (
-	// What the recorder itself holds. That need only last until the next round.
-	recorderAge   = 5 * time.Second
-	recorderBytes = 16 << 20
-
-	// Each round costs the runtime a look at every goroutine, so rounds are as rare
-	// as the recorder's room allows.
-	longestRest  = 2 * time.Second
-	shortestRest = 100 * time.Millisecond
-	// watchPeriod is how soon a stray trace.Stop is noticed.
-	watchPeriod = 250 * time.Millisecond
-)
-
-// What can go wrong with the recorder.
-var (
-	ErrStalled = fault.Unavailable.Errorf("the execution tracer does not answer: the process is starved of CPU, " +
-		"or the writer that the host gave to trace.Start is blocked")
-	errStopped = errors.New("the host called trace.Stop without a trace.Start, which ends every execution trace; " +
-		"it was started again, and has a gap")
-)
+// ErrStalled says that the keeper did not answer in time.
+var ErrStalled = fault.Unavailable.Errorf("the execution tracer does not answer: the process is starved of CPU, " +
+	"or the writer that the host gave to trace.Start is blocked")
 
 // A Subscriber is called on the keeper's goroutine, and so one call at a time.
 type Subscriber interface {
 	// Take is given each generation in turn. Its times are by rt.Now.
 	Take(*gotrace.Generation)
-	// Trouble is told why generations are missing.
-	Trouble(error)
+	// Missing is told of each stretch that has no generation.
+	Missing(Gap)
 }
 
-// Subscription is one subscriber's hold on the recorder.
+// Room is the memory that a subscriber offers the recorder. The one who has subscribed
+// longest pays. The zero value sets no bound.
+type Room struct {
+	Account *memory.Account
+	// Limit is the server's, of which the recorder takes only a part.
+	Limit int64
+	// Shed, if set, frees some memory when the recorder finds none, and reports whether it did.
+	Shed func() bool
+}
+
+// Subscription is one subscriber's use of the recorder.
 type Subscription struct {
 	subscriber Subscriber
+	room       Room
 	// Under keeper.mu.
 	joined bool   // a round has passed since it came
 	last   *round // after which it is gone; nil until Close
@@ -67,7 +58,7 @@ type Subscription struct {
 // get all that happened before it began.
 type round struct {
 	done chan struct{}
-	err  error // why the recorder is not running; set before done closes
+	err  error // why the recorder cannot run; set before done closes
 }
 
 var keeper struct {
@@ -82,8 +73,8 @@ var keeper struct {
 // Subscribe starts the recorder if need be, and waits up to limit for it. The
 // subscription must be closed even if there is an error. With [ErrStalled] it may
 // yet start to work; with any other it will once the recorder starts for someone else.
-func Subscribe(s Subscriber, limit time.Duration) (*Subscription, error) {
-	sub := &Subscription{subscriber: s}
+func Subscribe(s Subscriber, room Room, limit time.Duration) (*Subscription, error) {
+	sub := &Subscription{subscriber: s, room: room}
 	keeper.mu.Lock()
 	keeper.subscriptions = append(keeper.subscriptions, sub)
 	if keeper.next == nil {
@@ -141,146 +132,4 @@ func (r *round) wait(limit time.Duration) error {
 	case <-timer.C:
 		return ErrStalled
 	}
-}
-
-// recorder is the state of the keeper's goroutine.
-type recorder struct {
-	wake      chan struct{}
-	flight    *trace.FlightRecorder
-	stopMarks func()
-	refusal   error // why flight is nil
-
-	taken   uint64 // the runtime's number for the last generation taken
-	shift   uint64 // added to those numbers, so that a restart shows as a gap
-	drained int64  // when that was
-	rest    time.Duration
-}
-
-func (r *recorder) run() {
-	watch := time.NewTicker(watchPeriod)
-	defer watch.Stop()
-	for more := true; more; {
-		select {
-		case <-r.wake:
-		case <-watch.C:
-			if r.flight == nil || trace.IsEnabled() && time.Duration(rt.Now()-r.drained) < r.rest {
-				continue
-			}
-		}
-		more = r.round()
-	}
-}
-
-// round reports whether there will be another.
-func (r *recorder) round() (more bool) {
-	keeper.mu.Lock()
-	current, subs := keeper.next, slices.Clone(keeper.subscriptions)
-	keeper.next = &round{done: make(chan struct{})}
-	var members []Subscriber
-	var newcomer, wanted bool
-	for _, s := range subs {
-		if s.joined {
-			members = append(members, s.subscriber)
-		}
-		newcomer, wanted, s.joined = newcomer || !s.joined, wanted || s.last != current, true
-	}
-	keeper.mu.Unlock()
-
-	began := rt.Now()
-	panicked := fault.Contain("the execution trace's keeper", func() {
-		if r.flight != nil {
-			newcomer = !r.drain(members) || newcomer
-		}
-		// Only a newcomer makes it try again for a recorder that the host has.
-		if !wanted {
-			r.stop()
-		} else if r.flight == nil && newcomer {
-			r.start()
-		}
-	})
-	current.err = errors.Join(r.refusal, panicked)
-
-	keeper.mu.Lock()
-	defer keeper.mu.Unlock()
-	defer close(current.done)
-	keeper.reached, keeper.err = began, current.err
-	keeper.subscriptions = slices.DeleteFunc(keeper.subscriptions, func(s *Subscription) bool { return s.last == current })
-	if len(keeper.subscriptions) == 0 {
-		keeper.next = nil
-	} else if newcomer && r.flight != nil {
-		// A generation gives the stack of a wait that was under way only if that wait
-		// outlasts it. So a subscriber's first generation is a very short one.
-		askLocked()
-	}
-	return keeper.next != nil
-}
-
-func (r *recorder) start() {
-	flight := trace.NewFlightRecorder(trace.FlightRecorderConfig{MinAge: recorderAge, MaxBytes: recorderBytes})
-	if err := flight.Start(); err != nil {
-		r.refusal = fault.Conflict.Errorf("the host is using the runtime's one flight recorder, or runtime.StartTrace (%w): "+
-			"stop that to let diagpipe have the execution trace", err)
-		return
-	}
-	r.flight, r.refusal, r.stopMarks = flight, nil, activity.Watch(activity.Marks)
-	r.drained, r.rest = rt.Now(), watchPeriod
-	r.shift++
-}
-
-func (r *recorder) stop() {
-	if flight := r.flight; flight != nil {
-		r.flight = nil
-		r.stopMarks()
-		flight.Stop()
-	}
-}
-
-// drain hands out what is new. It reports false if it found the recorder dead.
-func (r *recorder) drain(members []Subscriber) bool {
-	alive := trace.IsEnabled()
-	split := gotrace.Splitter{After: r.taken}
-	_, err := r.flight.WriteTo(&split)
-	now, origin := rt.Now(), clockOrigin()
-	if err != nil {
-		err = fmt.Errorf("%w; a newer diagpipe may know this Go release", err)
-	}
-	if !alive {
-		err = errStopped
-		r.stop()
-	}
-
-	size := 0
-	for i := range split.Found {
-		g := split.Found[i].Copy()
-		r.taken, size = g.Number, size+len(g.Data)
-		g.Number, g.From, g.To = g.Number+r.shift, g.From-origin, now
-		if i+1 < len(split.Found) {
-			g.To = split.Found[i+1].Began.Unix - origin
-		}
-		for _, s := range members {
-			s.Take(g)
-		}
-	}
-	for _, s := range members {
-		if err != nil {
-			s.Trouble(err)
-		}
-	}
-	// Come back before the recorder is half full.
-	fills := float64(now-r.drained) * recorderBytes / 2 / float64(size+1)
-	r.drained, r.rest = now, time.Duration(max(min(fills, float64(longestRest)), float64(shortestRest)))
-	return alive
-}
-
-// clockOrigin returns what to add to rt.Now to get Unix nanoseconds.
-func clockOrigin() (origin int64) {
-	// The thread may lose its CPU between two readings, so take the closest pair.
-	for try, best := 0, int64(0); try < 3; try++ {
-		before := rt.Now()
-		unix := time.Now().UnixNano()
-		if gap := rt.Now() - before; try == 0 || gap < best {
-			origin, best = unix-before-gap/2, gap
-		}
-	}
-	return origin
 }

@@ -16,8 +16,8 @@ type budget struct {
 	// cost is processor time per snapshot. It is a moving average, so that one slow
 	// snapshot does not leave a hole for the next to fill with its own stacks.
 	cost time.Duration
-	// onCredit says that the latest snapshot was the first, which nothing saved up for.
-	onCredit bool
+	// onlyOne says that there has been one snapshot. It ran at once, so the next gap pays for two.
+	onlyOne bool
 
 	reading [1]metrics.Sample
 }
@@ -32,7 +32,7 @@ func (b *budget) charge(snapshot func()) {
 	// Behind a long queue, elapsed time is mostly waiting, which costs the host nothing.
 	cost := timeOnCPU(snapshot, queued >= procs)
 	cost += (b.paused() - pausedBefore) * time.Duration(max(others, 0))
-	if b.onCredit = b.cost == 0; b.onCredit {
+	if b.onlyOne = b.cost == 0; b.onlyOne {
 		b.cost = cost
 	}
 	b.cost += (cost - b.cost) / 4
@@ -74,11 +74,11 @@ func (b *budget) leastGap(procs int) time.Duration {
 }
 
 // nextGap returns the time from the start of one snapshot to that of the next.
-// Each is saved up for beforehand, and the second also waits until the first is
-// paid off, or every session would overspend by one.
+// A gap pays for the snapshot that follows it. The first gap also pays for the one
+// before it, or every session would go over the budget by one snapshot.
 func (b *budget) nextGap(period time.Duration, procs int, jitter float64) time.Duration {
 	gaps := jitter
-	if b.onCredit {
+	if b.onlyOne {
 		gaps++
 	}
 	return time.Duration(max(float64(period)*jitter, float64(b.leastGap(procs))*gaps))

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
@@ -113,7 +114,7 @@ func (c *census) finish(now int64) []tally {
 		default:
 			p.fewest[0] = min(p.fewest[0], n)
 		}
-		if !p.ours {
+		if !p.housekeeping {
 			idle := p.idleOf(n, contended)
 			tallies = append(tallies, tally{p, n - idle, idle})
 		}
@@ -127,24 +128,30 @@ func (c *census) finish(now int64) []tally {
 func (c *census) contended() map[string]bool {
 	funcs := map[string]bool{}
 	for _, p := range c.places {
-		if p.count > 0 && p.state == stateMutex && !p.ours {
+		if p.count > 0 && p.state == frames.Mutex && !p.housekeeping {
 			funcs[p.caller()] = true
 		}
 	}
 	return funcs
 }
 
+func (p *place) servesRequest() bool {
+	return p.activity != 0 || slices.ContainsFunc(p.labels, func(l event.Label) bool { return l.Key == event.RouteLabel })
+}
+
 // idleOf returns how many of the n goroutines here are idle.
 func (p *place) idleOf(n int, contended map[string]bool) int {
 	switch {
-	case p.idleness == alwaysIdle:
+	case p.idleness == frames.AlwaysIdle:
 		return n
-	case p.idleness == neverIdle:
+	case p.idleness == frames.NeverIdle:
 		return 0
-	case len(contended) > 0 && slices.ContainsFunc(p.funcs, func(name string) bool { return contended[name] }):
+	case len(contended) > 0 && slices.ContainsFunc(p.frames, func(f event.Frame) bool { return contended[f.Func] }):
 		// Whoever waits inside a function where others queue for a lock may hold it.
 		// That is always somebody, though never the same one for long.
 		return 0
+	case p.idleness == frames.Looping && !p.servesRequest():
+		return n
 	}
 	return min(p.fewest[0], p.fewest[1])
 }

@@ -83,6 +83,9 @@ func (l *listener) report(shot snapshot, now int64) {
 }
 
 func (l *listener) describeRate(shot snapshot, now int64) string {
+	if shot.at == 0 {
+		return "go.wall took no snapshot."
+	}
 	if l.snapshots == 0 {
 		age := time.Duration(max(l.joined-shot.at, 0)).Round(time.Millisecond)
 		return fmt.Sprintf("go.wall had no time for a snapshot, and shows one taken %v before the start; record for longer.", age)
@@ -92,6 +95,8 @@ func (l *listener) describeRate(shot snapshot, now int64) string {
 	switch {
 	case rate >= 0.8*float64(l.hz):
 		return text + "."
+	case shot.crowded:
+		return fmt.Sprintf("%s and not %d, to stay within the server's memory limit; weights go by the real gaps.", text, l.hz)
 	case shot.limited:
 		return fmt.Sprintf("%s and not %d, to stay within %g%% of the processors; weights go by the real gaps.", text, l.hz, 100*budgetShare)
 	}
@@ -99,7 +104,7 @@ func (l *listener) describeRate(shot snapshot, now int64) string {
 }
 
 func (l *listener) write(p *place, s sample, at int64) {
-	s.State = p.state
+	s.State = p.state.String()
 	x := pipe.Extra{Slots: l.Bit, Start: at, Labels: p.labels, Stack: p.stack}
 	if p.activity != 0 {
 		x.Activity = activity.Resolve(p.activity, at)

@@ -29,6 +29,7 @@ type snapshotter struct {
 	profile rt.GoroutineProfile
 	census  *census
 	budget  budget
+	garbage snapshotGarbage
 
 	mu        sync.Mutex
 	listeners []*listener
@@ -42,7 +43,9 @@ type snapshot struct {
 	at      int64 // by rt.Now
 	tallies []tally
 	// limited says that the budget, and not the rate asked for, sets the pace.
-	limited    bool
+	limited bool
+	// crowded says that the snapshot after it was left out, for want of memory.
+	crowded    bool
 	goroutines int
 }
 
@@ -63,7 +66,13 @@ var shared struct {
 }
 
 func startSnapshot(session *pipe.Listener, hz int) (stop func(), err error) {
-	l := newListener(session, hz, rt.Now())
+	if err := checkSnapshotRoom(session); err != nil {
+		return nil, err
+	}
+	return joinSnapshots(newListener(session, hz, rt.Now())), nil
+}
+
+func joinSnapshots(l *listener) (leave func()) {
 	shared.Lock()
 	defer shared.Unlock()
 	s := shared.running
@@ -73,7 +82,7 @@ func startSnapshot(session *pipe.Listener, hz int) (stop func(), err error) {
 	} else {
 		s.join(l)
 	}
-	return func() { s.leave(l) }, nil
+	return func() { s.leave(l) }
 }
 
 func newSnapshotter(l *listener) *snapshotter {
@@ -166,8 +175,35 @@ func (s *snapshotter) period() (period time.Duration, listening bool) {
 	return period, len(s.listeners) > 0
 }
 
-// step takes one snapshot and hands it out, all at the budget's expense.
+// reserve charges the next snapshot's memory to the oldest listener, and reports whether it fits.
+func (s *snapshotter) reserve() (release func(), ok bool) {
+	s.mu.Lock()
+	listeners := slices.Clone(s.listeners)
+	s.mu.Unlock()
+	if len(listeners) == 0 {
+		return nil, false
+	}
+	payer, bytes := listeners[0], rt.GoroutineProfileBytes()
+	if account := payer.Memory(); s.garbage.admit(bytes, payer.MemoryLimit) && account.Reserve(bytes) {
+		return func() { account.Release(bytes) }, true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest.crowded = true; s.latest.at == 0 {
+		for _, l := range s.listeners {
+			l.Note("go.wall error", "go.wall missed a snapshot: "+errNoRoom(bytes, payer.MemoryLimit).Error()+".")
+		}
+	}
+	return nil, false
+}
+
+// step takes one snapshot and hands it out, and counts the cost of both against the budget.
 func (s *snapshotter) step() {
+	release, ok := s.reserve()
+	if !ok {
+		return
+	}
+	defer release()
 	var err error
 	s.budget.charge(func() {
 		if panicked := fault.Contain("a goroutine snapshot", func() { err = s.take() }); panicked != nil {

@@ -4,9 +4,9 @@
 // An engine finds that out and writes Sample events for each session. This file
 // declares the provider and chooses the engine. The snapshot engine looks at every
 // goroutine's stack now and then: snapshot.go shares that among sessions, budget.go
-// says how often it can be afforded, site.go reads what a stack is doing, and
+// and room.go say how often it can be afforded, site.go reads what a stack is doing, and
 // census.go decides which goroutines are idle. The trace engine (trace.go) follows
-// every goroutine through the execution trace instead, and account.go adds that up.
+// every goroutine through the execution trace instead, and follower.go adds that up.
 package gowall
 
 import (
@@ -116,11 +116,13 @@ func reason(asked string, refusals []error) string {
 		return errors.Join(refusals...).Error()
 	case asked == "":
 		return "it is the default in a session"
-	case strings.EqualFold(asked, autoEngine):
+	case isAuto(asked):
 		return "it is the best that can run here"
 	}
 	return "it was asked for"
 }
+
+func isAuto(engine string) bool { return strings.EqualFold(engine, autoEngine) }
 
 func parseHz(text string) (int, error) {
 	if text == "" {
@@ -138,7 +140,7 @@ func chooseEngines(name string) ([]engine, error) {
 	if name == "" {
 		name = snapshotEngine
 	}
-	if strings.EqualFold(name, autoEngine) {
+	if isAuto(name) {
 		return engines(), nil
 	}
 	known := []string{autoEngine}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -291,7 +292,7 @@ func TestUnstartedGoroutinesAreNamed(t *testing.T) {
 			launch(&all)
 			err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
 				s := newSite(stack)
-				if leaf, _ := pipe.PCName(s.stack[0]); leaf == unstartedFrame && s.state == stateRunnable {
+				if leaf, _ := pipe.PCName(s.stack[0]); leaf == unstartedFrame && s.state == frames.Runnable {
 					found = true
 				}
 			})
@@ -325,7 +326,7 @@ func TestIdleIsTheFewestOfLate(t *testing.T) {
 	stack := []uintptr{2}
 	c.add(stack, nil, 0)
 	for _, s := range c.sites {
-		*s = site{state: "select"}
+		*s = site{state: frames.Select}
 	}
 	for i, step := range []struct {
 		after       time.Duration
@@ -402,8 +403,13 @@ func TestBudgetHoldsAmongManyGoroutines(t *testing.T) {
 	status := ReadStatus().Snapshot
 	r.stop(t)
 
-	// The first is taken at once, and jitter may halve any gap.
-	allowed := 2 + 2*budgetShare*float64(runtime.GOMAXPROCS(0))*float64(r.length)/float64(status.Cost)
+	// The runtime's own profile, timed here, is the least that a snapshot can cost. We promise
+	// 1% of the processors. The first is taken at once, and jitter may halve any gap.
+	records, cost := make([]runtime.StackRecord, pool+1000), time.Hour
+	for range 3 {
+		cost = min(cost, timeOnCPU(func() { runtime.GoroutineProfile(records) }, true))
+	}
+	allowed := 2 + 2*0.01*float64(runtime.GOMAXPROCS(0))*float64(r.length)/float64(cost)
 	if _, idle := r.in("poolWorker"); float64(status.Snapshots) > allowed || status.Goroutines < pool || !about(idle, float64(pool)) {
 		t.Errorf("%.0f idle; %.1f snapshots allowed; status = %+v", idle, allowed, status)
 	}

@@ -1,0 +1,124 @@
+package gosched
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+const (
+	// Each round costs the runtime a look at every goroutine, so rounds are this far
+	// apart unless the recorder fills sooner.
+	roundPeriod = 2 * time.Second
+	// A trace that fills the recorder faster than this, twice running, has outrun its budget.
+	shortestFill = 100 * time.Millisecond
+	// The recorder then rests. Each rest in a row is twice as long as the last.
+	firstRest, longestRest = time.Second, 16 * time.Second
+
+	// fastestTrace is about what goroutines that do nothing but switch write, in bytes a second.
+	fastestTrace = 40 << 20
+)
+
+// Why the recorder rests.
+var (
+	errOutrun = errors.New("goroutines switched faster than the server's memory limit can trace, so the tracer was rested; " +
+		"raise DIAG_MEMORY_LIMIT to trace more")
+	errNoRoom = fault.Unavailable.Errorf("the server's memory limit had no room for the execution trace")
+)
+
+// pace decides when the recorder must be emptied, and when it must rest.
+//
+// The runtime bounds only the generations that have ended. The one that it is writing
+// grows for a second, at any rate. So we watch it grow, and end it in time.
+type pace struct {
+	limit int64 // the payer's
+	ring  int64 // what the recorder keeps of generations that have ended
+
+	large      rt.LargeAllocations
+	since      int64 // when the recorder was last emptied
+	largeSince int64 // the count then
+	hostLarge  int64 // how many in the round before were not the recorder's
+	fast       int   // rounds in a row that came too soon
+	rest       time.Duration
+}
+
+func (p *pace) setLimit(limit int64) { p.limit = cmp.Or(limit, 1<<40) }
+
+// start sizes a new recorder.
+func (p *pace) start(now int64) {
+	p.ring = min(max(p.limit/8, 4*rt.TraceBatchBytes), 16<<20)
+	p.since, p.largeSince, p.fast = now, p.large.Count(), 0
+}
+
+// watchPeriod is how often to look, so as to see the fastest trace in time. It is also
+// how soon a stray trace.Stop is noticed.
+func (p *pace) watchPeriod() time.Duration {
+	return min(max(time.Duration(p.ring/2)*time.Second/fastestTrace, 20*time.Millisecond), 250*time.Millisecond)
+}
+
+// due reports whether it is time for a round. A host that makes large allocations of
+// its own causes false alarms, each of which doubles the count that the next needs.
+func (p *pace) due(now int64) bool {
+	batches := p.large.Count() - p.largeSince - 2*p.hostLarge
+	return time.Duration(now-p.since) >= roundPeriod || batches*rt.TraceBatchBytes >= p.ring/2
+}
+
+// emptied takes the size of what a round found, and reports whether the trace has outrun its budget.
+func (p *pace) emptied(now, size, largeBefore int64) (outrun bool) {
+	elapsed := time.Duration(now - p.since)
+	p.hostLarge = max(largeBefore-p.largeSince-size/rt.TraceBatchBytes-1, 0)
+	p.since, p.largeSince = now, p.large.Count()
+	if size >= p.ring/2 && float64(size)/float64(p.ring/2) > float64(elapsed)/float64(shortestFill) {
+		p.fast++
+	} else if elapsed >= shortestFill {
+		p.fast, p.rest = 0, 0
+	}
+	return p.fast >= 2 || !p.fits(size)
+}
+
+// fits reports whether a session could keep so much of the trace.
+func (p *pace) fits(size int64) bool { return size <= p.limit/3 }
+
+func (p *pace) nextRest() time.Duration {
+	p.rest = min(max(2*p.rest, firstRest), longestRest)
+	return p.rest
+}
+
+// checkGoroutines refuses to trace so many goroutines that the runtime's own
+// bookkeeping, which it does each second, would take over a third of the limit.
+func (p *pace) checkGoroutines() error {
+	if p.fits(rt.TraceGenerationGarbage()) {
+		return nil
+	}
+	return fault.Unavailable.Errorf("the process has too many goroutines to trace within the server's memory limit of %s; "+
+		"raise DIAG_MEMORY_LIMIT to 1MiB for every 1,400 of them", parse.FormatSize(p.limit))
+}
+
+// charge is the recorder's memory, as paid by one subscriber.
+type charge struct {
+	account *memory.Account
+	bytes   int64
+}
+
+// set makes the charge so many bytes in an account, and reports whether they fit.
+func (c *charge) set(account *memory.Account, bytes int64, shed func() bool) bool {
+	if account != c.account {
+		c.account.Release(c.bytes)
+		c.account, c.bytes = account, 0
+	}
+	if bytes < c.bytes {
+		account.Release(c.bytes - bytes)
+	}
+	for bytes > c.bytes && !account.Reserve(bytes-c.bytes) {
+		if !shed() {
+			return false
+		}
+	}
+	c.bytes = bytes
+	return true
+}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 
@@ -22,6 +23,7 @@ func WithUserPackages(importPaths ...string) Option {
 			}
 			cfg.UserPackages = append(cfg.UserPackages, path)
 		}
+		frames.AddUserPackages(cfg.UserPackages) // for wall samples, which all servers share
 		return nil
 	}}
 }

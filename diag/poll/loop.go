@@ -6,10 +6,10 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -102,10 +102,10 @@ func inCallback() bool {
 	for ; n == len(pcs); n = runtime.Callers(0, pcs) {
 		pcs = make([]uintptr, 2*n)
 	}
-	frames := runtime.CallersFrames(pcs[:n])
+	callers := runtime.CallersFrames(pcs[:n])
 	for {
-		frame, more := frames.Next()
-		if strings.HasSuffix(frame.Function, "/diag/poll.(*Loop).run") {
+		frame, more := callers.Next()
+		if frames.Is(frame.Function, frames.OurLoop) {
 			return true
 		}
 		if !more {

@@ -5,11 +5,11 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -120,16 +120,13 @@ func (f *feed) deliver(s *sample) {
 // inOurHandler reports whether a frame serves one of diagpipe's own routes, which
 // run on the host's goroutines.
 func (f *feed) inOurHandler(pc uintptr) bool {
-	const (
-		routes    = "github.com/diagpipe/diagpipe/diag/http.(*Server)." // any method, since a deep stack lacks its root
-		mostKnown = 1 << 15
-	)
+	const mostKnown = 1 << 15
 	ours, known := f.handlerPCs[pc]
 	if !known {
 		if f.handlerPCs == nil || len(f.handlerPCs) == mostKnown {
 			f.handlerPCs = map[uintptr]bool{}
 		}
-		ours = strings.HasPrefix(funcName(pc), routes)
+		ours = frames.Is(funcName(pc), frames.OurRoute)
 		f.handlerPCs[pc] = ours
 	}
 	return ours

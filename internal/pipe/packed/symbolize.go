@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -24,15 +25,10 @@ func unpackStack(b []byte) *event.Stack { return &event.Stack{Frames: unpackSamp
 // the line that wrote the event. How many there are depends on the compiler.
 func unpackWalkedStack(b []byte) *event.Stack {
 	stack := unpackStack(b)
-	for len(stack.Frames) > 0 && inWritePath(stack.Frames[0].Func) {
+	for len(stack.Frames) > 0 && frames.Is(stack.Frames[0].Func, frames.OurWrite) {
 		stack.Frames = stack.Frames[1:]
 	}
 	return stack
-}
-
-func inWritePath(function string) bool {
-	rest, ours := strings.CutPrefix(function, "github.com/diagpipe/diagpipe/")
-	return ours && (strings.HasPrefix(rest, "diag/eventpipe.") || strings.HasPrefix(rest, "internal/rt."))
 }
 
 // Symbolize turns return addresses, as [pipe.Extra.Stack] holds them, into

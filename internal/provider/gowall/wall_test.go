@@ -196,7 +196,7 @@ func spin() {
 // golang/go#43669: deep stacks survive, or are marked as cut.
 func TestStacksStatesAndLabels(t *testing.T) {
 	store := newStore(t)
-	pprof.Do(t.Context(), pprof.Labels("route", "/cart", "diag.activity", "77"), func(context.Context) { spawn(t, 1, sixtyDeep) })
+	pprof.Do(t.Context(), pprof.Labels("tenant", "acme", "route", "/cart", "diag.activity", "77"), func(context.Context) { spawn(t, 1, sixtyDeep) })
 	spawn(t, 1, func(done <-chan struct{}) { waitDeep(500, done) })
 	spawn(t, 1, repeat(spin))
 	spawn(t, 3, repeat(lookUpPrice))
@@ -208,7 +208,7 @@ func TestStacksStatesAndLabels(t *testing.T) {
 		part, state string
 		labels      []event.Label
 	}{
-		{"sixtyDeep", "chan receive", []event.Label{{Key: "route", Value: "/cart"}}},
+		{"sixtyDeep", "chan receive", []event.Label{{Key: "tenant", Value: "acme"}}}, // its request is over
 		{"waitDeep<[truncated]<", "chan receive", nil},
 		{"wall.spin<", "running", nil},
 		{"refreshRates", "sleep", nil},

@@ -76,18 +76,20 @@ func (p *process) probe() error {
 
 func (p *process) probeTypes() error {
 	want := reflect.TypeFor[probeSmall]()
-	t, array := p.types.at(typeAddress(probeSmall{})), p.types.at(typeAddress(map[int]*probeSmall(nil)))
-	if t == nil || array == nil || t.name != want.String() || t.size != want.Size() || t.kind != reflect.Struct {
+	t, table := p.types.at(typeAddress(probeSmall{})), p.types.at(typeAddress(map[int]*probeSmall(nil)))
+	if t == nil || table == nil || t.name != want.String() || t.size != want.Size() || t.kind != reflect.Struct {
 		return failed("a type's description")
 	}
+	pointer := p.types.at(typeAddress(new(probeSmall)))
 	last, reader := t.field("last"), t.field("reader")
 	return cmp.Or(
+		check("a pointer's name", pointer != nil && pointer.name == "*"+t.name),
 		check("a type's pointers", t.pointerMask() == probeSmallMask),
 		check("a type's package", t.packagePath() == want.PkgPath()),
 		check("a struct's fields", last != nil && last.offset == unsafe.Offsetof(probeSmall{}.last) &&
 			last.typ.elem() != nil && last.typ.elem().kind == reflect.Uint8),
 		check("an interface's methods", reader != nil && load(reader.typ.address+p.InterfaceMethods) == 1),
-		check("a map's type", array.group() != nil && array.group().isGroup()),
+		check("a map's type", table.group() != nil && table.group().isGroup()),
 	)
 }
 

@@ -111,6 +111,6 @@ func perfIdleThreads() error {
 	return underPerf(func() {
 		before, start := processCPU(), time.Now()
 		time.Sleep(scaled(3 * time.Second))
-		report("cost beside 500 idle threads", exactly(100*float64(processCPU()-before)/float64(time.Since(start))), "% of a core", atMost(5))
+		report("cost beside 500 idle threads", exactly(100*float64(processCPU()-before)/float64(time.Since(start))), "% of a core", atMost(2))
 	}, nil)
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -45,7 +45,7 @@ var countersCommand = &command{
 				return err
 			}
 			defer closeQuietly(body)
-			p.title = export.Printable(c.describe())
+			p.title = words.Printable(c.describe())
 			if p.format == "" && canRedraw(e.stdout) {
 				p.format = "screen"
 			}
@@ -147,7 +147,7 @@ func (r *reading) fill(text string) string {
 		case m[2] == "bytes":
 			return formatBytes(v)
 		case m[2] == "time":
-			return export.ShortDuration(time.Duration(v))
+			return words.Duration(time.Duration(v))
 		default:
 			return formatNumber(v)
 		}
@@ -209,7 +209,7 @@ func (p *counterPrinter) screen(out []byte, r *reading) []byte {
 		if i == 0 {
 			p.frame = append(p.frame, "Gauges")
 		}
-		p.frame = append(p.frame, export.Printable(fmt.Sprintf("  %-39s %v", g.Provider+"/"+g.Name, g)))
+		p.frame = append(p.frame, words.Printable(fmt.Sprintf("  %-39s %v", g.Provider+"/"+g.Name, g)))
 	}
 	// Moving to the next line, unlike a newline, does not scroll a short terminal.
 	out = append(out, "\x1b[H"...)
@@ -226,7 +226,7 @@ func (p *counterPrinter) text(out []byte, r *reading) []byte {
 		line += fmt.Sprintf(" %10s", r.fill(column[1]))
 	}
 	for _, g := range r.Gauges {
-		line += export.Printable(fmt.Sprintf("  %s=%v", g.Name, g))
+		line += words.Printable(fmt.Sprintf("  %s=%v", g.Name, g))
 	}
 	if !p.started {
 		out = fmt.Appendln(out, header)
@@ -242,7 +242,7 @@ func (p *counterPrinter) csv(out []byte, r *reading) ([]byte, error) {
 	}
 	// A spreadsheet would run a cell that begins like a formula.
 	cell := func(s string) string {
-		if s = export.Printable(s); strings.ContainsAny(cmp.Or(s, " ")[:1], "=+-@") {
+		if s = words.Printable(s); strings.ContainsAny(cmp.Or(s, " ")[:1], "=+-@") {
 			return "'" + s
 		}
 		return s
@@ -251,11 +251,11 @@ func (p *counterPrinter) csv(out []byte, r *reading) ([]byte, error) {
 	for _, m := range r.fields {
 		// The first reading covers no interval, so its rates are not true.
 		if m.Key != "gauges" && r.number("interval") != 0 {
-			rows = append(rows, []string{at, "go.runtime", cell(m.Key), export.Printable(parse.Text(m.Value))})
+			rows = append(rows, []string{at, "go.runtime", cell(m.Key), words.Printable(parse.Text(m.Value))})
 		}
 	}
 	for _, g := range r.Gauges {
-		rows = append(rows, []string{at, cell(g.Provider), cell(g.Name), export.Printable(parse.Text(g.Value))})
+		rows = append(rows, []string{at, cell(g.Provider), cell(g.Name), words.Printable(parse.Text(g.Value))})
 	}
 	b := bytes.NewBuffer(out)
 	err := csv.NewWriter(b).WriteAll(rows)

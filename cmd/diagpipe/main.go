@@ -2,7 +2,7 @@
 // reports. Run "diagpipe help" for its commands.
 //
 // Results go to standard output, and progress, notes and errors to standard
-// error. Whatever a server or a file says passes through export.Printable before
+// error. Whatever a server or a file says passes through words.Printable before
 // it reaches a terminal.
 package main
 
@@ -17,7 +17,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -167,7 +167,7 @@ func (e *env) print(text string) error {
 
 // say writes one line to standard error.
 func (e *env) say(format string, args ...any) {
-	_, _ = fmt.Fprintln(e.stderr, export.Printable(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(e.stderr, words.Printable(fmt.Sprintf(format, args...)))
 }
 
 // oneArg returns the only argument, which what describes.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
@@ -130,7 +130,7 @@ func (e *env) printTable(rows [][]string) error {
 	w := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = export.Printable(row[i])
+			row[i] = words.Printable(row[i])
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // Flush tells
 	}

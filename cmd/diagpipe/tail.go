@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -220,12 +221,12 @@ func (p eventPrinter) print(out, line []byte) ([]byte, error) {
 	}
 	level := levelStyles[l.Level]
 	out = fmt.Appendf(out, "%s %s %s", paint("2", l.Time.Local().Format("15:04:05.000")),
-		paint(level.colour, fmt.Sprintf("%-5s", level.name)), paint("1", export.Printable(l.Provider+"/"+l.Event)))
+		paint(level.colour, fmt.Sprintf("%-5s", level.name)), paint("1", words.Printable(l.Provider+"/"+l.Event)))
 	pair := func(key, value string) {
-		out = fmt.Appendf(out, " %s%s", paint("2", export.Printable(key)+"="), export.Printable(value))
+		out = fmt.Appendf(out, " %s%s", paint("2", words.Printable(key)+"="), words.Printable(value))
 	}
 	if l.DurationNs != nil {
-		pair("duration", export.ShortDuration(*l.DurationNs))
+		pair("duration", words.Duration(*l.DurationNs))
 	}
 	for _, object := range []json.RawMessage{l.Fields, l.Labels} {
 		members, _ := parse.Object(object) // labels may be absent
@@ -252,7 +253,7 @@ func (p eventPrinter) print(out, line []byte) ([]byte, error) {
 	out = append(out, '\n')
 	for i := 0; p.stacks && i < len(l.Stack); i++ {
 		f := l.Stack[i]
-		out = fmt.Appendf(out, "    %s %s\n", export.Printable(f.Func), paint("2", export.Printable(f.File)+":"+strconv.Itoa(f.Line)))
+		out = fmt.Appendf(out, "    %s %s\n", words.Printable(f.Func), paint("2", words.Printable(f.File)+":"+strconv.Itoa(f.Line)))
 	}
 	return out, nil
 }

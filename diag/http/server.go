@@ -200,5 +200,5 @@ func (s *Server) close() {
 	s.closeErr = errors.Join(s.closeErr, s.finishSaving())
 	s.captures.Close()
 	s.store.Close()
-	sampler.Settle(pipe.Key{})
+	sampler.EndThread(pipe.Key{})
 }

@@ -112,7 +112,7 @@ func setUp(t *testing.T) {
 	leaktest.Check(t)
 	before := fault.Contained()
 	t.Cleanup(func() {
-		Settle(pipe.Key{})
+		EndThread(pipe.Key{})
 		if after := fault.Contained(); after != before {
 			t.Errorf("a panic was contained: %s", after.Last)
 		}

@@ -48,6 +48,6 @@ func (f *feed) status() pipe.EngineStatus {
 	}
 }
 
-// Settle ends the sampling thread now, and waits for it, unless a session still
+// EndThread ends the sampling thread now, and waits for it, unless a session still
 // uses it. A server calls it once it has stopped its sessions.
-func Settle(pipe.Key) { endParkedThread() }
+func EndThread(pipe.Key) { endParkedThread() }

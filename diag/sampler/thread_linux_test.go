@@ -99,7 +99,7 @@ func TestThreadParksIsReusedAndEnds(t *testing.T) {
 	if again := namedThreads(); len(again) != 1 || again[0] != ids[0] {
 		t.Errorf("the threads were %v, and are %v", ids, again)
 	}
-	Settle(pipe.Key{}) // another server closes
+	EndThread(pipe.Key{}) // another server closes
 	burn(150 * time.Millisecond)
 	s.stop()
 	wantSamples(t, s, ".burn")
@@ -115,11 +115,11 @@ func TestThreadParksIsReusedAndEnds(t *testing.T) {
 	}
 }
 
-func TestSettleEndsTheThreadAtOnce(t *testing.T) {
+func TestEndThreadEndsItAtOnce(t *testing.T) {
 	setUpSignal(t)
 	for range 5 {
 		open(t).stop()
-		Settle(pipe.Key{})
+		EndThread(pipe.Key{})
 		if ids := namedThreads(); len(ids) > 0 {
 			t.Fatalf("threads %v are left", ids)
 		}
@@ -150,7 +150,7 @@ func TestThreadsEndKillsNoChild(t *testing.T) {
 	}
 	for range 3 {
 		open(t).stop()
-		Settle(pipe.Key{})
+		EndThread(pipe.Key{})
 	}
 	for _, child := range children {
 		_ = child.Process.Signal(syscall.SIGTERM)
@@ -219,7 +219,7 @@ func sampleConfined(t *testing.T, confine func() (bool, error)) {
 		}
 		wantText(t, "the reason for the policy", during.PolicyReason, "SCHED_FIFO was refused", "CAP_SYS_NICE")
 	}
-	if Settle(pipe.Key{}); !t.Failed() && testing.CoverMode() != "" {
+	if EndThread(pipe.Key{}); !t.Failed() && testing.CoverMode() != "" {
 		syscall.Exit(0) // another user cannot write the coverage files
 	}
 }
@@ -288,7 +288,7 @@ func TestLowRealTimeLimitKeepsTheThreadOrdinary(t *testing.T) {
 		wantText(t, "the reason for the policy", during.PolicyReason, "RLIMIT_RTTIME")
 		s.stop()
 		wantSamples(t, s, ".burn")
-		Settle(pipe.Key{})
+		EndThread(pipe.Key{})
 	}
 }
 

@@ -12,8 +12,8 @@ type AllocBucket struct {
 	Stack []uintptr // leaf first; valid until the next Read
 	Cut   bool      // Stack may lack its root
 	Size  int64     // of each object; may be 0 while Allocs is
-	// Live is the objects that the last complete collection left.
-	Live int64
+	// Live is the objects that the last complete collection left, and Freed those freed until then.
+	Live, Freed int64
 	// Allocs and Frees are totals. The runtime publishes an allocation only two
 	// collections later; where [AllocReader.Current] is true, these do not wait for that.
 	Allocs, Frees int64
@@ -54,7 +54,7 @@ func (r *AllocReader) Bucket(i int) AllocBucket {
 	stack := p.Stack()
 	return AllocBucket{
 		Stack: stack, Cut: len(stack) == len(p.Stack0), Size: p.AllocBytes / max(1, p.AllocObjects),
-		Live: p.InUseObjects(), Allocs: p.AllocObjects, Frees: p.FreeObjects,
+		Live: p.InUseObjects(), Freed: p.FreeObjects, Allocs: p.AllocObjects, Frees: p.FreeObjects,
 	}
 }
 

@@ -99,7 +99,7 @@ func (b *bucketReader) bucket(i int) AllocBucket {
 	}
 	return AllocBucket{
 		Stack: r.stack, Cut: len(r.stack) >= defaultStackDepth, Size: int64(header.size),
-		Live: r.allocs - r.frees, Allocs: allocs, Frees: frees,
+		Live: r.allocs - r.frees, Freed: r.frees, Allocs: allocs, Frees: frees,
 	}
 }
 

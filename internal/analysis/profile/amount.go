@@ -17,12 +17,9 @@ const (
 func Amount(weight int64, unit string) string {
 	switch unit {
 	case unitNanoseconds:
-		return ShortDuration(time.Duration(weight))
+		return words.Duration(time.Duration(weight))
 	case unitBytes:
 		return words.Size(weight)
 	}
 	return strconv.FormatInt(weight, 10)
 }
-
-// ShortDuration writes d to about three digits, in one unit.
-func ShortDuration(d time.Duration) string { return words.Duration(d) }

@@ -22,6 +22,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -77,7 +78,7 @@ func (p *Profile) Amount(weight int64) string { return Amount(weight, p.Measure.
 func (p *Profile) Title() string {
 	title := cmp.Or(modeOf(p.Measure.Name).title, "The "+p.Measure.Name+" profile")
 	if process := p.Info.Process; process.Name != "" {
-		title += fmt.Sprintf(" of %s (pid %d on %s)", process.Name, process.PID, process.Host)
+		title += " of " + words.Process(process)
 	}
 	return title
 }
@@ -95,7 +96,7 @@ func (p *Profile) Summary() string {
 	if span <= 0 {
 		return text
 	}
-	text += fmt.Sprintf(", over %s from %s", ShortDuration(span), time.Unix(0, p.Info.Start).UTC().Format(time.RFC3339))
+	text += fmt.Sprintf(", over %s from %s", words.Duration(span), time.Unix(0, p.Info.Start).UTC().Format(time.RFC3339))
 	switch p.Measure {
 	case event.MeasureCPU:
 		text += fmt.Sprintf(" (%.2f cores)", float64(p.Total)/float64(span))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -15,7 +16,7 @@ import (
 func printablePaths(p *profile.Profile) ([]event.Frame, []profile.Path) {
 	funcs, paths := p.Paths()
 	for i := range funcs {
-		funcs[i].Func, funcs[i].File = Printable(cmp.Or(funcs[i].Func, "[unknown]")), Printable(funcs[i].File)
+		funcs[i].Func, funcs[i].File = words.Printable(cmp.Or(funcs[i].Func, "[unknown]")), words.Printable(funcs[i].File)
 	}
 	return funcs, paths
 }
@@ -51,9 +52,9 @@ func renderTop(w io.Writer, p *profile.Profile, o Options) error {
 	})
 
 	out := output{w: w}
-	out.buf = fmt.Appendf(out.buf, "%s\n%s\n", Printable(p.Title()), p.Summary())
+	out.buf = fmt.Appendf(out.buf, "%s\n%s\n", words.Printable(p.Title()), p.Summary())
 	for _, note := range p.Notes {
-		out.buf = fmt.Appendf(out.buf, "Note: %s\n", Printable(note))
+		out.buf = fmt.Appendf(out.buf, "Note: %s\n", words.Printable(note))
 	}
 	if len(lines) > 0 {
 		if p.Measure == event.MeasureWall {
@@ -68,7 +69,7 @@ func renderTop(w io.Writer, p *profile.Profile, o Options) error {
 			break
 		}
 		out.buf = fmt.Appendf(out.buf, "%9s %6.2f%% %9s %6.2f%%  %s\n",
-			p.Amount(l.Self), percent(l.Self), p.Amount(l.Total), percent(l.Total), Printable(cmp.Or(l.Func, "[unknown]")))
+			p.Amount(l.Self), percent(l.Self), p.Amount(l.Total), percent(l.Total), words.Printable(cmp.Or(l.Func, "[unknown]")))
 		if err := out.spill(); err != nil {
 			return err
 		}
@@ -115,7 +116,7 @@ func renderSpeedscope(w io.Writer, p *profile.Profile, _ Options) error {
 		unit = "none"
 	}
 	out := &output{w: w}
-	out.text(`{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"diagpipe","name":`).string(Printable(p.Title()))
+	out.text(`{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"diagpipe","name":`).string(words.Printable(p.Title()))
 	out.text(`,"activeProfileIndex":0,"shared":{"frames":`).list(len(funcs), func(i int) {
 		out.text(`{"name":`).string(funcs[i].Func)
 		if funcs[i].File != "" {
@@ -124,7 +125,7 @@ func renderSpeedscope(w io.Writer, p *profile.Profile, _ Options) error {
 		out.text("}")
 	})
 	// The name is the only text that speedscope shows, so the notes go there.
-	name := Printable(strings.Join(append([]string{p.Title() + "."}, p.Notes...), " "))
+	name := words.Printable(strings.Join(append([]string{p.Title() + "."}, p.Notes...), " "))
 	out.text(`},"profiles":[{"type":"sampled","name":`).string(name).text(`,"unit":`).string(unit)
 	out.text(`,"startValue":0,"endValue":`).int(p.Total).text(`,"samples":`).list(len(paths), func(i int) {
 		list := paths[i].Funcs

@@ -6,6 +6,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 )
 
 // renderFlame writes the JSON that a flame graph is drawn from, in the dashboard and in
@@ -13,7 +14,7 @@ import (
 func renderFlame(w io.Writer, p *profile.Profile, _ Options) error {
 	funcs, paths := printablePaths(p)
 	out := &output{w: w}
-	out.text(`{"title":`).string(Printable(p.Title())).text(`,"summary":`).string(p.Summary())
+	out.text(`{"title":`).string(words.Printable(p.Title())).text(`,"summary":`).string(p.Summary())
 	out.text(`,"mode":`).string(p.Measure.Name).text(`,"unit":`).string(p.Measure.Unit)
 	out.text(`,"total":`).int(p.Total).text(`,"count":`).int(p.Count).text(`,"idle":`).int(p.Idle).text(`,"notes":`).stringList(p.Notes)
 	out.text(`,"funcs":`).list(len(funcs), func(i int) { out.string(funcs[i].Func) })

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -101,7 +102,7 @@ func (e *pprofWriter) string(s string) int64 {
 	if !ok {
 		id = int64(len(e.strings))
 		e.strings[s] = id
-		e.put(pprofString, []byte(Printable(s)))
+		e.put(pprofString, []byte(words.Printable(s)))
 	}
 	return id
 }

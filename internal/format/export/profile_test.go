@@ -77,7 +77,7 @@ func TestGoToolPprofOpensIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for flags, wants := range map[string][]string{
-		"-top -lines": {"Type: cpu", "3s 75.00% main.small /src/app.go:10 (inline)", "main.(*T[...]).big /src/app.go:20", Printable(hostile)},
+		"-top -lines": {"Type: cpu", "3s 75.00% main.small /src/app.go:10 (inline)", "main.(*T[...]).big /src/app.go:20", words.Printable(hostile)},
 		"-tags":       {"route:", "/a"},
 		"-comments":   {"The signal engine sampled.", "5 events were dropped"},
 	} {
@@ -214,7 +214,7 @@ func TestNamesStayText(t *testing.T) {
 	page := write(t, "html", source(), Options{})
 	var data struct{ Funcs []string }
 	embedded := regexp.MustCompile(`(?s)type="application/json">(.*?)</script>`).FindStringSubmatch(page)[1]
-	if err := json.Unmarshal([]byte(embedded), &data); err != nil || data.Funcs[0] != Printable(hostile) || strings.Contains(embedded, "<") {
+	if err := json.Unmarshal([]byte(embedded), &data); err != nil || data.Funcs[0] != words.Printable(hostile) || strings.Contains(embedded, "<") {
 		t.Errorf("html embeds %s: %v", embedded, err)
 	}
 }

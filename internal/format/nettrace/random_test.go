@@ -220,7 +220,15 @@ func (g generator) stack() *event.Stack {
 	for i := range frames {
 		frames[i] = event.Frame{Func: pick(g, "main.f", g.text()), File: pick(g, "f.go", g.text()), Line: pick(g, 0, 7, -1, math.MaxInt32), Inlined: g.sometimes()}
 	}
-	return &event.Stack{Frames: frames}
+	stack := &event.Stack{Frames: frames}
+	if len(frames) > 0 && g.sometimes() {
+		mapping := &event.Mapping{Start: g.Uint64(), Limit: g.Uint64(), Offset: g.Uint64(), File: g.text(), BuildID: g.text(), Main: g.sometimes()}
+		stack.Code = make([]event.Code, len(frames))
+		for i := range 1 + g.IntN(len(frames)) {
+			stack.Code[i] = event.Code{Address: g.Uint64() | 1, Mapping: pick(g, mapping, nil), StartLine: pick(g, 0, 5, -1), Symbol: pick(g, "", g.text())}
+		}
+	}
+	return stack
 }
 
 func (g generator) decorate(r *event.Record, stacks []*event.Stack) {

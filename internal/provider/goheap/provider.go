@@ -52,8 +52,11 @@ type live struct {
 	// Recent is the bytes allocated since then and not known to be freed. It includes
 	// garbage, but shows a leak that is faster than the collector.
 	Recent int64  `diag:"recent"`
+	Freed  int64  `diag:"freed"` // bytes ever freed, as of that collection
 	Site   uint64 `diag:"site"`
 }
+
+func (l *live) holdsAny() bool { return l.Weight > 0 || l.Recent > 0 }
 
 // provider holds the events. They are declared in a function because Start refers to
 // them and they to the provider, which variables cannot do.
@@ -151,7 +154,7 @@ func (s *session) report(full bool) {
 	x := pipe.Extra{Slots: s.listener.Bit}
 	for i := range s.sites.list {
 		site := &s.sites.list[i]
-		liveIsDue := site.live != site.reported || full && site.live != live{Site: site.live.Site}
+		liveIsDue := (site.live.holdsAny() || site.reported.holdsAny()) && (full || site.live != site.reported)
 		if site.alloc.Weight == 0 && !liveIsDue {
 			continue
 		}

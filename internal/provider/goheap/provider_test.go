@@ -42,7 +42,7 @@ func under(t *testing.T, s *sites) (a alloc, l live, depth int) {
 		stack := packed.Symbolize(s.stack(site))
 		if len(stack) > 0 && strings.HasSuffix(stack[0].Func, ".keep") && slices.ContainsFunc(stack, func(f event.Frame) bool { return strings.Contains(f.Func, t.Name()) }) {
 			a.Weight, a.Objects = a.Weight+site.alloc.Weight, a.Objects+site.alloc.Objects
-			l.Weight, l.Recent = l.Weight+site.live.Weight, l.Recent+site.live.Recent
+			l.Weight, l.Recent, l.Freed = l.Weight+site.live.Weight, l.Recent+site.live.Recent, l.Freed+site.live.Freed
 			site.alloc, depth = alloc{}, len(stack)
 		}
 	}
@@ -72,7 +72,7 @@ func TestSitesFollowAllocationsAndFrees(t *testing.T) {
 	}
 	kept = nil
 	collect()
-	if a, l, _ := under(t, s); a.Weight != 0 || l.Weight != 0 {
+	if a, l, _ := under(t, s); a.Weight != 0 || l.Weight != 0 || l.Freed < count*size {
 		t.Errorf("after freeing: %+v, %+v", a, l)
 	}
 	if s.reader.Current() != rt.Fast {

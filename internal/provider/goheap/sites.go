@@ -64,9 +64,6 @@ func (s *sites) update(rate int) (whole bool) {
 			b.allocs = now.Allocs
 		}
 		fresh, unfreed := now.Allocs-b.allocs, now.Allocs-now.Frees
-		if fresh <= 0 && unfreed <= 0 && now.Live <= 0 {
-			continue
-		}
 		site, objects := &s.list[b.site], objectsPerSample(now.Size, rate)
 		bytes := objects * float64(now.Size)
 		if fresh > 0 {
@@ -76,6 +73,7 @@ func (s *sites) update(rate int) (whole bool) {
 		}
 		site.live.Weight += int64(float64(now.Live) * bytes)
 		site.live.Objects += int64(float64(now.Live) * objects)
+		site.live.Freed += int64(float64(now.Freed) * bytes)
 		site.live.Recent += int64(float64(max(0, unfreed-now.Live)) * bytes)
 	}
 	s.started = s.started || whole

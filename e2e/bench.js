@@ -103,14 +103,14 @@ async function timeFlameGraph([base, frameCount]) {
   for (let round = 0; round < 30; round++) {
     await new Promise(requestAnimationFrame);
     let start = performance.now();
-    const tree = buildTree(profile, false);
+    const tree = buildTree(profile);
     times.build.push(performance.now() - start);
     const scene = {
       zoom: round % 3 === 1 ? tree.children[0] : tree,
       matches: round % 3 === 2 ? nameMatcher("pkg1") : null,
     };
     start = performance.now();
-    graph.show({ ...scene, selected: "", comparing: false });
+    graph.show({ ...scene, selected: "", comparing: false, unit: "nanoseconds" });
     pixels.getImageData(0, 0, 1, 1); // makes the canvas draw what it has only noted
     times.redraw.push(performance.now() - start);
   }

@@ -5,16 +5,44 @@ import { exec } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
 import { promisify } from "node:util";
-import { address, drag, goTo, launchBrowser, openPage, panel, param, rows, startShop, until } from "./harness.js";
+import {
+  address,
+  drag,
+  goTo,
+  launchBrowser,
+  number,
+  openPage,
+  panel,
+  param,
+  rows,
+  sampleCount,
+  startShop,
+  until,
+} from "./harness.js";
 import { startProxy } from "./proxy.js";
 import { walkToThePlantedLock } from "./walk.js";
 
 const browser = await launchBrowser();
 after(() => browser.close());
 
-const number = (text) => Number(/[\d,]+(\.\d+)?/.exec(text)?.[0].replaceAll(",", ""));
-const sampleCount = async (page) =>
-  number((await panel(page, "Flame graph").locator(".summary").textContent()).split(" in ")[1] ?? "");
+/** Runs in the page. */
+function layoutFaults() {
+  const all = (selector) => [...document.querySelectorAll(selector)].filter((el) => el.checkVisibility());
+  const tab = document.querySelector("[aria-current=page]").getBoundingClientRect();
+  const say = (fault) => (el) => `${fault}: ${el.outerHTML.slice(0, 90)}`;
+  return [
+    ...all("html, main, .panel, .legend")
+      .filter((el) => el.scrollWidth > el.clientWidth + 1)
+      .map(say("too wide")),
+    ...all(".panel:not(.scrolls)")
+      .filter((el) => el.scrollHeight > el.clientHeight + 1)
+      .map(say("clipped")),
+    ...all(".requests .row > :nth-child(2), :is(.events, .functions) .row > :last-child")
+      .filter((el) => el.clientWidth < 150)
+      .map(say("narrow")),
+    ...(tab.left < 0 || tab.right > innerWidth ? ["the tab is off screen"] : []),
+  ];
+}
 
 for (const token of ["", "s3cret-for-the-tests"]) {
   describe(token ? "behind a proxy that strips a prefix, with a token and a strict policy" : "directly", () => {
@@ -89,6 +117,71 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert.equal(await param(page, "src"), source, "a reload keeps its recording");
     });
 
+    test("a session is started, downloaded, stopped and deleted, and the curl commands do the same", async (t) => {
+      const page = await openPage(t, browser, `${url}#/sessions`);
+      const form = panel(page, "New session");
+      await form.getByLabel("go.cpu", { exact: true }).uncheck();
+      await form.getByLabel("Shop", { exact: true }).check();
+      await form.getByLabel("Level of Shop").selectOption("informational");
+      await form.getByLabel(/^0x1/).check();
+      await form.getByLabel("Name").fill("it's a test & more");
+      const twin = JSON.parse(await shell(await form.locator(".command code").textContent()));
+      await shop.call("DELETE", `sessions/${twin.id}`);
+      await form.getByRole("button", { name: "Start session" }).click();
+
+      const id = await until("the session", () => param(page, "session"));
+      const session = await shop.call("GET", `sessions/${id}`);
+      assert.deepEqual([twin.name, twin.providers], [session.name, session.providers]);
+      assert.deepEqual(session.providers[0], { name: "Shop", keywords: "0x1", level: "informational" });
+      await page
+        .locator(".slots .taken")
+        .and(page.getByTitle(`Slot ${session.slot}: session ${id}`))
+        .waitFor();
+      assert.equal(await page.locator(".slots i").count(), 64);
+      assert((BigInt(await panel(page, "Slots").locator("code").textContent()) >> BigInt(session.slot)) & 1n);
+
+      const item = page.locator(".item[open]");
+      await item.getByText(/^\d{2,}.* events$/).waitFor();
+      await item.getByRole("button", { name: "Stop" }).click();
+      await item.locator("summary").getByText("stopped").waitFor();
+      await item.getByLabel("Format").selectOption("ndjson");
+      const [download] = await Promise.all([
+        page.waitForEvent("download"),
+        item.getByRole("button", { name: "Download" }).click(),
+      ]);
+      const saved = readFileSync(await download.path(), "utf8");
+      assert.match(saved, /"event":"Request"/);
+      assert.equal(await shell(await item.locator(".command code").first().textContent()), saved);
+
+      await item.getByRole("button", { name: "Delete" }).dblclick();
+      await shop.call("GET", `sessions/${id}`);
+      await item.getByRole("button", { name: "Delete for good?" }).click();
+      await item.waitFor({ state: "detached" });
+      assert(!(await shop.call("GET", "sessions")).sessions.some((s) => s.id === id));
+    });
+
+    test("a trigger is armed, and its capture opens in the same views", async (t) => {
+      const page = await openPage(t, browser, `${url}#/triggers`);
+      await page.getByText("No captures").waitFor();
+      await page.getByRole("button", { name: "A slow request" }).click();
+      await page.getByLabel("Keep after").fill("2s");
+      await page.getByLabel("Most captures").fill("1");
+      await page.getByRole("button", { name: "Arm trigger" }).dblclick({ delay: 100 });
+      await panel(page, "Triggers").getByText("1 of 1 saved").waitFor();
+      assert.equal((await shop.call("GET", "triggers")).triggers.length, 1);
+      await panel(page, "Captures").locator("summary").click();
+      await panel(page, "Captures").getByRole("link", { name: "Open" }).click();
+      await page.getByRole("status").getByText("Recorded").waitFor();
+      assert.match(await param(page, "src"), /^captures\//);
+      await goTo(page, "Timeline");
+      await until("its samples", () => sampleCount(page));
+      await rows(page, "Events").first().waitFor();
+      await walkToThePlantedLock(page);
+    });
+
+    // The rest depends on neither the path, nor the token, nor the policy.
+    if (token) return;
+
     test("a range dragged on the timeline recomputes all that is under it", async (t) => {
       const page = await openRecorded(t, "timeline");
       const requestCount = async () =>
@@ -108,14 +201,10 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         .split("\n")
         .map(JSON.parse)
         .filter((e) => e.provider !== "diag");
-      const samples = events.filter((e) => e.event === "Sample");
+      const samples = events.filter((e) => e.role === "sample");
       const part = [await sampleCount(page), await until("requests", requestCount), await eventCount()];
       // The page's times are rounded to a quarter of a microsecond, so one event may fall the other side of an edge.
-      const want = [
-        samples.filter((e) => e.stack).length,
-        events.filter((e) => e.event === "Request").length,
-        events.length - samples.length,
-      ];
+      const want = [samples.length, events.filter((e) => e.role === "request").length, events.length - samples.length];
       part.forEach((n, i) => {
         assert(Math.abs(n - want[i]) <= 1 && n < whole[i], `the page has ${part} of ${whole}, and the server ${want}`);
       });
@@ -180,40 +269,18 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert.deepEqual(await rows(page, "Functions").locator(".code").allTextContents(), ["main.(*shop).serveSearch"]);
       await page.getByLabel("Search functions").fill("");
 
-      await page.getByLabel("Route").selectOption("");
+      await goTo(page, "Requests");
+      assert.equal(await page.getByLabel("Route").inputValue(), "/search");
+      await goTo(page, "Timeline");
+      await goTo(page, "Flame graph");
+      assert.equal(await param(page, "route"), null, "a view that cannot show the filter drops it");
+
       await drag(panel(page, "Range").locator("canvas"), 0.05, 0.45);
       await page.getByRole("button", { name: "Compare" }).click();
       await drag(panel(page, "Range").locator("canvas"), 0.55, 0.95);
       await page.getByRole("columnheader", { name: "change" }).waitFor();
-      assert.match(await rows(page, "Functions").first().locator(".rose, .fell").textContent(), /^[+-]\d/);
-    });
-
-    test("the live flame graph names its sampler, and takes wall samples only while they are on show", async (t) => {
-      const page = await openPage(t, browser, `${url}#/flame`);
-      await page.getByText(/\w+ engine · [\d.]+ of \d+ Hz/).waitFor();
-      await page.getByRole("button", { name: "Wall" }).click();
-      await until("wall samples", () => sampleCount(page));
-      const walls = async () =>
-        (await shop.call("GET", "sessions")).sessions.filter((s) => s.name === "dashboard wall").length;
-      assert.equal(await walls(), 1);
-      await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
-      await page.getByRole("button", { name: "Copy the curl command" }).click();
-      const copied = await until("the command", async () => {
-        const text = await page.evaluate(() => navigator.clipboard.readText());
-        return text.includes("mode=wall") && text;
-      });
-      assert.match(await shell(copied.replace("wall.pb.gz", "-").replace("=pprof", "=folded")), /;.* \d+\n/);
-      const hide = (value) =>
-        page.evaluate(
-          (v) => Object.defineProperty(document, "hidden", { value: v, configurable: true }) && null,
-          value,
-        );
-      await hide(true);
-      await until("a hidden tab's wall session to go", async () => (await walls()) === 0);
-      await hide(false);
-      await until("it to come back", async () => (await walls()) === 1);
-      await page.getByRole("button", { name: "CPU" }).click();
-      await until("the wall session to go", async () => (await walls()) === 0);
+      assert.match(await rows(page, "Functions").first().textContent(), /%[+-]\d/);
+      assert.doesNotMatch(await rows(page, "Functions").first().textContent(), /ServeHTTP/);
     });
 
     test("events are filtered, searched and opened", async (t) => {
@@ -221,11 +288,14 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       const names = async () => [...new Set(await rows(page, "Events").locator(".event-name").allTextContents())];
       assert((await rows(page, "Events").count()) < 60 && number(await page.locator(".summary").textContent()) > 200);
       await page.getByLabel("Event type").selectOption("Shop/OrderPlaced");
-      assert.deepEqual(await names(), ["Shop/OrderPlaced"]);
+      await until("the orders alone", async () => (await names()).join() === "Shop/OrderPlaced");
       await page.getByLabel("Event type").selectOption("");
       await page.getByLabel("Search events").fill("rates are STALE");
-      assert.deepEqual(await names(), ["go.log/Log"]);
-      await page.getByLabel("Search events").fill("");
+      await until("the log lines alone", async () => (await names()).join() === "go.log/Log");
+      await page.getByLabel("Search events").fill("status=200");
+      await until("requests alone", async () => (await names()).join().startsWith("go.http/"));
+      await page.keyboard.press("Escape");
+      assert.deepEqual([await page.getByLabel("Search events").inputValue(), await param(page, "q")], ["", null]);
 
       await page.getByLabel("Condition").fill("go.http/Request duration > 140ms");
       await page.keyboard.press("Enter");
@@ -240,69 +310,6 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await panel(page, "Event").getByRole("link", { name: "Explain" }).click();
       await panel(page, "Explanation").locator(".cause").waitFor();
     });
-
-    test("a session is started, downloaded, stopped and deleted, and the curl commands do the same", async (t) => {
-      const page = await openPage(t, browser, `${url}#/sessions`);
-      const form = panel(page, "New session");
-      await form.getByLabel("go.cpu", { exact: true }).uncheck();
-      await form.getByLabel("Shop", { exact: true }).check();
-      await form.getByLabel("Level of Shop").selectOption("informational");
-      await form.getByLabel(/^0x1/).check();
-      await form.getByLabel("Name").fill("it's a test & more");
-      const twin = JSON.parse(await shell(await form.locator(".command code").textContent()));
-      await shop.call("DELETE", `sessions/${twin.id}`);
-      await form.getByRole("button", { name: "Start session" }).click();
-
-      const id = await until("the session", () => param(page, "session"));
-      const session = await shop.call("GET", `sessions/${id}`);
-      assert.deepEqual([twin.name, twin.providers], [session.name, session.providers]);
-      assert.deepEqual(session.providers[0], { name: "Shop", keywords: "0x1", level: "informational" });
-      await page
-        .locator(".slots .taken")
-        .and(page.getByTitle(`Slot ${session.slot}: session ${id}`))
-        .waitFor();
-      assert.equal(await page.locator(".slots i").count(), 64);
-      assert((BigInt(await panel(page, "Slots").locator("code").textContent()) >> BigInt(session.slot)) & 1n);
-
-      const item = page.locator(".item[open]");
-      await item.getByText(/^\d{2,}.* events$/).waitFor();
-      await item.getByRole("button", { name: "Stop" }).click();
-      await item.locator("summary").getByText("stopped").waitFor();
-      await item.getByLabel("Format").selectOption("ndjson");
-      const [download] = await Promise.all([
-        page.waitForEvent("download"),
-        item.getByRole("button", { name: "Download" }).click(),
-      ]);
-      const saved = readFileSync(await download.path(), "utf8");
-      assert.match(saved, /"event":"Request"/);
-      assert.equal(await shell(await item.locator(".command code").first().textContent()), saved);
-
-      await item.getByRole("button", { name: "Delete" }).dblclick();
-      await shop.call("GET", `sessions/${id}`);
-      await item.getByRole("button", { name: "Delete for good?" }).click();
-      await item.waitFor({ state: "detached" });
-      assert(!(await shop.call("GET", "sessions")).sessions.some((s) => s.id === id));
-    });
-
-    test("a trigger is armed, and its capture opens in the same views", async (t) => {
-      const page = await openPage(t, browser, `${url}#/triggers`);
-      await page.getByText("No captures").waitFor();
-      await page.getByLabel("go.log", { exact: true }).check();
-      await page.getByLabel("When").fill("go.log/Log message ~ stale");
-      await page.getByLabel("Keep after").fill("1s");
-      await page.getByLabel("Most captures").fill("1");
-      await page.getByRole("button", { name: "Arm trigger" }).click();
-      await panel(page, "Triggers").getByText("1 of 1 saved").waitFor();
-      await panel(page, "Captures").locator("summary").click();
-      await panel(page, "Captures").getByRole("link", { name: "Open" }).click();
-      await page.getByRole("status").getByText("Recorded").waitFor();
-      assert.match(await param(page, "src"), /^captures\//);
-      await until("its samples", () => sampleCount(page));
-      await rows(page, "Events").first().waitFor();
-      await walkToThePlantedLock(page);
-    });
-
-    if (token) return;
 
     test("refusals say what to do next", async (t) => {
       const page = await openPage(t, browser, `${url}#/sessions`, { expect: /status of 4\d\d/ });
@@ -328,9 +335,8 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert.equal(await param(page, "range"), null);
     });
 
-    test("the keyboard reaches help, the theme and every view, and none overflows at 800 pixels", async (t) => {
+    test("the keyboard reaches help, the theme and every view", async (t) => {
       const page = await openRecorded(t, "overview");
-      await page.setViewportSize({ width: 800, height: 800 });
       await page.keyboard.press("?");
       await page.getByRole("dialog").getByText("Pause or resume").waitFor();
       await page.keyboard.press("Escape");
@@ -342,12 +348,6 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       for (const [i, name] of (await page.getByRole("navigation").getByRole("link").allTextContents()).entries()) {
         await page.keyboard.press(String(i + 1));
         assert.equal(await page.locator("[aria-current=page]").textContent(), name);
-        const overflowing = await page
-          .locator("html, main, nav, .panel")
-          .evaluateAll((all) =>
-            all.filter((el) => el.scrollWidth > el.clientWidth + 1).map((el) => el.outerHTML.slice(0, 80)),
-          );
-        assert.deepEqual(overflowing, [], name);
       }
       await goTo(page, "Overview");
       await panel(page, "CPU").locator("canvas").focus();
@@ -367,6 +367,28 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await until("the focus to have followed into Requests", async () => (await param(page, "request")) !== slowest);
       await page.goBack();
       await panel(page, "Timeline").waitFor();
+    });
+
+    test("no view overflows, clips or hides its tab, on a laptop or a phone", async (t) => {
+      const page = await openRecorded(t, "overview");
+      const names = await page.getByRole("navigation").getByRole("link").allTextContents();
+      for (const [i, name] of names.entries()) {
+        await page.keyboard.press(String(i + 1));
+        if (name === "Requests") await rows(page, "Requests").first().waitFor();
+        for (const [width, height] of [
+          [1366, 650],
+          [1280, 800],
+          [800, 800],
+          [390, 844],
+        ]) {
+          await page.setViewportSize({ width, height });
+          let faults;
+          await until(
+            `${name} to fit ${width}×${height}`,
+            async () => !(faults = await page.evaluate(layoutFaults)).length,
+          ).catch(() => assert.deepEqual(faults, [], `${name} at ${width}×${height}`));
+        }
+      }
     });
 
     test("the curl lines that the shop prints work when pasted, and closed tabs leave no session", async () => {

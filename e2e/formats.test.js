@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import Ajv from "ajv";
-import { launchBrowser } from "./harness.js";
+import { build, launchBrowser } from "./harness.js";
 
 const root = join(import.meta.dirname, "..");
 const speedscope = join(import.meta.dirname, "node_modules/speedscope/dist/release");
@@ -19,7 +19,6 @@ const recording = execFileSync("go", ["run", "./internal/format/export/testdata/
 let browser;
 
 before(async () => {
-  execFileSync("go", ["build", "-o", dir, "./cmd/diagpipe"], { cwd: root });
   browser = await launchBrowser();
 });
 
@@ -35,7 +34,7 @@ after(async () => {
  */
 function convert(name, ...flags) {
   const file = join(dir, name);
-  execFileSync(join(dir, "diagpipe"), ["convert", "-", "-o", file, ...flags], { input: recording, stdio: "pipe" });
+  execFileSync(build("cmd/diagpipe"), ["convert", "-", "-o", file, ...flags], { input: recording, stdio: "pipe" });
   return file;
 }
 
@@ -65,29 +64,37 @@ test("the flame graph zooms, searches, and keeps names as text", async () => {
   /** @type {string[]} */
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
+  page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
   page.on("request", (request) => request.isNavigationRequest() || problems.push(request.url()));
   await page.goto(pathToFileURL(convert("p.html")).href);
   /** @type {(x: number, depth: number) => Promise<string>} */
   const nameAt = async (x, depth) => {
     await page.locator("canvas").hover({ position: { x, y: depth * 20 + 10 } });
-    return page.locator("#name").innerText();
+    return page.getByRole("tooltip").locator("strong").innerText();
+  };
+  /** @param {number} depth Returns the frames of a row, each with a place to point at. */
+  const framesAt = async (depth) => {
+    const found = new Map();
+    for (let x = 20; x < 940; x += 60) found.set(await nameAt(x, depth), x);
+    return found;
   };
 
-  assert.match(await nameAt(900, 2), /<\/script><img src=x/);
+  const callees = await framesAt(2);
+  assert.match([...callees.keys()].join(), /<\/script><img src=x/);
   assert.match(await page.title(), /^CPU time of a;b/);
   assert.equal(await page.locator("img").count(), 0);
 
-  assert.equal(await nameAt(600, 2), "main.search");
-  assert.match(await page.locator("#detail").innerText(), /total 300 ms \(30\.00%\)/);
+  await nameAt(callees.get("main.search"), 2);
+  assert.match(await page.getByRole("tooltip").innerText(), /Total\s+300 ms · 30\.0%/);
   await page.mouse.down();
   await page.mouse.up();
-  assert.equal(await nameAt(10, 2), "main.search");
+  assert.equal(await nameAt(callees.get("main.checkout"), 2), "main.search");
   await page.keyboard.press("Escape");
-  assert.equal(await nameAt(20, 2), "main.checkout");
+  assert.equal(await nameAt(callees.get("main.checkout"), 2), "main.checkout");
 
   await page.getByRole("searchbox").fill("/hash|search/");
-  assert.equal(await page.getByRole("status").innerText(), "Matched 800 ms (80.00%)");
+  assert.equal(await page.getByRole("status").innerText(), "Matched 800 ms (80.0%)");
   await page.getByLabel("Leaves first").check();
-  assert.equal(await nameAt(600, 1), "main.hash");
+  assert.equal(await nameAt(500, 1), "main.hash");
   assert.deepEqual(problems, []);
 });

@@ -3,8 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, mkdirSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
@@ -23,48 +22,76 @@ export function launchBrowser() {
   return chromium.launch({ executablePath, args });
 }
 
-/**
- * Builds and starts a program that prints its dashboard's address.
- * @param {string} folder Its package, from the repository's root.
- * @param {{args?: string[], token?: string}} [options]
- */
-export async function startProgram(folder, { args = [], token } = {}) {
-  const scratch = mkdtempSync(join(tmpdir(), "diagpipe-e2e-"));
-  const binary = join(scratch, basename(folder));
+const binaries = join(import.meta.dirname, "node_modules/.cache/diagpipe");
+const built = new Set();
+
+/** @param {string} folder A package, from the repository's root. Its binary is kept, so go links it only after a change. */
+export function build(folder) {
+  const binary = join(binaries, basename(folder));
+  if (built.has(binary)) return binary;
+  mkdirSync(binaries, { recursive: true });
   const cwd = fileURLToPath(new URL(`../${folder}`, import.meta.url));
   execFileSync("go", ["build", "-buildvcs=false", "-o", binary], { cwd, stdio: "inherit" });
+  built.add(binary);
+  return binary;
+}
 
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("DIAG_")));
-  if (token) env.DIAG_TOKEN = token;
-  const child = spawn(binary, args, { env, stdio: ["ignore", "pipe", "inherit"] });
-  const exited = once(child, "exit");
+/**
+ * Builds and starts a program that prints its dashboard's address.
+ * @param {string} folder
+ * @param {{args?: string[], token?: string, env?: Record<string, string>}} [options]
+ */
+export async function startProgram(folder, { args = [], token, env: extra } = {}) {
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("DIAG_"));
+  const env = { ...Object.fromEntries(inherited), ...extra, ...(token && { DIAG_TOKEN: token }) };
+  let child;
+  let exited;
+  let output;
+  const launch = (allArgs) => {
+    // What the black box is tested with is a crash, whose text would only alarm.
+    child = spawn(build(folder), allArgs, { env, stdio: ["ignore", "pipe", env.DIAG_BLACKBOX ? "ignore" : "inherit"] });
+    exited = once(child, "exit");
+    output = "";
+    child.stdout.on("data", (data) => {
+      output += data;
+    });
+    return until(
+      "the program's address",
+      () =>
+        /(http:\S+)\/debug\/diag\//.exec(output) ?? (args[0] === "view" && /(http:\/\/[^/\s]+)\S*(?=\s)/.exec(output)),
+    );
+  };
+  const stop = async () => {
+    child.kill("SIGKILL");
+    await exited;
+  };
   process.once("exit", () => child.kill("SIGKILL"));
-  let output = "";
-  child.stdout.on("data", (data) => {
-    output += data;
-  });
-  const [url, origin] = await until("the program's address", () => /(http:\S+)\/debug\/diag\//.exec(output));
+  const [url, origin] = await launch(args);
+  const request = (method, path, params) =>
+    fetch(new URL(path, url), {
+      method,
+      headers: token ? { Authorization: `Bearer ${token}` } : {},
+      body: params && new URLSearchParams(params),
+    });
   return {
     url,
     origin,
     output: () => output,
+    request,
     /** Calls a path under the dashboard's, or with a leading slash, one of the program's own. */
     async call(method, path, params) {
-      const headers = token ? { Authorization: `Bearer ${token}` } : {};
-      const response = await fetch(new URL(path, url), {
-        method,
-        headers,
-        body: params && new URLSearchParams(params),
-      });
+      const response = await request(method, path, params);
       const text = await response.text();
       assert(response.ok, `${method} ${path}: ${text}`);
       return response.headers.get("Content-Type")?.startsWith("application/json") ? JSON.parse(text) : text;
     },
-    async stop() {
-      child.kill("SIGKILL");
-      await exited;
-      rmSync(scratch, { recursive: true, force: true });
+    exited: () => exited,
+    /** Kills it, and starts it again at the same address. */
+    async restart() {
+      await stop();
+      await launch([...args, "-addr", new URL(url).host]);
     },
+    stop,
   };
 }
 
@@ -119,6 +146,22 @@ export const panel = (page, name) => page.getByRole("region", { name, exact: tru
 
 /** @type {(page: import("playwright-core").Page, name: string) => import("playwright-core").Locator} */
 export const rows = (page, name) => page.getByRole("grid", { name, exact: true }).locator(".body .row");
+
+/** @type {(page: import("playwright-core").Page, text: string | RegExp) => Promise<void>} Waits for the source's status. */
+export const status = (page, text) => page.getByRole("status").getByText(text).waitFor();
+
+/** @param {string} text Returns the first number in it. */
+export const number = (text) => Number(/\d[\d,]*(\.\d+)?/.exec(text)?.[0].replaceAll(",", ""));
+
+/** @param {import("playwright-core").Page} page */
+export async function sampleCount(page) {
+  return number((await panel(page, "Flame graph").locator(".summary").textContent()).split(" in ")[1] ?? "");
+}
+
+/** @param {import("playwright-core").Page} page */
+export async function eventCount(page) {
+  return number(await panel(page, "Events").locator(".summary").textContent());
+}
 
 /** @type {(page: import("playwright-core").Page, name: string) => Promise<void>} */
 export const goTo = (page, name) => page.getByRole("navigation").getByRole("link", { name }).click();

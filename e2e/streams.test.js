@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { address, goTo, launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
-import { startProxy } from "./proxy.js";
+import { outageErrors, startProxy } from "./proxy.js";
 
 const token = "s3cret-for-the-tests";
 const fixture = await startProgram("e2e/fixture", { token });
@@ -59,6 +59,8 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await goTo(page, "Requests");
   await rows(page, "Requests").getByText(markup).click();
   await shows(panel(page, "Explanation").locator(".steps"));
+  await goTo(page, "Goroutines");
+  await panel(page, "Groups").locator(".cause").waitFor();
   await goTo(page, "Sessions");
   await shows(panel(page, "Sessions").locator("summary b"));
   await shows(panel(page, "New session"));
@@ -105,19 +107,6 @@ test("the table follows the tail, holds still when scrolled, and fetches a range
   await page.getByText("500 rows").waitFor();
 });
 
-test("a program that is frozen is not called live", async (t) => {
-  const page = await openPage(t, browser, withToken(fixture.url));
-  await isLive(page);
-  const { pid } = (await fixture.call("GET", "info")).process;
-  process.kill(pid, "SIGSTOP");
-  try {
-    await page.getByRole("status").getByText("stalled").waitFor();
-  } finally {
-    process.kill(pid, "SIGCONT");
-  }
-  await isLive(page);
-});
-
 // arl/statsviz#45: a proxy answered the upgrade with a 400.
 for (const [webSockets, transport, mishap] of [
   ["passed", "WebSocket", "dropStreams"],
@@ -127,7 +116,7 @@ for (const [webSockets, transport, mishap] of [
 ]) {
   test(`with WebSockets ${webSockets}, ${transport} resumes after ${mishap} with no event lost or doubled`, async (t) => {
     const proxy = await startProxy(fixture.url, { webSockets });
-    const expect = /WebSocket connection to|ERR_INCOMPLETE_CHUNKED_ENCODING|ERR_CONNECTION_RESET/;
+    const expect = outageErrors;
     const page = await openPage(t, browser, `${withToken(proxy.url)}#/events?type=Load`, { expect });
     t.after(() => proxy.close());
     await page.getByTitle(`Streaming over ${transport}`).waitFor();

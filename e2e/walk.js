@@ -23,10 +23,6 @@ export async function walkToThePlantedLock(page) {
       .getByText(`#${await param(page, "request")} ·`)
       .waitFor();
     if (/mutex.*refreshRates.*Because of.*In request/s.test(await cause.textContent())) return true;
-    // The list holds still while a request is chosen or under the pointer.
-    await page.keyboard.press("Escape");
-    await page.getByLabel("Route").focus();
-    await page.mouse.move(0, 0);
     return false;
   });
   assert.match(await cause.textContent(), /refreshRates \(prices\.go:\d+\).*Because of.*prices\.go:\d+/s);

@@ -5,7 +5,7 @@ import { Client } from "../static/js/api/client.js";
 import { curlCommand, shellQuote } from "../static/js/model/curl.js";
 import * as format from "../static/js/model/format.js";
 import { parseExact, stringifyExact } from "../static/js/model/json.js";
-import { bitsOf, formatProviders, records } from "../static/js/model/providers.js";
+import { argumentProblem, bitsOf, formatProviders } from "../static/js/model/providers.js";
 import { formatRoute, parseRoute, parseSource } from "../static/js/model/route.js";
 import { axisTop, timeTicks } from "../static/js/model/scale.js";
 import { Series } from "../static/js/model/series.js";
@@ -105,8 +105,10 @@ test("providers", () => {
   assert.equal(formatProviders(choices), "go.http,Shop:0x8000000000000000:warning,go.cpu:::hz=500");
   assert.equal(formatProviders([{ name: "a:b,c" }]), "a*b*c");
   assert.deepEqual(bitsOf(0x8000000000000005n), [0, 2, 63]);
-  assert(records(choices, "go.cpu") && records("Shop,GO.*::info", "go.wall"));
-  assert(!records(choices, "go.wall") && !records("go.cpu", "goxcpu"));
+  assert.deepEqual(
+    ["100,go.log", "1;engine=perf", "100"].map((value) => !!argumentProblem(value)),
+    [true, true, false],
+  );
 });
 
 test("quantities and names", () => {
@@ -132,11 +134,14 @@ test("quantities and names", () => {
     [format.shortFunc(generic), format.packageOf(generic)],
     ["b.Map[example.com/c.T].Get", "example.com/a/b"],
   );
-  assert.deepEqual(["net/http.(*conn).serve", "main.run", "shop/db.Query"].map(format.isPlumbing), [
-    true,
-    false,
-    false,
-  ]);
+  assert.deepEqual(
+    ["github.com/jackc/pgx/v5.(*Conn).Query", "github.com/jackc/pgx/v5/pgconn.Connect"].map(format.shortFunc),
+    ["pgx.(*Conn).Query", "pgconn.Connect"],
+  );
+  assert.deepEqual(
+    [format.amount(2048, "bytes"), format.amount(2e6, "nanoseconds"), format.amount(2048, "count")],
+    ["2 KiB", "2 ms", "2,048"],
+  );
 });
 
 test("times keep their fraction", () => {

@@ -8,9 +8,13 @@ import { seeded } from "./seeded.js";
 
 /** @param {string} path Root first, with a line after each colon: "main:1 work:2". */
 function stack(path) {
-  const frames = path
-    .split(" ")
-    .map((f) => ({ func: f.split(":")[0], file: "f.go", line: Number(f.split(":")[1] ?? 0) }));
+  const frames = path.split(" ").map((f) => ({
+    func: f.split(":")[0],
+    file: "f.go",
+    line: Number(f.split(":")[1] ?? 0),
+    user: f.startsWith("my"),
+    waits: f.startsWith("runtime."),
+  }));
   return { frames: frames.reverse() };
 }
 const profile = (weights) => new Map(Object.entries(weights).map(([path, weight]) => [stack(path), weight]));
@@ -19,15 +23,15 @@ const outline = (node) =>
 
 test("a tree, and the same inverted", () => {
   const p = profile({ "main b x": 5, "main a x": 2, main: 1 });
-  assert.equal(outline(buildTree(p, false)), "all=8(main=8(a=2(x=2) b=5(x=5)))");
-  assert.equal(outline(buildTree(p, true)), "all=8(main=1 x=7(a=2(main=2) b=5(main=5)))");
+  assert.equal(outline(buildTree(p)), "all=8(main=8(a=2(x=2) b=5(x=5)))");
+  assert.equal(outline(buildTree(p, { inverted: true })), "all=8(main=1 x=7(a=2(main=2) b=5(main=5)))");
 });
 
 test("frames keep their order and their keys as weights change", () => {
   const [before, after] = [
     { "main b": 9, "main a": 1 },
     { "main a": 90, "main c": 3, "main b": 9 },
-  ].map((w) => buildTree(profile(w), false));
+  ].map((w) => buildTree(profile(w)));
   assert.deepEqual(
     after.child("main").children.map((c) => c.name),
     ["a", "b", "c"],
@@ -37,7 +41,7 @@ test("frames keep their order and their keys as weights change", () => {
 });
 
 test("search counts a stack once, and takes punctuation as text", () => {
-  const tree = buildTree(profile({ "main (*T).Walk (*T).Walk": 3, "main other": 7 }), false);
+  const tree = buildTree(profile({ "main (*T).Walk (*T).Walk": 3, "main other": 7 }));
   assert.deepEqual(
     ["(*t).walk", "/^(other|none)$/", "/(/", "all"].map((q) => tree.matched(nameMatcher(q))),
     [3, 7, 0, 0],
@@ -68,8 +72,8 @@ test("recursion counts once in the table and among neighbours", () => {
 
 test("a comparison keeps what only the baseline has in the table, and out of the graph", () => {
   const [now, base] = [profile({ "main a": 4 }), profile({ "main a": 1, "main gone": 2 })];
-  assert.equal(outline(buildTree(now, false, base)), "all=4(main=4(a=4))");
-  assert.deepEqual(Object.fromEntries(functionRows(now, base).map((r) => [r.name, r.total - r.base])), {
+  assert.equal(outline(buildTree(now, { baseline: base })), "all=4(main=4(a=4))");
+  assert.deepEqual(Object.fromEntries(functionRows(now, { baseline: base }).map((r) => [r.name, r.change])), {
     a: 3,
     main: 1,
     gone: -2,
@@ -81,7 +85,7 @@ test("the tree, its inverse and the table agree on random profiles", () => {
   for (let round = 0; round < 100; round++) {
     const path = () => Array.from({ length: 1 + random(6) }, () => "abcde"[random(5)]).join(" ");
     const p = new Map(Array.from({ length: 30 }, () => [stack(path()), 1 + random(100)]));
-    const [tree, inverse] = [buildTree(p, false), buildTree(p, true)];
+    const [tree, inverse] = [buildTree(p), buildTree(p, { inverted: true })];
     for (const { name, self, total } of functionRows(p)) {
       assert.equal(
         tree.matched((n) => n === name),
@@ -94,7 +98,7 @@ test("the tree, its inverse and the table agree on random profiles", () => {
 });
 
 test("samples are summed by range and route, without the idle", () => {
-  const samples = new Samples();
+  const samples = new Samples(250, 1e9);
   const s = stack("main");
   const add = (when, weight, route = "", idle = false) => samples.add({ when, weight, route, idle, stack: s });
   add(100, 250e6, "/a");
@@ -114,4 +118,18 @@ test("samples are summed by range and route, without the idle", () => {
       [1.5, 0, 0.5, 0],
     ],
   );
+});
+
+test("wall time is charged to the function that chose to wait", () => {
+  const p = profile({ "main myLock runtime.lock runtime.gopark": 5, "runtime.main runtime.gopark": 1 });
+  const selves = (wall) => functionRows(p, { wall }).flatMap((r) => (r.self ? [`${r.name}=${r.self}`] : []));
+  assert.deepEqual([selves(true), selves(false)], [["myLock=5", "runtime.main=1"], ["runtime.gopark=6"]]);
+  assert.equal(outline(buildTree(p, { wall: true, inverted: true })), "all=6(myLock=5(main=5) runtime.main=1)");
+});
+
+test("a change is blamed on the program's innermost function, and not on wrappers", () => {
+  const now = profile({ "serve myHandler myRank sort": 9, "serve myHandler myParse": 3 });
+  const baseline = profile({ "serve myHandler myRank sort": 1, "serve myHandler myParse": 2 });
+  const blamed = functionRows(now, { baseline }).flatMap((r) => (r.blame ? [`${r.name}=${r.blame}`] : []));
+  assert.deepEqual(blamed, ["myRank=8", "myParse=1"]);
 });

@@ -4,13 +4,20 @@ import { EventLog, FilteredLog } from "../static/js/model/eventlog.js";
 import { eventOf, LineReader } from "../static/js/model/lines.js";
 import { Marks, Recording } from "../static/js/model/recording.js";
 import { allTime } from "../static/js/model/time.js";
+import { foldCalls } from "../static/js/model/work.js";
 import { seeded } from "./seeded.js";
 
 const at = (ms) => new Date(ms).toISOString();
+const roles = {
+  "go.cpu/Sample": { role: "sample", measure: "cpu", unit: "nanoseconds" },
+  "go.wall/Sample": { role: "sample", measure: "wall", unit: "nanoseconds" },
+  "go.runtime/Counters": { role: "counters" },
+  "Queue/Message": { role: "request" },
+};
 /** Makes a line with the server's order of keys. */
 function line(seq, name, fields, rest = {}, level = "informational") {
   const [provider, event] = name.split("/");
-  return JSON.stringify({ seq, time: at(seq * 1000), provider, event, level, fields, ...rest });
+  return JSON.stringify({ seq, time: at(seq * 1000), provider, event, level, ...roles[name], fields, ...rest });
 }
 const frames = [{ func: "main.work", file: "w.go", line: 3 }];
 
@@ -38,7 +45,7 @@ test("samples share their stack, and go by their start", () => {
   const sample = (seq) =>
     line(seq, "go.cpu/Sample", { weight: 10 }, { start: at(seq), labels: { route: "/a" }, stack: frames });
   recording.add([sample(1), sample(2), sample(3)]);
-  const { profile } = recording.samples.cpu.sum({ from: 1, to: 3 }, { route: "/a" });
+  const { profile } = recording.samples("cpu").sum({ from: 1, to: 3 }, { route: "/a" });
   assert.deepEqual([...profile], [[{ frames }, 20]]);
 });
 
@@ -46,21 +53,21 @@ test("a range counts only the time that was sampled", () => {
   const recording = new Recording();
   const wall = (seq) => line(seq, "go.wall/Sample", { weight: 10 }, { stack: frames });
   recording.add([line(10, "Shop/Sale", {}), line(100, "Shop/Sale", {})]);
-  recording.wallFeed()([wall(20), wall(25)]);
+  recording.wallFeed().add([wall(20), wall(25)]);
   recording.wallFeed();
-  recording.wallFeed()([wall(48), wall(60)]);
+  recording.wallFeed().add([wall(48), wall(60)]);
   const firstPart = { from: 0, to: 50_000 };
   assert.equal(recording.sampledMs("cpu", firstPart), 40_000);
   assert.equal(recording.sampledMs("wall", firstPart), 7000);
   assert.equal(recording.sampledMs("wall", { from: 30_000, to: 40_000 }), 0);
-  recording.samples.cpu.keptFrom = 45_000;
+  recording.samples("cpu").keptFrom = 45_000;
   assert.equal(recording.sampledMs("cpu", firstPart), 5000);
 });
 
 test("a wall session's losses are rows, and its end is not the recording's", () => {
   const recording = new Recording();
-  recording.wallFeed()([line(3, "diag/Lost", { count: 3 }), line(4, "diag/End", { reason: "deleted" })]);
-  assert.deepEqual([recording.lost, recording.log.end, recording.endReason], [3, 1, ""]);
+  recording.wallFeed().add([line(3, "diag/Lost", { count: 3 }), line(4, "diag/End", { reason: "deleted" })]);
+  assert.deepEqual([recording.lost, recording.log.end], [3, 1]);
 });
 
 test("counters leave gaps for what is not known", () => {
@@ -128,4 +135,88 @@ test("thinning keeps the slowest mark and a failure", () => {
   for (let i = 0; i < 1000; i++) marks.add({ when: i / 10, value: i === 500 ? 1e9 : i, bad: i === 20, label: "" });
   const kept = marks.within(allTime);
   assert(kept.length <= 10 && kept.some((m) => m.value === 1e9) && kept.some((m) => m.bad));
+});
+
+/** Returns the seq of each row that passes. */
+function passing(recording, filter) {
+  const view = new FilteredLog(recording.log, { range: allTime, ...filter });
+  while (view.behind > 0) view.catchUp(2);
+  return view.numbers.map((n) => eventOf(view.row(n)).seq);
+}
+
+test("a sample gets its route from its request, whichever comes first", () => {
+  const recording = new Recording();
+  const sample = (seq, activity) => line(seq, "go.cpu/Sample", { weight: seq }, { activity, stack: frames });
+  recording.add([
+    sample(1, 8),
+    line(2, "Shop/Step", {}, { activity: 8, parent: 7, durationNs: 1 }),
+    sample(3, 9),
+    line(4, "Queue/Message", { route: "orders" }, { activity: 7, durationNs: 1 }),
+    sample(10, 7),
+  ]);
+  assert.deepEqual([...recording.samples("cpu").sum(allTime, { route: "orders" }).profile.values()], [11]);
+  assert.deepEqual(
+    recording.requests.within(allTime).map((mark) => mark.label),
+    ["orders"],
+  );
+});
+
+test("an activity's events are found at any depth", () => {
+  const recording = new Recording();
+  recording.add([
+    line(1, "Shop/Note", {}, { activity: 3 }),
+    line(2, "Shop/Note", { activity: 1 }, { activity: 9 }),
+    line(3, "Shop/Step", {}, { activity: 3, parent: 2, durationNs: 1 }),
+    line(4, "Shop/Step", {}, { activity: 2, parent: 1, durationNs: 1 }),
+    line(5, "Shop/Step", {}, { activity: 9, parent: 8, durationNs: 1 }),
+    line(6, "Queue/Message", {}, { activity: 1, durationNs: 1 }),
+  ]);
+  assert.deepEqual(
+    [passing(recording, { activity: "1" }), passing(recording, { activity: "3" })],
+    [
+      [1, 3, 4, 6],
+      [1, 3],
+    ],
+  );
+});
+
+test("search finds what a row shows, and failures can be picked out", () => {
+  const recording = new Recording();
+  const request = (seq, status) =>
+    line(seq, "Queue/Message", { method: "GET", path: "/a", status }, { activity: seq, durationNs: 2e6 });
+  recording.add([
+    request(1, 200),
+    request(2, 503),
+    line(3, "Shop/Note", { status: 503 }),
+    line(4, "Shop/Note", {}, {}, "error"),
+  ]);
+  const filters = [{ search: "status=200" }, { search: "GET /a  status=503  took=2 ms" }, { failed: true }];
+  assert.deepEqual(
+    filters.map((filter) => passing(recording, filter)),
+    [[1], [2], [2, 4]],
+  );
+});
+
+test("a gap breaks the charts' lines, is a row, and was not sampled", () => {
+  const recording = new Recording();
+  const counters = (seq) => line(seq, "go.runtime/Counters", { heapBytes: seq });
+  recording.add([counters(1), counters(2)]);
+  recording.addGap(10_000, true);
+  recording.add([counters(11)]);
+  assert.deepEqual(recording.counter("heapBytes").values, [1, 2, NaN, 11]);
+  assert.deepEqual(passing(recording, { type: "Shop" }), [0]);
+  assert.equal(Math.round(recording.sampledMs("cpu", allTime)), 2000);
+});
+
+test("calls fold by what they do and where, even when they alternate", () => {
+  const call = (name, line) => ({ kind: "call", name, durationNs: 2, at: { func: "f", line } });
+  const groups = foldCalls([call("a", 1), call("b", 1), call("a", 1), { ...call("b", 1), failure: "x" }, call("a", 2)]);
+  assert.deepEqual(
+    groups.map((g) => [g.first.name, g.calls.length, g.durationNs, g.failures]),
+    [
+      ["a", 2, 4, 0],
+      ["b", 2, 4, 1],
+      ["a", 1, 2, 0],
+    ],
+  );
 });

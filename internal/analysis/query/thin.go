@@ -104,7 +104,7 @@ func (t *thinner) addSample(kept *keptRecords, r *event.Record) {
 	case isIdle(r):
 	case len(kept.first) == 0:
 		sum := t.keep(r)
-		sum.Stack, sum.Labels, sum.Activity = nil, nil, 0
+		sum.Stack, sum.Labels, sum.Activity, sum.Start = nil, nil, 0, 0
 		kept.first = append(kept.first, sum)
 	case len(kept.first[0].Payload) >= 8: // a damaged file may hold less
 		sum := kept.first[0]

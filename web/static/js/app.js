@@ -1,9 +1,10 @@
 // The page's state. The URL is the one place where choices are kept: a control
 // calls go, and every view then reads what it needs from params.
 
+import { Process } from "./api/process.js";
 import { Remote } from "./api/remote.js";
 import { Source } from "./api/source.js";
-import { formatRoute, parseRoute, parseSource } from "./model/route.js";
+import { formatRoute, parseIds, parseRoute, parseSource } from "./model/route.js";
 import { decodeRange, rangeParams } from "./model/time.js";
 
 /** @typedef {import("./model/route.js").Params} Params */
@@ -17,42 +18,67 @@ import { decodeRange, rangeParams } from "./model/time.js";
  */
 
 /** The parameters that hold from one view to the next. */
-const lasting = ["src", "range", "last", "at", "mode", "route"];
-/** Those that mean something only within one recording. */
-export const noRecordingParams = { range: "", base: "", at: "", window: "", request: "", event: "", zoom: "" };
+const lasting = ["src", "wall", "range", "last", "at", "mode"];
+/** The route filter holds only between the views that show it. */
+const routeViews = ["flame", "requests"];
+/** The parameters that mean something only within one recording. */
+export const noRecordingParams = Object.fromEntries(
+  ["wall", "range", "base", "at", "window", "request", "activity", "event", "zoom"].map((key) => [key, ""]),
+);
 
 export class App {
-  route = parseRoute(location.hash);
+  /** Brings the page up to date. */
+  refresh = () => {};
   /** @type {Source | null} */
   #source = null;
   /** The ids of the live sessions that this page has had. In its history, each stands for the present one. */
   #liveIds = new Set([""]);
+  #firstFile;
 
   /**
    * @param {import("./api/client.js").Client} client
    * @param {import("./api/types.js").Info} info
-   * @param {() => void} refresh Brings the page up to date.
+   * @param {string} [firstFile] On files, the id of the recording to show when the URL names none.
    */
-  constructor(client, info, refresh) {
+  constructor(client, info, firstFile = "none") {
     this.client = client;
-    this.info = info;
-    this.refresh = refresh;
+    this.process = new Process(client, info);
+    /** Whether diagpipe view serves the page, with no running program behind it. */
+    this.onFiles = !!info.view;
+    this.#firstFile = firstFile;
+    this.route = this.#parse(location.hash);
     addEventListener("popstate", () => {
-      this.route = parseRoute(location.hash);
-      refresh();
+      this.route = this.#parse(location.hash);
+      this.refresh();
     });
+  }
+
+  get info() {
+    return this.process.info;
   }
 
   get params() {
     return this.route.params;
   }
 
+  /** @param {string} hash */
+  #parse(hash) {
+    const route = parseRoute(hash);
+    if (!routeViews.includes(route.view)) delete route.params.route;
+    if (this.onFiles && parseSource(route.params.src).kind !== "captures")
+      route.params.src = `captures/${this.#firstFile}`;
+    return route;
+  }
+
   /**
    * @param {Params} changes An empty value removes its key.
-   * @param {string} [view]
+   * @param {string} [view] With "", the recording's first.
    */
   href(changes, view = this.route.view) {
-    const kept = Object.entries(this.params).filter(([key]) => view === this.route.view || lasting.includes(key));
+    /** @param {string} key */
+    const holds = (key) =>
+      view === this.route.view || lasting.includes(key) || (key === "route" && routeViews.includes(view));
+    const kept = Object.entries(this.params).filter(([key]) => holds(key));
     return formatRoute({ view, params: { ...Object.fromEntries(kept), ...changes } });
   }
 
@@ -60,59 +86,68 @@ export class App {
    * @param {Params} changes
    * @param {{view?: string, replace?: boolean}} [options] Replace is for steps too small for Back, such as a key typed.
    */
-  go(changes, { view, replace } = {}) {
+  go(changes, options) {
+    this.setUrl(changes, options);
+    this.refresh();
+  }
+
+  /** @type {App["go"]} The same, from within an update. */
+  setUrl(changes, { view, replace } = {}) {
     const hash = this.href(changes, view);
-    this.route = parseRoute(hash);
+    this.route = this.#parse(hash);
     try {
       // A bare fragment, since the page's own URL may hold credentials that location does not show.
       if (hash !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", hash);
     } catch {
       // Browsers limit how often a page may do this. The next change puts the URL right.
     }
-    this.refresh();
   }
 
   /** @template T */
   remote() {
-    return /** @type {Remote<T>} */ (new Remote(this.client, this.refresh));
+    return /** @type {Remote<T>} */ (new Remote(this.client, () => this.refresh()));
   }
 
   /** The recording that the URL names. Asking for it is what opens it. */
   get source() {
-    this.releaseOtherSource();
-    if (!this.#source) {
-      const source = new Source(this.client, parseSource(this.params.src), this.info.limits.providers);
-      this.#source = source;
-      source.opened.then(() => {
-        if (source !== this.#source || source.name.kind !== "live" || !source.path) return;
-        const id = source.about?.id ?? "";
-        this.#liveIds.add(id).add(source.name.id);
-        // With the id in the URL, a reload or a colleague gets this same recording.
-        this.go({ src: `live/${id}`, ...(source.replaced && noRecordingParams) }, { replace: true });
-      });
-    }
+    this.#releaseOtherSource();
+    this.#source ??= new Source(this.client, this.process, parseSource(this.params.src));
     return this.#source;
   }
 
-  /** Closes the source if the URL has come to name another, and returns it if not. */
-  releaseOtherSource() {
+  #releaseOtherSource() {
     const { kind, id } = parseSource(this.params.src);
     const open = this.#source?.name;
-    const same = open?.kind === kind && (open.id === id || (kind === "live" && this.#liveIds.has(id)));
-    if (!same) this.#closeSource();
-    return this.#source;
-  }
-
-  /** Tries the source again, or for a live one, starts afresh. */
-  reopen() {
-    const live = this.source.name.kind === "live";
-    this.#closeSource();
-    this.go(live ? { src: "", ...noRecordingParams } : {}, { replace: true });
-  }
-
-  #closeSource() {
+    if (open?.kind === kind && (open.id === id || (kind === "live" && this.#liveIds.has(id)))) return;
     this.#source?.close();
     this.#source = null;
+  }
+
+  /**
+   * Does what keeps the process and the source up to date, whatever the view. Call it on every update.
+   * @param {boolean} showsSamples
+   */
+  tend(showsSamples) {
+    this.#releaseOtherSource();
+    const source = this.#source;
+    if (!document.hidden) {
+      this.process.watch();
+      source?.watch();
+    }
+    if (source?.name.kind !== "live" || !source.about) return;
+    // With the sessions' ids in the URL, a reload or a colleague gets this same recording.
+    const { id } = source.about;
+    if (!this.#liveIds.has(id)) {
+      const stale = source.replaced && source.recording.gaps.length === 0;
+      this.#liveIds.add(id).add(source.name.id);
+      if (stale) this.setUrl(noRecordingParams, { replace: true });
+      // Another process gives the same numbers to other requests.
+      if (source.recording.gaps.at(-1)?.restarted) this.setUrl({ request: "", activity: "" }, { replace: true });
+    }
+    const showsWall = showsSamples && this.params.mode === "wall" && !document.hidden;
+    source.wall.update(parseIds(this.params.wall), showsWall, source.phase === "live");
+    const [src, wall] = [`live/${id}`, source.wall.ids.join(",")];
+    if (src !== this.params.src || wall !== (this.params.wall ?? "")) this.setUrl({ src, wall }, { replace: true });
   }
 
   /** The moment at which the page was paused, or 0. */
@@ -120,13 +155,19 @@ export class App {
     return /^\d{1,14}$/.test(this.params.at ?? "") ? Number(this.params.at) : 0;
   }
 
-  /** Whether what is shown moves with time. */
-  get moving() {
-    return this.source.growing && !this.pausedAt;
+  /**
+   * Returns how long the server's answer about the scope stays good.
+   * @param {number} whileMoving
+   */
+  staleMs(whileMoving) {
+    const { source } = this;
+    // Work is recorded when it ends, so a range still gains some for a while after it is over.
+    const over = (this.selection?.to ?? (this.pausedAt || Infinity)) < (source.recording.extent?.to ?? 0) - 10_000;
+    return source.running && !over ? whileMoving : Infinity;
   }
 
   togglePause() {
-    if (this.pausedAt || this.source.live) this.go({ at: this.pausedAt ? "" : String(Math.ceil(this.bounds.to)) });
+    if (this.pausedAt || this.source.running) this.go({ at: this.pausedAt ? "" : String(Math.ceil(this.bounds.to)) });
   }
 
   /** @returns {Range} All that is recorded, up to the pause. Times are the server's, whose clock may differ from ours. */
@@ -145,7 +186,7 @@ export class App {
   /** @returns {Range} What the charts span. A young live recording grows in from the right. */
   get window() {
     const { from, to } = this.bounds;
-    const length = Math.max(to - from, this.source.live ? 15_000 : 100);
+    const length = Math.max(to - from, this.source.running ? 15_000 : 100);
     return { from: to - Math.min(length, this.lastSeconds * 1000), to };
   }
 

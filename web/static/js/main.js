@@ -6,87 +6,85 @@ import { hideTooltip } from "./ui/canvas.js";
 import { fill, h } from "./ui/dom.js";
 import { startTheme } from "./ui/theme.js";
 import { button, emptyState } from "./ui/widgets.js";
-import { eventsView } from "./views/events.js";
-import { flameView } from "./views/flame.js";
+import { banner } from "./views/banner.js";
 import { header } from "./views/header.js";
 import { startKeys } from "./views/help.js";
-import { overviewView } from "./views/overview.js";
-import { requestsView } from "./views/requests.js";
-import { sessionsView } from "./views/sessions.js";
+import { firstPageFor, pagesFor } from "./views/pages.js";
 import { sourceBar } from "./views/sourcebar.js";
-import { timelineView } from "./views/timeline.js";
-import { triggersView } from "./views/triggers.js";
+import { unavailableView } from "./views/unavailable.js";
 
-/** @type {import("./views/header.js").Page[]} */
-const pages = [
-  { name: "overview", title: "Overview", make: overviewView, showsRecording: true },
-  { name: "timeline", title: "Timeline", make: timelineView, showsRecording: true, showsSamples: true },
-  { name: "flame", title: "Flame graph", make: flameView, showsRecording: true, showsSamples: true },
-  { name: "requests", title: "Requests", make: requestsView, showsRecording: true },
-  { name: "events", title: "Events", make: eventsView, showsRecording: true },
-  { name: "sessions", title: "Sessions", make: sessionsView },
-  { name: "triggers", title: "Triggers", make: triggersView },
-];
+/** @typedef {import("./views/pages.js").Page} Page */
 
 const updateEveryMs = 200;
 
-/**
- * @param {Client} client
- * @param {import("./api/types.js").Info} info
- */
-function run(client, info) {
-  client.needsToken = info.access.includes("token");
-  const app = new App(client, info, refresh);
-  const top = header(app, pages);
-  const bar = sourceBar(app);
-  const main = h("main");
-  /** @type {{page: unknown, source: unknown, view: import("./app.js").View} | null} */
+/** @param {App} app */
+function run(app) {
+  const pages = pagesFor(app.onFiles);
+  const [top, bar, notice, main] = [header(app, pages), sourceBar(app), banner(app), h("main")];
+  /** @type {{make: Page["make"], key: unknown, view: import("./app.js").View} | null} */
   let shown = null;
-
   let timer = 0;
+
+  /** Returns the page that the URL names. One that names none gets the best for its recording, once that is known. */
+  function choosePage() {
+    const named = pages.find((p) => p.name === app.route.view);
+    if (named) return named;
+    const { source } = app;
+    const best = pages.find((p) => p.name === firstPageFor(source)) ?? pages[0];
+    if (source.info || source.name.kind === "live") app.setUrl({}, { view: best.name, replace: true });
+    return best;
+  }
 
   function refresh() {
     // Counted from the last update, so that one never follows hard on the heels of a key.
     clearTimeout(timer);
     timer = setTimeout(refresh, updateEveryMs);
-    const page = pages.find((p) => p.name === app.route.view) ?? pages[0];
+    const page = choosePage();
     const source = page.showsRecording ? app.source : null;
-    const open = app.releaseOtherSource();
-    open?.watch();
-    open?.wantWall(!!page.showsSamples && app.params.mode === "wall" && !document.hidden);
+    app.tend(!!page.showsSamples);
     if (document.hidden && shown) return;
-    if (shown?.page !== page || shown.source !== source) {
+
+    const lost =
+      source && (source.phase === "gone" || (!source.growing && !source.recording.extent && !source.askable));
+    const make = lost ? unavailableView : page.make;
+    // Another process has other providers, so its forms start afresh.
+    const key = source ?? app.process.restarts;
+    if (shown?.make !== make || shown.key !== key) {
       shown?.view.close?.();
       hideTooltip();
-      shown = { page, source, view: page.make(app) };
+      shown = { make, key, view: make(app) };
       fill(main, shown.view.el);
       main.scrollTop = 0;
-      document.title = `${page.title} · ${info.process.name} · diagpipe`;
     }
-    top.update();
+    top.update(page, source);
     bar.el.hidden = !source;
     if (source) bar.update();
+    notice.update(lost ? null : source);
     shown.view.update();
   }
 
-  fill(document.body, top.el, bar.el, main);
+  app.refresh = refresh;
+  fill(document.body, top.el, bar.el, notice.el, main);
   startKeys(app, pages);
   addEventListener("resize", refresh);
   document.addEventListener("visibilitychange", refresh);
-
   refresh();
 }
 
 async function start() {
   const client = new Client(location);
-  let info;
+  let app;
   try {
-    info = await client.send({ path: "info" });
+    /** @type {import("./api/types.js").Info} */
+    const info = await client.send({ path: "info" });
+    client.needsToken = info.access.includes("token");
+    const files = info.view ? (await client.send({ path: "captures" })).captures : [];
+    app = new App(client, info, files[0]?.id);
   } catch (error) {
     fill(document.body, emptyState("The dashboard cannot start", messageOf(error), button("Try again", start)));
     return;
   }
-  run(client, info);
+  run(app);
 }
 
 startTheme();

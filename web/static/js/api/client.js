@@ -17,11 +17,23 @@ export class ApiError extends Error {
     this.status = status;
   }
 
-  /** Whether the same call may work later: a proxy answers 502 to 504 while the server is away. */
-  get passing() {
+  /** Whether the server is away. A proxy then answers 502 to 504. */
+  get unreached() {
     return this.status === 0 || (this.status >= 502 && this.status <= 504);
   }
+
+  /** Whether the same call may work later. */
+  get passing() {
+    return this.unreached || this.status === 429;
+  }
+
+  /** Whether what it asked for does not exist, or no longer does. */
+  get gone() {
+    return this.status === 404 || this.status === 410;
+  }
 }
+
+const unreached = () => new ApiError(0, "The server cannot be reached. Check that the program is still running.");
 
 export class Client {
   /** Whether curl needs a token. It is set once /info has answered. */
@@ -59,7 +71,7 @@ export class Client {
     try {
       response = await fetch(body ? this.base + path : this.url(call), { method, body, signal, cache: "no-store" });
     } catch {
-      throw new ApiError(0, "The server cannot be reached. Check that the program is still running.");
+      throw unreached();
     }
     if (!response.ok) throw new ApiError(response.status, await reason(response));
     return response;
@@ -71,8 +83,17 @@ export class Client {
    * @returns {Promise<any>} The answer's JSON, or null if it is empty.
    */
   async send(call, signal) {
-    const text = await (await this.open(call, signal)).text();
+    const text = await this.text(call, signal);
     return text ? parseExact(text) : null;
+  }
+
+  /**
+   * @param {Call} call
+   * @param {AbortSignal} [signal]
+   */
+  async text(call, signal) {
+    const response = await this.open(call, signal);
+    return response.text().catch(() => Promise.reject(unreached()));
   }
 }
 
@@ -89,4 +110,9 @@ async function reason(response) {
 export function messageOf(error) {
   const text = error instanceof Error ? error.message : String(error);
   return text.replace(/^[a-z](?=[a-z]* )/, (c) => c.toUpperCase()).replace(/(?<![.!?])$/, ".");
+}
+
+/** @param {number} ms */
+export function pause(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }

@@ -1,5 +1,14 @@
 import { parseExact } from "../model/json.js";
-import { messageOf } from "./client.js";
+import { ApiError, messageOf } from "./client.js";
+
+/**
+ * A poll waits this many times as long as its last answer took. However costly an
+ * answer is, the program then spends at most a fortieth of its time on it.
+ */
+const restFactor = 40;
+/** The longest rest, since a slow network makes answers slow too. */
+const longestRestMs = 60_000;
+const retryMs = 2000;
 
 /**
  * The latest answer to a GET. Its owner says on every update what it wants, and
@@ -9,10 +18,16 @@ import { messageOf } from "./client.js";
 export class Remote {
   /** @type {T | null} */
   value = null;
+  /** Why there is no answer to show. An outage does not count while there is an earlier answer. */
   error = "";
   #url = "";
   #text = "";
   #answeredAt = 0;
+  #tookMs = 0;
+  /** Whether the last call failed in a way that may pass. */
+  #unreached = false;
+  /** Doubles each time that it runs out, so that a slow server is heard in the end. */
+  #patienceMs = 15_000;
   /** @type {AbortController | null} */
   #pending = null;
   #client;
@@ -29,19 +44,25 @@ export class Remote {
 
   /**
    * @param {import("./client.js").Call} call
-   * @param {number} [staleMs]
+   * @param {number} [staleMs] Without it, one answer is enough.
    */
   want(call, staleMs = Infinity) {
     const url = this.#client.url(call);
+    const restMs = this.#unreached ? retryMs : Math.max(staleMs, Math.min(this.#tookMs * restFactor, longestRestMs));
     if (url !== this.#url) {
       this.close();
       Object.assign(this, { value: null, error: "" });
-    } else if (this.#pending || performance.now() - this.#answeredAt < staleMs) {
+    } else if (this.#pending || performance.now() - this.#answeredAt < restMs) {
       return this.value;
     }
     this.#url = url;
-    this.#fetch(call);
+    this.#fetch(call, staleMs < Infinity);
     return this.value;
+  }
+
+  /** How long ago the answer came, in milliseconds. */
+  get age() {
+    return performance.now() - this.#answeredAt;
   }
 
   /** Makes the next want fetch anew. */
@@ -55,23 +76,32 @@ export class Remote {
     this.#pending = null;
   }
 
-  /** @param {import("./client.js").Call} call */
-  async #fetch(call) {
+  /**
+   * @param {import("./client.js").Call} call
+   * @param {boolean} polled If so, a call that hangs must not hold up the next for ever.
+   */
+  async #fetch(call, polled) {
     this.#pending = new AbortController();
     const { signal } = this.#pending;
+    const limit = polled ? AbortSignal.any([signal, AbortSignal.timeout(this.#patienceMs)]) : signal;
+    const began = performance.now();
     try {
-      const text = await (await this.#client.open(call, signal)).text();
+      const text = await this.#client.text(call, limit);
       if (signal.aborted) return;
       // The same answer stays the same object, so that nothing is drawn again for it.
       if (text !== this.#text || !this.value) this.value = parseExact(text);
       this.#text = text;
+      this.#unreached = false;
       this.error = "";
     } catch (error) {
       if (signal.aborted) return;
-      this.error = messageOf(error);
+      if (limit.aborted) this.#patienceMs *= 2;
+      this.#unreached = error instanceof ApiError && error.passing;
+      this.error = this.#unreached && this.value ? "" : messageOf(error);
     }
     this.#pending = null;
     this.#answeredAt = performance.now();
+    this.#tookMs = this.#answeredAt - began;
     this.#onChange();
   }
 }

@@ -1,162 +1,270 @@
-// The recording that the page shows: a session, a capture, or a live session of its own.
+// The recording that the page shows: a session, a capture, or the live process.
+//
+// The live process is a series of sessions. When one is lost, to a long cut or to a restart,
+// the next goes on in the same recording, after a gap.
 
-import { formatProviders, records } from "../model/providers.js";
 import { Recording } from "../model/recording.js";
-import { messageOf } from "./client.js";
+import { parseTime } from "../model/time.js";
+import { ApiError, messageOf, pause } from "./client.js";
+import { joinOrStartLive } from "./livesession.js";
 import { EventStream } from "./stream.js";
+import { WallSessions } from "./wall.js";
 
-/** @typedef {import("./types.js").Session} Session */
+/** @typedef {import("./types.js").Session | import("./types.js").Capture} About */
+/** @typedef {import("./stream.js").StreamPhase | "restarted"} Phase Restarted is gone, along with its process. */
 
-const [liveName, wallName] = ["dashboard", "dashboard wall"];
-export const ownNames = [liveName, wallName];
-// The server deletes a session that has had no reader for the idle time, so a closed
-// tab leaves none. That time also lets a reload, or a dropped stream, carry on.
-const ownSession = { idle: "10s", duration: "1h" };
-/** The live session has counters every second, so a gap this long is the program's or the network's. */
-const silenceMs = 5000;
-const giveUpMs = 8000;
+// A finished recording that is past either of these is read as an outline.
+const mostBytes = 32 * 2 ** 20;
+const mostEvents = 200_000;
+const outlineSteps = 1000;
+
+const patienceMs = 15_000;
+const checkEveryMs = 3000;
 
 export class Source {
   recording = new Recording();
   /** Where it is in the API, such as "sessions/3". Empty until that is known. */
   path = "";
-  /** @type {Session | import("./types.js").Capture | null} As it was when opened. */
+  /** @type {About | null} As it was when opened. */
   about = null;
+  /** @type {import("./types.js").RecordingInfo | null} */
+  info = null;
   /** Whether a live session was asked for by its id, but is no more. */
   replaced = false;
-  wallError = "";
-  /** Where the latest wall session is in the API, if there has been one. */
-  wallPath = "";
-  #error = "";
-  #closed = false;
+  /** Whether the page has only an outline of it, and must ask the server for samples and events. */
+  outlined = false;
+  /** Why it failed or is gone. */
+  problem = "";
+  /** @type {Phase | null} While no stream can say. */
+  #phase = "loading";
   /** @type {EventStream | null} */
   #stream = null;
-  /** @type {Promise<(() => void) | null> | null} Gives the function that ends the wall session. */
-  #wall = null;
+  /** @type {Set<EventStream>} Those that views have opened. */
+  #otherStreams = new Set();
+  #closed = false;
+  #checkedAt = performance.now();
+  /** Lets #run go on, when it waits for the user. */
+  #goOn = () => {};
+  /** The process's count of restarts when the session was opened. */
+  #restarts;
   #client;
+  #process;
 
   /**
    * @param {import("./client.js").Client} client
+   * @param {import("./process.js").Process} process
    * @param {import("../model/route.js").SourceName} name
-   * @param {number} maxProviders
    */
-  constructor(client, name, maxProviders) {
+  constructor(client, process, name) {
     this.#client = client;
+    this.#process = process;
+    this.#restarts = process.restarts;
     this.name = name;
-    /** Settles once the stream has been started, or cannot be. */
-    this.opened = this.#open(maxProviders).catch((error) => {
-      this.#error = messageOf(error);
-    });
+    this.wall = new WallSessions(client, this.recording);
+    this.#run();
   }
 
-  /** @returns {import("./stream.js").StreamState} */
-  get state() {
-    return this.#error ? { phase: "failed", reason: this.#error } : (this.#stream?.state ?? { phase: "connecting" });
+  /** @returns {Phase} That of its own stream. */
+  get phase() {
+    return this.#phase ?? this.#stream?.phase ?? "loading";
+  }
+
+  /** @returns {Phase} The same, unless another stream on show is in trouble. */
+  get worstPhase() {
+    if (this.phase !== "live" && this.phase !== "ended") return this.phase;
+    const phases = [...this.#otherStreams, ...this.wall.streams].filter((s) => !s.closed).map((s) => s.phase);
+    return phases.find((phase) => phase === "stalled" || phase === "reconnecting") ?? this.phase;
+  }
+
+  get transport() {
+    return this.#stream?.transport ?? "";
+  }
+
+  get endReason() {
+    return this.#stream?.endReason ?? "";
   }
 
   /** Whether more may come: from a running session, or from a recording that is still loading. */
   get growing() {
-    return this.state.phase !== "ended" && this.state.phase !== "failed";
+    return ["loading", "live", "stalled", "reconnecting"].includes(this.phase);
   }
 
   /** Whether its end is the present. */
-  get live() {
-    return (
-      this.growing && (this.about ? "state" in this.about && this.about.state === "running" : this.name.kind === "live")
-    );
+  get running() {
+    return this.growing && (this.about ? isRunning(this.about) : this.name.kind === "live");
   }
 
-  /** Whether events are overdue on a connection that still looks open. */
-  get silent() {
-    return this.name.kind === "live" && !!this.#stream && performance.now() - this.#stream.heardAt > silenceMs;
+  /** Whether the server can be asked about it. */
+  get askable() {
+    return !!this.path && !["gone", "restarted", "failed"].includes(this.phase);
   }
 
-  /** Gives up on a connection that has been silent for long. Call it now and then. */
-  watch() {
-    if (this.name.kind === "live") this.#stream?.reconnectIfSilent(giveUpMs);
+  /** @param {string} role Until the server has said, it may take any. */
+  takesRole(role) {
+    return this.info?.taken.some(({ roles }) => roles?.includes(role)) ?? true;
   }
 
-  /** @param {string} provider */
-  has(provider) {
-    if (provider === "go.wall" && this.name.kind === "live") return true;
-    return !this.about || records(this.about.providers, provider);
+  /** @param {string} measure */
+  takesMeasure(measure) {
+    if (measure === "wall" && this.name.kind === "live") return true;
+    return this.info?.taken.some(({ measures }) => measures?.includes(measure)) ?? true;
   }
 
   /**
-   * Wall samples cost the program more than the rest, so the live source takes
-   * them only while they are on show, in a session of their own.
-   * @param {boolean} wanted
+   * Opens another stream of it, whose trouble then shows as the source's.
+   * @param {import("../model/route.js").Params} params
+   * @param {(lines: string[]) => void} onLines
    */
-  wantWall(wanted) {
-    if (wanted && this.name.kind === "live" && this.growing) {
-      this.#wall ??= this.#startWall();
-    } else {
-      this.#wall?.then((stop) => stop?.());
-      this.#wall = null;
-    }
+  openStream(params, onLines) {
+    const stream = new EventStream(this.#client, { path: `${this.path}/events`, params }, onLines);
+    this.#otherStreams.add(stream);
+    stream.done.then(() => this.#otherStreams.delete(stream));
+    return stream;
+  }
+
+  /** Notices when a recording that was read to its end is deleted. Call it often. */
+  watch() {
+    if (this.phase !== "ended" || this.name.kind === "live" || performance.now() - this.#checkedAt < checkEveryMs)
+      return;
+    this.#checkedAt = performance.now();
+    this.#client
+      .send({ path: this.path }, AbortSignal.timeout(checkEveryMs))
+      .catch((error) => (error instanceof ApiError && error.gone ? this.#markGone(messageOf(error)) : undefined));
+  }
+
+  /** Goes on after a failure, or after somebody stopped the live session. What the page holds stays. */
+  resume() {
+    this.#goOn();
   }
 
   close() {
     this.#closed = true;
     this.#stream?.close();
-    this.wantWall(false);
+    this.wall.close();
   }
 
-  /** @param {number} maxProviders */
-  async #open(maxProviders) {
-    const { kind, id } = this.name;
-    const about = await (kind === "live" ? this.#openLive(maxProviders) : this.#client.send({ path: `${kind}/${id}` }));
-    if (this.#closed) return;
-    this.about = about;
-    this.replaced = id !== "" && id !== about.id;
-    this.path = `${kind === "captures" ? kind : "sessions"}/${about.id}`;
-    const params = { follow: about.state === "running" ? "" : "false" };
-    this.#stream = new EventStream(this.#client, { path: `${this.path}/events`, params }, (lines) =>
-      this.recording.add(lines),
-    );
-  }
-
-  /**
-   * @param {number} maxProviders
-   * @returns {Promise<Session>}
-   */
-  async #openLive(maxProviders) {
-    if (this.name.id) {
-      /** @type {{sessions: Session[]}} */
-      const { sessions } = await this.#client.send({ path: "sessions" });
-      const same = sessions.find((s) => s.id === this.name.id && s.name === liveName && s.state === "running");
-      if (same) return same;
+  async #run() {
+    while (!this.#closed) {
+      try {
+        await this.#open();
+        await this.#read();
+      } catch (error) {
+        if (this.#closed) return;
+        if (error instanceof ApiError && error.unreached) {
+          this.#phase = "reconnecting";
+          await pause(1000);
+        } else if (error instanceof ApiError && error.gone && this.name.kind !== "live") {
+          return this.#markGone(messageOf(error));
+        } else {
+          await this.#failUntilResumed(messageOf(error));
+        }
+        continue;
+      }
+      if (!(await this.#shouldGoOn())) return;
     }
-    /** @type {{providers: import("./types.js").Provider[]}} */
-    const { providers } = await this.#client.send({ path: "providers" });
-    // With a wildcard, a provider that cannot start leaves a note instead of failing the session.
-    const builtin = ["go.runtime", "go.http", "go.log", "go.cpu*", "go.sched*"];
-    // A program's provider that took a reserved name records nothing, and cannot be asked for.
-    const own = providers.map((p) => p.name).filter((name) => !/^(|diag|go\..*)$/i.test(name));
-    const names = [...builtin, ...own].slice(0, maxProviders);
-    const list = formatProviders(names.map((name) => ({ name, level: "informational" })));
-    return this.#client.send({
-      method: "POST",
-      path: "sessions",
-      params: { name: liveName, providers: list, ...ownSession },
+  }
+
+  /** Says, once a stream is over, whether to open another. */
+  async #shouldGoOn() {
+    const stream = this.#stream;
+    if (this.#closed || !stream) return false;
+    if (stream.phase === "failed") {
+      await this.#failUntilResumed(stream.problem);
+    } else if (this.name.kind !== "live") {
+      if (stream.phase === "gone" || stream.endReason === "deleted") await this.#markGone(stream.problem);
+      return false;
+    } else if (["stopped", "deleted", "failed"].includes(stream.endReason)) {
+      await this.#untilResumed();
+    } else {
+      this.#phase = "reconnecting";
+      // A tab that nobody looks at does not keep the program recording for ever.
+      while (document.hidden && !this.#closed) await pause(500);
+    }
+    return true;
+  }
+
+  /** @param {string} problem */
+  async #failUntilResumed(problem) {
+    this.#phase = "failed";
+    this.problem = problem;
+    await this.#untilResumed();
+  }
+
+  async #untilResumed() {
+    await new Promise((resolve) => {
+      this.#goOn = () => resolve(null);
     });
+    this.#phase = "loading";
   }
 
-  async #startWall() {
-    this.wallError = "";
-    try {
-      const params = { name: wallName, providers: "go.wall", ...ownSession };
-      const path = `sessions/${(await this.#client.send({ method: "POST", path: "sessions", params })).id}`;
-      this.wallPath = path;
-      const stream = new EventStream(this.#client, { path: `${path}/events` }, this.recording.wallFeed());
-      return () => {
-        stream.close();
-        // Once the stream has let go. Should this fail, the idle time ends the session.
-        stream.done.then(() => this.#client.send({ method: "DELETE", path })).catch(() => {});
-      };
-    } catch (error) {
-      this.wallError = messageOf(error);
-      return null;
-    }
+  /** @param {string} problem */
+  async #markGone(problem) {
+    await this.#process.check();
+    this.#phase = this.#process.restarts > this.#restarts ? "restarted" : "gone";
+    this.problem = problem;
   }
+
+  async #open() {
+    const { kind, id } = this.name;
+    const signal = AbortSignal.timeout(patienceMs);
+    const before = this.about;
+    if (before) await this.#process.check();
+    /** @type {About} */
+    const about = await (kind === "live"
+      ? joinOrStartLive(this.#client, before?.id ?? id, this.#process.info.limits.providers, signal)
+      : this.#client.send({ path: `${kind}/${id}` }, signal));
+    const path = `${kind === "captures" ? kind : "sessions"}/${about.id}`;
+    this.info = await this.#client.send({ path: `${path}/info` }, signal);
+    if (before && before.id !== about.id && "started" in about) {
+      this.recording.addGap(parseTime(about.started), this.#process.restarts > this.#restarts);
+      this.#stream = null;
+    }
+    this.#restarts = this.#process.restarts;
+    if (!before) this.replaced = id !== "" && id !== about.id;
+    Object.assign(this, { about, path });
+  }
+
+  async #read() {
+    const { about, recording } = this;
+    if (this.#closed || !about) return;
+    const span = spanIfLarge(about);
+    const stepMs = span ? Math.max(Math.ceil((span.to - span.from) / outlineSteps), 10) : 0;
+    if (span && !this.outlined) recording.expectOutline(span, stepMs);
+    this.outlined = !!span;
+    const params = {
+      follow: isRunning(about) ? "" : "false",
+      step: span ? `${stepMs}ms` : "",
+      after: this.#stream?.after,
+    };
+    /** @param {number} now Unlike a timer, a heartbeat also comes on time to a hidden tab. */
+    const onHeartbeat = (now) => {
+      recording.reach(now);
+      this.wall.keep();
+    };
+    const call = { path: `${this.path}/events`, params };
+    this.#stream = new EventStream(this.#client, call, (lines) => recording.add(lines), onHeartbeat);
+    this.#phase = null;
+    await this.#stream.done;
+    // Until it is known what comes next.
+    if (this.#stream.phase === "gone") this.#phase = "reconnecting";
+  }
+}
+
+/** @param {About} about */
+function isRunning(about) {
+  return "state" in about && about.state === "running";
+}
+
+/**
+ * @param {About} about
+ * @returns {import("../model/time.js").Range | null}
+ */
+function spanIfLarge(about) {
+  if (!("state" in about)) {
+    return about.bytes > mostBytes ? { from: parseTime(about.from), to: parseTime(about.to) } : null;
+  }
+  const { stopped, oldest, offered, dropped, evicted } = about;
+  return stopped && offered - dropped - evicted > mostEvents
+    ? { from: parseTime(oldest), to: parseTime(stopped) }
+    : null;
 }

@@ -1,99 +1,128 @@
 // A recording's events as they come: over a WebSocket, or as NDJSON where a proxy
 // will not pass one. A stream that drops is resumed after the last line it gave.
+//
+// Every stream in the page is one of these, and asks the server for heartbeats. So
+// silence always means trouble, however quiet the session or narrow the condition.
 
-import { ApiError, messageOf } from "./client.js";
+import { parseTime } from "../model/time.js";
+import { ApiError, messageOf, pause } from "./client.js";
 
 /**
- * @typedef {object} StreamState
- * @property {"connecting" | "open" | "retrying" | "ended" | "failed"} phase
- * @property {"WebSocket" | "NDJSON"} [transport]
- * @property {string} [reason] Why it failed.
+ * @typedef {"loading" | "live" | "stalled" | "reconnecting" | "ended" | "gone" | "failed"} StreamPhase
+ * - loading: reading what the server had kept.
+ * - live: at the present.
+ * - stalled: the connection is open, and even the heartbeats are overdue.
+ * - reconnecting: the connection broke, or was given up.
+ * - ended: all was read.
+ * - gone: the server no longer has the recording.
+ * - failed: the server refused.
  */
 
 /** A proxy may sit on an upgrade without answering it. */
 const upgradeTimeoutMs = 4000;
-const retryDelaysMs = [100, 500, 1000, 2000, 3000];
+const retryDelaysMs = [100, 500, 1000, 2000];
 /** The longest that reading may keep the page from answering input. */
 const turnMs = 12;
+// Silence is counted in ticks and not by the clock, so that a page which was itself
+// too busy to read does not blame the server.
+const tickMs = 500;
+const stalledTicks = 7;
+const giveUpTicks = 16;
 
 export class EventStream {
-  /** @type {StreamState} */
-  state = { phase: "connecting" };
-  /** When it last gave a line, by performance.now. */
-  heardAt = performance.now();
-  #after = "";
-  #sawEnd = false;
+  /** @type {StreamPhase} */
+  phase = "loading";
+  /** @type {"WebSocket" | "NDJSON" | ""} */
+  transport = "";
+  /** Why it failed. */
+  problem = "";
+  /** Why the session ended, if it has. */
+  endReason = "";
+  /** The seq of the last line. */
+  after;
+  #follows;
+  #caughtUp = false;
   #failures = 0;
+  #silentTicks = 0;
   #stop = new AbortController();
   /** Ends the present connection alone. */
   #attempt = new AbortController();
-  #attemptedAt = 0;
   #client;
   #call;
   #onLines;
+  #onHeartbeat;
 
   /**
    * @param {import("./client.js").Client} client
    * @param {import("./client.js").Call} call With follow=false, it ends at the present.
    * @param {(lines: string[]) => void} onLines
+   * @param {(serverTime: number) => void} [onHeartbeat] Called while it is live.
    */
-  constructor(client, call, onLines) {
+  constructor(client, call, onLines, onHeartbeat) {
     this.#client = client;
     this.#call = call;
     this.#onLines = onLines;
+    this.#onHeartbeat = onHeartbeat;
+    this.#follows = call.params?.follow !== "false";
+    this.after = call.params?.after ?? "";
+    const watchdog = setInterval(() => this.#tick(), tickMs);
     /** Settles when the stream has ended, failed or been closed. */
-    this.done = this.#run();
+    this.done = this.#run().finally(() => clearInterval(watchdog));
   }
 
   close() {
     this.#stop.abort();
   }
 
-  /**
-   * Replaces a connection that has given nothing for so long. One that the network has forgotten never closes.
-   * @param {number} ms
-   */
-  reconnectIfSilent(ms) {
-    if (performance.now() - Math.max(this.heardAt, this.#attemptedAt) > ms) this.#attempt.abort();
+  get closed() {
+    return this.#stop.signal.aborted;
+  }
+
+  #tick() {
+    this.#silentTicks++;
+    if (this.#silentTicks >= stalledTicks && this.phase !== "reconnecting") this.phase = "stalled";
+    // A connection that the network has forgotten never closes.
+    if (this.#silentTicks >= giveUpTicks) this.#attempt.abort();
   }
 
   async #run() {
-    const follows = this.#call.params?.follow !== "false";
-    let useSocket = follows;
-    while (!this.#stop.signal.aborted) {
+    let trySocket = this.#follows;
+    let socketHasWorked = false;
+    while (!this.closed) {
       this.#attempt = new AbortController();
-      this.#attemptedAt = performance.now();
+      this.#silentTicks = 0;
+      this.#caughtUp = false;
       const signal = AbortSignal.any([this.#stop.signal, this.#attempt.signal]);
       try {
-        if (!useSocket || !(await this.#readSocket(signal))) {
+        if (trySocket && (await this.#readSocket(signal))) {
+          socketHasWorked = true;
+        } else {
           signal.throwIfAborted();
           // A browser is not told why an upgrade failed. A plain request either
           // gives the reason, or works, and then WebSockets are what is wrong.
           const response = await this.#client.open(this.#resumed(), signal);
-          useSocket = false;
+          trySocket = socketHasWorked;
           await this.#readBody(response);
         }
-        if (this.#sawEnd || !follows) {
-          this.state = { phase: "ended" };
-          return;
-        }
+        if (this.endReason || !this.#follows) return this.#end("ended");
       } catch (error) {
-        if (error instanceof ApiError && !error.passing) {
-          this.state = { phase: "failed", reason: messageOf(error) };
-          return;
-        }
-        if (error instanceof SyntaxError) {
-          this.state = { phase: "failed", reason: `The stream is not NDJSON: ${error.message}.` };
-          return;
-        }
+        if (error instanceof ApiError && !error.passing) return this.#end(error.gone ? "gone" : "failed", error);
+        if (error instanceof SyntaxError) return this.#end("failed", `The stream is not NDJSON: ${error.message}`);
       }
-      this.state = { phase: "retrying" };
+      if (this.closed) return;
+      this.phase = "reconnecting";
       await pause(retryDelaysMs[Math.min(this.#failures++, retryDelaysMs.length - 1)]);
     }
   }
 
+  /** @type {(phase: StreamPhase, error?: unknown) => void} */
+  #end(phase, error) {
+    this.phase = phase;
+    this.problem = error ? messageOf(error) : "";
+  }
+
   #resumed() {
-    return { ...this.#call, params: { ...this.#call.params, after: this.#after } };
+    return { ...this.#call, params: { ...this.#call.params, after: this.after, heartbeat: "1s" } };
   }
 
   /**
@@ -113,19 +142,14 @@ export class EventStream {
         resolve(worked);
       };
       const isOpen = () => socket.readyState === WebSocket.OPEN;
-      const timer = setTimeout(() => {
-        if (isOpen()) worked = true;
-        else end();
-      }, upgradeTimeoutMs);
+      const timer = setTimeout(() => isOpen() || end(), upgradeTimeoutMs);
       // Closing a socket that is still connecting is reported as an error, so that waits for onopen.
       const onAbort = () => isOpen() && end();
       signal.addEventListener("abort", onAbort);
-      socket.onopen = () => {
-        if (signal.aborted) end();
-        else this.state = { phase: "open", transport: "WebSocket" };
-      };
+      socket.onopen = () => signal.aborted && end();
       socket.onmessage = ({ data }) => {
         worked = true;
+        this.transport = "WebSocket";
         this.#deliver(data);
       };
       socket.onclose = end;
@@ -134,7 +158,7 @@ export class EventStream {
 
   /** @param {Response} response */
   async #readBody(response) {
-    this.state = { phase: "open", transport: "NDJSON" };
+    this.transport = "NDJSON";
     const reader = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
     const decoder = new TextDecoder();
     let partial = "";
@@ -156,20 +180,24 @@ export class EventStream {
 
   /** @param {string} text Whole lines. */
   #deliver(text) {
-    const lines = text.split("\n").filter((line) => line !== "");
-    if (lines.length === 0 || this.#stop.signal.aborted) return;
-    const last = JSON.parse(lines[lines.length - 1]);
-    this.#after = String(last.seq);
-    this.#sawEnd = last.provider === "diag" && last.event === "End";
-    this.#failures = 0;
-    this.heardAt = performance.now();
-    this.#onLines(lines);
+    if (text === "" || this.closed) return;
+    const lines = [];
+    let beat = null;
+    for (const line of text.split("\n")) {
+      if (line.startsWith('{"heartbeat":')) beat = JSON.parse(line);
+      else if (line !== "") lines.push(line);
+    }
+    this.#failures = this.#silentTicks = 0;
+    if (beat) this.#caughtUp = this.#follows && beat.caughtUp;
+    this.phase = this.#caughtUp ? "live" : "loading";
+    if (lines.length > 0) {
+      const last = JSON.parse(lines[lines.length - 1]);
+      this.after = String(last.seq);
+      if (last.provider === "diag" && last.event === "End") this.endReason = last.fields.reason;
+      this.#onLines(lines);
+    }
+    if (beat && this.#caughtUp) this.#onHeartbeat?.(parseTime(beat.heartbeat));
   }
-}
-
-/** @param {number} ms */
-function pause(ms) {
-  return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
 /** Lets other tasks run. A timer would do, but a hidden tab gets only one a second. */

@@ -2,9 +2,20 @@
 
 /** @typedef {import("../model/samples.js").Frame} Frame */
 
+/** @typedef {{pid: number, name: string, host: string, goVersion: string, os: string, arch: string}} ProcessInfo */
+
+/**
+ * @typedef {object} RecordingInfo
+ * @property {ProcessInfo} process
+ * @property {{provider: string, roles?: string[], measures?: string[]}[]} taken
+ * @property {{subject: string, aspect?: string, text: string}[]} notes
+ */
+
 /**
  * @typedef {object} Info
- * @property {{pid: number, name: string, host: string, goVersion: string, os: string, arch: string, cpus: number}} process
+ * @property {ProcessInfo} process
+ * @property {string} started
+ * @property {boolean} [view] The server is diagpipe view.
  * @property {string} access
  * @property {{used: number, limit: number}} memory
  * @property {{providers: number}} limits
@@ -18,7 +29,7 @@
  * @property {string} [summary]
  * @property {{name: string, default?: string, summary: string}[]} [arguments]
  * @property {string[]} [notes]
- * @property {{name: string, level: string, keywords: string, activity?: boolean, fields: {name: string}[]}[]} events
+ * @property {{name: string, level: string, keywords: string, role?: string, fields: {name: string}[]}[]} events
  */
 
 /**
@@ -30,6 +41,12 @@
  * @property {import("../model/providers.js").Choice[]} providers
  * @property {number} [slot]
  * @property {string} started
+ * @property {string} [stopped]
+ * @property {string} [expires]
+ * @property {string} oldest
+ * @property {number | bigint} [durationNs]
+ * @property {number} [idleNs]
+ * @property {number} readers
  * @property {string} [reason]
  * @property {number} offered
  * @property {number} dropped
@@ -44,6 +61,7 @@
  * @property {string} [policyReason]
  * @property {{name: string, hz: number, achievedHz: number, caveat?: string}[] | null} engines
  * @property {{engine: string, reason: string}[] | null} fallbacks
+ * @property {{uses?: {engine: string, hz: number}[]}} wall
  */
 
 /**
@@ -56,6 +74,8 @@
  * @property {number} durationNs
  * @property {string} [failure]
  * @property {boolean} [inFlight]
+ * @property {boolean} [stream]
+ * @property {string} [traceId]
  * @property {Frame[]} [stack]
  */
 
@@ -63,6 +83,7 @@
  * @typedef {object} RequestList
  * @property {Request[]} requests
  * @property {number} total
+ * @property {number} [inFlight]
  * @property {{count: number, state: string, stack: Frame[]}[]} [earlier]
  * @property {string[]} [notes]
  */
@@ -83,7 +104,9 @@
  * @property {{kind: string, summary: string, guess?: boolean, at?: Frame, culprit?: Frame & {request?: Request}}} cause
  * @property {{kind: string, durationNs: number}[]} [time]
  * @property {{kind: string, durationNs: number, count: number, summary: string, guess?: boolean, stack?: Frame[], chain?: Link[]}[]} [waits]
- * @property {{offsetNs: number, name: string, summary: string, durationNs?: number}[]} [timeline]
+ * @property {Call[]} [calls]
+ * @property {number} [callsOmitted]
+ * @property {{offsetNs: number, type: string, name: string, summary: string, durationNs?: number}[]} [timeline]
  * @property {string[]} [notes]
  */
 
@@ -115,6 +138,9 @@
  * @property {string} to
  * @property {string} providers
  * @property {number} bytes
+ * @property {string} [file]
+ * @property {ProcessInfo} [process]
+ * @property {{kind?: string, summary?: string, text?: string}} [death]
  * @property {string} [error] Why its file cannot be read.
  * @property {string[]} [notes]
  */
@@ -125,6 +151,80 @@
  * @property {string} storage
  * @property {number} usedBytes
  * @property {string} [error]
+ */
+
+/**
+ * @typedef {object} Call
+ * @property {string} kind
+ * @property {string} name
+ * @property {string} [system]
+ * @property {number} offsetNs
+ * @property {number} durationNs
+ * @property {number} [status]
+ * @property {string} [failure]
+ * @property {boolean} [inFlight]
+ * @property {Frame} [at]
+ */
+
+/**
+ * @typedef {object} Finding
+ * @property {string} kind
+ * @property {string} severity
+ * @property {string} summary
+ * @property {string} [advice]
+ * @property {Frame} [at]
+ * @property {{request?: number | bigint, route?: string, func?: string}} [evidence]
+ */
+
+/** @typedef {{findings: Finding[], checked: string[], unknown: {kind: string, reason: string}[], notes?: string[]}} Diagnosis */
+
+/**
+ * @typedef {object} GoroutineGroup
+ * @property {number} count
+ * @property {number} [growth]
+ * @property {number} [perSecond]
+ * @property {boolean} [growing]
+ * @property {boolean} [stuck]
+ * @property {boolean} [idle]
+ * @property {string} state
+ * @property {number} [atLeastNs]
+ * @property {Frame} [at]
+ * @property {string} [library]
+ * @property {Frame} [startedBy]
+ * @property {{route: string, count: number}[]} [routes]
+ * @property {Frame[]} [stack]
+ */
+
+/**
+ * @typedef {object} Goroutines
+ * @property {string} summary
+ * @property {number} total
+ * @property {GoroutineGroup[]} groups
+ * @property {{guess?: boolean, locks: (Frame & {count: number})[]}} [deadlock]
+ * @property {string[]} [notes]
+ */
+
+/**
+ * @typedef {object} HeapNode
+ * @property {string} name
+ * @property {number} bytes With its children.
+ * @property {number} objects
+ * @property {number} [growthBytes]
+ * @property {boolean} [user]
+ * @property {boolean} [guessed]
+ * @property {HeapNode[]} [children]
+ */
+
+/**
+ * @typedef {object} Heap
+ * @property {string} summary
+ * @property {string} [reason] Why it is not from a walk.
+ * @property {Record<string, number>} memory
+ * @property {number} foundBytes
+ * @property {number} liveBytes
+ * @property {{root: string, path: string[], allocatedAt?: Frame}[]} holders
+ * @property {HeapNode[]} tree
+ * @property {string[]} [notes]
  */
 
 export {};

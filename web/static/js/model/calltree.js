@@ -3,10 +3,12 @@
 /** @typedef {import("./samples.js").Profile} Profile */
 
 export class CallNode {
-  /** Nanoseconds in this call and all that it called. */
+  /** The weight of this call and all that it called. */
   total = 0;
   self = 0;
   depth = 0;
+  /** Whether it is the program's own code. */
+  user = false;
   /** The total in the baseline of a comparison. */
   base = 0;
   /** @type {CallNode[]} In order of name, so that a frame keeps its place while samples arrive. */
@@ -96,21 +98,35 @@ export function hash(text) {
 }
 
 /**
- * @param {Profile} profile
- * @param {boolean} inverted Puts the leaves first, with their callers under them.
- * @param {Profile | null} [baseline]
+ * Returns the index of the frame whose own weight a stack is. Every wait ends in the
+ * runtime, so wall time is charged to the function that chose to wait.
+ * @param {import("./samples.js").Frame[]} frames
+ * @param {boolean} wall
  */
-export function buildTree(profile, inverted, baseline = null) {
+export function leafIndex(frames, wall) {
+  let leaf = 0;
+  while (wall && leaf < frames.length - 1 && frames[leaf].waits) leaf++;
+  return leaf;
+}
+
+/**
+ * @param {Profile} profile
+ * @param {{inverted?: boolean, wall?: boolean, baseline?: Profile | null}} [options] Inverted puts the leaves first.
+ */
+export function buildTree(profile, { inverted = false, wall = false, baseline = null } = {}) {
   const root = new CallNode("all", null);
   /** @type {(from: Profile, sum: "total" | "base") => void} */
   const add = (from, sum) => {
     for (const [{ frames }, weight] of from) {
+      const leaf = leafIndex(frames, wall);
       let node = root;
       node[sum] += weight;
-      for (let i = 0; i < frames.length; i++) {
-        node = node.child(frames[inverted ? i : frames.length - 1 - i].func);
+      for (let step = inverted ? leaf : 0; step < frames.length; step++) {
+        const i = inverted ? step : frames.length - 1 - step;
+        node = node.child(frames[i].func);
+        node.user = !!frames[i].user;
         node[sum] += weight;
-        if (sum === "total" && i === (inverted ? 0 : frames.length - 1)) node.self += weight;
+        if (sum === "total" && i === leaf) node.self += weight;
       }
     }
   };

@@ -50,6 +50,15 @@ export function compact(n) {
   return short(n);
 }
 
+/**
+ * @param {number} weight
+ * @param {string} unit Of a profile, as pprof names it.
+ */
+export function amount(weight, unit) {
+  if (unit === "nanoseconds") return duration(weight);
+  return unit === "bytes" ? bytes(Math.round(weight)) : count(Math.round(weight));
+}
+
 /** @param {number} share 1 is all. */
 export function percent(share) {
   return share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`;
@@ -85,7 +94,7 @@ export function clock(ms, withMillis = false) {
 
 /**
  * Local time, with the day unless that is today.
- * @param {string} time RFC 3339.
+ * @param {string | number} time RFC 3339, or Unix milliseconds.
  */
 export function moment(time) {
   const d = new Date(time);
@@ -95,8 +104,14 @@ export function moment(time) {
 
 /** @param {string} func Drops the import path: "net/http.(*conn).serve" is "http.(*conn).serve". */
 export function shortFunc(func) {
-  const pathEnd = func.search(/[([<\s]|$/);
-  return func.slice(func.lastIndexOf("/", pathEnd) + 1);
+  // A major version is no name: people import "jackc/pgx/v5" as pgx.
+  const named = func.replace(/^([^([<\s]*?)\/v\d+\.(?=[^/]*(?:$|[([]))/, "$1.");
+  return named.slice(pathLength(named));
+}
+
+/** @param {string} func Returns the length of its import path, up to the last slash. */
+function pathLength(func) {
+  return func.lastIndexOf("/", func.search(/[([<\s]|$/)) + 1;
 }
 
 /**
@@ -113,22 +128,11 @@ export function fitFunc(func, room) {
 
 /** @param {string} func */
 export function packageOf(func) {
-  const dot = func.indexOf(".", func.length - shortFunc(func).length);
+  const dot = func.indexOf(".", pathLength(func));
   return dot < 0 ? func : func.slice(0, dot);
 }
 
-/** @param {string} func Whether it is the standard library's or diagpipe's, and so seldom what a reader is after. */
-export function isPlumbing(func) {
-  return standardRoots.has(packageOf(func).split("/")[0]) || /\/diagpipe\/(diag|internal)[./]/.test(func);
-}
-
-const standardRoots = new Set(
-  `archive bufio bytes cmp compress container context crypto database debug embed encoding errors expvar flag fmt go
-  hash html image index internal io iter log maps math mime net os path plugin reflect regexp runtime slices sort
-  strconv strings sync syscall testing text time unicode unique vendor weak`.split(/\s+/),
-);
-
 /** @param {{file?: string, line?: number}} frame "prices.go:31", or "" for a frame that is not code. */
 export function place({ file, line }) {
-  return file ? `${file.slice(file.lastIndexOf("/") + 1)}:${line}` : "";
+  return file ? file.slice(file.lastIndexOf("/") + 1) + (line ? `:${line}` : "") : "";
 }

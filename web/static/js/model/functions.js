@@ -1,39 +1,57 @@
 // A profile, summed by function.
 
+import { leafIndex } from "./calltree.js";
+
 /** @typedef {import("./samples.js").Profile} Profile */
 /** @typedef {import("./samples.js").Frame} Frame */
-/** @typedef {{name: string, self: number, total: number, base: number}} FunctionRow */
 
 /**
- * Returns each function's own time and its time with callees. A recursive
+ * @typedef {object} FunctionRow
+ * @property {string} name
+ * @property {boolean} user
+ * @property {number} self
+ * @property {number} total
+ * @property {number} change Its total, less that in the baseline.
+ * @property {number} blame The same for the stacks in which it is the innermost of the program's own functions, or
+ *   else the leaf. A wrapper changes as much as all that it calls, and has no blame.
+ */
+
+/**
+ * Returns each function's own weight and its weight with callees. A recursive
  * function counts once for each stack.
  * @param {Profile} profile
- * @param {Profile | null} [baseline]
+ * @param {{wall?: boolean, baseline?: Profile | null}} [options]
  * @returns {FunctionRow[]}
  */
-export function functionRows(profile, baseline = null) {
+export function functionRows(profile, { wall = false, baseline = null } = {}) {
   /** @type {Map<string, FunctionRow & {lastVisit: number}>} */
   const rows = new Map();
   let visit = 0;
-  /** @type {(from: Profile, sum: "total" | "base") => void} */
-  const add = (from, sum) => {
+  /** @type {(from: Profile, sign: 1 | -1) => void} */
+  const add = (from, sign) => {
     for (const [{ frames }, weight] of from) {
       visit++;
+      const leaf = leafIndex(frames, wall);
+      const innermostOwn = frames.findIndex((frame) => frame.user);
+      const blamed = innermostOwn < 0 ? leaf : innermostOwn;
       for (let i = 0; i < frames.length; i++) {
-        const name = frames[i].func;
+        const { func: name, user = false } = frames[i];
         let row = rows.get(name);
         if (!row) {
-          row = { name, self: 0, total: 0, base: 0, lastVisit: 0 };
+          row = { name, user, self: 0, total: 0, change: 0, blame: 0, lastVisit: 0 };
           rows.set(name, row);
         }
-        if (i === 0 && sum === "total") row.self += weight;
-        if (row.lastVisit !== visit) row[sum] += weight;
+        if (i === leaf && sign > 0) row.self += weight;
+        if (i === blamed) row.blame += sign * weight;
+        if (row.lastVisit === visit) continue;
         row.lastVisit = visit;
+        row.change += sign * weight;
+        if (sign > 0) row.total += weight;
       }
     }
   };
-  add(profile, "total");
-  if (baseline) add(baseline, "base");
+  add(profile, 1);
+  if (baseline) add(baseline, -1);
   return [...rows.values()];
 }
 

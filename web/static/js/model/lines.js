@@ -5,7 +5,15 @@ import { parseExact } from "./json.js";
 import { parseTime } from "./time.js";
 
 /** @typedef {import("./samples.js").Stack} Stack */
-/** @typedef {{name: string, level: string, rank: number, isSample: boolean}} EventType */
+
+/**
+ * @typedef {object} EventType
+ * @property {string} name Provider/Event.
+ * @property {string} level
+ * @property {number} rank The level's place in levels.
+ * @property {"request" | "call" | "log" | "counters" | "sample" | ""} role
+ * @property {string} measure Of a sample.
+ */
 
 /**
  * @typedef {object} Row
@@ -25,6 +33,7 @@ import { parseTime } from "./time.js";
  * @property {string} [start]
  * @property {number} [durationNs]
  * @property {string} [error]
+ * @property {string} [unit] Of a sample's weight.
  * @property {boolean} [cut]
  * @property {Record<string, string>} [labels]
  */
@@ -32,7 +41,8 @@ import { parseTime } from "./time.js";
 export const levels = ["critical", "error", "warning", "informational", "verbose"];
 
 // The server's own order of keys. A line in any other order takes the slow way.
-const head = /^\{"seq":\d+,"time":"([^"]+)",("provider":"[^"\\]*","event":"[^"\\]*"(?:,"level":"\w+")?),"fields":\{/;
+const head =
+  /^\{"seq":\d+,"time":"([^"]+)",("provider":"[^"\\]*","event":"[^"\\]*"(?:,"(?:level|role|measure|unit)":"\w+")*),"fields":\{/;
 const stackKey = ',"stack":[{"func":';
 /** The characters of stack text that are remembered in order to share stacks. */
 const stackBudget = 24e6;
@@ -54,10 +64,10 @@ export class LineReader {
     const match = head.exec(line);
     if (!match) return this.#readInFull(line);
     const type = this.#type(match[2]);
-    // Quotes within a string are escaped, so these can only be keys. A sample's
-    // fields are known; in another event they may be a field's, and only a parse can tell.
+    // Quotes within a string are escaped, so these can only be keys. The fields of a sample
+    // are known; in another event they may be a field's, and only a parse can tell.
     const stackAt = line.indexOf(stackKey);
-    if (type.isSample && stackAt >= 0 && line.endsWith("}]}")) {
+    if (type.role === "sample" && stackAt >= 0 && line.endsWith("}]}")) {
       const text = `${line.slice(0, stackAt)}}`;
       const { start } = JSON.parse(text);
       const stack = this.#stack(line.slice(stackAt + ',"stack":'.length, -1));
@@ -73,24 +83,23 @@ export class LineReader {
    * @returns {Row}
    */
   #readInFull(line) {
-    const { provider, event, level, start, time, stack } = JSON.parse(line);
+    const { provider, event, level, role, measure, start, time, stack } = JSON.parse(line);
     const stackText = stack?.length ? JSON.stringify(stack) : "";
     const tail = `,"stack":${stackText}}`;
     return {
       when: parseTime(start ?? time),
-      type: this.#type(JSON.stringify({ provider, event, level }).slice(1, -1)),
+      type: this.#type(JSON.stringify({ provider, event, level, role, measure }).slice(1, -1)),
       text: line.endsWith(tail) ? `${line.slice(0, -tail.length)}}` : line,
       stack: stackText ? this.#stack(stackText) : null,
     };
   }
 
-  /** @param {string} keys The provider, event and level, as JSON without its braces. */
+  /** @param {string} keys The provider, event, level, role and measure, as JSON without its braces. */
   #type(keys) {
     let type = this.types.get(keys);
     if (!type) {
-      const { provider, event, level = "" } = JSON.parse(`{${keys}}`);
-      const isSample = event === "Sample" && (provider === "go.cpu" || provider === "go.wall");
-      type = { name: `${provider}/${event}`, level, rank: levels.indexOf(level), isSample };
+      const { provider, event, level = "", role = "", measure = "" } = JSON.parse(`{${keys}}`);
+      type = { name: `${provider}/${event}`, level, rank: levels.indexOf(level), role, measure };
       this.types.set(detached(keys), type);
     }
     return type;
@@ -116,7 +125,7 @@ export class LineReader {
   #frame(frame) {
     const key = `${frame.func} ${frame.line}`;
     const known = this.#frames.get(key);
-    if (known && known.file === frame.file) return known;
+    if (known && known.file === frame.file && known.waits === frame.waits) return known;
     this.#frames.set(key, frame);
     return frame;
   }

@@ -39,16 +39,8 @@ export function bitsOf(mask) {
   return Array.from({ length: 64 }, (_, i) => i).filter((i) => (mask >> BigInt(i)) & 1n);
 }
 
-/**
- * Whether a session's providers name this one.
- * @param {string | Choice[]} providers
- * @param {string} name
- */
-export function records(providers, name) {
-  const patterns =
-    typeof providers === "string" ? providers.split(",").map((p) => p.split(":")[0]) : providers.map((p) => p.name);
-  return patterns.some((pattern) => {
-    const parts = pattern.trim().split("*");
-    return new RegExp(`^${parts.map((p) => p.replace(/\W/g, "\\$&")).join(".*")}$`, "i").test(name);
-  });
+/** @param {string} value Returns why it cannot be the value of a provider's argument, or "". */
+export function argumentProblem(value) {
+  const separator = /[,;]/.exec(value);
+  return separator ? `it takes one value, with no "${separator[0]}" in it.` : "";
 }

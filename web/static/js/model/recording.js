@@ -2,14 +2,17 @@
 
 import { EventLog } from "./eventlog.js";
 import { LineReader } from "./lines.js";
+import { measures } from "./measures.js";
+import { RouteJoin } from "./routejoin.js";
 import { Samples } from "./samples.js";
 import { Series } from "./series.js";
 import { parseTime } from "./time.js";
+import { hasFailed, workName } from "./work.js";
 
 /** @typedef {import("./lines.js").Row} Row */
 /** @typedef {{when: number, value: number, bad: boolean, label: string, id?: string}} Mark A point in time, with nanoseconds. */
 
-/** Fields of go.runtime/Counters that cover an interval, and so mean nothing in the first event. */
+/** Counters that cover an interval, and so mean nothing in the first event. */
 const perInterval = /^(cpu|gcCPU|throttled|mutexWait)$|Rate$|^gcPause|^schedLatency|^latency/;
 
 /** Marks, thinned to the few largest in each tenth of a second. */
@@ -46,34 +49,69 @@ export class Marks {
   }
 }
 
+/** @typedef {import("./time.js").Range} Range */
+
 export class Recording {
   reader = new LineReader();
   log = new EventLog();
-  samples = { cpu: new Samples(), wall: new Samples() };
   requests = new Marks();
   collections = new Marks();
   /** @type {Map<string, {provider: string, name: string, unit: string, error: string, series: Series}>} */
   gauges = new Map();
   /** @type {Set<string>} */
   routes = new Set();
-  /** @type {import("./time.js").Range | null} What the events cover. */
+  /** @type {Range | null} What the events cover. */
   extent = null;
+  /** @type {(Range & {restarted: boolean})[]} When nothing was recorded, between one live session and the next. */
+  gaps = [];
   /** Events that the server dropped or evicted before this page could read them. */
   lost = 0;
-  /** Why the session ended, once it has. */
-  endReason = "";
+  /** The time of the last event that was read. */
+  readTo = 0;
   /** Goes up whenever anything is added. */
   version = 0;
+  /** @type {Map<string, Samples>} By measure. */
+  #samples = new Map();
+  #densityStepMs = 250;
+  #routeJoin = new RouteJoin();
   /** @type {Map<string, Series>} */
   #counters = new Map();
-  /** @type {import("./time.js").Range[]} What each wall feed has covered. */
+  /** @type {Range[]} What each wall feed has covered. */
   #wallSpans = [];
 
-  /** @param {string} field Of go.runtime/Counters. */
+  /** @param {string} field */
   counter(field) {
     const series = this.#counters.get(field) ?? new Series();
     this.#counters.set(field, series);
     return series;
+  }
+
+  /** @param {string} measure */
+  samples(measure) {
+    let samples = this.#samples.get(measure);
+    if (!samples) {
+      // The runtime tells of allocations only after a collection, so theirs come in bursts.
+      const inBytes = measures[measure]?.unit === "bytes";
+      samples = inBytes ? new Samples(Math.max(this.#densityStepMs, 1000), 1) : new Samples(this.#densityStepMs, 1e9);
+      this.#samples.set(measure, samples);
+    }
+    return samples;
+  }
+
+  /** What came before this time is only in the page: the session that the server has began later. */
+  get sessionFrom() {
+    return this.gaps.at(-1)?.to ?? -Infinity;
+  }
+
+  /**
+   * Readies it for a stream that has one sample in each step.
+   * @param {Range} span
+   * @param {number} stepMs
+   */
+  expectOutline(span, stepMs) {
+    if (span.from > 0 && span.to > span.from) this.extent = { ...span };
+    this.#densityStepMs = stepMs;
+    this.#samples.clear();
   }
 
   /** @param {string[]} lines */
@@ -82,75 +120,119 @@ export class Recording {
       const row = this.reader.read(line);
       this.log.add(row);
       this.#digest(row);
-      this.extent ??= { from: row.when, to: row.when + 1 };
-      if (row.when < this.extent.from) this.extent.from = row.when;
-      if (row.when >= this.extent.to) this.extent.to = row.when + 0.01;
+      this.reach(row.when);
+      if (row.when > this.readTo) this.readTo = row.when;
     }
     this.version++;
   }
 
-  /** @returns {(lines: string[]) => void} Takes the stream of a wall session, whose samples and losses alone belong here. */
+  /** @param {number} time Extends the recording to a time, whether or not anything happened then. */
+  reach(time) {
+    this.extent ??= { from: time, to: time + 0.01 };
+    if (time < this.extent.from) this.extent.from = time;
+    if (time >= this.extent.to) this.extent.to = time + 0.01;
+  }
+
+  /**
+   * Marks the time up to the start of a new session as not recorded.
+   * @param {number} to
+   * @param {boolean} restarted
+   */
+  addGap(to, restarted) {
+    const gap = { from: Math.min(this.extent?.to ?? to, to), to, restarted };
+    this.gaps.push(gap);
+    for (const series of [...this.#counters.values(), ...[...this.gauges.values()].map((g) => g.series)]) {
+      series.add(gap.from + 0.01, NaN);
+    }
+    // Another process numbers its activities afresh.
+    if (restarted) this.#routeJoin = new RouteJoin();
+    this.add([gapLine(gap)]);
+  }
+
+  /** Returns what takes the stream of a wall session, whose samples and losses alone belong here. */
   wallFeed() {
     const span = { from: Infinity, to: -Infinity };
     this.#wallSpans.push(span);
-    return (lines) => {
+    /** @param {string[]} lines */
+    const add = (lines) => {
       for (const line of lines) {
         const row = this.reader.read(line);
         if (row.type.name === "diag/Lost") {
           this.log.add(row);
           this.#digest(row);
         }
-        if (!row.type.isSample) continue;
+        if (row.type.measure !== "wall") continue;
         this.#addSample(row);
         span.from = Math.min(span.from, row.when);
         span.to = Math.max(span.to, row.when);
       }
       this.version++;
     };
+    return { span, add };
   }
 
   /**
    * Returns for how many milliseconds of a range the sampler ran, and its samples are still here.
-   * @param {"cpu" | "wall"} mode
-   * @param {import("./time.js").Range} range
+   * @param {string} measure
+   * @param {Range} range
    */
-  sampledMs(mode, range) {
-    const spans = mode === "wall" && this.#wallSpans.length > 0 ? this.#wallSpans : this.extent ? [this.extent] : [];
-    const from = Math.max(range.from, this.samples[mode].keptFrom);
-    return spans.reduce((sum, span) => sum + Math.max(Math.min(span.to, range.to) - Math.max(span.from, from), 0), 0);
+  sampledMs(measure, range) {
+    const from = Math.max(range.from, this.samples(measure).keptFrom);
+    /** @param {Range[]} spans */
+    const overlap = (spans) =>
+      spans.reduce((sum, span) => sum + Math.max(Math.min(span.to, range.to) - Math.max(span.from, from), 0), 0);
+    if (measure === "wall" && this.#wallSpans.length > 0) return overlap(this.#wallSpans);
+    return this.extent ? overlap([this.extent]) - overlap(this.gaps) : 0;
   }
 
   /** @param {Row} row */
   #digest(row) {
-    if (row.type.isSample) return this.#addSample(row);
-    const { when, text } = row;
-    switch (row.type.name) {
-      case "go.runtime/Counters":
-        return this.#addCounters(JSON.parse(text));
-      case "go.runtime/GC": {
-        const { cycle, pause } = JSON.parse(text).fields;
-        return this.collections.add({ when, value: pause, bad: false, label: `Collection ${cycle}` });
-      }
-      case "go.http/Request": {
-        const { fields, activity, durationNs } = JSON.parse(text);
-        if (fields.route && this.routes.size < 1000) this.routes.add(fields.route);
-        const label = `${fields.method} ${fields.route || fields.path} · ${fields.status}`;
-        return this.requests.add({ when, value: durationNs, bad: fields.status >= 500, label, id: String(activity) });
-      }
-      case "diag/Lost":
-        this.lost += JSON.parse(text).fields.count;
-        return;
-      case "diag/End":
-        this.endReason = JSON.parse(text).fields.reason;
+    const { when, text, type } = row;
+    if (type.role === "sample") this.#addSample(row);
+    else if (type.role === "counters") this.#addCounters(JSON.parse(text));
+    else if (type.role === "request") this.#addRequest(row);
+    else if (type.name === "diag/Lost") this.lost += JSON.parse(text).fields.count;
+    else if (type.name === "go.runtime/GC") {
+      const { cycle, pause } = JSON.parse(text).fields;
+      this.collections.add({ when, value: pause, bad: false, label: `Collection ${cycle}` });
+    } else if (text.includes(',"durationNs":')) {
+      const { activity, parent = 0, durationNs } = JSON.parse(text);
+      if (durationNs !== undefined) this.#endActivity(activity, parent);
     }
   }
 
   /** @param {Row} row */
+  #addRequest(row) {
+    const event = JSON.parse(row.text);
+    const { fields, activity, durationNs } = event;
+    this.#addRoute(fields.route);
+    this.#endActivity(activity, fields.route ?? "");
+    // A stream is long on purpose, and would only flatten the chart.
+    if (fields.stream) return;
+    const label = [workName(fields), fields.status || event.error].filter(Boolean).join(" · ");
+    this.requests.add({ when: row.when, value: durationNs, bad: hasFailed(row, event), label, id: String(activity) });
+  }
+
+  /** @param {string | undefined} route */
+  #addRoute(route) {
+    if (route && this.routes.size < 1000) this.routes.add(route);
+  }
+
+  /** @type {(activity: number, routeOrParent: string | number) => void} */
+  #endActivity(activity, routeOrParent) {
+    if (this.#routeJoin.end(activity, routeOrParent)) for (const samples of this.#samples.values()) samples.version++;
+  }
+
+  /** @param {Row} row */
   #addSample({ when, type, text, stack }) {
-    if (!stack) return;
-    const { fields, labels } = JSON.parse(text);
-    const samples = type.name === "go.cpu/Sample" ? this.samples.cpu : this.samples.wall;
-    samples.add({ when, weight: fields.weight, stack, route: labels?.route ?? "", idle: fields.idle === true });
+    // The server sums those.
+    if (measures[type.measure]?.level) return;
+    const { fields, labels, activity } = JSON.parse(text);
+    const weight = Math.max(fields.weight ?? Object.values(fields)[0], 0);
+    const sample = { when, weight, stack: stack ?? noStack, route: labels?.route ?? "", idle: fields.idle === true };
+    if (!sample.route && activity) this.#routeJoin.add(sample, activity);
+    this.#addRoute(sample.route);
+    this.samples(type.measure).add(sample);
   }
 
   /** @param {{time: string, fields: Record<string, any>}} event */
@@ -169,4 +251,12 @@ export class Recording {
       gauge.series.add(when, Number(value));
     }
   }
+}
+
+const noStack = { frames: [{ func: "[no stack]" }] };
+
+/** @param {Range & {restarted: boolean}} gap Returns it as a line of a stream, so that it is a row among the events. */
+export function gapLine({ from, to, restarted }) {
+  const fields = { missingNs: Math.round((to - from) * 1e6), restarted };
+  return JSON.stringify({ seq: 0, time: new Date(to).toISOString(), provider: "diag", event: "Gap", fields });
 }

@@ -10,7 +10,7 @@
  */
 export function parseRoute(hash) {
   const [, view, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(hash) ?? [];
-  return { view: view || "overview", params: Object.fromEntries(new URLSearchParams(query)) };
+  return { view: view ?? "", params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 /** @param {Route} route */
@@ -37,4 +37,9 @@ export function queryString(params) {
 export function parseSource(text) {
   const match = /^(live|sessions|captures)\/(\w[\w.-]*)$/.exec(text ?? "");
   return match ? { kind: /** @type {SourceName["kind"]} */ (match[1]), id: match[2] } : { kind: "live", id: "" };
+}
+
+/** @param {string | undefined} text Reads a list of ids, with commas between. */
+export function parseIds(text) {
+  return (text ?? "").split(",").filter((id) => /^\w[\w.-]*$/.test(id));
 }

@@ -1,54 +1,70 @@
-// The samples of one mode, kept so that any range of them can be summed at once.
+// The samples of one measure, kept so that any range of them can be summed at once.
 
+import { sameRoute } from "./routejoin.js";
 import { Series } from "./series.js";
 
-/** @typedef {{func: string, file?: string, line?: number}} Frame */
+/**
+ * @typedef {object} Frame
+ * @property {string} func
+ * @property {string} [file]
+ * @property {number} [line]
+ * @property {boolean} [user] The server says that it is the program's own code.
+ * @property {boolean} [waits] The server says that it is only a means of waiting.
+ */
+
 /** @typedef {{frames: Frame[]}} Stack Leaf first. Equal stacks are nearly always one object. */
-/** @typedef {Map<Stack, number>} Profile Nanoseconds by stack. */
+/** @typedef {Map<Stack, number>} Profile Weight by stack. */
 /** @typedef {{when: number, weight: number, stack: Stack, route: string, idle: boolean}} Sample */
 
 const capacity = 400_000;
-const densityStepMs = 250;
 
 export class Samples {
   /** @type {Sample[]} In order of arrival. */
   all = [];
-  /** Counts every sample ever added. */
+  /** Goes up whenever a sum may have changed. */
   version = 0;
   /** Samples from before this time have been let go. */
   keptFrom = -Infinity;
-  /** @type {Set<string>} */
-  routes = new Set();
-  /** @type {Map<number, number>} Sampled nanoseconds in each step of time. */
+  /** @type {Map<number, number>} The weight in each step of time. */
   #steps = new Map();
   #density = { version: 0, series: new Series() };
+  #stepMs;
+  #perSecond;
+
+  /**
+   * @param {number} stepMs Of the density.
+   * @param {number} perSecond The weight in a second that is a density of 1.
+   */
+  constructor(stepMs, perSecond) {
+    this.#stepMs = stepMs;
+    this.#perSecond = perSecond;
+  }
 
   /** @param {Sample} sample */
   add(sample) {
     if (this.all.length >= capacity) {
       this.all.splice(0, capacity / 10);
       this.keptFrom = this.all[0].when;
-      for (const step of this.#steps.keys()) if (step * densityStepMs < this.keptFrom) this.#steps.delete(step);
+      for (const step of this.#steps.keys()) if (step * this.#stepMs < this.keptFrom) this.#steps.delete(step);
     }
     this.all.push(sample);
     this.version++;
-    if (sample.route && this.routes.size < 1000) this.routes.add(sample.route);
-    const step = Math.floor(sample.when / densityStepMs);
+    const step = Math.floor(sample.when / this.#stepMs);
     if (!sample.idle) this.#steps.set(step, (this.#steps.get(step) ?? 0) + sample.weight);
   }
 
-  /** Sampled time over elapsed time: cores in use, or goroutines at work. */
+  /** Weight over time: cores in use, goroutines at work, or bytes a second. */
   get density() {
     if (this.#density.version !== this.version) {
       const series = new Series();
       let next = Infinity;
       for (const step of [...this.#steps.keys()].sort((a, b) => a - b)) {
         // A bar reaches to the next point, so a gap needs a point to end it.
-        if (next < step) series.add(next * densityStepMs, 0);
-        series.add(step * densityStepMs, (this.#steps.get(step) ?? 0) / (densityStepMs * 1e6));
+        if (next < step) series.add(next * this.#stepMs, 0);
+        series.add(step * this.#stepMs, (this.#steps.get(step) ?? 0) / ((this.#stepMs / 1000) * this.#perSecond));
         next = step + 1;
       }
-      if (next < Infinity) series.add(next * densityStepMs, 0);
+      if (next < Infinity) series.add(next * this.#stepMs, 0);
       this.#density = { version: this.version, series };
     }
     return this.#density.series;
@@ -64,7 +80,7 @@ export class Samples {
     let count = 0;
     let hiddenIdle = 0;
     for (const s of this.all) {
-      if (s.when < from || s.when >= to || (route && s.route !== route)) continue;
+      if (s.when < from || s.when >= to || (route && !sameRoute(route, s.route))) continue;
       if (s.idle && !showIdle) {
         hiddenIdle += s.weight;
         continue;

@@ -1,7 +1,9 @@
 // An event on one line.
 
-import { bytes, count, duration, place, plural, quantity, shortFunc } from "./format.js";
+import { amount, bytes, count, duration, place, plural, quantity, shortFunc } from "./format.js";
 import { stringifyExact } from "./json.js";
+import { eventOf } from "./lines.js";
+import { workName } from "./work.js";
 
 /** @typedef {import("./lines.js").Event} Event */
 
@@ -10,8 +12,16 @@ export function valueText(value) {
   return typeof value === "string" && /^[^\s"]+$/.test(value) ? value : stringifyExact(value);
 }
 
-/** @param {Event} lost */
+/** @param {import("./lines.js").EventType} type Whether it stands for events that are missing. */
+export function isLoss({ name }) {
+  return name === "diag/Lost" || name === "diag/Gap";
+}
+
+/** @param {Event} loss */
 export function lossText({ fields }) {
+  if (fields.missingNs !== undefined) {
+    return `Nothing was recorded for ${duration(fields.missingNs)}${fields.restarted ? ": the program restarted" : ""}.`;
+  }
   const why =
     fields.cause === "dropped"
       ? "the session's buffer was full. Give it a larger buffer, or fewer providers."
@@ -22,43 +32,58 @@ export function lossText({ fields }) {
 /** @type {(object: unknown) => string[][]} */
 const pairsOf = (object) => Object.entries(object ?? {}).map(([key, value]) => [key, valueText(value).slice(0, 300)]);
 
+/** The fields that a request or a call leads with, or that say nothing on one line. */
+const workFields = new Set("route operation method host path status system kind stream traceparent".split(" "));
+
 /**
- * Returns keys and values; a value that speaks for itself has no key. The
- * built-in events lead with what matters in them.
+ * Returns keys and values; a value that speaks for itself has no key. An event
+ * with a role leads with what matters in it.
  * @param {import("./lines.js").Row} row
  * @param {Event} event
  * @returns {string[][]}
  */
-export function summarize({ type, stack }, { fields: f, durationNs, error }) {
+export function summarize({ type, stack }, { fields: f, durationNs, error, unit = "" }) {
   const ending = [
     ...(durationNs === undefined ? [] : [["took", duration(durationNs)]]),
     ...pairsOf(error && { error }),
   ];
-  if (type.isSample) {
-    const leaf = stack?.frames[0];
-    return [
-      ["", leaf ? `${shortFunc(leaf.func)} ${place(leaf)}` : ""],
-      ["weight", duration(f.weight)],
-      ...pairsOf(f.state && { state: f.state }),
-    ];
-  }
-  switch (type.name) {
-    case "go.http/Request":
-    case "go.http/ClientRequest":
-      return [["", `${f.method} ${f.host ?? ""}${f.path}`], ["status", String(f.status)], ...ending];
-    case "go.log/Log":
+  switch (type.role) {
+    case "sample": {
+      const at = stack?.frames.find((frame) => !frame.waits);
+      return [
+        ["", at ? `${shortFunc(at.func)} ${place(at)}` : ""],
+        ["weight", amount(Number(Object.values(f)[0]), unit)],
+        ...pairsOf(f.state && { state: f.state }),
+      ];
+    }
+    case "request":
+    case "call": {
+      const own = Object.entries(f).filter(([key, value]) => value && !workFields.has(key));
+      return [
+        ["", workName(f.path ? { ...f, route: "", operation: "" } : f)],
+        ...pairsOf(f.status ? { status: f.status } : null),
+        ...ending,
+        ...pairsOf(f.system && { system: f.system }),
+        ...pairsOf(f.kind && { kind: f.kind }),
+        ...pairsOf(Object.fromEntries(own)),
+      ];
+    }
+    case "log":
       return [["", `${f.level} ${f.message}`], ...pairsOf(typeof f.attrs === "object" ? f.attrs : { attrs: f.attrs })];
-    case "go.runtime/Counters":
+    case "counters":
       return [
         ["cpu", quantity(f.cpu, "cores")],
         ["heap", bytes(f.heapBytes)],
         ["goroutines", count(f.goroutines)],
       ];
-    case "go.runtime/GC":
-      return [
-        ["cycle", String(f.cycle)],
-        ["pause", duration(f.pause)],
-      ];
   }
+  if (type.name === "go.runtime/GC") return [...pairsOf({ cycle: f.cycle }), ["pause", duration(f.pause)]];
   return [...pairsOf(f), ...ending];
+}
+
+/** @param {import("./lines.js").Row} row Returns the text that its row in the table shows. */
+export function shownText(row) {
+  return summarize(row, eventOf(row))
+    .map(([key, value]) => (key ? `${key}=${value}` : value))
+    .join(" ");
 }

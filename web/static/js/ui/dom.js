@@ -48,6 +48,49 @@ export function fill(el, ...children) {
 }
 
 /**
+ * Like fill, for content that is drawn again while someone reads it. The nodes that are there
+ * stay wherever they can, and with them the focus, the selected text and what was unfolded.
+ * So the children must have no listeners, other than buttons that do the same each time.
+ * @param {Element} el
+ * @param {...Child} children
+ */
+export function patch(el, ...children) {
+  patchChildren(el, h("div", null, ...children));
+}
+
+/** @type {(el: Node, model: Node) => void} */
+function patchChildren(el, model) {
+  const wanted = [...model.childNodes];
+  while (el.childNodes.length > wanted.length) el.lastChild?.remove();
+  wanted.forEach((next, i) => {
+    const node = el.childNodes[i];
+    if (!node) el.appendChild(next);
+    else if (node.nodeName !== next.nodeName) node.replaceWith(next);
+    else if (node instanceof Element && next instanceof Element) patchElement(node, next);
+    // New text would undo a selection in it, so that waits.
+    else if (node.nodeValue !== next.nodeValue && !isSelected(node)) node.nodeValue = next.nodeValue;
+  });
+}
+
+/** @type {(el: Element, model: Element) => void} */
+function patchElement(el, model) {
+  for (const name of new Set([...el.getAttributeNames(), ...model.getAttributeNames()])) {
+    const value = model.getAttribute(name);
+    if (name === "open" || value === el.getAttribute(name)) continue;
+    if (value === null) el.removeAttribute(name);
+    else if (name === "style" && el instanceof HTMLElement) el.style.cssText = value;
+    else el.setAttribute(name, value);
+  }
+  patchChildren(el, model);
+}
+
+/** @param {Node} node */
+function isSelected(node) {
+  const selection = getSelection();
+  return !!selection && !selection.isCollapsed && selection.containsNode(node, true);
+}
+
+/**
  * Sets text, and leaves the same text alone, so that a selection of it survives.
  * @param {Element} el
  * @param {string} text

@@ -1,8 +1,8 @@
 // A call tree on a canvas, root at the top. It draws what it is given, and tells
-// its owner what the user chose; the owner keeps that in the URL.
+// its owner what the user chose. The dashboard and the html format both use it.
 
 import { hash } from "../model/calltree.js";
-import { duration, fitFunc, isPlumbing, packageOf, percent } from "../model/format.js";
+import { amount, fitFunc, packageOf, percent } from "../model/format.js";
 import { hideTooltip, showTooltip, startDrawing } from "./canvas.js";
 import { h } from "./dom.js";
 import { color, isDark } from "./theme.js";
@@ -14,6 +14,7 @@ import { color, isDark } from "./theme.js";
  * @property {CallNode} zoom The node that fills the width.
  * @property {((name: string) => boolean) | null} matches Others are dimmed.
  * @property {string} selected A function to outline.
+ * @property {string} unit Of the weights, as pprof names it.
  * @property {boolean} comparing Colour by change from the baseline, not by package.
  */
 
@@ -38,7 +39,7 @@ export class FlameGraph {
   #boxes = [];
   /** @type {string | null} The key of the frame that the arrow keys have reached. */
   #cursor = null;
-  /** @type {Map<string, {light: string, dark: string}>} By package, and by function. */
+  /** @type {Map<string, {light: string, dark: string}>} By function. */
   #colors = new Map();
   #onChoose;
 
@@ -96,7 +97,7 @@ export class FlameGraph {
     const fillOf = (node) => {
       if (!node.parent) return color("frame-plain");
       if (matches) return color(matches(node.name) ? "frame-match" : "frame-plain");
-      return comparing ? changeColor(node, dark) : this.#colorsOf(node.name)[dark ? "dark" : "light"];
+      return comparing ? changeColor(node, dark) : this.#colorsOf(node)[dark ? "dark" : "light"];
     };
     // Setting a colour means parsing it, and an edge between pixels means blending, so
     // the boxes go colour by colour, on whole pixels.
@@ -133,7 +134,7 @@ export class FlameGraph {
       }
       const room = Math.floor((width - 10) / letterWidth);
       if (room < 4) continue;
-      const label = node.parent ? fitFunc(node.name, room) : `all · ${duration(node.total)}`;
+      const label = node.parent ? fitFunc(node.name, room) : `all · ${amount(node.total, scene.unit)}`;
       ctx.fillStyle = color(scene.matches && !scene.matches(node.name) ? "muted" : "text");
       ctx.fillText(label, x + 5, y + rowHeight / 2, width - 8);
     }
@@ -167,14 +168,10 @@ export class FlameGraph {
     return deepest;
   }
 
-  /** @param {string} name */
-  #colorsOf(name) {
-    let colors = this.#colors.get(name);
-    if (!colors) {
-      const pkg = packageOf(name);
-      colors = this.#colors.get(pkg) ?? packageColors(pkg);
-      this.#colors.set(pkg, colors).set(name, colors);
-    }
+  /** @param {CallNode} node */
+  #colorsOf({ name, user }) {
+    const colors = this.#colors.get(name) ?? packageColors(packageOf(name), user);
+    this.#colors.set(name, colors);
     return colors;
   }
 
@@ -187,8 +184,12 @@ export class FlameGraph {
   /** @param {CallNode} node */
   #describe(node) {
     const all = rootOf(node).total;
-    /** @type {(label: string, ns: number) => HTMLElement[]} */
-    const row = (label, ns) => [h("dt", null, label), h("dd", null, `${duration(ns)} · ${percent(ns / all)}`)];
+    const unit = this.#scene?.unit ?? "";
+    /** @type {(label: string, weight: number) => HTMLElement[]} */
+    const row = (label, weight) => [
+      h("dt", null, label),
+      h("dd", null, `${amount(weight, unit)} · ${percent(weight / all)}`),
+    ];
     return [
       h("strong", "code", node.name),
       h(
@@ -253,7 +254,7 @@ function rootOf(node) {
 }
 
 /**
- * Red for more time than in the baseline, blue for less.
+ * Red for more than in the baseline, blue for less.
  * @param {CallNode} node
  * @param {boolean} dark
  */
@@ -263,10 +264,10 @@ function changeColor({ total, base }, dark) {
   return `oklch(${lightness} ${0.13 * strength} ${total > base ? 25 : 250})`;
 }
 
-/** @param {string} pkg Plumbing is paler, so that the program's own code stands out. */
-function packageColors(pkg) {
+/** @type {(pkg: string, user: boolean) => {light: string, dark: string}} The program's own code stands out. */
+function packageColors(pkg, user) {
   const hue = ownHues.get(pkg) ?? hues[hash(pkg) % hues.length];
-  return isPlumbing(`${pkg}.`) || pkg.startsWith("[")
-    ? { light: `oklch(0.9 0.035 ${hue})`, dark: `oklch(0.35 0.032 ${hue})` }
-    : { light: `oklch(0.84 0.11 ${hue})`, dark: `oklch(0.5 0.11 ${hue})` };
+  return user
+    ? { light: `oklch(0.84 0.11 ${hue})`, dark: `oklch(0.5 0.11 ${hue})` }
+    : { light: `oklch(0.9 0.035 ${hue})`, dark: `oklch(0.35 0.032 ${hue})` };
 }

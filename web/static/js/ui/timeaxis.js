@@ -19,6 +19,8 @@ export class TimeAxis {
   bounds = this.window;
   /** @type {Range | null} */
   baseline = null;
+  /** @type {(Range & {restarted: boolean})[]} When nothing was recorded. */
+  gaps = [];
   /** @type {number | null} */
   cursor = null;
   /** @type {Range | null} */
@@ -32,12 +34,13 @@ export class TimeAxis {
     this.#handlers = handlers;
   }
 
-  /** @param {{window: Range, bounds?: Range, selection: Range | null, baseline?: Range | null}} state */
-  show({ window, bounds = window, selection, baseline = null }) {
+  /** @param {{window: Range, bounds?: Range, selection: Range | null, baseline?: Range | null, gaps: TimeAxis["gaps"]}} state */
+  show({ window, bounds = window, selection, baseline = null, gaps }) {
     // Time stands still under a drag.
     if (this.#anchor === null) Object.assign(this, { window, bounds });
     this.#selection = selection;
     this.baseline = baseline;
+    this.gaps = gaps;
   }
 
   /** @returns {Range | null} */

@@ -64,9 +64,21 @@ export class TimeChart {
    * @param {() => Plot} makePlot
    */
   draw(version, makePlot) {
-    const { window, cursor, selection, baseline } = this.#axis;
+    const { window, cursor, selection, baseline, gaps } = this.#axis;
     const ranges = [window, selection, baseline].flatMap((r) => [r?.from, r?.to]);
-    if (!this.#changed(version, cursor, this.el.clientWidth, devicePixelRatio, isDark(), ...ranges)) return;
+    if (
+      !this.#changed(
+        version,
+        cursor,
+        gaps.length,
+        this.el.clientWidth,
+        this.el.clientHeight,
+        devicePixelRatio,
+        isDark(),
+        ...ranges,
+      )
+    )
+      return;
 
     const plot = makePlot();
     const { ctx, width, height } = startDrawing(this.el, 10.5);
@@ -85,6 +97,7 @@ export class TimeChart {
     this.#drawGrid(pen, width, grid);
     for (const line of plot.lines ?? []) (line.style === "bars" ? drawBars : drawLine)(pen, line, window);
     this.#drawMarks(pen, plot);
+    for (const gap of gaps) drawGap(pen, gap);
     if (baseline) drawRange(pen, baseline, "muted");
     if (selection) drawRange(pen, selection, "accent");
     if (plot.lines?.some((l) => l.series.times.length) || plot.marks?.length) {
@@ -102,7 +115,7 @@ export class TimeChart {
     ctx.fillStyle = color("border");
     ctx.fillRect(0, floor, width, 1);
     const { cursor } = this.#axis;
-    const { step, times } = timeTicks(this.#axis.window, width / 95);
+    const { step, times } = timeTicks(this.#axis.window, width / 80);
     for (const time of times) {
       ctx.fillStyle = color("grid");
       ctx.fillRect(Math.round(x(time)), 0, 1, floor);
@@ -237,6 +250,15 @@ function drawRange({ ctx, x, floor }, { from, to }, colorName) {
   ctx.fillRect(x(from), 0, x(to) - x(from), floor);
   ctx.globalAlpha = 1;
   for (const edge of [from, to]) ctx.fillRect(Math.round(x(edge)), 0, 1, floor);
+}
+
+/** @type {(pen: Pen, gap: import("./timeaxis.js").TimeAxis["gaps"][0]) => void} */
+function drawGap(pen, gap) {
+  const { ctx, x, floor } = pen;
+  drawRange(pen, gap, "warn");
+  const text = gap.restarted ? "restart" : "not recorded";
+  const spare = x(gap.to) - x(gap.from) - ctx.measureText(text).width;
+  if (spare > 8) ctx.fillText(text, x(gap.from) + spare / 2, floor / 2);
 }
 
 /** @type {(ctx: CanvasRenderingContext2D, text: string, x: number, y: number) => void} A halo keeps it legible over the data. */

@@ -1,18 +1,23 @@
 // Small parts that the views share.
 
 import { messageOf } from "../api/client.js";
-import { isPlumbing, place, shortFunc } from "../model/format.js";
+import { percent } from "../model/format.js";
 import { changeDetector, fill, h, icon, setText } from "./dom.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
 /**
  * @param {Child} label
- * @param {() => unknown} onclick
+ * @param {(e: MouseEvent) => unknown} onclick
  * @param {Record<string, any>} [attributes]
  */
 export function button(label, onclick, attributes) {
   return h("button", { type: "button", onclick, ...attributes }, label);
+}
+
+/** @param {MouseEvent} e Whether it is the second of a double click, which is one decision and not two. */
+export function isRepeat(e) {
+  return e.detail > 1;
 }
 
 /**
@@ -66,6 +71,13 @@ export function dropdown(label, onChange) {
 export function textBox(attributes, event, onChange) {
   const el = h("input", { type: "search", spellcheck: "false", autocomplete: "off", ...attributes });
   el.addEventListener(event, () => onChange(el.value));
+  // Browsers differ in whether Escape empties the box, and in whether they then say so.
+  el.addEventListener("keydown", (e) => {
+    if (e.key !== "Escape") return;
+    e.preventDefault();
+    if (el.value) onChange((el.value = ""));
+    el.blur();
+  });
   const changed = changeDetector();
   const show = (value = "") => {
     if (changed(value) && el.value !== value) el.value = value;
@@ -120,6 +132,22 @@ export function badge(text, tone = "") {
   return h("span", `badge ${tone}`, text);
 }
 
+/**
+ * A choice that is in force, with the button that undoes it.
+ * @param {string} clearLabel
+ * @param {() => void} onClear
+ */
+export function chip(clearLabel, onClear) {
+  const label = h("span");
+  const el = h("span", { class: "chip", hidden: true }, label, iconButton("close", clearLabel, onClear));
+  /** @param {string} text Empty hides it. */
+  const show = (text) => {
+    el.hidden = !text;
+    setText(label, text);
+  };
+  return { el, show };
+}
+
 /** @param {[string, Child][]} pairs Those with no value are left out. */
 export function facts(pairs) {
   return h(
@@ -135,21 +163,43 @@ export function notes(sentences) {
   return items.length > 0 && h("ul", "notes", items);
 }
 
-/** @param {import("../model/samples.js").Frame} frame */
-export function sourcePlace(frame) {
-  return h("span", { class: "place", title: frame.file && `${frame.file}:${frame.line}` }, place(frame));
+/** @param {string} color A custom property of the style sheet, without its dashes. */
+export function swatch(color) {
+  return h("i", { class: "swatch", style: { background: `var(--${color}, var(--muted))` } });
 }
 
-/** @param {import("../model/samples.js").Frame[]} frames */
-export function stackList(frames) {
-  const item = (/** @type {typeof frames[0]} */ f) =>
-    h(
-      "li",
-      isPlumbing(f.func) ? "plumbing" : "",
-      h("span", { class: "func", title: f.func }, shortFunc(f.func)),
-      sourcePlace(f),
+/**
+ * A whole, divided into its parts, with their legend.
+ * @param {{size: number, label: string, color: string}[]} all
+ * @param {(size: number) => string} format
+ */
+export function shareBar(all, format) {
+  const parts = all.filter(({ size }) => size > 0);
+  const total = parts.reduce((sum, { size }) => sum + size, 0);
+  const words = parts.map(({ size, label }) => `${label} ${format(size)}`);
+  const pieces = parts.map(({ size, color }, i) =>
+    h("i", {
+      title: words[i],
+      style: { "flex-grow": String((1000 * size) / total), background: `var(--${color}, var(--muted))` },
+    }),
+  );
+  const legend = parts
+    .toSorted((a, b) => b.size - a.size)
+    .map(({ size, label, color }) =>
+      h(
+        "span",
+        { class: "measure", title: percent(size / total) },
+        swatch(color),
+        h("b", null, format(size)),
+        h("span", null, label),
+      ),
     );
-  return h("ol", "stack", frames.map(item));
+  return h(
+    "div",
+    null,
+    h("div", { class: "sharebar", role: "img", "aria-label": words.join(", ") }, pieces),
+    h("div", "legend", legend),
+  );
 }
 
 /** @param {string} text */
@@ -194,14 +244,16 @@ export function commandLine(initial = "") {
   return { el, show: (/** @type {string} */ text) => setText(code, text) };
 }
 
-/** Runs what a button does, and shows why if that fails. */
+/** Runs what buttons do, and shows why if that fails. A button is busy meanwhile, and the others are not. */
 export function attempts() {
   const el = h("p", { class: "problem", role: "alert", hidden: true });
-  let running = false;
-  /** @param {() => Promise<unknown>} action */
-  const run = async (action) => {
-    if (running) return;
-    running = true;
+  /**
+   * @param {HTMLElement} control
+   * @param {() => Promise<unknown>} action
+   */
+  const run = async (control, action) => {
+    if (control.ariaBusy === "true") return;
+    control.ariaBusy = "true";
     el.hidden = true;
     try {
       await action();
@@ -209,7 +261,7 @@ export function attempts() {
       el.hidden = false;
       el.textContent = messageOf(error);
     }
-    running = false;
+    control.ariaBusy = null;
   };
   return { el, run };
 }

@@ -1,14 +1,21 @@
 // What can be done to a session, a trigger or a capture. Each action stands beside its curl command.
 
 import { noRecordingParams } from "../app.js";
-import { h, icon } from "../ui/dom.js";
-import { attempts, button, commandLine, dropdown } from "../ui/widgets.js";
+import { h, icon, setText } from "../ui/dom.js";
+import { attempts, button, commandLine, dropdown, isRepeat } from "../ui/widgets.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {import("../api/client.js").Call} Call */
 
 /** @type {Record<string, string>} Where it is not the format's own name. */
-const extensions = { pprof: "pb.gz", speedscope: "speedscope.json", chrome: "json", top: "txt", gotrace: "trace" };
+const extensions = {
+  pprof: "pb.gz",
+  speedscope: "speedscope.json",
+  chrome: "json",
+  top: "txt",
+  flame: "json",
+  gotrace: "trace",
+};
 
 /**
  * @param {App} app
@@ -20,19 +27,30 @@ export function actionsOn(app, path, onDone) {
   const tries = attempts();
   /** @type {(control: import("../ui/dom.js").Child, command: HTMLElement) => HTMLElement} */
   const row = (control, command) => h("div", "action", h("div", "controls", control), command);
-  /** @param {Call} call */
-  const send = (call) => tries.run(() => client.send(call).then(onDone));
+
+  /**
+   * @param {string} label
+   * @param {Call} call
+   * @param {string} [question] With one, it takes a second click, and asks this in between.
+   */
+  const sending = (label, call, question) => {
+    /** @param {MouseEvent} e */
+    const onclick = (e) => {
+      if (isRepeat(e)) return;
+      if (question && el.textContent !== question) setText(el, question);
+      else tries.run(el, () => client.send(call).then(onDone));
+    };
+    /** @type {HTMLElement} */
+    const el = button(label, onclick, { class: question && "danger", onblur: () => setText(el, label) });
+    return row(el, commandLine(client.curl(call)).el);
+  };
 
   return {
     problem: tries.el,
 
-    /** @param {string} view */
-    open(view) {
-      const link = h(
-        "a",
-        { class: "button primary", href: app.href({ src: path, last: "", route: "", ...noRecordingParams }, view) },
-        "Open",
-      );
+    open() {
+      const href = app.href({ src: path, last: "", mode: "", ...noRecordingParams }, "");
+      const link = h("a", { class: "button primary", href }, "Open");
       return row(link, commandLine(client.curl({ path: `${path}/events`, streams: true })).el);
     },
 
@@ -56,36 +74,19 @@ export function actionsOn(app, path, onDone) {
         command.show(client.curl(call()));
       };
       show("nettrace");
-      return row(
-        [button([icon("download"), "Download"], () => tries.run(() => save(client, call()))), format.el],
-        command.el,
-      );
-    },
-
-    stop() {
-      /** @type {Call} */
-      const call = { method: "POST", path: `${path}/stop` };
-      return row(
-        button("Stop", () => send(call)),
-        commandLine(client.curl(call)).el,
-      );
-    },
-
-    /** It takes a second click, since what is deleted may be the only record of an incident. */
-    remove() {
-      /** @type {Call} */
-      const call = { method: "DELETE", path };
-      const [idle, armed] = ["Delete", "Delete for good?"];
-      /** @param {MouseEvent} e A double click is one decision, not two. */
-      const onclick = (e) => (el.textContent === armed && e.detail < 2 ? send(call) : el.replaceChildren(armed));
       /** @type {HTMLElement} */
-      const el = h(
-        "button",
-        { type: "button", class: "danger", onclick, onblur: () => el.replaceChildren(idle) },
-        idle,
+      const el = button(
+        [icon("download"), "Download"],
+        (e) => isRepeat(e) || tries.run(el, () => save(client, call())),
       );
-      return row(el, commandLine(client.curl(call)).el);
+      return row([el, format.el], command.el);
     },
+
+    /** @param {string} [question] */
+    stop: (question) => sending("Stop", { method: "POST", path: `${path}/stop` }, question),
+
+    /** What is deleted may be the only record of an incident. */
+    remove: (question = "Delete for good?") => sending("Delete", { method: "DELETE", path }, question),
   };
 }
 
@@ -101,31 +102,55 @@ async function save(client, call) {
 }
 
 /**
+ * @typedef {object} FormSpec
+ * @property {string} title
+ * @property {string} submit
+ * @property {string} path
+ * @property {() => Record<string, string>} extra More parameters.
+ * @property {() => string} problem Why it cannot be sent, or "".
+ * @property {(made: any) => void} onDone
+ */
+
+/**
  * A form whose named inputs are the parameters of a POST.
  * @param {App} app
- * @param {{title: string, submit: string, path: string, extra?: () => Record<string, string>, onDone: (made: any) => void}} spec
+ * @param {FormSpec} spec
  * @param {...import("../ui/dom.js").Child} content
  */
-export function postForm(app, { title, submit, path, extra, onDone }, ...content) {
+export function postForm(app, { title, submit, path, extra, problem, onDone }, ...content) {
   const command = commandLine();
+  const incomplete = h("p", "problem");
   const tries = attempts();
   /** @returns {Call} */
   const call = () => {
     const typed = [...new FormData(form)].map(([key, value]) => [key, String(value).trim()]);
-    return { method: "POST", path, params: { ...extra?.(), ...Object.fromEntries(typed) } };
+    return { method: "POST", path, params: { ...extra(), ...Object.fromEntries(typed) } };
   };
   const onsubmit = (/** @type {Event} */ e) => {
     e.preventDefault();
-    tries.run(() => app.client.send(call()).then(onDone));
+    if (!problem()) tries.run(send, () => app.client.send(call()).then(onDone));
   };
-  const update = () => command.show(app.client.curl(call()));
+  // There is a command only for what the button would send.
+  const update = () => {
+    command.show(problem() ? "" : app.client.curl(call()));
+    setText(incomplete, problem());
+    command.el.hidden = send.disabled = !!problem();
+    incomplete.hidden = !problem();
+  };
+  const send = h(
+    "button",
+    { class: "primary", onclick: (/** @type {MouseEvent} */ e) => isRepeat(e) && e.preventDefault() },
+    submit,
+  );
+  // The button comes first, so that what appears below it does not move it from under a second click.
   const form = h(
     "form",
     { class: "padded", onsubmit, oninput: update },
     ...content,
-    command.el,
+    h("div", null, send),
     tries.el,
-    h("div", null, h("button", "primary", submit)),
+    incomplete,
+    command.el,
   );
   return {
     el: h("section", { class: "panel", "aria-label": title }, h("div", "bar", h("h2", null, title)), form),

@@ -4,8 +4,9 @@ import { duration } from "../model/format.js";
 import { stringifyExact } from "../model/json.js";
 import { eventOf } from "../model/lines.js";
 import { changeDetector, fill, h } from "../ui/dom.js";
-import { badge, copyButton, facts, iconButton, notes, stackList } from "../ui/widgets.js";
-import { eventsPanel } from "./eventspanel.js";
+import { stackList } from "../ui/stack.js";
+import { badge, copyButton, facts, iconButton, notes } from "../ui/widgets.js";
+import { activityHref, eventsPanel } from "./eventspanel.js";
 
 /**
  * @param {import("../app.js").App} app
@@ -30,7 +31,7 @@ export function eventsView(app) {
  */
 function describe(app, row) {
   const event = eventOf(row);
-  const { name, level } = row.type;
+  const { name, level, role } = row.type;
   /** @type {(title: string, values: Record<string, unknown> | undefined) => HTMLElement | false} */
   const part = (title, values) =>
     Object.keys(values ?? {}).length > 0 &&
@@ -45,15 +46,13 @@ function describe(app, row) {
         ]),
       ),
     );
-  /** @param {number | bigint | undefined} id */
-  const activity = (id) =>
-    id !== undefined &&
-    h(
-      "a",
-      { href: app.href({ q: `/"(activity|parent)":${id}\\b/`, type: "", event: "" }), title: "Show its events" },
-      `#${id}`,
-    );
-  const explainable = event.durationNs !== undefined && name !== "go.http/ClientRequest";
+  /** @type {(id: number | bigint | undefined, ownEnd: boolean) => HTMLElement | false} */
+  const activity = (id, ownEnd) => {
+    if (id === undefined) return false;
+    const href = ownEnd ? activityHref(app, id, row.when, event.durationNs) : activityHref(app, id);
+    return h("a", { href, title: "Show its events" }, `#${id}`);
+  };
+  const explainable = event.durationNs !== undefined && role !== "call" && row.when >= app.source.recording.sessionFrom;
   return [
     h(
       "div",
@@ -80,8 +79,8 @@ function describe(app, row) {
           ],
         ],
         ["Failed with", event.error],
-        ["Activity", activity(event.activity)],
-        ["Parent", activity(event.parent)],
+        ["Activity", activity(event.activity, event.durationNs !== undefined)],
+        ["Parent", activity(event.parent, false)],
       ]),
       part("Fields", event.fields),
       part("Labels", event.labels),

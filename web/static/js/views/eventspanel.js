@@ -1,19 +1,21 @@
 // The events of the scope, newest at the bottom. The timeline shows it in brief.
 
-import { EventStream } from "../api/stream.js";
-import { EventLog, FilteredLog } from "../model/eventlog.js";
+import { FilteredLog } from "../model/eventlog.js";
 import { clock, count, plural } from "../model/format.js";
-import { eventOf, LineReader, levels } from "../model/lines.js";
-import { lossText, summarize } from "../model/summary.js";
-import { allTime, parseTime, rangeParams } from "../model/time.js";
+import { eventOf, levels } from "../model/lines.js";
+import { isLoss, lossText, summarize } from "../model/summary.js";
+import { allTime, encodeRange, parseTime } from "../model/time.js";
+import { hasFailed } from "../model/work.js";
 import { changeDetector, h, icon, setText } from "../ui/dom.js";
 import { VirtualTable } from "../ui/table.js";
-import { copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
+import { chip, copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
+import { whyEmpty } from "./empty.js";
+import { eventSupply, fixedRange } from "./eventsupply.js";
 
 /** @typedef {import("../model/lines.js").Row} Row */
 
-/** The rows that one turn may filter, so that typing is never held up. */
-const sliceRows = 20_000;
+/** The longest that one turn may filter, so that typing is never held up. */
+const sliceMs = 15;
 const levelOptions = [
   ["", "All levels"],
   ...levels
@@ -34,12 +36,11 @@ export function eventsPanel(app, { brief = false } = {}) {
   let selected = null;
   /** Its number in the log. */
   let selectedNumber = -1;
-  /** @type {{log: EventLog, stream: EventStream} | null} Events that the server picks out. */
-  let fetched = null;
+  const supply = eventSupply(app);
   let filtered = new FilteredLog(recording.log, { range: allTime });
   let filling = false;
   let nextSlice = 0;
-  const [fetchChanged, filterChanged, searchChanged] = Array.from({ length: 3 }, changeDetector);
+  const [filterChanged, searchChanged] = [changeDetector(), changeDetector()];
 
   /** @type {VirtualTable<number>} */
   const table = new VirtualTable({
@@ -71,82 +72,58 @@ export function eventsPanel(app, { brief = false } = {}) {
   const search = textBox(searchAttributes, "input", (q) => app.go({ q }, { replace: true }));
   const whereAttributes = {
     class: "wide",
-    placeholder: "go.http/Request duration > 50ms",
+    placeholder: "@request duration > 50ms",
     title: "A condition, which the server applies. Press Enter.",
     "aria-label": "Condition",
   };
   const where = textBox(whereAttributes, "change", (value) => app.go({ where: value.trim() }));
+  const failed = toggle("Failed", (on) => app.go({ failed: on ? "1" : "" }), "Only work that failed, and errors");
+  const activity = chip("Show the events of all activities", () => app.go({ activity: "" }));
   const summary = h("span", "muted summary");
   const full = h("a", "more", "Open", icon("arrow"));
   const nothing = placeholder();
 
-  /** The range that is fixed by a selection or a pause; the log's own bound stands in for a moving one. */
-  const fixedRange = () => (app.selection || app.pausedAt ? app.scope : null);
-  const call = () => ({
-    path: `${source.path}/events`,
-    params: {
-      where: app.params.where,
-      ...rangeParams(fixedRange()),
-      follow: fixedRange() || !source.live ? "false" : "",
-    },
-    streams: true,
-  });
-  const curl = copyButton(() => app.client.curl(call()), "Copy the curl command for these events", "terminal");
+  const curl = copyButton(() => app.client.curl(supply.call()), "Copy the curl command for these events", "terminal");
   const controls = brief
     ? [h("h2", null, "Events"), summary, h("span", "spacer"), full]
-    : [type.el, level.el, search.el, where.el, h("span", "spacer"), follow.el, curl];
-
-  /** The server judges conditions, and may still hold a range that this page has let go of. */
-  function chooseLog() {
-    const { where, range, at, last } = app.params;
-    if (fetchChanged(where, range, at, last, source.path)) {
-      fetched?.stream.close();
-      fetched = null;
-      const { forgotten } = recording.log;
-      if (
-        source.path &&
-        (where || (forgotten > 0 && (fixedRange()?.from ?? Infinity) < recording.log.snapshot()(forgotten).when))
-      ) {
-        const [log, reader] = [new EventLog(), new LineReader()];
-        const stream = new EventStream(app.client, call(), (lines) => {
-          for (const line of lines) log.add(reader.read(line));
-        });
-        fetched = { log, stream };
-      }
-    }
-    return fetched?.log ?? recording.log;
-  }
+    : [type.el, level.el, failed.el, search.el, where.el, activity.el, h("span", "spacer"), follow.el, curl];
 
   function filter() {
-    const { type, level, q, range, at, last, where } = app.params;
-    const log = chooseLog();
+    const { type, level, q, range, at, last, where, activity, failed } = app.params;
+    const log = supply.log();
+    const fixed = fixedRange(app);
     if (log !== filtered.log) {
       // Numbers mean other rows now.
       table.show([], () => false);
       selected = null;
     }
-    if (filterChanged(log, type, level, q, range, at, last)) {
-      const within = fixedRange() ?? {
-        from: app.lastSeconds < Infinity && recording.extent ? app.scope.from : -Infinity,
-        to: Infinity,
-      };
-      filtered = new FilteredLog(log, { range: within, type, samples: !!where, level, search: q });
+    if (filterChanged(log, type, level, q, range, at, last, activity, failed)) {
+      const samples = !!where;
+      filtered = new FilteredLog(log, {
+        range: fixed ?? allTime,
+        type,
+        samples,
+        level,
+        search: q,
+        activity,
+        failed: !!failed,
+      });
       filling = true;
     }
     // Rows are not added or dropped under a reader, except to finish what a new filter began.
-    const loading =
-      (fetched ? fetched.stream.state.phase !== "ended" && !!fixedRange() : !source.live) && filtered.behind > 0;
+    const loading = (supply.loading() || !source.running) && filtered.behind > 0;
     const awaited = !!app.params.event && !selected;
-    if (filling || loading || awaited || (following && !fixedRange()) || (fixedRange() && log.forgotten === 0)) {
-      takeSlice();
-    }
+    if (filling || loading || awaited || (fixed ? log.forgotten === 0 : following)) takeSlice();
   }
 
   function takeSlice() {
-    filtered.catchUp(sliceRows);
+    const until = performance.now() + sliceMs;
+    do filtered.catchUp(1000);
+    while (filtered.behind > 0 && performance.now() < until);
+    if (!fixedRange(app) && app.lastSeconds < Infinity) filtered.dropBefore(app.bounds.to - app.lastSeconds * 1000);
     filling = filtered.behind > 0;
     clearTimeout(nextSlice);
-    if (filling) nextSlice = setTimeout(filtered.behind > sliceRows ? takeSlice : update);
+    if (filling) nextSlice = setTimeout(takeSlice);
   }
 
   /** Finds the event that the URL names, as after a reload or Back. */
@@ -166,23 +143,28 @@ export function eventsPanel(app, { brief = false } = {}) {
     const { params } = app;
     filter();
     select();
-    table.show(filtered.numbers, (n) => n === selectedNumber, following && source.live && !fixedRange());
+    const moves = source.running && !fixedRange(app);
+    table.show(filtered.numbers, (n) => n === selectedNumber, following && moves);
     follow.show(following);
-    follow.el.hidden = !source.live || !!fixedRange();
+    follow.el.hidden = !moves;
     type.show(typeOptions(recording.reader), params.type);
     level.show(levelOptions, params.level);
+    failed.show(!!params.failed);
     search.show(params.q);
     where.show(params.where);
+    activity.show(params.activity ? `Within #${params.activity}` : "");
     full.href = app.href({}, "events");
     const parts = [
       plural(filtered.numbers.length, "row"),
-      !following && !fixedRange() && filtered.behind > 0 && `${count(filtered.behind)} newer to come`,
-      !fixedRange() && filtered.log.forgotten > 0 && `${count(filtered.log.forgotten)} older no longer in this page`,
+      !following && moves && filtered.behind > 0 && `${count(filtered.behind)} newer to come`,
+      !fixedRange(app) && filtered.log.forgotten > 0 && `${count(filtered.log.forgotten)} older no longer in this page`,
+      supply.cutAt() && `only up to ${clock(supply.cutAt(), true)}: select a range or give a condition for the rest`,
     ];
     setText(summary, parts.filter(Boolean).join(" · "));
-    const refusal = fetched?.stream.state.reason;
-    if (refusal) nothing.show("The server refused that", refusal);
-    else nothing.show(filtered.numbers.length || filling ? "" : "No events", whyNoEvents(app));
+    if (supply.refusal()) nothing.show("The server refused that", supply.refusal());
+    else if (filtered.numbers.length > 0) nothing.show("");
+    else if (filling || supply.loading()) nothing.show("Loading…");
+    else nothing.show(...whyNoEvents(app));
   }
 
   return {
@@ -197,9 +179,25 @@ export function eventsPanel(app, { brief = false } = {}) {
     selected: () => selected,
     close() {
       clearTimeout(nextSlice);
-      fetched?.stream.close();
+      supply.close();
     },
   };
+}
+
+/**
+ * Returns the address of an activity's events, with no other filter left to hide any.
+ * @param {import("../app.js").App} app
+ * @param {number | bigint} id
+ * @param {number} [start] If known, it spares reading a whole recording.
+ * @param {number} [durationNs]
+ */
+export function activityHref(app, id, start, durationNs) {
+  const cleared = { type: "", level: "", failed: "", q: "", where: "", event: "" };
+  if (start === undefined) return app.href({ ...cleared, activity: String(id) }, "events");
+  // What it started may go on after it.
+  const to = durationNs === undefined ? Infinity : start + durationNs / 1e6 + 2000;
+  const span = to < Infinity ? { range: encodeRange({ from: start - 1, to }) } : { range: "", at: "", last: "0" };
+  return app.href({ ...cleared, ...span, activity: String(id) }, "events");
 }
 
 /** @param {Row} row */
@@ -207,23 +205,31 @@ function renderRow(row) {
   const event = eventOf(row);
   const { name, level } = row.type;
   const time = h("span", "muted", clock(parseTime(event.time), true));
-  if (name === "diag/Lost") return { class: "loss", cells: [time, "Lost", lossText(event)] };
+  if (isLoss(row.type)) return { class: "loss", cells: [time, name.replace("diag/", ""), lossText(event)] };
   const pairs = summarize(row, event).map(([key, value]) => [key && h("span", "muted", `${key}=`), `${value}  `]);
   return {
-    class: `level-${event.error || (name.startsWith("go.http/") && event.fields.status >= 500) ? "error" : level}`,
+    class: `level-${hasFailed(row, event) ? "error" : level}`,
     cells: [time, h("span", { class: "event-name", title: level }, name), h("span", "code", pairs)],
   };
 }
 
-/** @param {LineReader} reader */
+/** @param {import("../model/lines.js").LineReader} reader */
 function typeOptions(reader) {
   const names = [...reader.types.values()].flatMap(({ name }) => [name, name.slice(0, name.lastIndexOf("/"))]);
   return [["", "All but samples"], ...[...new Set(names)].sort().map((name) => [name, name])];
 }
 
-/** @param {import("../app.js").App} app */
-function whyNoEvents({ params, source }) {
-  if (params.q || params.type || params.level || params.where) return "None matches. Loosen the filters.";
-  if (params.range) return "None happened in this range. Select a longer one.";
-  return source.growing ? "None has arrived yet." : "This recording has none but samples. See the flame graph.";
+/** @type {(app: import("../app.js").App) => [string, string?]} */
+function whyNoEvents(app) {
+  const { params, source } = app;
+  const title = "No events";
+  const known = whyEmpty(app);
+  if (known) return known;
+  const filters = ["q", "type", "level", "where", "failed", "activity"];
+  if (filters.some((key) => params[key])) return [title, "None matches. Loosen the filters."];
+  if (params.range) return [title, "None happened in this range. Select a longer one."];
+  return [
+    title,
+    source.growing ? "None has arrived yet." : "This recording has none but samples. See the flame graph.",
+  ];
 }

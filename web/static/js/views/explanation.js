@@ -1,10 +1,13 @@
 // Why one request was slow: the cause first, then the evidence.
 
-import { clock, duration, percent, shortFunc } from "../model/format.js";
+import { clock, duration } from "../model/format.js";
 import { encodeRange, parseTime } from "../model/time.js";
 import { h, icon } from "../ui/dom.js";
-import { badge, commandLine, facts, notes, sourcePlace, stackList } from "../ui/widgets.js";
+import { frameText, stackList } from "../ui/stack.js";
+import { badge, commandLine, facts, notes, shareBar, swatch } from "../ui/widgets.js";
+import { activityHref } from "./eventspanel.js";
 import { outcome } from "./requestspanel.js";
+import { waterfall } from "./waterfall.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {import("../api/types.js").Explanation} Explanation */
@@ -22,24 +25,20 @@ const kindNames = {
   unknown: "Not traced",
 };
 
-/** @param {string} kind */
-function swatch(kind) {
-  return h("i", { class: "swatch", style: { background: `var(--kind-${kind}, var(--muted))` } });
-}
-
 /**
  * @param {App} app
  * @param {Explanation} answer
  * @param {string} path Its place in the API.
  */
 export function explanation(app, answer, path) {
-  const { request, cause, time, waits, timeline } = answer;
+  const { request, cause, time, waits, calls, callsOmitted = 0 } = answer;
+  // Calls are in the waterfall, where repeats are folded.
+  const timeline = answer.timeline?.filter((step) => step.type !== "call" || !calls?.length);
   const start = parseTime(request.start);
   const length = request.durationNs / 1e6;
   const around = {
     range: encodeRange({ from: start, to: start + length }),
     window: encodeRange({ from: start - 2 * length - 50, to: start + 3 * length + 50 }),
-    route: "",
   };
   /** @type {(title: string, content: import("../ui/dom.js").Child) => HTMLElement} */
   const part = (title, content) => h("div", null, h("h3", null, title), content);
@@ -51,6 +50,15 @@ export function explanation(app, answer, path) {
       h("span", "muted", `#${request.id} · ${clock(start, true)}`),
       outcome(request),
       h("span", "spacer"),
+      h(
+        "a",
+        {
+          class: "more",
+          href: activityHref(app, request.id, start, request.inFlight ? undefined : request.durationNs),
+        },
+        "Its events",
+        icon("arrow"),
+      ),
       h("a", { class: "more", href: app.href(around, "timeline") }, "Timeline", icon("arrow")),
     ),
     h(
@@ -65,9 +73,11 @@ export function explanation(app, answer, path) {
           ["Because of", cause.culprit && frameText(cause.culprit)],
           ["In request", cause.culprit?.request && requestLink(app, cause.culprit.request)],
           ["Failed with", request.failure],
+          ["Trace", request.traceId && h("code", null, request.traceId)],
         ]),
       ),
-      !!time?.length && part(`Where ${duration(request.durationNs)} went`, timeBar(time, request.durationNs)),
+      !!time?.length && part(`Where ${duration(request.durationNs)} went`, timeBar(time)),
+      !!calls?.length && part("Calls", waterfall(calls, request.durationNs, callsOmitted)),
       request.stack && part("Where it is now", stackList(request.stack)),
       !!waits?.length &&
         part(
@@ -97,17 +107,6 @@ export function explanation(app, answer, path) {
   ];
 }
 
-/** @param {import("../model/samples.js").Frame} frame */
-function frameText(frame) {
-  return h(
-    "span",
-    "frame",
-    h("span", { class: "code", title: frame.func }, shortFunc(frame.func)),
-    " ",
-    sourcePlace(frame),
-  );
-}
-
 /**
  * @param {App} app
  * @param {import("../api/types.js").Request} request
@@ -116,39 +115,14 @@ function requestLink(app, { id, name }) {
   return h("a", { href: app.href({ request: String(id) }) }, `${name} #${id}`);
 }
 
-/**
- * @param {NonNullable<Explanation["time"]>} parts
- * @param {number} total
- */
-function timeBar(parts, total) {
-  const words = parts.map(({ kind, durationNs }) => `${kindNames[kind] ?? kind} ${duration(durationNs)}`);
-  return [
-    h(
-      "div",
-      { class: "timebar", role: "img", "aria-label": words.join(", ") },
-      parts.map(({ kind, durationNs }, i) =>
-        h("i", {
-          title: words[i],
-          style: { "flex-grow": String((1000 * durationNs) / total), background: `var(--kind-${kind})` },
-        }),
-      ),
-    ),
-    h(
-      "div",
-      "legend",
-      parts
-        .toSorted((a, b) => b.durationNs - a.durationNs)
-        .map(({ kind, durationNs }) =>
-          h(
-            "span",
-            { class: "measure", title: percent(durationNs / total) },
-            swatch(kind),
-            h("b", null, duration(durationNs)),
-            h("span", null, kindNames[kind] ?? kind),
-          ),
-        ),
-    ),
-  ];
+/** @param {NonNullable<Explanation["time"]>} parts */
+function timeBar(parts) {
+  const shares = parts.map(({ kind, durationNs }) => ({
+    size: durationNs,
+    label: kindNames[kind] ?? kind,
+    color: `kind-${kind}`,
+  }));
+  return shareBar(shares, duration);
 }
 
 /**
@@ -164,7 +138,7 @@ function waitDetails(app, { kind, durationNs, count, summary, guess, stack, chai
     h(
       "summary",
       null,
-      swatch(kind),
+      swatch(`kind-${kind}`),
       h("b", null, duration(durationNs)),
       count > 1 && badge(`${count} times`),
       guess && badge("a guess", "warn"),

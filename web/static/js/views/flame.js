@@ -1,12 +1,13 @@
 // The flame graph in full: a strip to choose and compare ranges on, the graph, and its functions.
 
 import { compact } from "../model/format.js";
+import { measures } from "../model/measures.js";
 import { decodeRange, encodeRange } from "../model/time.js";
-import { changeDetector, fill, h } from "../ui/dom.js";
+import { changeDetector, fill, h, setText } from "../ui/dom.js";
 import { TimeAxis } from "../ui/timeaxis.js";
 import { TimeChart } from "../ui/timechart.js";
-import { toggle } from "../ui/widgets.js";
-import { densityPlot, flamePanel, modeOf } from "./flamepanel.js";
+import { swatch, toggle } from "../ui/widgets.js";
+import { densityPlot, flamePanel, measureOf } from "./flamepanel.js";
 import { functionsPanel } from "./functions.js";
 import { describeRange } from "./sourcebar.js";
 
@@ -23,54 +24,73 @@ export function flameView(app) {
   // What is on show becomes the baseline, and the next range is compared with it.
   const compare = toggle("Compare", (on) => app.go(on ? { base: encodeRange(app.scope), range: "" } : { base: "" }));
   const advice = h("span", "muted key");
-  const sampler = h("span", "muted sampler");
-  /** @type {import("../api/remote.js").Remote<import("../api/types.js").SamplerStatus>} */
-  const status = app.remote();
-  const [adviceChanged, samplerChanged] = [changeDetector(), changeDetector()];
+  const sampler = samplerLabel(app);
+  const adviceChanged = changeDetector();
 
   function drawStrip() {
-    strip.draw(`${source.recording.samples[modeOf(app)].version} ${modeOf(app)}`, () => densityPlot(app));
+    const measure = measureOf(app);
+    strip.draw(`${source.recording.samples(measure).version} ${measure}`, () => densityPlot(app, measure));
   }
 
   function update() {
     const baseline = decodeRange(app.params.base);
-    axis.show({ window: app.window, selection: app.selection, baseline });
+    axis.show({ window: app.window, selection: app.selection, baseline, gaps: source.recording.gaps });
     drawStrip();
     compare.show(!!baseline);
     if (adviceChanged(app.params.base, app.params.range)) fill(advice, comparisonAdvice(baseline, !!app.selection));
-    const now = source.live && modeOf(app) === "cpu" ? status.want({ path: "sample/status" }, 2000) : null;
-    if (samplerChanged(now, source.about, modeOf(app))) describeSampler(now);
-    flame.update();
-    functions.update();
-  }
-
-  /** @param {import("../api/types.js").SamplerStatus | null} now Without it, the recording's own notes say how it was sampled. */
-  function describeSampler(now) {
-    // The status covers the process, where other sessions may have other engines.
-    const own = now?.engines?.filter((e) => source.about?.notes?.some((note) => note.includes(`${e.name} engine`)));
-    const engines = (own?.length ? own : now?.engines) ?? [];
-    const rates = engines.map((e) => `${e.name} engine · ${compact(e.achievedHz)} of ${e.hz} Hz`);
-    const threaded = engines.some((e) => e.name === "signal");
-    const recorded = (source.about?.notes ?? []).filter((note) => new RegExp(modeOf(app), "i").test(note));
-    const reasons = [
-      ...engines.map((e) => e.caveat),
-      ...(now?.fallbacks ?? []).map((f) => `Not ${f.engine}: ${f.reason}`),
-      threaded && now?.policyReason,
-    ];
-    fill(
-      sampler,
-      (rates.length ? [...rates, threaded && `${now?.policy} policy`] : recorded).filter(Boolean).join(" · "),
-    );
-    sampler.title = [...reasons, ...recorded].filter(Boolean).join("\n");
+    for (const part of [sampler, flame, functions]) part.update();
   }
 
   const top = h(
     "section",
     { class: "panel strip", "aria-label": "Range" },
-    h("div", "bar", compare.el, advice, h("span", "spacer"), sampler),
+    h("div", "bar", compare.el, advice, h("span", "spacer"), sampler.el),
     strip.el,
   );
-  return { el: h("div", "view flame-view", top, flame.el, functions.el), update, close: () => status.close() };
+  const close = () => {
+    sampler.close();
+    flame.close();
+  };
+  return { el: h("div", "view flame-view", top, flame.el, functions.el), update, close };
+}
+
+/** @param {import("../app.js").App} app Says how the samples on show are taken. */
+function samplerLabel(app) {
+  const { source } = app;
+  const el = h("span", "muted sampler");
+  /** @type {import("../api/remote.js").Remote<import("../api/types.js").SamplerStatus>} */
+  const status = app.remote();
+  /** @type {import("../api/remote.js").Remote<import("../api/types.js").RecordingInfo>} */
+  const recorded = app.remote();
+
+  function update() {
+    const measure = measureOf(app);
+    const wallId = measure === "wall" && source.wall.ids.at(-1);
+    const path = wallId ? `sessions/${wallId}` : source.askable && source.path;
+    // A sampler may change its engine while it runs.
+    const info = path ? recorded.want({ path: `${path}/info` }, source.running ? 2000 : Infinity) : null;
+    const engine = info?.notes.findLast((n) => n.subject === measures[measure].provider && n.aspect === "engine")?.text;
+    const now = source.running ? status.want({ path: "sample/status" }, 2000) : null;
+    // The status is of the whole process. With several engines, only the note says which is this session's.
+    const engines = (measure === "cpu" && now?.engines) || [];
+    const threaded = engines.some((e) => e.name === "signal");
+    const rates = new Set([
+      ...engines.map(
+        (e) => `${e.name} engine · ${compact(e.achievedHz)} of ${e.hz} Hz${threaded ? ` · ${now?.policy} policy` : ""}`,
+      ),
+      ...((measure === "wall" && now?.wall.uses) || []).map((use) => `${use.engine} engine · ${use.hz} Hz`),
+    ]);
+    setText(el, rates.size === 1 ? [...rates][0] : (engine ?? ""));
+    const fallbacks = ((measure === "cpu" && now?.fallbacks) || []).map((f) => `Not ${f.engine}: ${f.reason}`);
+    const reasons = [engine, ...rates, ...engines.map((e) => e.caveat), ...fallbacks, threaded && now?.policyReason];
+    el.title = reasons.filter(Boolean).join("\n");
+  }
+
+  const close = () => {
+    status.close();
+    recorded.close();
+  };
+  return { el, update, close };
 }
 
 /**
@@ -80,7 +100,5 @@ export function flameView(app) {
 function comparisonAdvice(baseline, selected) {
   if (!baseline) return selected ? "Makes this range the baseline" : "Drag to select a range";
   if (!selected) return `The baseline is ${describeRange(baseline)}. Drag the range to compare with it.`;
-  /** @param {string} name */
-  const swatch = (name) => h("i", { class: "swatch", style: { background: `var(--${name})` } });
   return [swatch("more"), "more", swatch("less"), `less time a second than in ${describeRange(baseline)}`];
 }

@@ -1,58 +1,47 @@
 // The flame graph of the scope, with its controls. The timeline shows it in brief.
 
 import { buildTree, nameMatcher } from "../model/calltree.js";
-import { duration, percent, plural } from "../model/format.js";
-import { decodeRange } from "../model/time.js";
+import { amount, percent, plural } from "../model/format.js";
+import { measures } from "../model/measures.js";
+import { rangeParams } from "../model/time.js";
 import { changeDetector, h, icon, setText } from "../ui/dom.js";
 import { FlameGraph } from "../ui/flamegraph.js";
 import { isDark } from "../ui/theme.js";
 import { button, copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
-import { lacking } from "./metrics.js";
+import { lacking, whyEmpty } from "./empty.js";
+import { profileParams, profileSummer } from "./profile.js";
 
 /** @typedef {import("../app.js").App} App */
-/** @typedef {import("../model/samples.js").Profile} Profile */
+/** @typedef {{param: string, measures: string[]}} Modes The measures that a panel offers, and where the URL keeps the choice. */
 
-const recomputeEveryMs = 1000;
+/** @type {Modes} */
+export const timeModes = { param: "mode", measures: ["cpu", "wall"] };
 
-/** @param {App} app */
-export function modeOf(app) {
-  return app.params.mode === "wall" ? "wall" : "cpu";
+/** @type {(app: App, modes?: Modes) => string} Returns the measure that was chosen, or else the first that was recorded. */
+export function measureOf({ params, source }, { param, measures: offered } = timeModes) {
+  return offered.find((m) => m === params[param]) ?? offered.find((m) => source.takesMeasure(m)) ?? offered[0];
+}
+
+/** @type {(app: App, measure: string) => import("../ui/timechart.js").Plot} */
+export function densityPlot(app, measure) {
+  const series = app.source.recording.samples(measure).density;
+  return { unit: measures[measure].rate, lines: [{ series, color: "density", style: "bars" }] };
 }
 
 /**
  * @param {App} app
- * @returns {import("../ui/timechart.js").Plot}
+ * @param {{brief?: boolean, modes?: Modes}} [options]
  */
-export function densityPlot(app) {
-  const series = app.source.recording.samples[modeOf(app)].density;
-  return { unit: modeOf(app) === "cpu" ? "cores" : "goroutines", lines: [{ series, color: "density", style: "bars" }] };
-}
-
-/**
- * Sums the samples of the scope, and those of the baseline as if it had been sampled for as long.
- * @param {App} app
- */
-function summarize(app) {
-  const { scope, params } = app;
-  const { recording } = app.source;
-  const samples = recording.samples[modeOf(app)];
-  const options = { route: params.route, showIdle: !!params.idle };
-  const base = decodeRange(params.base);
-  const baseMs = base ? recording.sampledMs(modeOf(app), base) : 0;
-  const scale = recording.sampledMs(modeOf(app), scope) / baseMs;
-  const baseline = base && baseMs > 0 ? samples.sum(base, { ...options, scale }).profile : null;
-  return { ...samples.sum(scope, options), baseline, cut: samples.keptFrom > scope.from };
-}
-
-/**
- * @param {App} app
- * @param {{brief?: boolean}} [options]
- */
-export function flamePanel(app, { brief = false } = {}) {
+export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
   const { source } = app;
+  const summer = profileSummer(app);
+  let sum = summer.update(measureOf(app, modes));
+  let tree = buildTree(new Map());
+
   const graph = new FlameGraph((node) => app.go({ zoom: node.key, func: node.parent ? node.name : "" }));
-  const cpu = toggle("CPU", () => app.go({ mode: "", zoom: "" }), "Where the CPU's time goes");
-  const wall = toggle("Wall", () => app.go({ mode: "wall", zoom: "" }), "Where elapsed time goes, waiting included");
+  const choices = modes.measures.map((m) =>
+    toggle(measures[m].label, () => app.go({ [modes.param]: m, zoom: "" }), measures[m].title),
+  );
   const invert = toggle(
     "Invert",
     (on) => app.go({ invert: on ? "1" : "", zoom: "" }),
@@ -61,6 +50,7 @@ export function flamePanel(app, { brief = false } = {}) {
   invert.el.setAttribute("aria-keyshortcuts", "i");
   const idle = toggle("Idle", (on) => app.go({ idle: on ? "1" : "" }), "Include goroutines that only waited for work");
   const route = dropdown("Route", (value) => app.go({ route: value, zoom: "" }));
+  route.el.hidden = modes !== timeModes;
   const searchAttributes = {
     placeholder: "Search functions",
     "aria-label": "Search functions",
@@ -71,52 +61,34 @@ export function flamePanel(app, { brief = false } = {}) {
   const summary = h("span", "muted summary");
   const unzoom = button("Reset zoom", () => app.go({ zoom: "" }));
   const full = h("a", "more", "Open", icon("arrow"));
-  const curl = copyButton(
-    () => {
-      const showIdle = modeOf(app) === "wall" && app.params.idle ? "true" : "";
-      const params = { format: "pprof", mode: modeOf(app), route: app.params.route, showIdle, ...app.scopeParams };
-      const path = (modeOf(app) === "wall" && source.wallPath) || source.path;
-      return app.client.curl({ path: `${path}/trace`, params, saveAs: `${modeOf(app)}.pb.gz` });
-    },
-    "Copy the curl command for this profile",
-    "terminal",
-  );
+  const curl = copyButton(() => curlFor(app, sum.measure), "Copy the curl command for this profile", "terminal");
   const nothing = placeholder();
-  const modes = h("div", { class: "segments", role: "group", "aria-label": "Mode" }, cpu.el, wall.el);
+  const segments = h(
+    "div",
+    { class: "segments", role: "group", "aria-label": "Mode" },
+    choices.map((c) => c.el),
+  );
   const controls = brief
-    ? [h("h2", null, "Flame graph"), modes, summary, h("span", "spacer"), unzoom, full]
-    : [modes, route.el, invert.el, idle.el, summary, h("span", "spacer"), unzoom, matched, search.el, curl];
+    ? [h("h2", null, "Flame graph"), segments, summary, h("span", "spacer"), unzoom, full]
+    : [segments, route.el, invert.el, idle.el, summary, h("span", "spacer"), unzoom, matched, search.el, curl];
   const el = h(
     "section",
     { class: "panel flame-panel", "aria-label": "Flame graph" },
     h("div", "bar", controls),
     h("div", "content", graph.el, nothing.el),
   );
-
-  const [askChanged, dataChanged, sumChanged, treeChanged, sceneChanged] = Array.from({ length: 5 }, changeDetector);
-  let summedAt = 0;
-  let sum = summarize(app);
-  let tree = buildTree(new Map(), false);
-
-  function recompute() {
-    const { mode, route, idle, base, range, last, at } = app.params;
-    const asked = askChanged(mode, route, idle, base, range, last, at, source.growing);
-    if (!asked && sum.count > 0 && performance.now() - summedAt < recomputeEveryMs) return;
-    if (!dataChanged(source.recording.samples[modeOf(app)].version, app.scope.from) && !asked) return;
-    summedAt = performance.now();
-    const next = summarize(app);
-    // Samples that fall outside the scope change nothing.
-    if (sumChanged(next.count, next.hiddenIdle, app.scope.from) || asked) sum = next;
-  }
+  const [treeChanged, sceneChanged] = [changeDetector(), changeDetector()];
 
   function drawGraph() {
-    const { find = "", func = "", zoom: key = "" } = app.params;
-    if (treeChanged(sum, app.params.invert)) tree = buildTree(sum.profile, !!app.params.invert, sum.baseline);
+    const { find = "", func = "", zoom: key = "", invert: inverted } = app.params;
+    const { profile, baseline, measure } = sum;
+    if (treeChanged(sum, inverted))
+      tree = buildTree(profile, { inverted: !!inverted, wall: measure === "wall", baseline });
     if (!sceneChanged(tree, key, find, func, isDark(), graph.el.clientWidth, graph.el.clientHeight)) return;
     const found = tree.find(key);
     const zoom = found?.total ? found : tree;
     const matches = nameMatcher(find);
-    graph.show({ zoom, matches, selected: func, comparing: !!sum.baseline });
+    graph.show({ zoom, matches, selected: func, comparing: !!baseline, unit: measures[measure].unit });
     unzoom.hidden = zoom === tree;
     matched.hidden = !matches || tree.total === 0;
     if (matches) setText(matched, `${percent(tree.matched(matches) / tree.total)} matched`);
@@ -124,29 +96,34 @@ export function flamePanel(app, { brief = false } = {}) {
 
   function update() {
     const { params } = app;
-    const mode = modeOf(app);
-    recompute();
-    cpu.show(mode === "cpu");
-    wall.show(mode === "wall");
+    const measure = measureOf(app, modes);
+    const { unit, level } = measures[measure];
+    sum = summer.update(measure);
+    for (const [i, m] of modes.measures.entries()) choices[i].show(m === measure);
     invert.show(!!params.invert);
     idle.show(!!params.idle);
-    idle.el.hidden = mode !== "wall";
-    route.show(routeOptions(source.recording.samples[mode].routes), params.route);
+    idle.el.hidden = measure !== "wall";
+    route.show(routeOptions(source.recording.routes), params.route);
     search.show(params.find);
     full.href = app.href({ zoom: params.zoom, func: params.func }, "flame");
+    curl.hidden = pathsOf(app, measure).length === 0;
     drawGraph();
     const parts = [
-      `${duration(tree.total)} in ${plural(sum.count, "sample")}`,
-      brief && params.route,
-      sum.hiddenIdle > 0 && `${duration(sum.hiddenIdle)} idle not shown`,
-      !brief && params.base && !sum.baseline && "nothing to compare with: the baseline was not sampled",
+      amount(tree.total, unit) + (level ? "" : ` in ${plural(sum.count, "sample")}`),
+      sum.hiddenIdle > 0 && `${amount(sum.hiddenIdle, unit)} idle not shown`,
+      !brief &&
+        params.base &&
+        !sum.baseline &&
+        !source.outlined &&
+        "nothing to compare with: the baseline was not sampled",
       sum.cut && "the oldest no longer fit in this page",
     ];
     setText(summary, sum.count ? parts.filter(Boolean).join(" · ") : "");
-    nothing.show(sum.count ? "" : "No samples", whyNoSamples(app, sum.hiddenIdle));
+    if (sum.count) nothing.show("");
+    else nothing.show(...whyNoSamples(app, sum));
   }
 
-  return { el, update, close() {}, sum: () => sum };
+  return { el, update, close: summer.close, sum: () => sum };
 }
 
 /** @param {Set<string>} routes */
@@ -154,21 +131,48 @@ export function routeOptions(routes) {
   return [["", "All routes"], ...[...routes].sort().map((r) => [r, r])];
 }
 
-/**
- * @param {App} app
- * @param {number} hiddenIdle
- */
-function whyNoSamples(app, hiddenIdle) {
+/** @type {(app: App, measure: string) => string[]} Returns the recordings on the server that have the scope's samples. */
+function pathsOf({ source, scope }, measure) {
+  if (measure === "wall" && source.name.kind === "live") return source.wall.pathsWithin(scope);
+  return source.askable && scope.to > source.recording.sessionFrom ? [source.path] : [];
+}
+
+/** @type {(app: App, measure: string) => string} go tool pprof adds up the files, if there are several. */
+function curlFor(app, measure) {
+  const paths = pathsOf(app, measure);
+  // A wall session may have stopped, and last would then count back from its end.
+  const range = paths[0] === app.source.path ? app.scopeParams : rangeParams(app.scope);
+  const params = { format: "pprof", ...profileParams(app, measure), ...range };
+  const file = (/** @type {number} */ i) => `${measure}${paths.length > 1 ? i + 1 : ""}.pb.gz`;
+  return paths.map((path, i) => app.client.curl({ path: `${path}/trace`, params, saveAs: file(i) })).join("\n");
+}
+
+/** @type {(app: App, sum: import("./profile.js").Sum) => [string, string?]} */
+function whyNoSamples(app, { measure, hiddenIdle, pending, error }) {
   const { source, params } = app;
-  const wall = modeOf(app) === "wall";
-  if (!source.has(`go.${modeOf(app)}`)) return lacking(`go.${modeOf(app)}`);
-  const refusal = source.about?.notes?.find((note) => note.startsWith(`go.${modeOf(app)} `));
-  if (refusal) return refusal;
-  if (wall && source.wallError) return source.wallError;
-  if (hiddenIdle > 0) return "Every goroutine only waited for work. Turn on Idle in the flame graph to see them.";
-  if (params.route) return "None was taken in this route. Choose all routes, or a longer range.";
-  if (wall && source.name.kind === "live")
-    return "Wall samples are taken only while this mode is on show. Wait a moment, and clear any pause or earlier range.";
-  if (params.range) return "None was taken in this range. Select a longer one.";
-  return wall ? "None has arrived." : "The program has used next to no CPU. To see where it waits, switch to Wall.";
+  const { provider, unit } = measures[measure];
+  const title = "No samples";
+  if (error) return ["Cannot sum the samples", error];
+  if (pending) return ["Loading…"];
+  if (hiddenIdle > 0)
+    return [title, "Every goroutine only waited for work. Turn on Idle in the flame graph to see them."];
+  if (measure === "wall" && source.name.kind === "live") {
+    if (source.wall.problem) return [title, source.wall.problem];
+    if (source.wall.streams.some((stream) => stream.phase === "loading")) return ["Loading…"];
+    if (params.route) return [title, "None was taken in this route. Choose all routes."];
+    if (!params.range && !app.pausedAt) return ["Sampling…", "The first wall samples come within a few seconds."];
+    return [title, "Wall samples are taken only while they are on show, and the server has none from then."];
+  }
+  const refusal = source.info?.notes.find((note) => note.subject === provider && !note.aspect);
+  if (!source.takesMeasure(measure)) return [title, refusal?.text ?? lacking(app, provider)];
+  const known = whyEmpty(app);
+  if (known) return known;
+  if (refusal) return [title, refusal.text];
+  if (params.route) return [title, "None was taken in this route. Choose all routes, or a longer range."];
+  if (params.range) return [title, "None was taken in this range. Select a longer one."];
+  if (unit === "bytes") return [title, "The runtime tells of allocations after each collection, and none has come."];
+  return [
+    title,
+    measure === "cpu" ? "The program has used next to no CPU. To see where it waits, switch to Wall." : "",
+  ];
 }

@@ -1,34 +1,43 @@
 // The profile by function, and for the chosen one its lines, callers and callees.
 
 import { nameMatcher } from "../model/calltree.js";
-import { duration, percent, shortFunc } from "../model/format.js";
+import { amount, percent, shortFunc } from "../model/format.js";
 import { functionRows, neighbours } from "../model/functions.js";
+import { measures } from "../model/measures.js";
 import { changeDetector, fill, h } from "../ui/dom.js";
+import { sourcePlace } from "../ui/stack.js";
 import { VirtualTable } from "../ui/table.js";
-import { button, emptyState, sourcePlace } from "../ui/widgets.js";
+import { button, emptyState } from "../ui/widgets.js";
 
 /** @typedef {import("../model/functions.js").FunctionRow} FunctionRow */
 /** @typedef {import("../model/samples.js").Profile} Profile */
 
 /** @type {Record<string, (row: FunctionRow) => number>} */
-const orders = { self: (r) => r.self, total: (r) => r.total, change: (r) => Math.abs(r.total - r.base) };
+const orders = { self: (r) => r.self, total: (r) => r.total, change: (r) => Math.abs(r.blame) };
 
 /**
  * @param {import("../app.js").App} app
- * @param {() => {profile: Profile, baseline: Profile | null}} sum
+ * @param {() => import("./profile.js").Sum} sum
  */
 export function functionsPanel(app, sum) {
   let all = 0;
   /** @type {FunctionRow[]} */
   let rows = [];
-  /** @param {number} ns */
-  const amount = (ns) =>
+  const text = (/** @type {number} */ weight) => amount(weight, measures[sum().measure].unit);
+  /** @param {number} weight */
+  const share = (weight) =>
     h(
       "span",
-      { class: "amount", style: { "--share": String(ns / all) } },
-      h("span", null, duration(ns)),
-      h("span", "muted", percent(ns / all)),
+      { class: "amount", style: { "--share": String(weight / all) } },
+      h("span", null, text(weight)),
+      h("span", "muted", percent(weight / all)),
     );
+  /** @param {FunctionRow} row */
+  const change = ({ blame, change: withCallees }) => {
+    const signed = (/** @type {number} */ weight) => (weight > 0 ? "+" : "") + text(weight);
+    const title = `In it and the libraries that it calls. With all that it calls: ${signed(withCallees)}`;
+    return h("span", { class: blame > 0 ? "rose" : blame < 0 ? "fell" : "muted", title }, signed(blame));
+  };
 
   /** @type {VirtualTable<FunctionRow>} */
   const table = new VirtualTable({
@@ -37,11 +46,8 @@ export function functionsPanel(app, sum) {
     headings: [],
     onSelect: (row) => app.go({ func: row.name }, { replace: !!app.params.func }),
     render: (row) => {
-      const change = row.total - row.base;
-      const name = h("span", { class: "code", title: row.name }, shortFunc(row.name));
-      const changed =
-        sum().baseline && h("span", change > 0 ? "rose" : "fell", `${change > 0 ? "+" : ""}${duration(change)}`);
-      return { cells: [amount(row.self), amount(row.total), ...(changed ? [changed] : []), name] };
+      const name = h("span", { class: row.user ? "code own" : "code", title: row.name }, shortFunc(row.name));
+      return { cells: [share(row.self), share(row.total), ...(sum().baseline ? [change(row)] : []), name] };
     },
   });
   const headings = Object.fromEntries(
@@ -54,15 +60,14 @@ export function functionsPanel(app, sum) {
   const [rowsChanged, detailChanged] = [changeDetector(), changeDetector()];
 
   function update() {
-    const { profile, baseline } = sum();
+    const { profile, baseline, measure } = sum();
     const { func = "", find = "", sort: asked = "" } = app.params;
     const sort = asked === "self" || asked === "total" ? asked : baseline ? "change" : "self";
     if (rowsChanged(sum(), sort, find)) {
       const matches = nameMatcher(find) ?? (() => true);
       const size = orders[sort];
       all = [...profile.values()].reduce((a, b) => a + b, 0) || 1;
-      // Of a chain of callers that changed as one, the innermost is the news.
-      rows = functionRows(profile, baseline)
+      rows = functionRows(profile, { baseline, wall: measure === "wall" })
         .filter((r) => matches(r.name))
         .sort((a, b) => size(b) - size(a) || b.self - a.self || b.total - a.total);
       table.el.classList.toggle("comparing", !!baseline);
@@ -102,7 +107,7 @@ export function functionsPanel(app, sum) {
         "bar",
         h("h2", { class: "code", title: func }, func),
         h("span", "spacer"),
-        h("span", "muted", `${duration(total)} in all`),
+        h("span", "muted", `${text(total)} in all`),
       ),
       h(
         "div",

@@ -7,7 +7,7 @@ import { iconButton } from "../ui/widgets.js";
 /** @type {Record<string, [string[], string][]>} */
 const guide = {
   Everywhere: [
-    [["1", "…", "7"], "Go to a view"],
+    [["1", "…", "9"], "Go to a view"],
     [["p"], "Pause or resume"],
     [["/"], "Search"],
     [["Esc"], "Clear the selection, the zoom, then the range"],
@@ -75,7 +75,7 @@ export function showHelp() {
 /**
  * A control takes part by naming its key in aria-keyshortcuts.
  * @param {import("../app.js").App} app
- * @param {import("./header.js").Page[]} pages
+ * @param {import("./pages.js").Page[]} pages
  */
 export function startKeys(app, pages) {
   addEventListener("keydown", (e) => {
@@ -98,7 +98,7 @@ export function startKeys(app, pages) {
 
 /** @param {import("../app.js").App} app Undoes the narrowest choice. */
 function stepOut(app) {
-  const layers = [["request"], ["event"], ["zoom", "func"], ["base"], ["range"], ["window"]];
+  const layers = [["request"], ["event"], ["activity"], ["zoom", "func"], ["base"], ["range"], ["window"]];
   const layer = layers.find((keys) => keys.some((key) => app.params[key]));
   if (layer) app.go(Object.fromEntries(layer.map((key) => [key, ""])));
 }

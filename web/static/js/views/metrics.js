@@ -2,10 +2,11 @@
 
 import { quantity } from "../model/format.js";
 import { h, setText } from "../ui/dom.js";
+import { swatch } from "../ui/widgets.js";
 
 /**
  * @typedef {object} Measure
- * @property {string} field Of go.runtime/Counters.
+ * @property {string} field Of the counters' event.
  * @property {string} label
  * @property {string} [color] Without one it is read out but not drawn.
  * @property {"area" | "dashed"} [style]
@@ -36,7 +37,7 @@ export const metrics = {
   errors: {
     title: "Errors",
     unit: "/s",
-    measures: [{ field: "errorRate", label: "5xx or panic", color: "bad", style: "area" }],
+    measures: [{ field: "errorRate", label: "failed", color: "bad", style: "area" }],
   },
   cpu: {
     title: "CPU",
@@ -54,6 +55,14 @@ export const metrics = {
       { field: "heapBytes", label: "heap", color: "series-2", style: "area" },
       { field: "heapGoalBytes", label: "goal", color: "series-4", style: "dashed" },
       { field: "rssBytes", label: "resident", color: "series-1" },
+    ],
+  },
+  allocation: {
+    title: "Allocation",
+    unit: "bytes/s",
+    measures: [
+      { field: "allocRate", label: "allocated", color: "series-3", style: "area" },
+      { field: "allocObjectRate", label: "objects", unit: "/s" },
     ],
   },
   gc: {
@@ -97,13 +106,7 @@ export const metrics = {
 export function readout({ unit, measures }, seriesOf) {
   const values = measures.map(() => h("b"));
   const items = measures.map(({ label, color }, i) =>
-    h(
-      "span",
-      "measure",
-      color && h("i", { class: "swatch", style: { background: `var(--${color})` } }),
-      values[i],
-      h("span", null, label),
-    ),
+    h("span", "measure", color && swatch(color), values[i], h("span", null, label)),
   );
   const lines = measures.flatMap(({ field, color, style }) =>
     color ? [{ series: seriesOf(field), color, style }] : [],
@@ -118,12 +121,4 @@ export function readout({ unit, measures }, seriesOf) {
       });
     },
   };
-}
-
-/**
- * The advice for a recording that was made without a provider.
- * @param {string} provider
- */
-export function lacking(provider) {
-  return `This recording was made without ${provider}. Switch to the live one, or start a session that includes it.`;
 }

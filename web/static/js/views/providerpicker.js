@@ -1,7 +1,7 @@
 // Choosing providers, levels and keywords from what the program declares.
 
 import { levels } from "../model/lines.js";
-import { bitsOf, formatProviders, hex } from "../model/providers.js";
+import { argumentProblem, bitsOf, formatProviders, hex } from "../model/providers.js";
 import { changeDetector, fill, h } from "../ui/dom.js";
 import { field, notes } from "../ui/widgets.js";
 
@@ -9,7 +9,7 @@ import { field, notes } from "../ui/widgets.js";
 
 /**
  * @param {import("../app.js").App} app
- * @param {string[]} chosen The providers that are ticked to begin with.
+ * @param {string[]} chosen The providers, and with @ the roles, that are ticked to begin with.
  */
 export function providerPicker(app, chosen) {
   /** @type {import("../api/remote.js").Remote<{providers: Provider[]}>} */
@@ -20,21 +20,30 @@ export function providerPicker(app, chosen) {
   const changed = changeDetector();
   return {
     el,
-    offered: () => offer.value?.providers ?? [],
     close: () => offer.close(),
-    /** The providers parameter. With none ticked it is "", for which the server would choose. */
+    /** Why the choice cannot be sent. With no provider, the server would choose for itself. */
+    problem() {
+      if (!rows.some((row) => row.choice()))
+        return offer.value ? "Choose at least one provider." : "Waiting for the list of providers.";
+      return rows.map((row) => row.problem()).find(Boolean) ?? "";
+    },
+    /** The providers parameter. */
     value: () => formatProviders(rows.flatMap((row) => row.choice() ?? [])),
     update() {
       const value = offer.want({ path: "providers" }, offer.error ? 2000 : Infinity);
       if (changed(value, offer.error)) {
-        rows = (value?.providers ?? []).map((p) => providerRow(p, chosen.includes(p.name)));
+        rows = (value?.providers ?? []).map((p) =>
+          providerRow(
+            p,
+            [p.name, ...p.events.map((e) => `@${e.role}`)].some((name) => chosen.includes(name)),
+          ),
+        );
         fill(
           el,
           rows.map((row) => row.el),
           offer.error && h("p", "problem", offer.error),
         );
       }
-      rows[0]?.tick.setCustomValidity(rows.some((row) => row.tick.checked) ? "" : "Choose at least one provider.");
     },
   };
 }
@@ -81,8 +90,12 @@ function providerRow(provider, checked) {
       ),
     notes(provider.notes),
   );
+  const typed = () => args.map((a) => [a.name, a.el.querySelector("input")?.value.trim() ?? ""]);
   return {
-    tick,
+    problem() {
+      const [key, value] = (tick.checked && typed().find(([, text]) => argumentProblem(text))) || [];
+      return value ? `${key} of ${name}: ${argumentProblem(value)}` : "";
+    },
     el: h(
       "div",
       "provider",
@@ -96,7 +109,7 @@ function providerRow(provider, checked) {
             name,
             level: level.value,
             keywords: keywords.reduce((all, k) => (k.box.checked ? all | k.mask : all), 0n),
-            arguments: Object.fromEntries(args.map((a) => [a.name, a.el.querySelector("input")?.value.trim() ?? ""])),
+            arguments: Object.fromEntries(typed()),
           }
         : null,
   };

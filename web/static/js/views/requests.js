@@ -1,6 +1,6 @@
 // The slowest requests, and why the chosen one was slow.
 
-import { changeDetector, fill, h } from "../ui/dom.js";
+import { changeDetector, fill, h, patch } from "../ui/dom.js";
 import { button, emptyState } from "../ui/widgets.js";
 import { explanation } from "./explanation.js";
 import { requestsPanel } from "./requestspanel.js";
@@ -16,34 +16,39 @@ export function requestsView(app) {
   const detail = h("section", { class: "panel scrolls", "aria-label": "Explanation" });
   const [choiceChanged, detailChanged] = [changeDetector(), changeDetector()];
   let chosenAt = 0;
+  let explained = "";
 
   function update() {
     list.update();
-    const id = /^\d+$/.test(app.params.request ?? "") && app.source.path ? app.params.request : "";
-    const path = `${app.source.path}/requests/${id}`;
+    const { source, params } = app;
+    const id = /^\d+$/.test(params.request ?? "") && source.path ? params.request : "";
+    const path = `${source.path}/requests/${id}`;
     // An explanation costs the program a parse of its trace, so not one for each row that an arrow key passes.
     const now = performance.now();
-    const hurried = now - chosenAt < 150;
+    const asked = id && now - chosenAt >= 150;
     if (choiceChanged(id)) chosenAt = now;
-    const value = id && !hurried ? answer.want({ path }, answer.value?.request.inFlight ? 2000 : Infinity) : null;
-    const error = id && !hurried ? answer.error : "";
-    if (!detailChanged(id, value, error)) return;
-    if (value) fill(detail, explanation(app, value, path));
-    else if (error)
-      fill(
-        detail,
-        emptyState(
-          "Cannot explain this request",
-          error,
-          button("Try again", () => answer.expire()),
-        ),
+    const value = asked ? answer.want({ path }, answer.value?.request.inFlight ? 2000 : Infinity) : null;
+    const error = asked ? answer.error : "";
+    // One in flight is drawn each time, for any text that a selection has kept from changing.
+    if (!detailChanged(params.request, id, value, error) && !value?.request.inFlight) return;
+    if (value) (explained === path ? patch : fill)(detail, explanation(app, value, path));
+    else fill(detail, noExplanation(params.request, error));
+    explained = value ? path : "";
+  }
+
+  /** @type {(request: string | undefined, error: string) => HTMLElement} */
+  function noExplanation(request, error) {
+    const title = "Cannot explain this request";
+    if (error)
+      return emptyState(
+        title,
+        error,
+        button("Try again", () => answer.expire()),
       );
-    else if (id) fill(detail, emptyState("Reading the trace…", ""));
-    else
-      fill(
-        detail,
-        emptyState("Why was it slow?", "Click a request to see where its time went, and what made it wait."),
-      );
+    if (request === "gone")
+      return emptyState(title, "It is from before the gap, and the server no longer has that session.");
+    if (request) return emptyState("Reading the trace…", "");
+    return emptyState("Why was it slow?", "Click a request to see where its time went, and what made it wait.");
   }
 
   const close = () => {

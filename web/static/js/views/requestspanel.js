@@ -2,18 +2,22 @@
 
 import { clock, count, duration, plural, shortFunc } from "../model/format.js";
 import { parseTime } from "../model/time.js";
-import { changeDetector, fill, h, icon, setText } from "../ui/dom.js";
+import { changeDetector, h, icon, patch, setText } from "../ui/dom.js";
+import { stackList } from "../ui/stack.js";
 import { VirtualTable } from "../ui/table.js";
-import { badge, copyButton, dropdown, notes, placeholder, stackList } from "../ui/widgets.js";
+import { badge, copyButton, dropdown, notes, placeholder } from "../ui/widgets.js";
+import { lacking, whyEmpty } from "./empty.js";
 import { routeOptions } from "./flamepanel.js";
-import { lacking } from "./metrics.js";
 
 /** @typedef {import("../api/types.js").Request} Request */
 
 const refreshEveryMs = 2000;
+/** Rows hold still for this long after the pointer has moved over them, so that a click hits what it aimed at. */
+const aimingMs = 1500;
 
 /** @param {Request} request */
-export function outcome({ inFlight, status, failure }) {
+export function outcome({ inFlight, status, failure, stream }) {
+  if (inFlight && stream) return badge("stream");
   if (inFlight) return badge("in flight", "accent");
   return badge(
     String(status || (failure ? "failed" : "done")),
@@ -30,6 +34,8 @@ export function requestsPanel(app, { brief = false } = {}) {
   const { source } = app;
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").RequestList>} */
   const list = app.remote();
+  let longest = 1;
+  let aimedAt = -Infinity;
   /** @type {VirtualTable<Request>} */
   const table = new VirtualTable({
     label: "Requests",
@@ -38,11 +44,7 @@ export function requestsPanel(app, { brief = false } = {}) {
     onSelect: ({ id }) => app.go({ request: String(id) }, { view: "requests", replace: !!app.params.request }),
     render: (r) => ({
       cells: [
-        h(
-          "span",
-          { class: "amount", style: { "--share": String(r.durationNs / (list.value?.requests[0].durationNs ?? 1)) } },
-          duration(r.durationNs),
-        ),
+        h("span", { class: "amount", style: { "--share": String(r.durationNs / longest) } }, duration(r.durationNs)),
         [r.name, h("span", "muted", ` #${r.id}`)],
         outcome(r),
         h("span", "muted", clock(parseTime(r.start), true)),
@@ -60,27 +62,42 @@ export function requestsPanel(app, { brief = false } = {}) {
   const nothing = placeholder();
   const foot = h("div", "foot");
   const bar = h("div", "bar", h("h2", null, "Requests"), summary, h("span", "spacer"), brief ? full : [route.el, curl]);
-  const footChanged = changeDetector();
+  const [footChanged, runningChanged] = [changeDetector(), changeDetector()];
+  table.el.addEventListener("pointermove", () => {
+    aimedAt = performance.now();
+  });
+
+  function fetchList() {
+    // What was in flight when the session ended is no longer.
+    if (runningChanged(source.running)) list.expire();
+    if (!source.askable) return list.value;
+    const waiting = source.running && (list.value?.requests.some((r) => r.inFlight) || list.value?.earlier?.length);
+    const staleMs = waiting ? refreshEveryMs : app.staleMs(list.value?.total ? refreshEveryMs : 500);
+    const aiming = list.value?.total && performance.now() - aimedAt < aimingMs && list.age < 5 * refreshEveryMs;
+    return list.want(call(), aiming ? Infinity : staleMs);
+  }
 
   function update() {
     route.show(routeOptions(source.recording.routes), app.params.route);
     full.href = app.href({}, "requests");
-    // Rows hold still under the pointer and while one is being read. A range that is long past gains none.
-    const held = (list.value?.total ?? 0) > 0 && (table.el.matches(":hover, :focus") || !!app.params.request);
-    const settled = !app.moving || !source.live || (app.selection && app.selection.to < app.bounds.to - 10_000);
-    const staleMs = (held || settled) && !list.error ? Infinity : list.value?.total ? refreshEveryMs : 500;
-    const value =
-      source.path && source.state.phase !== "failed" ? list.want(call(), list.error ? 5000 : staleMs) : list.value;
+    const value = fetchList();
     const requests = value?.requests ?? [];
+    longest = Math.max(1, ...requests.map((r) => (r.stream ? 0 : r.durationNs)));
     table.show(requests, (r) => String(r.id) === app.params.request);
-    const some = value && value.total > requests.length;
     const total = count(value?.total ?? 0);
-    const amount = some ? `the ${requests.length} slowest of ${total}` : `${total}, slowest first`;
-    setText(summary, [brief && app.params.route, value?.total && amount].filter(Boolean).join(" · "));
+    const some = value && value.total > requests.length;
+    const parts = [
+      value?.total && (some ? `the ${requests.length} slowest of ${total}` : `${total}, slowest first`),
+      value?.inFlight && `${count(value.inFlight)} in flight`,
+      brief && value?.earlier?.length && "some from before the recording",
+      value && app.staleMs(0) === 0 && list.age > 15_000 && `as of ${Math.round(list.age / 1000)} s ago`,
+    ];
+    setText(summary, parts.filter(Boolean).join(" · "));
     if (list.error) nothing.show("Cannot list the requests", list.error);
-    else nothing.show(value && requests.length === 0 ? "No requests" : "", whyNoRequests(app));
-    if (!brief && footChanged(JSON.stringify([value?.notes, value?.earlier])))
-      fill(foot, notes(value?.notes), value?.earlier?.map(earlierHandlers));
+    else if (!value) nothing.show(source.askable || source.growing ? "Loading…" : "The server no longer has them");
+    else if (requests.length > 0) nothing.show("");
+    else nothing.show(...whyNoRequests(app));
+    if (!brief && footChanged(value)) patch(foot, value?.earlier?.map(earlierHandlers), notes(value?.notes));
   }
 
   const el = h(
@@ -95,14 +112,24 @@ export function requestsPanel(app, { brief = false } = {}) {
 
 /** @param {{count: number, state: string, stack: import("../model/samples.js").Frame[]}} group */
 function earlierHandlers({ count, state, stack }) {
-  const text = `${plural(count, "handler")} from before the recording, still in ${shortFunc(stack[0]?.func ?? "")} (${state})`;
+  const at = stack.find((frame) => frame.user) ?? stack[0];
+  const text = `${plural(count, "handler")} from before the recording, still in ${shortFunc(at?.func ?? "")} (${state})`;
   return h("details", null, h("summary", null, text), stackList(stack));
 }
 
-/** @param {import("../app.js").App} app */
-function whyNoRequests({ source, params }) {
-  if (!source.has("go.http")) return lacking("go.http");
+/** @type {(app: import("../app.js").App) => [string, string?]} */
+function whyNoRequests(app) {
+  const { source, params, scope } = app;
+  const title = "No requests";
+  if (!source.takesRole("request")) return [title, lacking(app, "@request")];
+  if (scope.to < source.recording.sessionFrom)
+    return ["No longer kept", "The server has only the session since the gap."];
+  const known = whyEmpty(app);
+  if (known) return known;
+  if (params.range && source.recording.requests.within(scope).length > 0 && !params.route) {
+    return ["No longer kept", "The server has let go of that range. A larger retain keeps more."];
+  }
   if (params.range || params.route)
-    return "None began in this range and route, or the server has let them go. Widen the range, or choose all routes.";
-  return "None has been seen. If the program serves HTTP, wrap its handler in diag.Middleware.";
+    return [title, "None began in this range and route. Widen the range, or choose all routes."];
+  return [title, "None has been seen. If the program serves HTTP, wrap its handler in diag.Middleware."];
 }

@@ -1,7 +1,7 @@
 // The session table: its slots, what is in them, and the form that starts another.
 
-import { bytes, count, moment, plural } from "../model/format.js";
-import { bitsOf, formatProviders, records } from "../model/providers.js";
+import { bytes, count, duration, moment, plural } from "../model/format.js";
+import { bitsOf, formatProviders } from "../model/providers.js";
 import { changeDetector, fill, h } from "../ui/dom.js";
 import { badge, facts, field, keyedList, notes, placeholder } from "../ui/widgets.js";
 import { actionsOn, disclosure, postForm } from "./actions.js";
@@ -17,13 +17,11 @@ import { providerPicker } from "./providerpicker.js";
 export function sessionsView(app) {
   /** @type {import("../api/remote.js").Remote<SessionList>} */
   const table = app.remote();
-  /** @type {import("../api/remote.js").Remote<import("../api/types.js").Info>} */
-  const info = app.remote();
   const reload = () => {
     table.expire();
     app.refresh();
   };
-  const picker = providerPicker(app, ["go.runtime", "go.cpu", "go.http"]);
+  const picker = providerPicker(app, ["go.runtime", "go.cpu", "@request", "@call"]);
   const form = postForm(
     app,
     {
@@ -31,6 +29,7 @@ export function sessionsView(app) {
       submit: "Start session",
       path: "sessions",
       extra: () => ({ providers: picker.value() }),
+      problem: picker.problem,
       onDone: (/** @type {Session} */ { id }) => {
         table.expire();
         app.go({ session: id }, { replace: true });
@@ -45,7 +44,7 @@ export function sessionsView(app) {
       field("Buffer", { name: "buffer", placeholder: "8MiB", title: "Room for events not yet collected" }),
       field("Retain", { name: "retain", placeholder: "32MiB", title: "Room for collected events" }),
     ),
-    field("Stop on", { name: "stopOn", placeholder: "go.http/Request duration > 500ms" }),
+    field("Stop on", { name: "stopOn", placeholder: "@request duration > 500ms" }),
   );
   const slots = h("section", { class: "panel", "aria-label": "Slots" });
   const list = keyedList((/** @type {Session} */ session) => sessionItem(app, session, reload));
@@ -57,7 +56,7 @@ export function sessionsView(app) {
     picker.update();
     form.update();
     const value = table.want({ path: "sessions" }, 1000);
-    const used = info.want({ path: "info" }, 2000)?.memory;
+    const used = app.info.memory;
     if (table.error) nothing.show("Cannot list the sessions", table.error);
     else
       nothing.show(
@@ -81,7 +80,7 @@ export function sessionsView(app) {
     el: h("div", "view manage", form.el, h("div", "column", slots, sessions)),
     update,
     close() {
-      for (const part of [table, info, picker]) part.close();
+      for (const part of [table, picker]) part.close();
     },
   };
 }
@@ -126,17 +125,15 @@ function slotTable({ sessions, allowWrite, capacity }) {
 function sessionItem(app, first, reload) {
   const actions = actionsOn(app, `sessions/${first.id}`, reload);
   const about = h("div");
-  const stop = actions.stop();
-  /** @param {string} provider */
-  const has = (provider) => records(first.providers, provider);
-  const open = actions.open(has("go.runtime") ? "timeline" : has("go.cpu") || has("go.wall") ? "flame" : "events");
+  const ofTrigger = first.kind === "trigger";
+  const stop = actions.stop(ofTrigger ? "Disarm its trigger?" : undefined);
   const { el, head } = disclosure(
     app.params.session === first.id,
     about,
-    open,
+    actions.open(),
     actions.download(),
     stop,
-    actions.remove(),
+    actions.remove(ofTrigger ? "Disarm its trigger?" : undefined),
     actions.problem,
   );
   const aboutChanged = changeDetector();
@@ -150,6 +147,7 @@ function sessionItem(app, first, reload) {
       h("span", "muted grows", s.providers.map((p) => p.name).join(", ")),
       s.dropped > 0 && badge(`${count(s.dropped)} dropped`, "warn"),
       s.evicted > 0 && badge(`${count(s.evicted)} evicted`),
+      h("span", "muted lifetime", lifetime(s)),
       h("span", "figure", plural(s.offered, "event")),
       h("span", "figure", bytes(s.memoryBytes)),
     );
@@ -163,11 +161,19 @@ function sessionItem(app, first, reload) {
         ],
         ["Providers", h("code", null, formatProviders(s.providers))],
         ["Started", moment(s.started)],
+        ["Stopped", s.stopped && moment(s.stopped)],
         ["Ended by", s.reason],
+        ["Deleted", !!s.idleNs && `after ${duration(s.idleNs)} with no reader`],
         ["Lost", `${count(s.dropped)} dropped, ${count(s.evicted)} evicted`],
       ]),
       notes(s.notes),
     );
   };
   return { el, show };
+}
+
+/** @param {Session} session Says when it stops, or when its recording is deleted. */
+function lifetime({ state, started, durationNs, expires }) {
+  if (state !== "running") return expires ? `expires ${moment(expires)}` : "";
+  return durationNs ? `ends ${moment(Date.parse(started) + Number(durationNs) / 1e6)}` : "until stopped";
 }

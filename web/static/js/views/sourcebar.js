@@ -1,10 +1,10 @@
-// Under the header: which recording is on show, what part of it, and how its stream is doing.
+// Under the header: which recording is on show, what part of it, and how its streams are doing.
 
-import { ownNames } from "../api/source.js";
+import { liveName, wallName } from "../api/livesession.js";
 import { noRecordingParams } from "../app.js";
 import { clock, duration, moment, plural } from "../model/format.js";
 import { changeDetector, fill, h, icon, setText } from "../ui/dom.js";
-import { button, dropdown, iconButton } from "../ui/widgets.js";
+import { button, chip, dropdown } from "../ui/widgets.js";
 
 /** @typedef {import("../api/types.js").Session} Session */
 /** @typedef {import("../api/types.js").Capture} Capture */
@@ -17,71 +17,62 @@ const spans = [
   ["0", "All"],
 ];
 
+/** @type {Record<import("../api/source.js").Phase, [string, string]>} A word and its tone. */
+const statuses = {
+  loading: ["Loading…", ""],
+  live: ["Live", "good"],
+  stalled: ["No data: stalled", "bad"],
+  reconnecting: ["Reconnecting…", "warn"],
+  ended: ["Recorded", ""],
+  restarted: ["Ended by a restart", "warn"],
+  gone: ["Gone", "bad"],
+  failed: ["Unavailable", "bad"],
+};
+
 /** @param {import("../app.js").App} app */
 export function sourceBar(app) {
   const picker = sourcePicker(app);
   const span = dropdown("Time span", (last) => app.go({ last, range: "", window: "" }));
   const status = h("span", { class: "status", role: "status" });
-  const lost = h("a", "badge warn");
-  const rangeText = h("span");
-  const range = h(
-    "span",
-    "chip",
-    rangeText,
-    iconButton("close", "Clear the range", () => app.go({ range: "" })),
-  );
+  const [lost, gap] = [h("a", "badge warn"), h("a", "badge warn")];
+  const thinned = "It is large, so charts show the slowest of each moment. The server answers the rest, exactly.";
+  const outline = h("span", { class: "badge", title: thinned }, "outline");
+  const range = chip("Clear the range", () => app.go({ range: "" }));
   const pause = button("", () => app.togglePause(), { "aria-keyshortcuts": "p" });
-  const banner = h("div", { class: "banner", role: "alert" });
   const el = h(
     "div",
-    null,
-    h("div", "bar source", picker.el, status, lost, h("span", "spacer"), range, span.el, pause),
-    banner,
+    "bar source",
+    picker.el,
+    status,
+    outline,
+    lost,
+    gap,
+    h("span", "spacer"),
+    range.el,
+    span.el,
+    pause,
   );
-  const [pauseChanged, bannerChanged] = [changeDetector(), changeDetector()];
-  /** @type {unknown} The source whose notice the user has read. */
-  let dismissed = null;
+  const pauseChanged = changeDetector();
 
   function update() {
     const { source, selection, pausedAt } = app;
+    const { recording } = source;
     picker.update();
     span.show(spans, app.lastSeconds < Infinity ? String(app.lastSeconds) : "0");
     const [text, tone] = statusOf(app);
     setText(status, text);
     status.dataset.tone = tone;
-    status.title = source.state.transport ? `Streaming over ${source.state.transport}` : "";
-    lost.hidden = source.recording.lost === 0;
-    lost.href = app.href({ type: "diag", range: "", at: "", last: "0" }, "events");
-    setText(lost, `${plural(source.recording.lost, "event")} lost`);
-    range.hidden = !selection;
-    if (selection) setText(rangeText, describeRange(selection));
-    pause.hidden = !source.live && !pausedAt;
+    status.title = source.transport ? `Streaming over ${source.transport}` : "";
+    outline.hidden = !source.outlined;
+    lost.href = gap.href = app.href({ type: "diag", range: "", at: "", last: "0" }, "events");
+    lost.hidden = recording.lost === 0;
+    setText(lost, `${plural(recording.lost, "event")} lost`);
+    const gaps = recording.gaps.filter(({ to }) => to > app.window.from);
+    gap.hidden = gaps.length === 0;
+    setText(gap, `${duration(gaps.reduce((sum, { from, to }) => sum + to - from, 0) * 1e6)} not recorded`);
+    range.show(selection ? describeRange(selection) : "");
+    pause.hidden = !source.running && !pausedAt;
     if (pauseChanged(pausedAt)) fill(pause, icon(pausedAt ? "play" : "pause"), pausedAt ? "Resume" : "Pause");
-    if (bannerChanged(source, source.state.phase, source.replaced, dismissed)) {
-      fill(banner, ...notice());
-      banner.hidden = !banner.hasChildNodes();
-    }
-  }
-
-  /** @returns {import("../ui/dom.js").Child[]} */
-  function notice() {
-    const { source } = app;
-    const { phase, reason } = source.state;
-    const own = source.name.kind === "live";
-    const again = button(own ? "Start recording again" : "Try again", () => app.reopen());
-    const toLive = !own && h("a", { class: "button", href: app.href({ src: "", ...noRecordingParams }) }, "Go live");
-    if (phase === "failed") return [h("span", null, reason), again, toLive];
-    if (phase === "ended" && own)
-      return [h("span", null, `The live recording has ended (${source.recording.endReason}).`), again];
-    if (!source.replaced || dismissed === source) return [];
-    const dismiss = () => {
-      dismissed = source;
-      app.refresh();
-    };
-    return [
-      h("span", null, "The live recording in that link has ended, so this is a new one. To keep one, start a session."),
-      iconButton("close", "Dismiss", dismiss),
-    ];
   }
 
   return { el, update };
@@ -92,16 +83,17 @@ export function describeRange({ from, to }) {
   return `${clock(from, to - from < 10_000)} + ${duration((to - from) * 1e6)}`;
 }
 
-/** @param {import("../app.js").App} app Returns a word and its tone. */
+/** @param {import("../app.js").App} app */
 function statusOf({ source, pausedAt }) {
-  const { phase } = source.state;
-  if (phase === "failed") return ["Unavailable", "bad"];
-  if (phase === "retrying") return ["Reconnecting…", "warn"];
-  if (phase === "connecting") return ["Connecting…", ""];
-  if (phase === "ended") return ["Recorded", ""];
-  if (!source.live) return ["Loading…", ""];
-  if (pausedAt) return ["Paused", "warn"];
-  return source.silent ? ["No data: the program or the network has stalled", "bad"] : ["Live", "good"];
+  const phase = source.worstPhase;
+  const { extent, readTo } = source.recording;
+  if (phase === "live" && pausedAt) return ["Paused", "warn"];
+  if (phase === "live" && source.wall.problem) return ["No wall samples", "warn"];
+  if (phase === "ended" && source.name.kind === "live") return ["Ended", "warn"];
+  if (phase === "loading" && source.outlined && extent && readTo) {
+    return [`Loading… ${Math.floor((100 * (readTo - extent.from)) / (extent.to - extent.from))}%`, ""];
+  }
+  return statuses[phase];
 }
 
 /** @param {import("../app.js").App} app */
@@ -110,23 +102,31 @@ function sourcePicker(app) {
   const sessions = app.remote();
   /** @type {import("../api/remote.js").Remote<{captures: Capture[]}>} */
   const captures = app.remote();
-  const { el, show } = dropdown("Recording", (src) => app.go({ src, last: "", ...noRecordingParams }));
-  for (const type of ["pointerenter", "focus"]) {
-    el.addEventListener(type, () => {
-      sessions.want({ path: "sessions" }, 500);
-      captures.want({ path: "captures" }, 500);
-    });
-  }
+  const { el, show } = dropdown("Recording", (src) => app.go({ src, last: "", route: "", ...noRecordingParams }));
+  /** @param {number} staleMs */
+  const list = (staleMs) => {
+    if (!app.onFiles) sessions.want({ path: "sessions" }, staleMs);
+    captures.want({ path: "captures" }, staleMs);
+  };
+  for (const type of ["pointerenter", "focus"]) el.addEventListener(type, () => list(500));
+  list(Infinity);
   const update = () => {
     const { name, about } = app.source;
-    const options = new Map([["", "This process, now"]]);
+    const options = new Map(app.onFiles ? [] : [["", "This process, now"]]);
     for (const item of [...(sessions.value?.sessions ?? []), ...(captures.value?.captures ?? []), about]) {
-      if (!item || (ownNames.includes(item.name ?? "") && (item !== about || name.kind === "live"))) continue;
-      const label = item.name ? ` · ${item.name}` : "";
-      if ("state" in item) options.set(`sessions/${item.id}`, `Session ${item.id}${label}`);
-      else options.set(`captures/${item.id}`, `Capture ${moment(item.time)}${label}`);
+      if (!item) continue;
+      if (!("state" in item)) options.set(`captures/${item.id}`, captureTitle(item, app.onFiles));
+      else if (![liveName, wallName].includes(item.name ?? "") || (item === about && name.kind !== "live")) {
+        options.set(`sessions/${item.id}`, `Session ${item.id}${item.name ? ` · ${item.name}` : ""}`);
+      }
     }
     show([...options], name.kind === "live" ? "" : `${name.kind}/${name.id}`);
   };
   return { el, update };
+}
+
+/** @type {(capture: Capture, onFiles: boolean) => string} */
+function captureTitle({ death, file, name, time }, onFiles) {
+  if (death) return `Death ${moment(time)}`;
+  return (onFiles && file) || `Capture ${moment(time)}${name ? ` · ${name}` : ""}`;
 }

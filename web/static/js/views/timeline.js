@@ -6,7 +6,7 @@ import { TimeAxis } from "../ui/timeaxis.js";
 import { TimeChart } from "../ui/timechart.js";
 import { button, iconButton } from "../ui/widgets.js";
 import { eventsPanel } from "./eventspanel.js";
-import { densityPlot, flamePanel } from "./flamepanel.js";
+import { densityPlot, flamePanel, measureOf } from "./flamepanel.js";
 import { metrics, readout } from "./metrics.js";
 import { requestsPanel } from "./requestspanel.js";
 
@@ -37,7 +37,7 @@ export function timelineView(app) {
       el: h("div", `track ${size}`, h("div", "track-name", h("h3", null, title), caption), chart.el),
       readOut,
       draw() {
-        chart.draw(`${recording.version} ${app.params.mode}`, plot);
+        chart.draw(`${recording.version} ${measureOf(app)}`, plot);
       },
     };
   };
@@ -51,18 +51,20 @@ export function timelineView(app) {
   const tracks = [
     track(
       "Requests",
-      "Click one to explain it",
+      "Click to explain",
       () => ({ unit: "ns", marks: recording.requests.within(axis.window), markStyle: "dots" }),
       {
         size: "tall",
-        onMark: (mark) => app.go({ request: mark.id }, { view: "requests" }),
+        // The server cannot explain a request of an earlier session, and may have given its id to another.
+        onMark: (mark) =>
+          app.go({ request: mark.when < recording.sessionFrom ? "gone" : mark.id }, { view: "requests" }),
       },
     ),
     counterTrack(metrics.cpu),
     counterTrack(metrics.memory),
     counterTrack(metrics.goroutines),
     track("GC", "pauses", () => ({ unit: "ns", marks: recording.collections.within(axis.window), markStyle: "stems" })),
-    track("Samples", "density", () => densityPlot(app), { size: "labelled", timeLabels: true }),
+    track("Samples", "density", () => densityPlot(app, measureOf(app)), { size: "labelled", timeLabels: true }),
   ];
 
   const toRange = button("Zoom to range", () => app.go({ window: app.params.range }));
@@ -82,7 +84,7 @@ export function timelineView(app) {
         "div",
         "bar",
         h("h2", null, "Timeline"),
-        h("span", "muted", "Drag to select a range"),
+        h("span", "muted summary", "Drag to select a range"),
         h("span", "spacer"),
         toRange,
         reset,
@@ -108,7 +110,7 @@ export function timelineView(app) {
     el,
     update() {
       const zoomedTo = decodeRange(app.params.window);
-      axis.show({ window: zoomedTo ?? app.window, bounds: app.window, selection: app.selection });
+      axis.show({ window: zoomedTo ?? app.window, bounds: app.window, selection: app.selection, gaps: recording.gaps });
       toRange.hidden = !app.selection || app.params.range === app.params.window;
       reset.hidden = !zoomedTo;
       drawTracks();

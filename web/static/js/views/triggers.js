@@ -1,17 +1,17 @@
 // Rules that save the recent past, and what they have saved.
 
-import { bytes, count, duration, moment } from "../model/format.js";
-import { changeDetector, fill, h, setText } from "../ui/dom.js";
-import { badge, button, facts, field, keyedList, notes, placeholder } from "../ui/widgets.js";
+import { count, duration } from "../model/format.js";
+import { changeDetector, fill, h } from "../ui/dom.js";
+import { badge, button, facts, field, keyedList, placeholder } from "../ui/widgets.js";
 import { actionsOn, disclosure, postForm } from "./actions.js";
+import { capturesPanel } from "./captures.js";
 import { providerPicker } from "./providerpicker.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {import("../api/types.js").Trigger} Trigger */
-/** @typedef {import("../api/types.js").Capture} Capture */
 
 const examples = {
-  "A slow request": "go.http/Request duration > 500ms",
+  "A slow request": "@request duration > 100ms",
   "A server error": "go.http/Request status >= 500",
   "A logged error": "go.log/Log level = ERROR",
   "A large heap": "go.runtime/Counters heapBytes > 1GiB",
@@ -24,14 +24,12 @@ const examples = {
 export function triggersView(app) {
   /** @type {import("../api/remote.js").Remote<{triggers: Trigger[]}>} */
   const triggers = app.remote();
-  /** @type {import("../api/remote.js").Remote<import("../api/types.js").CaptureList>} */
-  const captures = app.remote();
+  const captures = capturesPanel(app);
   const reload = () => {
     triggers.expire();
-    captures.expire();
     app.refresh();
   };
-  const picker = providerPicker(app, ["go.runtime", "go.cpu", "go.http", "go.sched"]);
+  const picker = providerPicker(app, ["go.runtime", "go.cpu", "go.sched", "@request", "@call", "@log"]);
   const when = field("When", { name: "when", required: true, placeholder: "Provider/Event field > value" });
   /** @param {string} value */
   const suggest = (value) => {
@@ -45,6 +43,7 @@ export function triggersView(app) {
       submit: "Arm trigger",
       path: "triggers",
       extra: () => ({ providers: picker.value() }),
+      problem: picker.problem,
       onDone: reload,
     },
     when,
@@ -68,58 +67,25 @@ export function triggersView(app) {
     picker.el,
   );
   const triggerList = keyedList((/** @type {Trigger} */ t) => triggerItem(app, t, reload));
-  const captureList = keyedList((/** @type {Capture} */ c) => captureItem(app, c, reload));
-  const [noTriggers, noCaptures] = [placeholder(), placeholder()];
-  const storage = h("span", "muted");
+  const nothing = placeholder();
   const changed = changeDetector();
 
   function update() {
     picker.update();
     form.update();
+    captures.update();
     const rules = triggers.want({ path: "triggers" }, 1000);
-    const saved = captures.want({ path: "captures" }, 1000);
-    if (triggers.error) noTriggers.show("Cannot list the triggers", triggers.error);
-    else
-      noTriggers.show(
-        rules?.triggers.length === 0 ? "No triggers" : "",
-        "A trigger keeps recording, and saves the moments round an event that you are not there to see. Arm one with the form.",
-      );
-    if (captures.error || saved?.error) noCaptures.show("Cannot list the captures", captures.error || saved?.error);
-    else
-      noCaptures.show(
-        saved?.captures.length === 0 ? "No captures" : "",
-        "One appears here each time a trigger fires, and opens in the same views as the live process.",
-      );
-    if (!changed(rules, saved)) return;
-    triggerList.show(rules?.triggers.toReversed() ?? []);
-    captureList.show(saved?.captures ?? []);
-    if (saved)
-      setText(
-        storage,
-        `${bytes(saved.usedBytes)} ${saved.storage === "disk" ? "on disk" : "in memory; set DIAG_CAPTURE_DIR to keep them"}`,
-      );
+    const advice =
+      "A trigger keeps recording, and saves the moments round an event that you are not there to see. Arm one with the form.";
+    if (triggers.error) nothing.show("Cannot list the triggers", triggers.error);
+    else nothing.show(rules?.triggers.length === 0 ? "No triggers" : "", advice);
+    if (changed(rules)) triggerList.show(rules?.triggers.toReversed() ?? []);
   }
 
-  /** @type {(title: string, aside: HTMLElement | null, ...content: HTMLElement[]) => HTMLElement} */
-  const panel = (title, aside, ...content) =>
-    h(
-      "section",
-      { class: "panel", "aria-label": title },
-      h("div", "bar", h("h2", null, title), h("span", "spacer"), aside),
-      content,
-    );
+  const bar = h("div", "bar", h("h2", null, "Triggers"));
+  const armed = h("section", { class: "panel", "aria-label": "Triggers" }, bar, triggerList.el, nothing.el);
   return {
-    el: h(
-      "div",
-      "view manage",
-      form.el,
-      h(
-        "div",
-        "column",
-        panel("Triggers", null, triggerList.el, noTriggers.el),
-        panel("Captures", storage, captureList.el, noCaptures.el),
-      ),
-    ),
+    el: h("div", "view manage", form.el, h("div", "column", armed, captures.el)),
     update,
     close() {
       for (const part of [triggers, captures, picker]) part.close();
@@ -158,32 +124,4 @@ function triggerItem(app, { id }, reload) {
     );
   };
   return { el, show };
-}
-
-/** @type {(app: App, capture: Capture, reload: () => void) => {el: HTMLElement, show: () => void}} */
-function captureItem(app, c, reload) {
-  const actions = actionsOn(app, `captures/${c.id}`, reload);
-  const about = facts([
-    ["Id", c.id],
-    ["Providers", h("code", null, c.providers)],
-    ["Covers", `${moment(c.from)} to ${moment(c.to)}`],
-  ]);
-  const { el, head } = disclosure(
-    false,
-    about,
-    notes(c.notes),
-    c.error && h("p", "problem", c.error),
-    actions.open("timeline"),
-    actions.download(),
-    actions.remove(),
-    actions.problem,
-  );
-  fill(
-    head,
-    h("b", null, moment(c.time)),
-    c.name,
-    h("code", "muted grows", c.when),
-    h("span", "figure", bytes(c.bytes)),
-  );
-  return { el, show() {} }; // A capture never changes.
 }

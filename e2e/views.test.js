@@ -1,0 +1,101 @@
+// Findings, memory, goroutines and calls, on a running program.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { launchBrowser, openPage, panel, param, rows, startProgram, status, until } from "./harness.js";
+import { seeTheAllocations, seeTheLeakedGoroutines, seeTheRepeatedCall } from "./sights.js";
+
+const program = await startProgram("e2e/fixture");
+const browser = await launchBrowser();
+after(() => Promise.all([browser.close(), program.stop()]));
+
+async function openLive(t, hash) {
+  const page = await openPage(t, browser, `${program.url}#/${hash}`);
+  await status(page, "Live");
+  return page;
+}
+
+test("jobs and an outsider's requests are listed, with their calls and their events", async (t) => {
+  const page = await openLive(t, "requests");
+  await program.call("POST", "/job");
+  await program.call("POST", "/message");
+  await seeTheRepeatedCall(page);
+
+  // From a row that a condition found, the link must not keep the condition.
+  await page.goto(`${program.url}#/events?src=${await param(page, "src")}&where=Queue/Message`);
+  await rows(page, "Events").getByText("orders.placed").click();
+  await panel(page, "Event").getByTitle("Show its events").click();
+  await page.getByText("25 rows").waitFor();
+});
+
+test("a request in flight keeps selected text as it grows, and the list sees it end", async (t) => {
+  const page = await openLive(t, "requests?route=/stuck");
+  const stuck = program.call("POST", "/stuck");
+  const row = rows(page, "Requests").filter({ hasText: "/stuck" });
+  await row.getByText("in flight").click();
+  const explanation = panel(page, "Explanation");
+  await explanation.locator(".cause p").selectText();
+  const selected = () => page.evaluate(() => getSelection().toString());
+  const sentence = await selected();
+  const heading = () => explanation.getByRole("heading", { name: /^Where .* went/ }).textContent();
+  const before = await heading();
+  await until("a newer explanation", async () => (await heading()) !== before);
+  assert(sentence.length > 20);
+  assert.equal(await selected(), sentence);
+
+  // The pointer stays over the list, which has the focus.
+  await page.keyboard.press("Escape");
+  await program.call("POST", "/release");
+  await stuck;
+  await row.getByText("in flight").waitFor({ state: "detached" });
+});
+
+test("a request that stuck before the page was opened stays on show, however many others end", async (t) => {
+  await until("no session", async () => {
+    const { sessions } = await program.call("GET", "sessions");
+    for (const { id } of sessions) await program.request("DELETE", `sessions/${id}`);
+    return sessions.length === 0;
+  });
+  const stuck = program.call("POST", "/stuck");
+  await until("it to stick", async () => (await program.call("GET", "pprof/goroutine?debug=1")).includes("serveStuck"));
+  const page = await openLive(t, "requests");
+  for (let i = 0; i < 220; i++) await program.call("POST", "/ticks");
+  await page.getByText(/slowest of 22\d/).waitFor();
+  await panel(page, "Requests")
+    .getByText(/still in main\.serveStuck/)
+    .waitFor();
+  await program.call("POST", "/release");
+  await stuck;
+});
+
+test("a leak is a finding, which leads to its goroutines; and Memory says where it was allocated and who holds it", async (t) => {
+  const page = await openLive(t, "");
+  await panel(page, "Findings")
+    .getByText(/things checked/)
+    .waitFor();
+  let leaks = 0;
+  // Goroutines at each call, and memory only at the first few.
+  const leaking = setInterval(() => program.request("POST", "/leak", { carts: leaks++ < 3 ? 128 : 0 }), 300);
+  t.after(() => clearInterval(leaking));
+  const finding = panel(page, "Findings").getByRole("article").filter({ hasText: "awaitReply" });
+  await finding.getByRole("link", { name: "Goroutines" }).click();
+  await seeTheLeakedGoroutines(page);
+  clearInterval(leaking);
+
+  await program.call("POST", "/collect");
+  await program.call("POST", "/collect");
+  const walks = [];
+  page.on("request", (r) => r.url().includes("/heap?") && !r.url().includes("walk=false") && walks.push(r.url()));
+  await seeTheAllocations(page);
+  await panel(page, "Resident memory")
+    .getByRole("img", { name: /live heap [\d.]+ MiB/ })
+    .waitFor();
+  assert.deepEqual(walks, []);
+  await page.getByRole("button", { name: "Walk the heap" }).dblclick();
+  const tree = page.getByRole("group", { name: "Tree of holders" });
+  assert.match(
+    await tree.locator("> *").first().innerText(),
+    /^24(\.\d)? MiB\s+main\.carts.*\.items.*allocated in main\.newCart/s,
+  );
+  assert.equal(walks.length, 1);
+});

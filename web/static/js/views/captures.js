@@ -1,0 +1,85 @@
+// Saved recordings: what triggers captured, how earlier runs died, or the files that diagpipe view was given.
+
+import { bytes, moment } from "../model/format.js";
+import { changeDetector, fill, h, setText } from "../ui/dom.js";
+import { badge, facts, keyedList, notes, placeholder } from "../ui/widgets.js";
+import { actionsOn, disclosure } from "./actions.js";
+
+/** @typedef {import("../app.js").App} App */
+/** @typedef {import("../api/types.js").Capture} Capture */
+
+/**
+ * @param {App} app
+ * @returns {import("../app.js").View}
+ */
+export function recordingsView(app) {
+  const panel = capturesPanel(app);
+  return { ...panel, el: h("div", "view", panel.el) };
+}
+
+/** @param {App} app */
+export function capturesPanel(app) {
+  /** @type {import("../api/remote.js").Remote<import("../api/types.js").CaptureList>} */
+  const captures = app.remote();
+  const reload = () => {
+    captures.expire();
+    app.refresh();
+  };
+  const list = keyedList((/** @type {Capture} */ c) => captureItem(app, c, reload));
+  const [storage, nothing, changed] = [h("span", "muted"), placeholder(), changeDetector()];
+
+  function update() {
+    const saved = captures.want({ path: "captures" }, 1000);
+    const error = captures.error || saved?.error;
+    const advice = "One appears here each time a trigger fires, and for each death that the black box finds.";
+    if (error) nothing.show("Cannot list the captures", error);
+    else nothing.show(saved?.captures.length === 0 ? "No captures" : "", advice);
+    if (!changed(saved)) return;
+    list.show(saved?.captures ?? []);
+    if (!saved || app.onFiles) return;
+    const where = saved.storage === "disk" ? "on disk" : "in memory; set DIAG_CAPTURE_DIR to keep them";
+    setText(storage, `${bytes(saved.usedBytes)} ${where}`);
+  }
+
+  const title = app.onFiles ? "Recordings" : "Captures";
+  const bar = h("div", "bar", h("h2", null, title), h("span", "spacer"), storage);
+  return {
+    el: h("section", { class: "panel", "aria-label": title }, bar, list.el, nothing.el),
+    update,
+    close: () => captures.close(),
+  };
+}
+
+/** @type {(app: App, capture: Capture, reload: () => void) => {el: HTMLElement, show: () => void}} */
+function captureItem(app, c, reload) {
+  const { death, process } = c;
+  const actions = actionsOn(app, `captures/${c.id}`, reload);
+  const about = facts([
+    ["Died", death?.summary],
+    ["Id", c.id],
+    ["Process", process?.pid && `${process.name}, pid ${process.pid} on ${process.host}`],
+    ["Providers", c.providers && h("code", null, c.providers)],
+    ["Covers", Date.parse(c.from) > 0 && `${moment(c.from)} to ${moment(c.to)}`],
+  ]);
+  const { el, head } = disclosure(
+    false,
+    about,
+    death?.text && h("pre", "crash", death.text),
+    notes(c.notes),
+    c.error && h("p", "problem", c.error),
+    !c.error && actions.open(),
+    actions.download(),
+    !app.onFiles && actions.remove(),
+    actions.problem,
+  );
+  fill(
+    head,
+    death && badge(death.kind ? `death: ${death.kind}` : "death", "bad"),
+    h("b", null, (app.onFiles && !death && c.file) || moment(c.time)),
+    c.name,
+    death ? h("span", "muted grows", death.summary) : h("code", "muted grows", c.when),
+    c.error && badge("unreadable", "bad"),
+    h("span", "figure", bytes(c.bytes)),
+  );
+  return { el, show() {} }; // A capture never changes.
+}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -40,12 +39,12 @@ func explainRoutes() []route {
 		},
 		route{
 			method: http.MethodGet, path: "/explain", summary: "Explain the recording's slowest requests, grouped by cause.",
-			params:  slices.Concat(queryParams(maxExplained), rangeParams(), []param{answerFormatParam("text")}),
+			params:  slices.Concat(queryParams(maxExplained), rangeParams(), []param{slowParam(), answerFormatParam("text")}),
 			returns: explain.Report{}, produces: []string{plainText}, handle: serveExplainRecording,
 		},
 	), route{
 		method: http.MethodGet, path: "/explain", summary: "Record for a while, then explain the slowest requests, grouped by cause.",
-		params: append(queryParams(maxExplained), answerFormatParam("text"),
+		params: append(queryParams(maxExplained), slowParam(), answerFormatParam("text"),
 			param{name: "seconds", aliases: []string{"duration"}, kind: durationKind(), def: "10", summary: "How long to record."},
 			param{name: "providers", kind: providersKind(), summary: "More providers, whose events and activities then show in each request's timeline."}),
 		returns: explain.Report{}, produces: []string{plainText}, handle: serveExplain,
@@ -56,15 +55,27 @@ func queryParams(most int64) []param {
 	return []param{
 		{name: "limit", kind: intKind(1, most), def: strconv.Itoa(explain.DefaultLimit), summary: "How many of the slowest to take."},
 		{name: "route", kind: textKind(), summary: "Take only the requests with this route or path, with or without its method."},
+		{name: "trace", kind: textKind(), summary: "Take only the requests of this W3C trace id."},
 	}
+}
+
+func slowParam() param {
+	return param{name: "slow", kind: durationKind(), summary: "The duration from which a request counts as slow. By default that is 100ms, or less for a cause that is plainly a fault."}
 }
 
 func answerFormatParam(def string) param {
 	return param{name: "format", kind: choiceKind("text", "json"), def: def, summary: "text is for people, json for programs."}
 }
 
-func (c *call) query() explain.Query {
-	return explain.Query{Limit: int(arg[int64](c, "limit")), Route: arg[string](c, "route"), Activities: arg[bool](c, "activities")}
+func (c *call) query() (q explain.Query, err error) {
+	q = explain.Query{
+		Limit: int(arg[int64](c, "limit")), Route: arg[string](c, "route"),
+		Slow: arg[time.Duration](c, "slow"), Activities: arg[bool](c, "activities"),
+	}
+	if trace := arg[string](c, "trace"); trace != "" {
+		q.Trace, err = explain.ParseTraceID(trace)
+	}
+	return q, err
 }
 
 // explainable readies the call for the work of an explanation, and returns what it reads.
@@ -76,15 +87,34 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 		return nil, err
 	}
 	in := &explain.Source{Source: src, Memory: c.exportMemory()}
+	if src.session != nil {
+		in.Stacks = activity.StacksOf
+	}
 	if src.running {
-		in.InFlight, in.Stacks = gosched.InFlight, activity.Stacks
+		in.Running = &explain.Process{CountInFlight: activity.CountInFlight, InFlight: oldest(gosched.InFlight), OpenCalls: oldest(gosched.OpenCalls)}
 	}
 	return in, nil
 }
 
+func oldest[T any](all func() []T) func(most int) []T {
+	return func(most int) []T {
+		list := all()
+		return list[:min(len(list), most)]
+	}
+}
+
+// explainFilters returns what a recording needs for a full explanation.
+func explainFilters() []pipe.Filter {
+	filters, _ := parse.Providers(explain.Providers) // a constant, which every test of /explain reads
+	return filters
+}
+
 // chosen returns the recording and the requests that the call asks about.
 func (c *call) chosen() (*explain.Source, explain.Query, error) {
-	q := c.query()
+	q, err := c.query()
+	if err != nil {
+		return nil, q, err
+	}
 	src, err := c.source()
 	if err != nil {
 		return nil, q, err
@@ -153,9 +183,11 @@ func serveExplain(c *call) error {
 	if d <= 0 {
 		return fault.Invalid.Errorf("seconds must be more than 0: it is how long to record")
 	}
-	// A wildcard lets the answer go on without a provider that cannot run here.
-	filters := []pipe.Filter{{Name: "go.http"}, {Name: "go.sched"}, {Name: "go.cpu*"}, {Name: "go.log", Level: event.Informational}}
-	filters = append(filters, arg[[]pipe.Filter](c, "providers")...)
+	q, err := c.query()
+	if err != nil {
+		return err
+	}
+	filters := append(explainFilters(), arg[[]pipe.Filter](c, "providers")...)
 	src, err := c.recordToAnalyze(session.Config{Kind: "explain", Filters: filters, Duration: d})
 	if err != nil {
 		return err
@@ -164,5 +196,5 @@ func serveExplain(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(explain.Slowest(c.ctx, in, c.query()))
+	return c.answer(explain.Slowest(c.ctx, in, q))
 }

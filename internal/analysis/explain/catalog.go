@@ -7,148 +7,100 @@ import (
 	"slices"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
-// Source is a recording that can be read more than once.
-type Source struct {
-	event.Source
-	// InFlight and Stacks are set for a running session, and ask the process itself.
-	// Otherwise the attachments say what was in flight, and where.
-	InFlight func() []gotrace.InFlight
-	Stacks   func() (map[uint64]*event.Stack, error)
-	// Memory, unless nil, is charged for the parsed trace as that grows. Once it
-	// refuses, the rest of the trace is left unread.
-	Memory *memory.Account
-}
-
-// read makes one pass.
-func (s *Source) read(ctx context.Context, bulk bool, visit func(*event.Record)) (event.Info, error) {
-	return event.Scan(ctx, s.Source, event.ReadOptions{Bulk: bulk}, visit)
-}
-
-// Query chooses requests.
-type Query struct {
-	Range event.Range
-	// Route, unless empty, is a request's route, path or name.
-	Route string
-	// Limit is how many of the slowest are wanted. 0 means [DefaultLimit].
-	Limit int
-	// Activities adds every other activity to the inbound HTTP requests.
-	Activities bool
-
-	id uint64 // unless 0, only this activity
-}
-
-// DefaultLimit is how many requests are listed or explained unless asked otherwise.
-const DefaultLimit = 100
-
-func isRequest(r *event.Record) bool { return r.Schema.Role == event.RoleRequest }
-
-func isCall(r *event.Record) bool { return r.Schema.Role == event.RoleCall }
-
-// requestOf describes the activity that a record ends.
-func requestOf(r *event.Record) *Request {
-	q := &Request{
-		ID: r.Activity, Name: r.Schema.Provider + "/" + r.Schema.Name,
-		Start: time.Unix(0, r.When()).UTC(), Duration: max(r.Duration, 0), Failure: r.Failure,
-	}
-	if !isRequest(r) && !isCall(r) {
-		return q
-	}
-	w := r.Work()
-	q.Name, q.Method, q.Route, q.Path, q.Status = w.Name(), w.Method, w.Route, w.Path, w.Status
-	return q
-}
-
-func flightOf(f gotrace.InFlight) *Request {
-	return &Request{
-		ID: f.ID, Name: f.Method + " " + cmp.Or(f.Route, f.Path), Method: f.Method, Route: f.Route, Path: f.Path,
-		Start: time.Unix(0, f.Start).UTC(), Duration: time.Duration(max(f.At-f.Start, 0)), InFlight: true,
-	}
-}
-
-// catalog is what the first pass learns.
+// catalog is what the first pass learns: which requests there are, and which are slowest.
 type catalog struct {
 	Query
-	info      event.Info
-	slowest   []*Request
-	floor     time.Duration               // what a request must beat to be among them
-	durations []time.Duration             // of all that match
-	byRoute   map[string]*[]time.Duration // and of each route's requests
-	parents   map[uint64]uint64           // of activities that have one
-	flights   map[uint64]*Request
+	info    event.Info
+	room    *room
+	listing bool // the answer is only a list, and needs no more than that
+
+	total, streams, inFlight int
+	slowest                  ranking
+	routes                   routeTable
+	parents                  []parentLink // sorted by child, once the pass is over
+	// tracedParents are the activities that made a call in a wanted trace. That
+	// is the only sign of a trace that began inside a request.
+	tracedParents map[uint64]string
+
+	flights map[uint64]*gotrace.InFlight
+	// batch is the latest list of requests in flight: when it was made, and how many it left out.
+	batch struct {
+		at       int64
+		unlisted int
+	}
+	stale     bool // something was listed as in flight behind events that may have ended it
+	openCalls map[uint64]*gotrace.OpenCall
 	lost      uint64
 	last      int64 // the time of the last event
 	notes     []string
 }
 
-func (s *Source) catalog(ctx context.Context, q Query) (*catalog, error) {
+type parentLink struct{ child, parent uint64 }
+
+func (s *Source) catalog(ctx context.Context, q Query, listing bool) (*catalog, error) {
 	q.Limit = cmp.Or(q.Limit, DefaultLimit)
-	c := &catalog{Query: q, floor: -1, byRoute: map[string]*[]time.Duration{}, parents: map[uint64]uint64{}, flights: map[uint64]*Request{}}
-	if s.InFlight != nil {
-		for _, f := range s.InFlight() {
-			c.flights[f.ID] = flightOf(f)
+	c := &catalog{
+		Query: q, room: newRoom(s.Memory), listing: listing, slowest: ranking{limit: q.Limit}, notes: []string{},
+		tracedParents: map[uint64]string{}, flights: map[uint64]*gotrace.InFlight{}, openCalls: map[uint64]*gotrace.OpenCall{},
+	}
+	options := event.ReadOptions{Bulk: s.Running == nil, Polling: listing}
+	if s.Running != nil {
+		c.askProcess(s.Running)
+		if listing {
+			options.Range = q.Range
 		}
 	}
 	var err error
-	if c.info, err = s.read(ctx, s.InFlight == nil, c.add); err != nil {
+	if c.info, err = s.scan(ctx, options, c.add); err != nil {
 		return nil, err
 	}
-	for _, r := range c.flights {
-		// It is in any range that it has lived through.
-		in := r.interval()
-		if (q.id == 0 || q.id == r.ID) && c.onRoute(r) && (q.Range.To == 0 || in.from < q.Range.To) && in.to >= q.Range.From {
-			c.durations, c.slowest = append(c.durations, r.Duration), append(c.slowest, r)
+	if c.stale {
+		if _, err := s.scan(ctx, event.ReadOptions{}, c.dropEnded); err != nil {
+			return nil, err
 		}
 	}
-	c.trim()
-	c.notes = []string{}
+	c.addFlights()
+	c.slowest.trim()
+	slices.SortFunc(c.parents, func(a, b parentLink) int { return cmp.Compare(a.child, b.child) })
 	c.addNotes(c.info.Notes)
-	if s.Stacks != nil && slices.ContainsFunc(c.slowest, func(r *Request) bool { return r.InFlight }) {
-		c.addStacks(s.Stacks())
-	}
 	if c.lost > 0 {
-		c.notes = append(c.notes, fmt.Sprintf("The recording lost %s, so requests or their events may be missing: "+
-			"raise retain and buffer, or pass go.http:::slowerThan=10ms.", count(int(c.lost), "event")))
+		c.note("The recording lost %s, so requests or their events may be missing: "+
+			"raise retain and buffer, or leave quick requests out with @request:::slowerThan=10ms.", words.Count(c.lost, "event"))
+	}
+	if c.room.refused {
+		c.note("The server's memory limit had no room for all of this recording's requests, so percentiles, calls and timelines may be " +
+			"incomplete: narrow the range, or download the recording and use diagpipe explain.")
 	}
 	return c, nil
+}
+
+func (c *catalog) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(c.notes, text) {
+		c.notes = append(c.notes, text)
+	}
 }
 
 // addNotes takes the recording's notes, but for those on how samples were taken.
 func (c *catalog) addNotes(notes []event.Note) {
 	for _, note := range notes {
-		if !slices.Contains(c.notes, note.Text) && note.Aspect() != event.AspectEngine {
-			c.notes = append(c.notes, note.Text)
+		if note.Aspect() != event.AspectEngine {
+			c.note("%s", note.Text)
 		}
 	}
 }
 
-func (c *catalog) addStacks(stacks map[uint64]*event.Stack, err error) {
-	if err != nil {
-		c.notes = append(c.notes, "Requests in flight have a stack only if the execution trace gives one: "+err.Error()+".")
-	}
-	for _, r := range c.slowest {
-		if stack := stacks[r.ID]; stack != nil && r.InFlight {
-			r.Stack = framesOf(stack.Frames)
-			if state := gotrace.StateOf(stack.Frames); state != gotrace.Waiting {
-				r.State = kindOfState[state]
-			}
-		}
-	}
-}
-
-func (c *catalog) onRoute(r *Request) bool {
-	return c.Route == "" || c.Route == r.Route || c.Route == r.Path || c.Route == r.Name
+func (c *catalog) hasNote(topics ...string) bool {
+	return slices.ContainsFunc(c.info.Notes, func(n event.Note) bool { return slices.Contains(topics, n.Topic) })
 }
 
 func (c *catalog) add(r *event.Record) {
 	if r.Schema.Bulk {
-		if f, ok := gotrace.ReadInFlight(r); ok && c.flights[f.ID] == nil {
-			c.flights[f.ID] = flightOf(f)
-		}
+		c.addAttachment(r)
 		return
 	}
 	lost, _ := r.Lost()
@@ -156,60 +108,117 @@ func (c *catalog) add(r *event.Record) {
 	if !r.Ends {
 		return
 	}
-	if r.Parent != 0 {
-		c.parents[r.Activity] = r.Parent
+	c.dropEnded(r)
+	request := r.Schema.Role == event.RoleRequest
+	if !request && r.Parent != 0 && !c.listing {
+		appendIn(c.room, &c.parents, parentLink{r.Activity, r.Parent})
 	}
-	delete(c.flights, r.Activity)
-	switch {
-	case c.id != 0 && c.id != r.Activity,
-		c.id == 0 && !c.Activities && !isRequest(r),
-		!c.Range.Contains(r.When()),
-		c.Route != "" && !c.onRoute(requestOf(r)):
+	candidate := c.Range.Contains(r.When()) && c.wantsActivity(r.Activity, request)
+	if !candidate && !c.byTrace() {
 		return
 	}
-	c.countRoute(r)
-	if c.durations = append(c.durations, r.Duration); r.Duration > c.floor {
-		if c.slowest = append(c.slowest, requestOf(r)); len(c.slowest) > 2*c.Limit {
-			c.trim()
-		}
+	w := r.Work()
+	trace := c.traceOf(r.Activity, &w)
+	if !request {
+		c.markTraced(r.Parent, trace)
+	}
+	if candidate {
+		c.consider(&w, nameOf(r.Schema, &w), trace, max(r.Duration, 0), func() *Request { return requestOf(r) })
 	}
 }
 
-func (c *catalog) countRoute(r *event.Record) {
-	d := event.NewDecoder(r.Payload)
-	for i := 0; isRequest(r) && i < len(r.Schema.Fields); i++ {
-		if f := &r.Schema.Fields[i]; f.Name != "route" || f.Kind != event.KindString {
-			d.Skip(&f.Type)
-			continue
-		}
-		route := d.Bytes()
-		if c.byRoute[string(route)] == nil {
-			c.byRoute[string(route)] = new([]time.Duration)
-		}
-		durations := c.byRoute[string(route)]
-		*durations = append(*durations, r.Duration)
+func (c *catalog) wantsActivity(id uint64, request bool) bool {
+	if c.ids != nil {
+		return slices.Contains(*c.ids, id)
+	}
+	return request || c.Activities
+}
+
+// traceOf returns the trace that an activity which has just ended belongs to.
+func (c *catalog) traceOf(id uint64, w *event.Work) string {
+	trace, ok := c.tracedParents[id]
+	if ok {
+		delete(c.tracedParents, id)
+		c.room.giveBack(mapEntryBytes)
+		return trace
+	}
+	return w.TraceID()
+}
+
+func (c *catalog) markTraced(parent uint64, trace string) {
+	if parent != 0 && c.onTrace(trace) && c.tracedParents[parent] == "" && c.room.take(mapEntryBytes) {
+		c.tracedParents[parent] = trace
+	}
+}
+
+// consider counts a request if the query wants it. describe is called only if it is among the slowest.
+func (c *catalog) consider(w *event.Work, name, trace string, d time.Duration, describe func() *Request) {
+	if !c.onRoute(w, name) || c.byTrace() && !c.onTrace(trace) {
 		return
 	}
-}
-
-// usual returns the median duration of each route.
-func (c *catalog) usual() map[string]time.Duration {
-	medians := map[string]time.Duration{}
-	for route, durations := range c.byRoute {
-		slices.Sort(*durations)
-		medians[route] = (*durations)[len(*durations)/2]
+	if c.total++; w.Stream {
+		c.streams++
 	}
-	return medians
+	var route *route
+	if !c.listing && !w.Stream {
+		route = c.routes.add(c.room, w, d)
+	}
+	overall := c.slowest.admits(w.Stream, d) && (!w.Stream || c.listing || c.ids != nil || c.byTrace())
+	inRoute := route != nil && d >= quick && route.slowest.admits(false, d)
+	if !overall && !inRoute {
+		return
+	}
+	r := describe()
+	if r.TraceID = trace; overall {
+		c.slowest.add(c.room, r)
+	}
+	if inRoute {
+		route.slowest.add(c.room, r)
+	}
 }
 
-func slowestFirst(a, b *Request) int {
-	return cmp.Or(cmp.Compare(b.Duration, a.Duration), cmp.Compare(a.ID, b.ID))
+// parent returns the activity that another began in, or 0. A request has none.
+func (c *catalog) parent(id uint64) uint64 {
+	if i, ok := slices.BinarySearchFunc(c.parents, id, func(l parentLink, id uint64) int { return cmp.Compare(l.child, id) }); ok {
+		return c.parents[i].parent
+	}
+	return 0
 }
 
-func (c *catalog) trim() {
-	if slices.SortFunc(c.slowest, slowestFirst); len(c.slowest) > c.Limit {
-		c.slowest = c.slowest[:c.Limit]
-		c.floor = c.slowest[c.Limit-1].Duration
+// root returns the request that an activity is part of, or else its outermost ancestor.
+func (c *catalog) root(id uint64) uint64 {
+	for depth := 0; depth < maxAncestors && c.parent(id) != 0; depth++ {
+		id = c.parent(id)
+	}
+	return id
+}
+
+func nameOf(schema *event.Schema, w *event.Work) string {
+	if name := w.Name(); name != "" {
+		return name
+	}
+	return schema.Provider + "/" + schema.Name
+}
+
+// requestOf describes the activity that a record ends.
+func requestOf(r *event.Record) *Request {
+	w := r.Work()
+	q := newRequest(r.Activity, &w, interval{r.When(), r.When() + int64(max(r.Duration, 0))})
+	q.Name, q.Duration, q.Failure = nameOf(r.Schema, &w), max(r.Duration, 0), r.Failure
+	return q
+}
+
+func flightOf(f *gotrace.InFlight) *Request {
+	w := f.Work()
+	r := newRequest(f.ID, &w, interval{f.Start, f.At})
+	r.InFlight = true
+	return r
+}
+
+func newRequest(id uint64, w *event.Work, in interval) *Request {
+	return &Request{
+		ID: id, Name: w.Name(), Method: w.Method, Route: w.Route, Path: w.Path, Status: w.Status,
+		Start: time.Unix(0, in.from).UTC(), Duration: in.length(), TraceID: w.TraceID(), Stream: w.Stream, spanID: w.SpanID(),
 	}
 }
 
@@ -217,13 +226,17 @@ func (c *catalog) trim() {
 func (c *catalog) whyEmpty() string {
 	switch {
 	case !c.info.TakesRole(event.RoleRequest):
-		return "This recording has no requests because it did not take go.http: add that to providers."
-	case slices.ContainsFunc(c.info.Notes, func(n event.Note) bool { return n.Topic == event.TopicCutShort }):
+		return "This recording has no requests because it took no provider of them, such as go.http: add @request to providers."
+	case c.hasNote(event.TopicCutShort, event.TopicDamaged):
 		return "What is left of the file has no such request."
-	case c.Range != (event.Range{}) && c.Route == "":
-		return "No request began in this range: widen it, or leave it out."
+	case c.Trace != "":
+		return fmt.Sprintf("No request belongs to the trace %s: only one that ran during the recording can be found.", c.Trace)
 	case c.Route != "":
 		return fmt.Sprintf("No request matched the route %q: leave route out to see which there are.", c.Route)
+	case c.Range != (event.Range{}):
+		return "No request began in this range: widen it, or leave it out."
+	case c.lost > 0:
+		return "No request is among the events that are left."
 	}
-	return "No request was recorded. If the server had traffic, wrap its handler in diag.Middleware."
+	return "No request was recorded. If the server had traffic, wrap its handler in diag.Middleware, or add the integration for its protocol."
 }

@@ -57,9 +57,6 @@ func TestParsedTraceIsCharged(t *testing.T) {
 		if notes := strings.Join(report.Notes, " "); strings.Contains(notes, "had no room") == room || report.Total == 0 {
 			t.Errorf("with room %v: %d requests, and the notes %q", room, report.Total, notes)
 		}
-		if held := src.Memory.Held(); held > 0 != room {
-			t.Errorf("with room %v it holds %d bytes", room, held)
-		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -34,10 +35,10 @@ const (
 const scriptStart, scriptEnd = 1000, 200_000
 
 func newScript(goroutines uint64) *script {
-	s := &script{model: newModel([]interval{{0, scriptEnd * 1000}})}
+	s := &script{model: newModel([]interval{{0, scriptEnd * 1000}}, newStackTable(event.Process{}, newRoom(nil)), newRoom(nil))}
 	s.parser.Stacks = []gotrace.Stack{{}}
 	for g := uint64(1); g <= goroutines; g++ {
-		s.add(scriptStart, gotrace.Step{Op: gotrace.Status, G: g, State: gotrace.Running})
+		s.add(scriptStart, gotrace.Step{Op: gotrace.Status, G: g, State: frames.Running})
 		s.add(scriptStart, gotrace.Step{Op: gotrace.Log, G: g, Category: activity.MarkStart, Message: string(rune('0'+g)) + " 0 request GET /"})
 	}
 	return s
@@ -49,20 +50,20 @@ func (s *script) add(at int64, step gotrace.Step) {
 }
 
 func (s *script) stack(leaf string, line int) gotrace.StackID {
-	frames := []event.Frame{{Func: leaf, File: "std.go"}, {Func: "main.touch", File: "main.go", Line: line}}
-	if i := slices.IndexFunc(s.parser.Stacks, func(st gotrace.Stack) bool { return slices.Equal(st.Frames, frames) }); i >= 0 {
+	calls := []event.Frame{{Func: leaf, File: "std.go"}, {Func: "main.touch", File: "main.go", Line: line}}
+	if i := slices.IndexFunc(s.parser.Stacks, func(st gotrace.Stack) bool { return slices.Equal(st.Frames, calls) }); i >= 0 {
 		return gotrace.StackID(i)
 	}
-	s.parser.Stacks = append(s.parser.Stacks, gotrace.Stack{Frames: frames, Wait: gotrace.StateOf(frames)})
+	s.parser.Stacks = append(s.parser.Stacks, gotrace.Stack{Frames: calls, Wait: frames.WaitOf(calls)})
 	return gotrace.StackID(len(s.parser.Stacks) - 1)
 }
 
 func (s *script) block(g uint64, from, to int64, stack gotrace.StackID, wake gotrace.Step) {
 	s.add(from, gotrace.Step{G: g, State: s.parser.Stacks[stack].Wait, Stack: stack})
 	if to != 0 {
-		wake.G, wake.State = g, gotrace.Runnable
+		wake.G, wake.State = g, frames.Runnable
 		s.add(to, wake)
-		s.add(to+5, gotrace.Step{G: g, State: gotrace.Running})
+		s.add(to+5, gotrace.Step{G: g, State: frames.Running})
 	}
 }
 
@@ -88,7 +89,7 @@ func (s *script) explain(until int64) Cause {
 	s.finish(false)
 	st := &study{model: s.model, catalog: &catalog{}, others: map[uint64]*Request{}}
 	victim := &Request{ID: 1, Start: time.Unix(0, scriptStart*1000), Duration: time.Duration(until-scriptStart) * time.Microsecond}
-	return st.draft(&story{request: victim}).finish().Cause
+	return st.conclude(st.draft(&history{request: victim})).Cause
 }
 
 func TestLockRules(t *testing.T) {
@@ -192,7 +193,7 @@ func TestLongConvoyRunsOutOfSteps(t *testing.T) {
 	const queued = maxSteps
 	s := newScript(1)
 	for g := uint64(2); g <= queued; g++ {
-		s.add(scriptStart, gotrace.Step{Op: gotrace.Status, G: g, State: gotrace.Running})
+		s.add(scriptStart, gotrace.Step{Op: gotrace.Status, G: g, State: frames.Running})
 		s.queue(g-1, 1300, 190_000-int64(g)*6, g)
 	}
 	s.sleep(queued, lineUnder, 1100, 50_000)

@@ -68,7 +68,7 @@ func TestTimeline(t *testing.T) {
 		t.Fatalf("the timeline is %v, not %v", types, want)
 	}
 	text := r.text(id)
-	r.wantText(text, `INFO buying\u001b[2J\u000ahats {"user":"bob"}`, "ExplainShop/Added SKU=hat Total=NaN", "/charge, which answered 200")
+	r.wantText(text, `INFO buying\x1b[2J\nhats {"user":"bob"}`, "ExplainShop/Added SKU=hat Total=NaN", "/charge, which answered 200")
 
 	if inner := r.explain(e.Timeline[1].Activity); inner.Request.Name != "ExplainShop/Checkout" || inner.Cause.Kind != explain.Call {
 		t.Errorf("%s: %s", inner.Request.Name, inner.Cause.Summary)

@@ -3,7 +3,7 @@ package explain
 import (
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 )
 
 // Kind is a way to spend time.
@@ -26,38 +26,29 @@ var splitOrder = []Kind{Running, Runnable, Lock, Channel, Network, Sleep, Syscal
 
 // Waits and causes have these finer kinds as well.
 const (
-	Call    Kind = "call"    // an outbound HTTP call
+	Call    Kind = "call"    // an outbound HTTP call, or a call that an integration recorded
 	Pool    Kind = "pool"    // a free slot or connection
 	Timeout Kind = "timeout" // a wait that a deadline or a cancellation ended
 	Child   Kind = "child"   // a goroutine that the request started
 )
 
+// Pattern names a well-known mistake that a cause looks like.
+type Pattern string
+
+// The patterns.
+const (
+	NPlusOne        Pattern = "n+1"              // many small calls from one place
+	Leak            Pattern = "leak"             // a pool's connections were never given back
+	OpenTransaction Pattern = "open-transaction" // a statement waited for another request's transaction
+	Deadlock        Pattern = "deadlock"         // goroutines wait for each other's mutexes
+	BusyWorker      Pattern = "busy-worker"      // the goroutine that serves a channel was busy
+	LongPoll        Pattern = "long-poll"        // the request waited on purpose
+)
+
 // Frame is one call of a stack.
-type Frame struct {
-	Func string `json:"func"`
-	File string `json:"file"`
-	Line int    `json:"line"`
-}
+type Frame = words.Frame
 
-func frameOf(f event.Frame) Frame { return Frame{f.Func, f.File, f.Line} }
-
-func framesOf(stack []event.Frame) []Frame {
-	var frames []Frame
-	for _, f := range stack {
-		frames = append(frames, frameOf(f))
-	}
-	return frames
-}
-
-func eventFrames(stack []Frame) []event.Frame {
-	var frames []event.Frame
-	for _, f := range stack {
-		frames = append(frames, event.Frame{Func: f.Func, File: f.File, Line: f.Line})
-	}
-	return frames
-}
-
-// Request is an HTTP request, or another activity.
+// Request is work that the process serves, or another activity.
 type Request struct {
 	ID       uint64        `json:"id"`
 	Name     string        `json:"name"`
@@ -68,10 +59,16 @@ type Request struct {
 	Start    time.Time     `json:"start"`
 	Duration time.Duration `json:"durationNs"` // so far, if it is in flight
 	Failure  string        `json:"failure,omitempty"`
+	TraceID  string        `json:"traceId,omitempty"`
+	Stream   bool          `json:"stream,omitempty"`  // it is long on purpose
+	Service  string        `json:"service,omitempty"` // set in an answer that spans several
 
 	InFlight bool    `json:"inFlight,omitempty"`
 	State    Kind    `json:"state,omitempty"`
 	Stack    []Frame `json:"stack,omitempty"`
+
+	spanID string
+	stack  *stack // what Stack was made from
 }
 
 func (r *Request) interval() interval {
@@ -85,25 +82,38 @@ type Earlier struct {
 	Count int     `json:"count"`
 	State Kind    `json:"state"`
 	Stack []Frame `json:"stack"`
+
+	stack *stack
+	stuck bool // it does not look like a wait on purpose
 }
 
 // Listing is the requests of a recording, slowest first.
 type Listing struct {
 	Requests []*Request `json:"requests"`
 	Total    int        `json:"total"`
+	InFlight int        `json:"inFlight"` // how many of Total have not ended
 	Earlier  []Earlier  `json:"earlier,omitempty"`
 	Notes    []string   `json:"notes"`
 }
 
 // Explanation says why one request took as long as it did.
 type Explanation struct {
-	Request  *Request `json:"request"`
-	Cause    Cause    `json:"cause"`
-	Time     []Part   `json:"time"` // adds up to the request's duration
-	Waits    []Wait   `json:"waits"`
-	Timeline []Entry  `json:"timeline"`
-	Traced   bool     `json:"traced"`
-	Notes    []string `json:"notes"`
+	Request      *Request    `json:"request"`
+	Cause        Cause       `json:"cause"`
+	Time         []Part      `json:"time"` // adds up to the request's duration
+	Waits        []Wait      `json:"waits"`
+	Timeline     []Entry     `json:"timeline"`
+	Calls        []CallEntry `json:"calls"` // by offset
+	CallsOmitted int         `json:"callsOmitted,omitempty"`
+	Traced       bool        `json:"traced"`
+	Notes        []string    `json:"notes"`
+	// Downstream explains the request that answered the slow call, in another service.
+	Downstream *Explanation `json:"downstream,omitempty"`
+
+	causeKey string   // the same for the requests of one cause
+	site     int      // the path of the stack where it spent the most
+	suspects []uint64 // the requests that it may have waited for
+	slowCall outbound
 }
 
 // Cause is what took the most time.
@@ -116,7 +126,15 @@ type Cause struct {
 	Stack    []Frame       `json:"stack,omitempty"`
 	Culprit  *Culprit      `json:"culprit,omitempty"`
 
-	call string // whom it called, which tells one cause of kind Call from another
+	// These describe the call to another system that the time went to, if it did.
+	Library   string `json:"library,omitempty"`
+	System    string `json:"system,omitempty"`
+	Operation string `json:"operation,omitempty"`
+	Count     int    `json:"count,omitempty"` // of calls or round trips
+
+	Pattern Pattern `json:"pattern,omitempty"`
+	// Holders had what the request waited for: a pool's connections, or a table's rows.
+	Holders []Holder `json:"holders,omitempty"`
 }
 
 // Culprit is the code, on another goroutine, that a request waited for.
@@ -125,6 +143,32 @@ type Culprit struct {
 	Kind    Kind     `json:"kind"`           // what it was doing
 	Doing   Frame    `json:"doing,omitzero"` // and where, which may be deeper
 	Request *Request `json:"request,omitempty"`
+}
+
+// Holder is the code that took connections or began a transaction at one place.
+type Holder struct {
+	At       Frame         `json:"at"`
+	Stack    []Frame       `json:"stack,omitempty"`
+	Count    int           `json:"count"`
+	Duration time.Duration `json:"durationNs"`        // of the longest
+	Request  *Request      `json:"request,omitempty"` // that had the longest
+	// Leaked says that it still had them after its request had ended.
+	Leaked bool `json:"leaked,omitempty"`
+}
+
+// CallEntry is one call that a request made.
+type CallEntry struct {
+	ID        uint64        `json:"id"`
+	Offset    time.Duration `json:"offsetNs"`
+	Duration  time.Duration `json:"durationNs"`
+	Kind      string        `json:"kind"` // call, pool, connection or transaction
+	Name      string        `json:"name"`
+	Operation string        `json:"operation,omitempty"`
+	System    string        `json:"system,omitempty"`
+	Status    int           `json:"status,omitempty"`
+	Failure   string        `json:"failure,omitempty"`
+	InFlight  bool          `json:"inFlight,omitempty"`
+	At        Frame         `json:"at,omitzero"`
 }
 
 // Part is a request's time of one kind.
@@ -170,9 +214,13 @@ type Entry struct {
 
 // Report explains the slowest requests of a recording.
 type Report struct {
+	// Summary is the answer in a sentence or a few. Slow says whether there is a cause to report.
+	Summary   string        `json:"summary"`
+	Slow      bool          `json:"slow"`
 	Start     time.Time     `json:"start"`
 	Duration  time.Duration `json:"durationNs"`
 	Total     int           `json:"total"`
+	Streams   int           `json:"streams,omitempty"` // of Total; the percentiles leave them out
 	Median    time.Duration `json:"medianNs"`
 	P99       time.Duration `json:"p99Ns"`
 	Explained int           `json:"explained"`
@@ -180,16 +228,26 @@ type Report struct {
 	InFlight  []*Request    `json:"inFlight"`
 	Earlier   []Earlier     `json:"earlier,omitempty"`
 	Notes     []string      `json:"notes"`
+
+	asked    bool // the question was about some requests, so they are explained even if quick
+	slowFrom time.Duration
+	routes   []*route // that the percentiles are of
+	preamble string   // what an answer that spans services says of them
 }
 
-// Group is the victims of one cause.
+// Group is the requests that one cause slowed.
 type Group struct {
+	Summary  string        `json:"summary"` // names the slowest request and the cause
+	Routes   []string      `json:"routes"`  // the requests' names, commonest first
 	Cause    Cause         `json:"cause"`
 	Count    int           `json:"count"`
 	Total    time.Duration `json:"totalNs"`
 	Requests []*Request    `json:"requests"`
 	Culprits []*Request    `json:"culprits,omitempty"`
 	Slowest  *Explanation  `json:"slowest"`
-	// Minor says that these were quick, both outright and beside the slowest of all.
+	// Minor says that these were not slow: they were quick, or waited on purpose.
 	Minor bool `json:"minor,omitempty"`
+
+	excess   time.Duration // what it added to the usual durations
+	suspects []uint64
 }

@@ -5,15 +5,17 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
+	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // How much of each thing the text shows. JSON has the rest.
 const (
 	textGroups  = 3
-	textFrames  = 8
+	textFrames  = 16
 	textEntries = 40
 	textIDs     = 8
 	barWidth    = 30
@@ -21,12 +23,12 @@ const (
 
 var kindWords = map[Kind]string{
 	Runnable: "waiting for a CPU", Lock: "locks", Channel: "channels", Syscall: "system calls", GC: "garbage collection",
-	Unknown: "not known", Call: "outbound call", Child: "own goroutines",
+	Unknown: "not known", Call: "call", Child: "own goroutines",
 }
 
-func (k Kind) words() string {
-	if words, ok := kindWords[k]; ok {
-		return words
+func (k Kind) inWords() string {
+	if text, ok := kindWords[k]; ok {
+		return text
 	}
 	return string(k)
 }
@@ -36,13 +38,7 @@ type page struct{ strings.Builder }
 
 // line adds a line. Whatever a path or a log message holds stays on it, as plain text.
 func (p *page) line(format string, args ...any) {
-	for _, r := range strings.TrimRight(fmt.Sprintf(format, args...), " ") {
-		if unicode.IsPrint(r) {
-			p.WriteRune(r)
-		} else {
-			fmt.Fprintf(p, `\u%04x`, r)
-		}
-	}
+	p.WriteString(words.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " ")))
 	p.WriteByte('\n')
 }
 
@@ -56,28 +52,48 @@ func (p *page) flush(w io.Writer) error {
 	return err
 }
 
-// stack shows the program's own frames, and the library calls that they made.
+// stack shows the user's frames. What they called is folded into a line, and so is any
+// library between them.
 func (p *page) stack(indent string, stack []Frame) {
-	frames := eventFrames(stack)
-	own := func(f event.Frame) bool { return !isPlumbing(f) }
-	if first := slices.IndexFunc(frames, own); first >= 0 {
-		frames = append(frames[max(first-1, 0):first:first], slices.DeleteFunc(slices.Clone(frames[first:]), isPlumbing)...)
+	isUser := func(f Frame) bool { return f.User }
+	if !slices.ContainsFunc(stack, isUser) {
+		for _, f := range stack[:min(len(stack), textFrames/2)] {
+			p.line("%s%s", indent, frames.Short(f.Func))
+		}
+		return
 	}
-	shown := frames[:min(len(frames), textFrames)]
-	width := 0
-	for _, f := range shown {
-		width = max(width, len(shortFunc(f.Func)))
-	}
-	for _, f := range shown {
-		if own(f) {
-			p.line("%s%-*s  %s:%d", indent, width, shortFunc(f.Func), f.File, f.Line)
-		} else {
-			p.line("%s%s", indent, shortFunc(f.Func))
+	width, shown := 0, 0
+	for _, f := range stack {
+		if f.User {
+			width = max(width, len(frames.Short(f.Func)))
 		}
 	}
-	if len(frames) > len(shown) {
-		p.line("%s… %s more", indent, count(len(frames)-len(shown), "frame"))
+	for rest := stack; slices.ContainsFunc(rest, isUser); shown++ {
+		if shown == textFrames {
+			p.line("%s… more in format=json", indent)
+			return
+		}
+		n := slices.IndexFunc(rest, isUser)
+		if folded := fold(rest[:n], shown == 0); folded != "" {
+			p.line("%s%s", indent, folded)
+		}
+		p.line("%s%-*s  %s:%d", indent, width, frames.Short(rest[n].Func), rest[n].File, rest[n].Line)
+		rest = rest[n+1:]
 	}
+}
+
+// fold returns the line for a run of frames that are not the user's, or "" if it needs none.
+func fold(run []Frame, leaf bool) string {
+	for i, f := range slices.Backward(run) {
+		switch owner := (frames.Program{}).Owner(event.Frame{Func: f.Func, File: f.File}); {
+		case owner == frames.Ours, owner == frames.Nobody, owner == frames.Standard && !leaf:
+		case i == 0:
+			return frames.Short(f.Func)
+		default:
+			return fmt.Sprintf("%s (and %s in it)", frames.Short(f.Func), words.Count(i, "frame"))
+		}
+	}
+	return ""
 }
 
 func (p *page) notes(notes []string) {
@@ -87,13 +103,6 @@ func (p *page) notes(notes []string) {
 	for _, note := range notes {
 		p.line("  - %s", note)
 	}
-}
-
-func headline(e *Explanation) string {
-	if e.Request.InFlight {
-		return fmt.Sprintf("%s is still in flight after %s. %s", label(e.Request), short(e.Request.Duration), e.Cause.Summary)
-	}
-	return fmt.Sprintf("%s took %s. %s", label(e.Request), short(e.Request.Duration), e.Cause.Summary)
 }
 
 // WriteText writes the explanation for a person: the cause, then the evidence.
@@ -112,12 +121,15 @@ func (p *page) evidence(e *Explanation) {
 		began += fmt.Sprintf(", answered %d", r.Status)
 	}
 	if r.Failure != "" {
-		began += ", failed: " + clip(r.Failure)
+		began += ", failed: " + words.Clip(r.Failure)
+	}
+	if r.TraceID != "" {
+		began += ", trace " + r.TraceID
 	}
 	p.heading(fmt.Sprintf("Where the time of #%d went (%s)", r.ID, began))
 	for _, part := range e.Time {
 		share := min(float64(part.Duration)/float64(r.Duration), 1)
-		p.line("  %-18s %8s %4.0f%%  %s", part.Kind.words(), short(part.Duration), 100*share, strings.Repeat("#", int(max(share, 0)*barWidth+0.5)))
+		p.line("  %-18s %8s %4.0f%%  %s", part.Kind.inWords(), words.Duration(part.Duration), 100*share, strings.Repeat("#", int(max(share, 0)*barWidth+0.5)))
 	}
 	if r.Stack != nil {
 		p.heading("Where it is now")
@@ -133,23 +145,62 @@ func (p *page) evidence(e *Explanation) {
 	for _, wait := range e.Waits {
 		p.wait(wait)
 	}
-	if len(e.Timeline) > 0 {
+	if len(e.Cause.Holders) > 0 {
+		p.heading("Who held what it waited for")
+	}
+	for _, h := range e.Cause.Holders {
+		p.holder(h)
+	}
+	p.timeline(e.Timeline)
+	if next := e.Downstream; next != nil {
+		p.heading(fmt.Sprintf("----- The call, as %s served it -----", label(next.Request)))
+		p.evidence(next)
+	}
+}
+
+func (p *page) holder(h Holder) {
+	who := "outside any request"
+	if h.Request != nil {
+		who = "in " + label(h.Request)
+	}
+	if h.Leaked {
+		who += ", which has ended"
+	}
+	p.line("  %d taken here; the longest for %s, %s", h.Count, words.Duration(h.Duration), who)
+	p.stack("      ", h.Stack)
+}
+
+// timeline gives a run of equal entries one line.
+func (p *page) timeline(entries []Entry) {
+	if len(entries) > 0 {
 		p.heading("What it did")
 	}
-	for _, entry := range e.Timeline[:min(len(e.Timeline), textEntries)] {
-		took := ""
-		if entry.Duration > 0 {
-			took = " (" + short(entry.Duration) + ")"
+	for lines := 0; len(entries) > 0 && lines < textEntries; lines++ {
+		first, n, total := entries[0], 0, time.Duration(0)
+		for ; n < len(entries) && entries[n].Type == first.Type && entries[n].Summary == first.Summary; n++ {
+			total += entries[n].Duration
 		}
-		p.line("  %9s  %-8s %s%s", "+"+short(max(entry.Offset, 0)), entry.Type, entry.Summary, took)
+		var figures []string
+		if n > 1 {
+			figures = append(figures, fmt.Sprintf("%d times", n))
+		}
+		if total > 0 {
+			figures = append(figures, words.Duration(total))
+		}
+		text := first.Summary
+		if figures != nil {
+			text += " (" + strings.Join(figures, ", ") + ")"
+		}
+		p.line("  %9s  %-8s %s", "+"+words.Duration(max(first.Offset, 0)), first.Type, text)
+		entries = entries[n:]
 	}
-	if more := len(e.Timeline) - textEntries; more > 0 {
-		p.line("  … and %d more in format=json", more)
+	if len(entries) > 0 {
+		p.line("  … and %d more in format=json", len(entries))
 	}
 }
 
 func (p *page) wait(wait Wait) {
-	p.line("  %s: %s from +%s%s", wait.Kind.words(), short(wait.Duration), short(max(wait.Offset, 0)), times(wait.Count))
+	p.line("  %s: %s from +%s%s", wait.Kind.inWords(), words.Duration(wait.Duration), words.Duration(max(wait.Offset, 0)), times(wait.Count))
 	if hasPlace(wait.Kind) {
 		p.stack("      ", wait.Stack)
 	}
@@ -160,102 +211,7 @@ func (p *page) wait(wait Wait) {
 		} else if wait.Guess {
 			who += " (a guess)"
 		}
-		p.line("    -> %s %s: %s, %s", link.Relation, who, link.Kind.words(), short(link.Duration))
+		p.line("    -> %s %s: %s, %s", link.Relation, who, link.Kind.inWords(), words.Duration(link.Duration))
 		p.stack("      ", link.Stack)
-	}
-}
-
-// WriteText writes the report for a person: the causes, then the evidence for each.
-func (r *Report) WriteText(w io.Writer) error {
-	var p page
-	shown := r.Groups[:min(len(r.Groups), 2*textGroups)]
-	if i := slices.IndexFunc(shown, func(g *Group) bool { return g.Minor }); i >= 0 {
-		shown = shown[:i]
-	}
-	for i, g := range shown {
-		if i > 0 {
-			p.line("")
-		}
-		p.line("%d. %s", i+1, headline(g.Slowest))
-		if g.Count > 1 {
-			// Those that were not among the slowest have not been looked at.
-			least := ""
-			if r.Explained < r.Total {
-				least = "at least "
-			}
-			p.line("   The same cause cost %s%d requests %s in all: %s", least, g.Count, short(g.Total), ids(g.Requests))
-		}
-		if len(g.Culprits) > 1 {
-			p.line("   It came from %s: %s", count(len(g.Culprits), "request"), ids(g.Culprits))
-		}
-	}
-	if len(r.Groups) > 0 {
-		p.heading(fmt.Sprintf("%s in %s: the median took %s, and the 99th percentile %s.",
-			count(r.Total, "request"), short(r.Duration), short(r.Median), short(r.P99)))
-		if rest := len(r.Groups) - len(shown); rest > 0 {
-			p.line("format=json also has %s.", count(rest, "lesser cause"))
-		}
-	} else {
-		p.line("No request to explain in these %s.", short(r.Duration))
-	}
-	p.earlier(r.Earlier)
-	p.inFlight(r.InFlight)
-
-	notes := slices.Clone(r.Notes)
-	for i, g := range shown[:min(len(shown), textGroups)] {
-		p.heading(fmt.Sprintf("===== Cause %d, as %s met it =====", i+1, label(g.Slowest.Request)))
-		p.evidence(g.Slowest)
-		for _, note := range g.Slowest.Notes {
-			if note = fmt.Sprintf("#%d: %s", g.Slowest.Request.ID, note); !slices.Contains(notes, note) {
-				notes = append(notes, note)
-			}
-		}
-	}
-	p.notes(notes)
-	return p.flush(w)
-}
-
-func ids(requests []*Request) string {
-	var b strings.Builder
-	for _, r := range requests[:min(len(requests), textIDs)] {
-		fmt.Fprintf(&b, "#%d ", r.ID)
-	}
-	if len(requests) > textIDs {
-		b.WriteString("…")
-	}
-	return b.String()
-}
-
-func (p *page) earlier(all []Earlier) {
-	if len(all) > 0 {
-		p.heading("Handlers that began before the recording, and are still waiting")
-	}
-	for _, e := range all[:min(len(all), textIDs)] {
-		p.line("  %d in %s (%s)", e.Count, where(place(eventFrames(e.Stack))), e.State.words())
-		p.stack("      ", e.Stack)
-	}
-}
-
-// inFlight shows the oldest request at each place.
-func (p *page) inFlight(requests []*Request) {
-	var places []Frame
-	byPlace := map[Frame][]*Request{}
-	for _, r := range requests {
-		at := place(eventFrames(r.Stack))
-		if byPlace[at] == nil {
-			places = append(places, at)
-		}
-		byPlace[at] = append(byPlace[at], r)
-	}
-	if len(places) > 0 {
-		p.heading("Still in flight")
-	}
-	for _, at := range places[:min(len(places), textIDs)] {
-		oldest, others := byPlace[at][0], ""
-		if n := len(byPlace[at]) - 1; n > 0 {
-			others = fmt.Sprintf(", and %d more at the same place", n)
-		}
-		p.line("  %s, for %s%s", label(oldest), short(oldest.Duration), others)
-		p.stack("      ", oldest.Stack)
 	}
 }

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -9,11 +10,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// maxEntries bounds one request's timeline.
-const maxEntries = 500
+// What one request's timeline and its list of calls hold at most.
+const (
+	maxEntries = 500
+	maxCalls   = 1000
+)
 
 // The types of an [Entry].
 const (
@@ -24,92 +30,108 @@ const (
 	entryCPU      = "cpu"
 )
 
-// story is what the events and samples say of one request.
-type story struct {
-	request *Request
-	entries []Entry
+var callKindNames = map[event.CallKind]string{
+	event.RoundTrip: "call", event.PoolWait: "pool", event.PoolHold: "connection", event.Transaction: "transaction",
+}
+
+// timeline is an explanation that is being given its entries and calls.
+type timeline struct {
+	*Explanation
+	stacks  *stackTable
+	room    *room
 	omitted int
-	calls   []*Request
-	spans   []*Request
-	cpu     tally
-	wall    tally
 }
 
-// tally adds up samples by function.
-type tally struct {
-	total  time.Duration
-	byFunc map[string]time.Duration
-	top    []event.Frame // a stack in the function with the most
+// addTimelines is the last pass. It is only for the explanations that an answer shows,
+// since timelines are by far their largest part.
+func (s *Source) addTimelines(ctx context.Context, c *catalog, all []*Explanation) error {
+	if len(all) == 0 {
+		return nil
+	}
+	r := newRoom(s.Memory)
+	stacks, byID := newStackTable(c.info.Process, r), map[uint64]*timeline{}
+	for _, e := range all {
+		byID[e.Request.ID] = &timeline{Explanation: e, stacks: stacks, room: r}
+	}
+	if _, err := s.scan(ctx, event.ReadOptions{}, func(r *event.Record) {
+		eachOwner(c, r, byID, func(t *timeline) { t.add(r) })
+	}); err != nil {
+		return err
+	}
+	for _, open := range c.sortedOpenCalls() {
+		if t := byID[open.Request]; t != nil {
+			t.addCall(&open.Work, open.Stack, interval{open.Start, open.At}, CallEntry{ID: open.ID, Name: open.Work.Name(), InFlight: true})
+		}
+	}
+	for _, t := range byID {
+		slices.SortStableFunc(t.Timeline, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
+		slices.SortStableFunc(t.Calls, func(a, b CallEntry) int { return cmp.Compare(a.Offset, b.Offset) })
+		if t.omitted > 0 {
+			t.note("The timeline leaves out its last %s.", words.Count(t.omitted, "event"))
+		}
+	}
+	return nil
 }
 
-func (t *tally) add(stack []event.Frame, weight time.Duration) {
-	if t.byFunc == nil {
-		t.byFunc = map[string]time.Duration{}
-	}
-	name := place(stack).Func
-	t.total += weight
-	if t.byFunc[name] += weight; t.top == nil || t.byFunc[name] > t.byFunc[place(t.top).Func] {
-		t.top = stack
-	}
-}
-
-func (s *story) add(r *event.Record) {
-	var stack []event.Frame
-	if r.Stack != nil {
-		stack = r.Stack.Frames
-	}
-	e := Entry{Offset: time.Duration(r.When() - s.request.interval().from), Type: entryEvent, Name: r.Schema.Provider + "/" + r.Schema.Name}
+func (t *timeline) add(r *event.Record) {
+	e := Entry{Offset: time.Duration(r.When() - t.Request.interval().from), Type: entryEvent, Name: r.Schema.Provider + "/" + r.Schema.Name}
 	switch {
-	case r.Schema.IsSample() && r.Schema.Measure == event.MeasureWall:
-		s.wall.add(stack, time.Duration(r.Weight()))
-		return
-	case r.Schema.IsSample() && r.Schema.Measure != event.MeasureCPU:
+	case r.Schema.IsSample() && r.Schema.Measure != event.MeasureCPU, r.Ends && r.Activity == t.Request.ID:
 		return
 	case r.Schema.IsSample():
-		s.cpu.add(stack, time.Duration(r.Weight()))
-		e.Type, e.Duration, e.Summary = entryCPU, time.Duration(r.Weight()), "ran in "+shortFunc(place(stack).Func)
+		e.Type, e.Duration, e.Summary = entryCPU, time.Duration(r.Weight()), "ran in "+frames.Short(t.stacks.ofRecord(r.Stack).place.Func)
 		// A run of samples in one function is one entry.
-		if n := len(s.entries); n > 0 && s.entries[n-1].Type == entryCPU && s.entries[n-1].Summary == e.Summary {
-			s.entries[n-1].Duration += e.Duration
+		if n := len(t.Timeline); n > 0 && t.Timeline[n-1].Type == entryCPU && t.Timeline[n-1].Summary == e.Summary {
+			t.Timeline[n-1].Duration += e.Duration
 			return
 		}
-	case r.Ends && r.Activity == s.request.ID:
-		return
 	case r.Ends:
 		a := requestOf(r)
-		e.Type, e.Duration, e.Activity, e.Summary = entryActivity, a.Duration, a.ID, a.Name+outcome(a)
-		if isCall(r) {
-			e.Type, s.calls = entryCall, append(s.calls, a)
-		} else {
-			s.spans = append(s.spans, a)
+		e.Type, e.Duration, e.Activity, e.Summary = entryActivity, a.Duration, a.ID, words.Clip(a.Name)+outcome(a)
+		if r.Schema.Role == event.RoleCall {
+			w := r.Work()
+			t.addCall(&w, r.Stack, a.interval(), CallEntry{ID: a.ID, Name: a.Name, Failure: a.Failure})
+			// Every statement takes a connection, which is of interest only if that took time.
+			if w.Kind == event.PoolHold || w.Kind == event.PoolWait && a.Duration < longWait {
+				return
+			}
+			if e.Type = entryCall; w.Kind == event.PoolWait {
+				e.Summary = "waited for the pool " + e.Summary
+			}
 		}
 	}
-	if len(s.entries) == maxEntries {
-		s.omitted++
+	// Fields become a map, which is several times their packed size.
+	if len(t.Timeline) == maxEntries || !t.room.take(2*sizeOf[Entry]()+len(r.Schema.Fields)*2*mapEntryBytes+2*len(r.Payload)) {
+		t.omitted++
 		return
 	}
-	if e.Stack = framesOf(stack); e.Type != entryCPU {
+	if e.Stack = t.stacks.ofRecord(r.Stack).output; e.Type != entryCPU {
 		e.Fields = r.Values()
 		plain(e.Fields)
 	}
 	if e.Type == entryEvent {
 		e.Summary = e.Name + describeFields(r.Schema, e.Fields)
-		if r.Schema.Provider == "go.log" {
+		if r.Schema.Role == event.RoleLog {
 			e.Type, e.Summary = entryLog, describeLog(e.Fields)
 		}
 	}
-	s.entries = append(s.entries, e)
+	t.Timeline = append(t.Timeline, e)
 }
 
-func (s *story) timeline() []Entry {
-	slices.SortStableFunc(s.entries, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
-	return append([]Entry{}, s.entries...)
+func (t *timeline) addCall(w *event.Work, at *event.Stack, in interval, c CallEntry) {
+	if len(t.Calls) == maxCalls || !t.room.take(2*sizeOf[CallEntry]()+2*len(c.Name)+len(c.Failure)) {
+		t.CallsOmitted++
+		return
+	}
+	c.Offset, c.Duration, c.At = time.Duration(in.from-t.Request.interval().from), in.length(), t.stacks.ofRecord(at).place
+	c.Kind, c.Operation, c.System, c.Status = cmp.Or(callKindNames[w.Kind], "call"), w.Operation, w.System, w.Status
+	t.Calls = append(t.Calls, c)
 }
 
 func outcome(r *Request) string {
 	switch {
 	case r.Failure != "":
-		return ", which failed: " + clip(r.Failure)
+		return ", which failed: " + words.Clip(r.Failure)
 	case r.Status != 0:
 		return fmt.Sprintf(", which answered %d", r.Status)
 	}
@@ -144,7 +166,7 @@ func describeFields(schema *event.Schema, values map[string]any) string {
 	for _, f := range schema.Fields {
 		fmt.Fprintf(&b, " %s=%v", f.Name, values[f.Name])
 	}
-	return clip(b.String())
+	return words.Clip(b.String())
 }
 
 func describeLog(values map[string]any) string {
@@ -152,7 +174,7 @@ func describeLog(values map[string]any) string {
 	if attrs := fmt.Sprint(values["attrs"]); strings.HasPrefix(attrs, `{"`) {
 		text += " " + attrs
 	}
-	return clip(text)
+	return words.Clip(text)
 }
 
 // rawJSON is JSON that goes into a result as it is.

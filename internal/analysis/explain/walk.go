@@ -1,11 +1,7 @@
 package explain
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 )
 
 // How a goroutine stands to the one before it in a chain.
@@ -31,65 +27,25 @@ type hop struct {
 	segment
 	interval // the part of the segment that counts
 	kind     Kind
-	guess    bool
+	call     *call
+	// guess says that the trace does not prove that this goroutine delayed the one before.
+	guess     bool
+	roundTrip bool // it begins one, which has not been counted yet
 }
 
-// site is a place where a request's own goroutine spent time.
-type site struct {
-	first hop
-	last  int   // the index of the last segment counted
-	call  *mark // and its outbound call, which counts once however often it waits
-	count int
-	total int64
-	ends  map[endKey]*ending
-}
-
-type siteKey struct {
-	kind  Kind
-	stack gotrace.StackID
-}
-
-// ending gathers the chains from one site that end in the same way.
-type ending struct {
-	total int64
-	guess bool
-	cases map[caseKey]*instance
-	seen  map[gotrace.StackID]int64 // running time, by where it was sampled
-}
-
-type endKey struct {
-	depth            int
-	relation, holder string
-	kind             Kind
-	at               Frame
-	guess            bool
-}
-
-// instance is one goroutine's part of an ending, in the service of one request.
-type instance struct {
-	total, longest int64
-	path           []hop // of its longest stretch
-	owner          *mark
-}
-
-type caseKey struct {
-	g     *goroutine
-	owner *mark
-}
-
-// walk accounts for every nanosecond of one request exactly once, by calling settle.
+// walk goes through one request's time, and charges every nanosecond of it exactly once
+// to a path of hops.
 type walk struct {
 	*model
+	history *history
 	request interval
 	path    []hop
 	steps   int
-
-	sites map[siteKey]*site
-	split map[Kind]int64
+	ledger
 }
 
-func newWalk(m *model, request interval) *walk {
-	return &walk{model: m, request: request, sites: map[siteKey]*site{}, split: map[Kind]int64{}}
+func newWalk(m *model, h *history, request interval) *walk {
+	return &walk{model: m, history: h, request: request, ledger: ledger{sites: map[placeKey]*site{}, split: map[Kind]int64{}}}
 }
 
 func (w *walk) exhausted() bool { return w.steps > maxSteps }
@@ -97,9 +53,10 @@ func (w *walk) exhausted() bool { return w.steps > maxSteps }
 // timeline accounts for from..to by what g did. Before g was born, the one that
 // was to start it stands in.
 func (w *walk) timeline(g *goroutine, relation string, guess bool, from, to int64) {
-	if g.creator != nil && g.created > from && g.creator.created < g.created && !w.exhausted() && g.creator != w.waiter() {
+	if c := g.creator; c != nil && g.created > from && c.created < g.created && !w.exhausted() && c != w.waiter() &&
+		(relation == "" || relation == waitedFor || w.owner(c, g.created) != nil) {
 		w.steps++
-		w.timeline(g.creator, relation, guess, from, min(to, g.created))
+		w.timeline(c, relation, guess, from, min(to, g.created))
 		from = g.created
 	}
 	for i := g.find(from); from < to; i++ {
@@ -132,198 +89,83 @@ func (w *walk) visit(h hop) {
 	if len(w.path) > 0 {
 		w.steps++
 	}
-	h.kind = w.classify(&h)
-	waker := w.wake(h.segment)
-	if n := len(w.path); h.kind == Pool && waker.by != nil && n > 0 && w.path[n-1].kind == Pool && w.traits(w.path[n-1].stack).place == w.traits(h.stack).place {
+	w.classify(&h)
+	if h.kind == Pool && h.waker != nil && len(w.path) > 0 && w.samePool(&w.path[len(w.path)-1], &h) {
 		// Those ahead in the same queue add nothing to the chain.
-		w.timeline(waker.by, wokenBy, true, h.from, h.to)
+		w.followWaker(&h, true)
 		return
 	}
+	h.roundTrip = w.startsRoundTrip(&h)
 	w.path = append(w.path, h)
-	defer func() { w.path = w.path[:len(w.path)-1] }()
+	w.follow(&h)
+	w.path = w.path[:len(w.path)-1]
+}
 
+// follow accounts for h, which is a copy of the last hop of the path.
+func (w *walk) follow(h *hop) {
+	whole, there := h.to-h.from, w.stack(h.wakerStack())
 	switch {
 	case h.kind == Running || h.kind == Runnable:
-		paused := w.pauses.within(h.from, h.to)
-		w.settle(h.to-h.from-paused, false)
-		w.path[len(w.path)-1].kind = GC
-		w.settle(paused, false)
-	case h.kind == Call && waker.by != nil:
+		w.chargeWithPart(whole, GC, int64(w.pauses.within(h.interval)))
+	case (h.kind == Call || h.kind == Network) && h.waker != nil:
 		// The answer may have been there for a while, with no CPU for the goroutine that reads it.
-		starved := waker.by.queuedBefore(h.interval)
-		w.settle(h.to-h.from-starved, false)
-		w.path[len(w.path)-1].kind = Runnable
-		w.settle(starved, false)
+		w.chargeWithPart(whole, Runnable, h.waker.queuedBefore(h.interval))
 	case len(w.path) >= maxChain:
-		w.settle(h.to-h.from, true)
+		w.charge(whole, true)
 	case h.kind == Lock:
-		w.lock(h.g, h.index, h.interval, doubts{})
+		w.lock(h.g, h.index, h.interval, assumptions{})
 	case h.kind == Child:
-		w.timeline(waker.by, waitedFor, false, h.from, h.to)
-	case (h.kind == Channel || h.kind == Pool) && waker.by != nil && !w.traits(waker.stack).transport:
-		// A WaitGroup waits for exactly its last member. On a channel, anyone
-		// might have come first, so the one that did proves nothing.
-		certain := h.kind == Channel && calls(w.frames(h.stack), "sync.(*WaitGroup).Wait")
-		w.timeline(waker.by, wokenBy, !certain, h.from, h.to)
+		w.timeline(h.waker, waitedFor, false, h.from, h.to)
+	case (h.kind == Channel || h.kind == Pool) && h.waker != nil && !there.has(frames.Transport|frames.Cancel):
+		// A WaitGroup waits for exactly its last member, and a shared call for the one that makes it.
+		// On a channel, anyone might have come first, so the one that did proves nothing.
+		certain := h.kind == Channel && (w.stack(h.stack).has(frames.WaitGroup) || there.has(frames.SingleFlight))
+		w.followWaker(h, !certain)
 	default:
-		w.settle(h.to-h.from, h.kind == Pool)
+		w.charge(whole, h.kind == Pool)
 	}
 }
 
-var kindOfState = [...]Kind{
-	gotrace.Unknown: Unknown, gotrace.Gone: Unknown, gotrace.Running: Running, gotrace.Runnable: Runnable,
-	gotrace.Syscall: Syscall, gotrace.GC: GC, gotrace.Mutex: Lock, gotrace.Sync: Channel, gotrace.Select: Channel,
-	gotrace.Receive: Channel, gotrace.Send: Channel, gotrace.Network: Network, gotrace.Sleep: Sleep, gotrace.Waiting: Unknown,
+// chargeWithPart charges whole to the path, but for a part of it that counts as another kind.
+func (w *walk) chargeWithPart(whole int64, kind Kind, part int64) {
+	w.charge(whole-part, false)
+	last := &w.path[len(w.path)-1]
+	last.kind, last.call = kind, nil
+	w.charge(part, false)
 }
 
-// classify names what a hop's goroutine was doing.
-func (w *walk) classify(h *hop) Kind {
-	kind := kindOfState[h.state()]
-	if kind != Channel && kind != Network {
-		return kind
+// followWaker accounts for a wait by what its waker did meanwhile. The waker is not to
+// blame for the time before its own request began, nor before it asked the same pool.
+func (w *walk) followWaker(h *hop, guess bool) {
+	from := h.from
+	if k := w.owner(h.waker, h.to); k != nil && k != w.owner(h.g, h.to) {
+		from = max(from, k.from)
 	}
-	waker := w.wake(h.segment)
-	here, there := w.traits(h.stack), w.traits(waker.stack)
-	ended := h.index+1 < len(h.g.segments) && h.g.segments[h.index+1].state() != gotrace.Unknown
-	switch {
-	case here.call:
-		return Call
-	case kind == Network || there.transport:
-		return Network
-	case here.pool:
-		return Pool
-	case waker.by == nil && ended && h.state() == gotrace.Receive:
-		return Sleep // on a timer's channel
-	case waker.by == nil && ended && h.state() == gotrace.Select, there.deadline, there.hangUp:
-		return Timeout
-	case waker.by == nil:
-		return Channel
-	case startedBy(waker.by, h.g, w.since(h)):
-		return Child
-	case there.cancel:
-		return Timeout
-	case h.state() == gotrace.Sync || there.closes:
-		return Channel
+	if h.kind == Pool {
+		from = max(from, w.joinedQueue(h, from))
 	}
-	// One request makes room for another: the channel is a semaphore or a pool.
-	if theirs := w.owner(waker.by, h.to); theirs != nil {
-		if theirs != w.owner(h.g, h.to) {
-			return Pool
+	from = min(from, h.to)
+	w.charge(from-h.from, true)
+	w.timeline(h.waker, wokenBy, guess, from, h.to)
+}
+
+// joinedQueue returns when the goroutine that ended a wait for a pool last began to wait
+// for that pool itself, or 0 if it did not after since.
+func (w *walk) joinedQueue(wait *hop, since int64) int64 {
+	g := wait.waker
+	for i := g.find(wait.to - 1); i >= 0 && g.end(i) > since && !w.exhausted(); i-- {
+		w.steps++
+		if s := g.segments[i]; s.state().Blocked() && sameQueue(w.stack(s.stack), w.stack(wait.stack)) {
+			return s.start
 		}
 	}
-	return Channel
+	return 0
 }
 
-// since returns when the work that a hop belongs to began.
-func (w *walk) since(h *hop) int64 {
-	if h.relation == "" {
-		return w.request.from
-	}
-	if k := w.owner(h.g, h.from); k != nil {
-		return max(k.from, 1)
-	}
-	return max(h.g.created, 1)
+func (w *walk) samePool(a, b *hop) bool {
+	return a.kind == Pool && sameQueue(w.stack(a.stack), w.stack(b.stack))
 }
 
-// splitKind returns the part of the request's time that its own hop counts under.
-func splitKind(h *hop) Kind {
-	switch h.kind {
-	case Call:
-		return Network
-	case Pool, Timeout, Child:
-		return Channel
-	}
-	return h.kind
-}
-
-// settle charges time to the current path.
-func (w *walk) settle(d int64, guess bool) {
-	if d <= 0 {
-		return
-	}
-	own, last := &w.path[0], &w.path[len(w.path)-1]
-	w.split[splitKind(own)] += d
-
-	key := siteKey{kind: own.kind}
-	if hasPlace(own.kind) {
-		key.stack = own.stack
-	}
-	s := w.sites[key]
-	if s == nil {
-		s = &site{first: *own, last: own.index - 1, ends: map[endKey]*ending{}}
-		w.sites[key] = s
-	}
-	if s.total += d; s.last != own.index {
-		var call *mark
-		if own.kind == Call {
-			call = own.g.markAt(own.from)
-		}
-		if call == nil || call != s.call {
-			s.count++
-		}
-		s.last, s.call = own.index, call
-	}
-
-	guess = guess || slices.ContainsFunc(w.path, func(h hop) bool { return h.guess })
-	end := endKey{depth: len(w.path), relation: last.relation, holder: last.holder, kind: last.kind, guess: guess}
-	if hasPlace(last.kind) {
-		end.at = w.traits(last.stack).place
-	}
-	e := s.ends[end]
-	if e == nil {
-		e = &ending{guess: guess, cases: map[caseKey]*instance{}, seen: map[gotrace.StackID]int64{}}
-		s.ends[end] = e
-	}
-	if e.total += d; last.kind == Running && last.stack != 0 {
-		e.seen[last.stack] += d
-	}
-
-	who := caseKey{g: last.g}
-	if len(w.path) > 1 {
-		who.owner = w.owner(last.g, last.from+(last.to-last.from)/2)
-	}
-	c := e.cases[who]
-	if c == nil {
-		c = &instance{owner: who.owner}
-		e.cases[who] = c
-	}
-	if c.total += d; d > c.longest {
-		c.longest, c.path = d, append(c.path[:0], w.path...)
-	}
-}
-
-// hasPlace reports whether time of this kind is told apart by where it was spent.
-func hasPlace(k Kind) bool { return k != Running && k != Runnable && k != GC && k != Unknown }
-
-// largest returns the value with the greatest size. Ties go by the second result,
-// so that one recording always gives one answer.
-func largest[K comparable, V any](m map[K]V, size func(V) (int64, int64)) V {
-	return slices.MaxFunc(slices.Collect(maps.Values(m)), func(a, b V) int {
-		a1, a2 := size(a)
-		b1, b2 := size(b)
-		return cmp.Or(cmp.Compare(a1, b1), cmp.Compare(a2, b2))
-	})
-}
-
-func (e *ending) chief() *instance {
-	return largest(e.cases, func(c *instance) (int64, int64) { return c.total, c.path[len(c.path)-1].from })
-}
-
-func (s *site) chief() *ending {
-	return largest(s.ends, func(e *ending) (int64, int64) { return e.total, e.chief().longest })
-}
-
-// hottest returns a stack in the function where an ending was most often seen running.
-func (m *model) hottest(e *ending) gotrace.StackID {
-	byFunc := map[string]int64{}
-	for id, d := range e.seen {
-		byFunc[m.traits(id).place.Func] += d
-	}
-	var best gotrace.StackID
-	for _, id := range slices.Sorted(maps.Keys(e.seen)) {
-		if best == 0 || cmp.Or(cmp.Compare(byFunc[m.traits(id).place.Func], byFunc[m.traits(best).place.Func]), cmp.Compare(e.seen[id], e.seen[best])) > 0 {
-			best = id
-		}
-	}
-	return best
+func sameQueue(a, b *stack) bool {
+	return a.pool && b.pool && a.library == b.library || a.pool == b.pool && a.place == b.place
 }

@@ -22,15 +22,19 @@ const (
 	LongLived     // serves a connection or a stream for as long as that lasts
 	AwaitsTraffic // outside a handler, only waits for the next connection or message
 
-	HTTPCall     // waits for an outbound HTTP call
-	Dial         // waits for that call's connection
-	Transport    // belongs to a shared connection, and so to no one request
-	Pool         // takes a slot of a pool; test the caller of the wait, not the whole stack
-	SingleFlight // runs or waits for a call that several callers share
-	Deadline     // cancels a context because its time is up
-	Cancel       // cancels a context
-	HangUp       // does so because the client has gone
-	Closes       // closes a channel
+	HTTPCall           // waits for an outbound HTTP call
+	Dial               // waits for that call's connection
+	Transport          // belongs to a shared connection, and so to no one request
+	Pool               // takes a slot of a pool; test the caller of the wait, not the whole stack
+	SingleFlight       // runs or waits for a call that several callers share
+	Deadline           // cancels a context because its time is up
+	Cancel             // cancels a context
+	HangUp             // does so because the client has gone
+	Closes             // closes a channel
+	WaitGroup          // waits for all of a group's goroutines
+	SocketRead         // reads a network connection
+	SocketWrite        // writes one
+	WatchesTransaction // is the goroutine that database/sql keeps for each open transaction
 
 	OurRoute   // serves one of diagpipe's routes, on a goroutine of the host's
 	OurSampler // takes samples, on whichever goroutine asked
@@ -68,7 +72,7 @@ var patterns = []pattern{
 	{name: "sync.(*RWMutex).Lock", wait: Mutex},
 	{name: "sync.(*RWMutex).RLock", wait: Mutex},
 	{name: "internal/poll.(*fdMutex).rwlock", wait: Mutex},
-	{name: "sync.(*WaitGroup).Wait", wait: Sync},
+	{name: "sync.(*WaitGroup).Wait", wait: Sync, traits: WaitGroup},
 	{name: "sync.(*Cond).Wait", wait: Sync},
 	{name: "runtime.gcParkAssist", wait: GC},
 	{name: "runtime.gcWaitOnMark", wait: GC},
@@ -139,6 +143,10 @@ var patterns = []pattern{
 	{name: "google.golang.org/grpc/internal/transport.(*http2Server).handleRSTStream", traits: HangUp},
 
 	// Clients.
+	{name: "net.(*netFD).Read", traits: SocketRead},
+	{name: "net.(*netFD).Write", traits: SocketWrite},
+	{name: "net.(*netFD).writeBuffers", traits: SocketWrite},
+	{name: "database/sql.(*Tx).awaitDone", traits: WatchesTransaction},
 	{name: "net/http.(*Transport).roundTrip", traits: HTTPCall},
 	{name: "net/http.(*bodyEOFSignal).*", traits: HTTPCall},
 	{name: "net/http.http2transportResponseBody.*", traits: HTTPCall},

@@ -24,14 +24,22 @@ func onManyPs(n int, fn func()) {
 		all.Go(func() {
 			fn()
 			for called.Store(true); !over.Load(); {
-				nap := syscall.NsecToTimespec(int64(2 * time.Millisecond))
-				_, _, _ = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&nap)), 0, 0)
+				nap()
 			}
 		})
 		for !called.Load() {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}
+}
+
+// nap is a call of its own so that its caller's loop can be preempted. Otherwise a
+// collection would wait for that loop forever.
+//
+//go:noinline
+func nap() {
+	d := syscall.NsecToTimespec(int64(2 * time.Millisecond))
+	_, _, _ = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&d)), 0, 0)
 }
 
 // With more Ps than a session has chunks, idle lanes must not keep theirs.

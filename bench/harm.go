@@ -29,7 +29,7 @@ var (
 	_ = register("harm/pause/20k-shallow", func() error { return longestPause(20_000, 0) })
 	_ = register("harm/pause/200k-shallow", func() error { return longestPause(200_000, 0) })
 	_ = register("harm/container/64MiB", func() error { return smallContainer(64<<20, atMost(20)) })
-	_ = register("harm/container/640MiB", func() error { return smallContainer(640<<20, atMost(1.2*64*1.048576)) })
+	_ = register("harm/container/640MiB", func() error { return smallContainer(640<<20, atMost(80)) })
 	_ = register("harm/crowd/20k", func() error { return crowdedHost(20_000) })
 	_ = register("harm/crowd/200k", func() error { return crowdedHost(200_000) })
 )

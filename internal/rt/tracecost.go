@@ -13,6 +13,18 @@ const TraceBatchBytes = 64 << 10
 // the trace: it appends a record of 48 bytes for each waiting goroutine to a new slice.
 func TraceGenerationGarbage() int64 { return int64(runtime.NumGoroutine()) * 48 * 5 }
 
+// SwitchBytes returns about how much trace the goroutine switches so far would have made.
+// It works with the tracer off: the runtime times one in eight of them.
+func SwitchBytes() (bytes int64) {
+	const timedOneIn, perSwitch = 8, 16
+	sample := [1]metrics.Sample{{Name: "/sched/latencies:seconds"}}
+	metrics.Read(sample[:])
+	for _, count := range sample[0].Value.Float64Histogram().Counts {
+		bytes += int64(count) * timedOneIn * perSwitch
+	}
+	return bytes
+}
+
 // LargeAllocations counts the process's allocations of more than 32 KiB. That bounds the
 // batches that the flight recorder has taken in, which it tells only by ending a generation.
 type LargeAllocations struct{ sample [1]metrics.Sample }

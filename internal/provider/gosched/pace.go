@@ -3,6 +3,8 @@ package gosched
 import (
 	"cmp"
 	"errors"
+	"runtime"
+	"runtime/metrics"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
@@ -21,7 +23,7 @@ const (
 	firstRest, longestRest = time.Second, 16 * time.Second
 
 	// fastestTrace is about what goroutines that do nothing but switch write, in bytes a second.
-	fastestTrace = 40 << 20
+	fastestTrace = 160 << 20
 )
 
 // Why the recorder rests.
@@ -45,6 +47,9 @@ type pace struct {
 	hostLarge  int64 // how many in the round before were not the recorder's
 	fast       int   // rounds in a row that came too soon
 	rest       time.Duration
+
+	garbage int64  // that the runtime has made in ending generations
+	cycles  uint64 // of the collector, when that count began
 }
 
 func (p *pace) setLimit(limit int64) { p.limit = cmp.Or(limit, 1<<40) }
@@ -58,7 +63,7 @@ func (p *pace) start(now int64) {
 // watchPeriod is how often to look, so as to see the fastest trace in time. It is also
 // how soon a stray trace.Stop is noticed.
 func (p *pace) watchPeriod() time.Duration {
-	return min(max(time.Duration(p.ring/2)*time.Second/fastestTrace, 20*time.Millisecond), 250*time.Millisecond)
+	return min(max(time.Duration(p.ring/2)*time.Second/fastestTrace, 10*time.Millisecond), 250*time.Millisecond)
 }
 
 // due reports whether it is time for a round. A host that makes large allocations of
@@ -97,6 +102,43 @@ func (p *pace) checkGoroutines() error {
 	}
 	return fault.Unavailable.Errorf("the process has too many goroutines to trace within the server's memory limit of %s; "+
 		"raise DIAG_MEMORY_LIMIT to 1MiB for every 1,400 of them", parse.FormatSize(p.limit))
+}
+
+// checkSwitching refuses to begin a trace that would fill the whole limit in a second.
+// Even the shortest try would take megabytes. A quick look is enough on most hosts, and a
+// longer one tells a burst from a steady rate.
+func (p *pace) checkSwitching() error {
+	for _, look := range []time.Duration{2 * time.Millisecond, 50 * time.Millisecond} {
+		if p.limit > fastestTrace {
+			return nil
+		}
+		began, before := rt.Now(), rt.SwitchBytes()
+		time.Sleep(look)
+		if float64(rt.SwitchBytes()-before)/time.Duration(rt.Now()-began).Seconds() < float64(p.limit) {
+			return nil
+		}
+	}
+	return errOutrun
+}
+
+// collectGarbage runs the collector once the ends of generations have left more garbage than
+// a third of the limit. Only a host with very many goroutines gets there, and it collects
+// seldom, since their stacks count towards its heap. The garbage must also reach half of
+// the live heap, so that a large heap is not collected much more often than it would be.
+func (p *pace) collectGarbage(generations int) {
+	each := rt.TraceGenerationGarbage()
+	if each < p.limit/16 {
+		return
+	}
+	s := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
+	metrics.Read(s)
+	cycles, live, off := s[0].Value.Uint64(), int64(s[1].Value.Uint64()), int64(s[2].Value.Uint64()) < 0
+	if cycles != p.cycles {
+		p.garbage, p.cycles = 0, cycles
+	}
+	if p.garbage += int64(generations) * each; !off && !p.fits(p.garbage) && p.garbage > live/2 {
+		runtime.GC()
+	}
 }
 
 // charge is the recorder's memory, as paid by one subscriber.

@@ -38,8 +38,9 @@ type recorder struct {
 	shift  uint64 // added to those numbers, so that a restart shows as a gap
 
 	// Of the round under way.
-	members []Subscriber // those who were there before it
-	rooms   []Room       // of those who will be there after it, oldest first
+	members   []Subscriber // those who were there before it
+	newcomers []Subscriber
+	rooms     []Room // of those who will be there after it, oldest first
 }
 
 func (r *recorder) run() {
@@ -74,13 +75,12 @@ func (r *recorder) round() (more bool) {
 	keeper.mu.Lock()
 	current := keeper.next
 	keeper.next = &round{done: make(chan struct{})}
-	r.members, r.rooms = nil, nil
-	newcomer := false
+	r.members, r.newcomers, r.rooms = nil, nil, nil
 	for _, s := range keeper.subscriptions {
 		if s.joined {
 			r.members = append(r.members, s.subscriber)
 		} else {
-			newcomer = true
+			r.newcomers = append(r.newcomers, s.subscriber)
 		}
 		if s.joined = true; s.last != current {
 			r.rooms = append(r.rooms, s.room)
@@ -89,7 +89,7 @@ func (r *recorder) round() (more bool) {
 	keeper.mu.Unlock()
 
 	began, fresh := rt.Now(), false
-	panicked := fault.Contain("the execution trace's keeper", func() { fresh = r.work(newcomer) })
+	panicked := fault.Contain("the execution trace's keeper", func() { fresh = r.work(len(r.newcomers) > 0) })
 	current.err = errors.Join(r.refusal, panicked)
 
 	keeper.mu.Lock()
@@ -148,7 +148,11 @@ func (r *recorder) pay(held, latest int64) error {
 }
 
 func (r *recorder) start() {
-	if r.refusal = r.pay(0, 0); r.refusal != nil {
+	if r.refusal = r.pay(0, 0); r.refusal == nil {
+		r.refusal = r.pace.checkSwitching()
+	}
+	if r.refusal != nil {
+		r.members = append(r.members, r.newcomers...)
 		r.rest(Gap{From: cmp.Or(r.gap.From, rt.Now()), Why: r.refusal}, r.pace.nextRest())
 		return
 	}
@@ -213,6 +217,7 @@ func (r *recorder) drain() {
 	if outrun || unpaid != nil {
 		r.flight.Stop() // at once, since handing out takes time; it is safe twice
 	}
+	r.pace.collectGarbage(len(split.Found))
 	r.handOut(split.Found, since, now)
 	switch {
 	case len(r.rooms) == 0:

@@ -142,9 +142,12 @@ func (c *Counts) isStuck(g *Group, sizes trend.Series, h *histories) bool {
 // shouldEnd reports whether a group's kind of wait is one that a healthy program keeps short.
 func (c *Counts) shouldEnd(g *Group) bool {
 	stack := g.tally.stack
-	traits := frames.TraitsOf(stack)
+	inner := stack // what the user's code called
+	if i := c.program.Site(stack).Index; i >= 0 {
+		inner = stack[:i]
+	}
 	switch {
-	case traits.Has(frames.AwaitsTraffic):
+	case !g.Serving && frames.TraitsOf(inner).Has(frames.AwaitsTraffic):
 		return false // even in a mutex, as when several goroutines accept on one listener
 	case g.state == frames.Mutex:
 		return true
@@ -173,6 +176,14 @@ func (g *Group) rank() int {
 // IsDeadlocked reports whether the group is part of the report's Deadlock.
 func (g *Group) IsDeadlocked() bool { return g.Stuck && g.state == frames.Mutex }
 
+// IsUsers reports whether the group has any of the user's code on its stack.
+func (g *Group) IsUsers() bool {
+	return slices.ContainsFunc(g.Stack, func(f words.Frame) bool { return f.User })
+}
+
+// IsReceiving reports whether the group waits on one channel, with no other way out.
+func (g *Group) IsReceiving() bool { return g.state == frames.Receive }
+
 // IsInSyscall reports whether each of the group occupies a thread while it waits.
 func (g *Group) IsInSyscall() bool { return g.state == frames.Syscall }
 
@@ -189,7 +200,8 @@ func (c *Counts) MayBeStuck() bool {
 			lately = sizes[i:]
 		}
 		always := !slices.ContainsFunc(lately, func(p trend.Point) bool { return p.Value == 0 })
-		if always && c.shouldEnd(&Group{tally: t, Serving: frames.TraitsOf(t.stack).Has(frames.Handler)}) || sizes.Grows(leastGrowth) {
+		suspect := len(t.routes) > 0 && t.state == frames.Receive || c.shouldEnd(&Group{tally: t, Serving: frames.TraitsOf(t.stack).Has(frames.Handler)})
+		if always && suspect || sizes.Grows(leastGrowth) {
 			return true
 		}
 	}

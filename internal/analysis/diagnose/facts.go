@@ -1,0 +1,118 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
+)
+
+// facts is all that the rules may look at.
+type facts struct {
+	target   Target
+	info     event.Info
+	program  frames.Program
+	from, to int64 // the time that the recording covers
+
+	readings   []reading
+	outcomes   outcomes
+	places     places
+	explained  *explain.Report // nil if the recording took no requests
+	goroutines *goroutines.Report
+	mayBeStuck bool // by the counts of goroutines alone
+
+	losses profile.Losses
+	meter  memory.Meter
+	full   bool // the memory limit refused
+}
+
+// maxBytes bounds the facts where no account does.
+const maxBytes = 64 << 20
+
+// charge counts bytes that are about to be taken, and reports whether they fit.
+func (f *facts) charge(bytes int) bool {
+	if f.meter.Used += bytes; !f.meter.Within(maxBytes) {
+		f.meter.Used -= bytes
+		f.full = true
+		return false
+	}
+	return true
+}
+
+func (f *facts) span() time.Duration { return time.Duration(max(f.to-f.from, 0)) }
+
+func gather(ctx context.Context, src *explain.Source, o Options) (*facts, error) {
+	f := &facts{target: o.Target, meter: memory.Meter{Account: src.Memory}}
+	counts, err := f.read(ctx, src, o.Range)
+	if err != nil {
+		return nil, err
+	}
+	// Reading the execution trace is most of the cost, so it is done only where it can add something.
+	if f.mayBeStuck = counts.MayBeStuck(); f.mayBeStuck {
+		if f.goroutines, err = counts.WithTrace(ctx, src, o.Range, f.info); err != nil {
+			return nil, err
+		}
+	} else {
+		f.goroutines = counts.Report(f.info)
+	}
+	if f.info.TakesRole(event.RoleRequest) {
+		f.explained, err = explain.Slowest(ctx, src, explain.Query{Range: o.Range})
+	}
+	return f, err
+}
+
+// read makes the one pass over the recording's events.
+func (f *facts) read(ctx context.Context, src *explain.Source, span event.Range) (*goroutines.Counts, error) {
+	reader, done, err := src.Read(ctx, event.ReadOptions{Range: span})
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	process := reader.Info().Process
+	f.program = frames.For(process)
+	counts := goroutines.NewCounts(process, src.Memory)
+	for r, err := range event.Records(reader) {
+		if err != nil {
+			return nil, err
+		}
+		if !r.Schema.IsEvent() {
+			f.losses.Add(r)
+			continue
+		}
+		f.from, f.to = cmp.Or(f.from, r.Time), r.Time
+		switch r.Schema.Role {
+		case event.RoleCounters:
+			f.addReading(r)
+		case event.RoleRequest, event.RoleCall, event.RoleLog:
+			f.addOutcome(r)
+		case event.RoleSample:
+			f.addSample(r)
+			counts.Add(r)
+		}
+	}
+	f.info = reader.Info()
+	if f.from == 0 {
+		f.from, f.to = f.info.Start, f.info.End
+	}
+	return counts, nil
+}
+
+func (f *facts) notes() []string {
+	notes := []string{}
+	for _, n := range f.info.Notes {
+		if n.Aspect() != event.AspectEngine && !slices.Contains(notes, n.Text) {
+			notes = append(notes, n.Text)
+		}
+	}
+	if f.full {
+		notes = append(notes, "The memory limit had no room for all of the recording, so some routes and functions were not looked at.")
+	}
+	return append(notes, f.losses.Notes()...)
+}

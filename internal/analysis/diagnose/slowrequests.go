@@ -1,0 +1,85 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
+)
+
+const maxCauses = 5
+
+var adviceByKind = map[explain.Kind]string{
+	explain.Lock:     "Hold the lock for less time: move the slow work out from under it.",
+	explain.Running:  "Make that code cheaper, or do it ahead of the request.",
+	explain.Runnable: "Find what keeps the CPUs busy.",
+	explain.GC:       "Allocate less, or give the garbage collector more room.",
+	explain.Sleep:    "See whether that sleep or back-off has to be so long.",
+	explain.Syscall:  "See what those system calls wait for: often a disk.",
+	explain.Timeout:  "Find why the work does not finish before its deadline.",
+	explain.Call:     "The time goes in what it calls, so look there next.",
+	explain.Network:  "The time goes in what it calls, so look there next.",
+}
+
+var adviceByPattern = map[explain.Pattern]string{
+	explain.NPlusOne:        "Fetch them in one query or one batch, not one by one.",
+	explain.Leak:            "Make every path there commit, roll back or close, with a defer.",
+	explain.OpenTransaction: "Keep that transaction short: do the slow work before it begins.",
+}
+
+// checkSlowRequests gives each cause of slow requests that no other rule tells of.
+func checkSlowRequests(f *facts) (found []*Finding, cannotTell string) {
+	for _, g := range f.slowGroups() {
+		told := g.Cause.Kind == explain.Pool || f.isToldAsUnmoved(g)
+		if !told && len(found) < maxCauses {
+			found = append(found, f.slowFinding(g, cmp.Or(adviceByKind[g.Cause.Kind], "Look at what it waits for.")))
+		}
+	}
+	return found, f.whyNoRequests()
+}
+
+// isToldAsUnmoved reports whether the deadlock or the stuck rule has these requests.
+func (f *facts) isToldAsUnmoved(slow *explain.Group) bool {
+	if slow.Cause.At == nil || slices.ContainsFunc(slow.Requests, func(r *explain.Request) bool { return !r.InFlight }) {
+		return false
+	}
+	for _, g := range f.goroutines.Groups {
+		if (g.IsDeadlocked() || f.isStuck(g)) && g.At.Func == slow.Cause.At.Func {
+			return true
+		}
+	}
+	return false
+}
+
+// slowGroups returns the worst cause of slow requests at each line of the user's code.
+func (f *facts) slowGroups() (groups []*explain.Group) {
+	if f.explained == nil {
+		return nil
+	}
+	for _, g := range f.explained.Groups {
+		at := g.Cause.At
+		sameLine := func(other *explain.Group) bool {
+			return at != nil && other.Cause.At != nil && *at == *other.Cause.At && g.Cause.Kind == other.Cause.Kind && slices.Equal(g.Routes, other.Routes)
+		}
+		if !g.Minor && !slices.ContainsFunc(groups, sameLine) {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+func (f *facts) slowFinding(g *explain.Group, advice string) *Finding {
+	slowest := g.Slowest.Request
+	finding := &Finding{
+		Severity: Warning, Summary: g.Summary, Advice: cmp.Or(adviceByPattern[g.Cause.Pattern], advice),
+		Evidence: Evidence{"cause": g.Cause.Kind, "count": g.Count, "routes": g.Routes, "request": slowest.ID, "slowestNs": slowest.Duration, "guess": g.Cause.Guess},
+	}
+	if slowest.TraceID != "" {
+		finding.Evidence["traceId"] = slowest.TraceID
+	}
+	if at := g.Cause.At; at != nil {
+		finding.placed(words.Frame{Func: at.Func, File: at.File, Line: at.Line})
+	}
+	return f.dig(finding, askRequests, slowest.Route)
+}

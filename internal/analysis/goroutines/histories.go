@@ -87,22 +87,22 @@ func (h *histories) step(s *gotrace.Step) {
 	}
 	switch {
 	case s.Op == gotrace.Create:
-		one = history{place{s.Stack, frames.State(s.State)}, s.ByStack, s.Time}
+		one = history{place{s.Stack, s.State}, s.ByStack, s.Time}
 	case s.Op == gotrace.Status && known && (one.stack != 0 || s.Stack == 0):
 		return
 	case s.Op == gotrace.Status && known:
-		one.place = place{s.Stack, frames.State(s.State)}
+		one.place = place{s.Stack, s.State}
 	case s.Op == gotrace.Status:
-		one = history{place: place{s.Stack, frames.State(s.State)}, since: h.from}
+		one = history{place: place{s.Stack, s.State}, since: h.from}
 	default:
 		if group := h.groupOf(one.place); group != nil && group.state != frames.Running {
 			group.left, group.lastLeft = group.left+1, s.Time
 		}
-		if one.state, one.since = frames.State(s.State), s.Time; s.Stack != 0 {
+		if one.state, one.since = s.State, s.Time; s.Stack != 0 {
 			one.stack = s.Stack
 		}
 	}
-	if frames.State(s.State) == frames.Gone {
+	if s.State == frames.Gone {
 		delete(h.byID, s.G)
 	} else {
 		h.byID[s.G] = one

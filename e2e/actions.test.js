@@ -65,7 +65,7 @@ test("Open goes to a view that has something to show", async (t) => {
   const page = await openPage(t, browser, `${url}#/sessions?session=${id}`);
   await page.getByRole("link", { name: "Open" }).click();
   await page.getByRole("button", { name: "Wall", pressed: true }).waitFor();
-  await rows(page, "Functions").getByText("main.ask").waitFor();
+  await rows(page, "Functions").getByText("main.serveMessage", { exact: true }).waitFor();
 });
 
 test("a wrong token gets a page that says how to log in", async (t) => {

@@ -104,8 +104,8 @@ export class App {
   }
 
   /** @template T */
-  remote() {
-    return /** @type {Remote<T>} */ (new Remote(this.client, () => this.refresh()));
+  remote({ readsRecording = false } = {}) {
+    return /** @type {Remote<T>} */ (new Remote(this.client, () => this.refresh(), readsRecording));
   }
 
   /** The recording that the URL names. Asking for it is what opens it. */

@@ -2,12 +2,12 @@ import { parseExact } from "../model/json.js";
 import { ApiError, messageOf } from "./client.js";
 
 /**
- * A poll waits this many times as long as its last answer took. However costly an
- * answer is, the program then spends at most a fortieth of its time on it.
+ * A poll that makes the program read a recording rests this many times as long as its answer
+ * took. However large the recording, the program then spends about a twentieth of a core on it.
  */
-const restFactor = 40;
-/** The longest rest, since a slow network makes answers slow too. */
-const longestRestMs = 60_000;
+const restFactor = 20;
+/** The longest rest, since a slow network or a starved program makes answers slow too. */
+const longestRestMs = 30_000;
 const retryMs = 2000;
 
 /**
@@ -23,7 +23,8 @@ export class Remote {
   #url = "";
   #text = "";
   #answeredAt = 0;
-  #tookMs = 0;
+  /** How long the last two answers took. One slow answer may be chance, and earns no rest. */
+  #tookMs = [0, 0];
   /** Whether the last call failed in a way that may pass. */
   #unreached = false;
   /** Doubles each time that it runs out, so that a slow server is heard in the end. */
@@ -32,12 +33,15 @@ export class Remote {
   #pending = null;
   #client;
   #onChange;
+  #readsRecording;
 
   /**
    * @param {import("./client.js").Client} client
    * @param {() => void} onChange
+   * @param {boolean} readsRecording Whether an answer costs the program a reading of a recording.
    */
-  constructor(client, onChange) {
+  constructor(client, onChange, readsRecording) {
+    this.#readsRecording = readsRecording;
     this.#client = client;
     this.#onChange = onChange;
   }
@@ -48,7 +52,8 @@ export class Remote {
    */
   want(call, staleMs = Infinity) {
     const url = this.#client.url(call);
-    const restMs = this.#unreached ? retryMs : Math.max(staleMs, Math.min(this.#tookMs * restFactor, longestRestMs));
+    const earnedMs = Math.min(Math.min(...this.#tookMs) * restFactor, longestRestMs);
+    const restMs = this.#unreached ? retryMs : Math.max(staleMs, this.#readsRecording ? earnedMs : 0);
     if (url !== this.#url) {
       this.close();
       Object.assign(this, { value: null, error: "" });
@@ -101,7 +106,7 @@ export class Remote {
     }
     this.#pending = null;
     this.#answeredAt = performance.now();
-    this.#tookMs = this.#answeredAt - began;
+    this.#tookMs = [this.#tookMs[1], this.#answeredAt - began];
     this.#onChange();
   }
 }

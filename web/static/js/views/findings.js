@@ -34,7 +34,7 @@ const evidenceViews = {
 export function findingsPanel(app) {
   const { source } = app;
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").Diagnosis>} */
-  const answer = app.remote();
+  const answer = app.remote({ readsRecording: true });
   const opened = performance.now();
   const recent = () => source.running && !app.selection && app.params.last === undefined;
   const call = () => ({

@@ -20,7 +20,7 @@ const mostGroups = 200;
 export function goroutinesView(app) {
   const { source } = app;
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").Goroutines>} */
-  const answer = app.remote();
+  const answer = app.remote({ readsRecording: true });
   const cards = metricCards(app, [metrics.goroutines, metrics.scheduler, metrics.locks]);
   const call = () => ({ path: `${source.path}/goroutines`, params: app.scopeParams });
   const list = keyedList((/** @type {Group & {id: string}} */ group) => groupItem(app, group));

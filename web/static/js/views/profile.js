@@ -37,7 +37,7 @@ export function profileSummer(app) {
   const { source } = app;
   const { recording } = source;
   /** @type {RemoteFlame[]} */
-  const [scoped, based] = [app.remote(), app.remote()];
+  const [scoped, based] = [app.remote({ readsRecording: true }), app.remote()];
   const [askChanged, dataChanged, sumChanged, answerChanged] = Array.from({ length: 4 }, changeDetector);
   let summedAt = 0;
   /** @type {Sum} */

@@ -12,7 +12,7 @@ import { requestsPanel } from "./requestspanel.js";
 export function requestsView(app) {
   const list = requestsPanel(app);
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").Explanation>} */
-  const answer = app.remote();
+  const answer = app.remote({ readsRecording: true });
   const detail = h("section", { class: "panel scrolls", "aria-label": "Explanation" });
   const [choiceChanged, detailChanged] = [changeDetector(), changeDetector()];
   let chosenAt = 0;

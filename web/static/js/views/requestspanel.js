@@ -33,7 +33,7 @@ export function outcome({ inFlight, status, failure, stream }) {
 export function requestsPanel(app, { brief = false } = {}) {
   const { source } = app;
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").RequestList>} */
-  const list = app.remote();
+  const list = app.remote({ readsRecording: true });
   let longest = 1;
   let aimedAt = -Infinity;
   /** @type {VirtualTable<Request>} */

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -70,7 +71,7 @@ func onWatchedHost(goroutines, depth int, prepare, measure func(*watchedHost)) (
 	h.every(0, "/slow")
 	time.Sleep(300 * time.Millisecond)
 	debug.FreeOSMemory()
-	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil { // resets the peak
+	if err := resetPeakResident(); err != nil {
 		return 0, err
 	}
 	before := h.peakResidentMB()
@@ -132,7 +133,7 @@ func (h *watchedHost) every(gap time.Duration, path string) {
 
 func (h *watchedHost) openDashboard() {
 	var answer strings.Builder
-	query := url.Values{"name": {"dashboard"}, "providers": {"go.runtime,go.cpu,go.sched,@request,@call,@log"}}
+	query := url.Values{"name": {"dashboard"}, "duration": {"forever"}, "providers": {"go.runtime,go.cpu,go.sched,go.heap,go.goroutines,@request,@call,@log"}}
 	h.call(http.MethodPost, "/debug/diag/sessions?"+query.Encode(), &answer)
 	var session struct{ ID string }
 	if err := json.Unmarshal([]byte(answer.String()), &session); err != nil {
@@ -140,8 +141,11 @@ func (h *watchedHost) openDashboard() {
 	}
 	h.every(0, "/stuck")
 	h.every(time.Second, "/debug/diag/sessions/"+session.ID+"/requests")
+	h.every(5*time.Second, "/debug/diag/sessions/"+session.ID+"/diagnose?last=30s")
 	h.every(time.Second, "/debug/diag/sessions")
 }
+
+func resetPeakResident() error { return os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) }
 
 func (h *watchedHost) peakResidentMB() float64 {
 	status, err := os.ReadFile("/proc/self/status")
@@ -219,7 +223,7 @@ func crowdedHost(goroutines int) error {
 		named = h.explain()
 		h.wallProfile()
 	})
-	report("more resident memory", exactly(growth), "MB", atMost(1.2*defaultLimit/1e6))
+	report("more resident memory", exactly(growth), "MB", atMost(math.Round(1.2*defaultLimit/1e6)))
 	report("/explain names a handler (1 is yes)", named, "", atLeast(1))
 	return err
 }

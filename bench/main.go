@@ -10,6 +10,8 @@
 package main
 
 import (
+	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -27,6 +29,7 @@ var (
 	listFlag  = flag.Bool("list", false, "list the cases")
 	scaleFlag = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
 	cpuFlag   = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
+	memFlag   = flag.String("memprofile", "", "with -case, write an allocation profile to this `file`")
 	caseFlag  = flag.String("case", "", "run the case of this `name` in this process")
 )
 
@@ -89,7 +92,14 @@ func run() error {
 	return nil
 }
 
-func profiled(run func() error) error {
+func profiled(run func() error) (err error) {
+	if *memFlag != "" {
+		defer func() {
+			var profile bytes.Buffer
+			runtime.GC()
+			err = errors.Join(err, pprof.Lookup("allocs").WriteTo(&profile, 0), os.WriteFile(*memFlag, profile.Bytes(), 0o600))
+		}()
+	}
 	if *cpuFlag == "" {
 		return run()
 	}

@@ -7,10 +7,12 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/provider/gogoroutines"
 	"github.com/diagpipe/diagpipe/internal/provider/goheap"
+	"github.com/diagpipe/diagpipe/internal/provider/gosched"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -46,6 +48,9 @@ func serveDiagnosis(c *call) error {
 	}))
 	if err != nil {
 		return err
+	}
+	if gosched.IsCrowded() { // tracing it would take collections
+		filters = slices.DeleteFunc(filters, func(f pipe.Filter) bool { return f.Name == gotrace.Provider })
 	}
 	src, err := c.recordToAnalyze(session.Config{Kind: "diagnose", Filters: filters, Duration: d})
 	if err != nil {

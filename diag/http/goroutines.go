@@ -1,6 +1,7 @@
 package diaghttp
 
 import (
+	"context"
 	"net/http"
 	"runtime"
 	"time"
@@ -53,6 +54,13 @@ func (c *call) recordedRange() (*source, event.Range, error) {
 	src, err := c.source()
 	if err != nil {
 		return nil, event.Range{}, err
+	}
+	if recording := src.Source; src.running {
+		// The dashboard asks again and again, so the execution trace is taken as it stands.
+		src.Source = event.SourceFunc(func(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
+			o.Polling = true
+			return recording.Read(ctx, o)
+		})
 	}
 	span, err := c.timeRange(src.end)
 	if err == nil {

@@ -240,6 +240,16 @@ var plants = map[string]func(app){
 		db := openPool(4)
 		a.serve("/orders", 2, 10*time.Millisecond, func(_ http.ResponseWriter, r *http.Request) { listOrders(r.Context(), db, 0) })
 	},
+	"heap statistics": func(a app) {
+		for range 3000 {
+			go time.Sleep(time.Hour)
+		}
+		a.mux.HandleFunc("/forced", func(w http.ResponseWriter, _ *http.Request) {
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			fmt.Fprint(w, stats.NumForcedGC)
+		})
+	},
 	"not found": func(a app) { a.serve("/missing", 1, 20*time.Millisecond, http.NotFound) },
 	"a busy CPU": func(app) {
 		for range runtime.GOMAXPROCS(0) {

@@ -75,6 +75,15 @@ func TestHealthyTwinsStaySilent(t *testing.T) {
 	}
 }
 
+func TestADiagnosisStartsNoCollection(t *testing.T) {
+	t.Parallel()
+	h := startHost(t, []string{"GOMEMLIMIT=64MiB"}, "heap statistics")
+	h.diagnose("/diagnose?seconds=1&format=json")
+	if forced := (host{t, strings.TrimSuffix(h.url, "/debug/diag")}).call("GET", "/forced"); forced != "0" {
+		t.Errorf("%s collections were forced", forced)
+	}
+}
+
 func TestFullHeapComesBeforeWhatItCauses(t *testing.T) {
 	r := startHost(t, []string{"GOMEMLIMIT=32MiB", "GOMAXPROCS=2"}, "thrash", "slow-requests").diagnose("/diagnose?seconds=2&format=json")
 	if i := wantFinding(t, r, "memory-limit", "GOMEMLIMIT is 32.0MiB", "fillCache"); i > 0 {

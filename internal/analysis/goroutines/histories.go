@@ -2,11 +2,13 @@ package goroutines
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // histories follows each goroutine through the execution trace.
@@ -43,12 +45,23 @@ const historyBytes = 80
 // follow reads the execution trace of a recording, if it has one.
 func (c *Counts) follow(ctx context.Context, src event.Source, span event.Range) (*histories, error) {
 	h := &histories{tallies: &c.tallies, byID: map[uint64]history{}, byPlace: map[place]*tally{}, counting: len(c.times) == 0}
-	var pieces gotrace.Assembler
+	account := memory.NewAccount(c.meter.Account, 0)
+	defer account.Close()
+	h.parser.Memory = account
+	pieces := gotrace.Assembler{Memory: account}
 	_, err := event.Scan(ctx, src, event.ReadOptions{Bulk: true, Range: span}, func(r *event.Record) {
-		if g := pieces.Add(r); g != nil && !h.full && g.To >= span.From && (span.To == 0 || g.From < span.To) {
+		g := pieces.Add(r)
+		if g == nil {
+			return
+		}
+		defer account.Release(int64(len(g.Data)))
+		if !h.full && g.To >= span.From && (span.To == 0 || g.From < span.To) {
 			h.read(g)
 		}
 	})
+	if pieces.Refused > 0 {
+		h.problem = errors.New("the memory limit had no room for some of the execution trace")
+	}
 	h.finish()
 	return h, err
 }

@@ -67,7 +67,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	a := &archive{owner: l.Owner, budget: budget, origin: l.Epoch}
 	unhook := activity.OnEnd(a.board.ended)
 	// Without the trace the session is still of use, so this is a note and not a failure.
-	a.subscription, err = Subscribe(a, Room{Account: l.Memory(), Limit: l.MemoryLimit, Shed: func() bool { return a.trim(1, 1) }}, startLimit)
+	a.subscription, err = Subscribe(a, Room{Account: l.Memory(), Limit: l.MemoryLimit, LongLived: l.LongLived, Shed: func() bool { return a.trim(1, 1) }}, startLimit)
 	a.report(err)
 	l.Attach(a)
 	return func() {

@@ -41,6 +41,8 @@ type Room struct {
 	Account *memory.Account
 	// Limit is the server's, of which the recorder takes only a part.
 	Limit int64
+	// LongLived says that the subscriber has no end in sight.
+	LongLived bool
 	// Shed, if set, frees some memory when the recorder finds none, and reports whether it did.
 	Shed func() bool
 }

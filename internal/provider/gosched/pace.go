@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
@@ -94,9 +95,19 @@ func (p *pace) nextRest() time.Duration {
 	return p.rest
 }
 
-// checkGoroutines refuses to trace so many goroutines that the runtime's own
-// bookkeeping, which it does each second, would take over a third of the limit.
-func (p *pace) checkGoroutines() error {
+// IsCrowded reports whether the process has so many goroutines, about 35,000, that tracing it
+// is costly whatever they do: the runtime lists them all each second, and leaves garbage.
+func IsCrowded() bool { return rt.TraceGenerationGarbage() > 8<<20 }
+
+var errCrowded = fault.Unavailable.Errorf("the process has too many goroutines to be traced all the time; " +
+	"GET /explain, or a session with a duration, traces it for a while")
+
+// checkGoroutines refuses to trace a crowded process for sessions that have no end. And it
+// refuses any whose runtime would take over a third of the limit for each generation.
+func (p *pace) checkGoroutines(rooms []Room) error {
+	if IsCrowded() && !slices.ContainsFunc(rooms, func(r Room) bool { return !r.LongLived }) {
+		return errCrowded
+	}
 	if p.fits(rt.TraceGenerationGarbage()) {
 		return nil
 	}
@@ -122,12 +133,12 @@ func (p *pace) checkSwitching() error {
 }
 
 // collectGarbage runs the collector once the ends of generations have left more garbage than
-// a third of the limit. Only a host with very many goroutines gets there, and it collects
-// seldom, since their stacks count towards its heap. The garbage must also reach half of
+// an eighth of the limit. It does so only on a crowded host, which collects
+// seldom, since their stacks count towards its heap. The garbage must also reach a quarter of
 // the live heap, so that a large heap is not collected much more often than it would be.
 func (p *pace) collectGarbage(generations int) {
 	each := rt.TraceGenerationGarbage()
-	if each < p.limit/16 {
+	if !IsCrowded() {
 		return
 	}
 	s := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
@@ -136,7 +147,7 @@ func (p *pace) collectGarbage(generations int) {
 	if cycles != p.cycles {
 		p.garbage, p.cycles = 0, cycles
 	}
-	if p.garbage += int64(generations) * each; !off && !p.fits(p.garbage) && p.garbage > live/2 {
+	if p.garbage += int64(generations) * each; !off && p.garbage > p.limit/8 && p.garbage > live/4 {
 		runtime.GC()
 	}
 }

@@ -97,6 +97,26 @@ func TestTooManyGoroutinesForTheLimitAreNotTraced(t *testing.T) {
 	_ = s.Close(time.Minute)
 }
 
+func TestACrowdIsTracedOnlyForAWhile(t *testing.T) {
+	if rt.Race {
+		t.Skip("under the race detector so many goroutines take gigabytes")
+	}
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer close(done)
+	for !IsCrowded() {
+		wg.Go(func() { <-done })
+	}
+	for _, longLived := range []bool{true, false} {
+		s, err := Subscribe(&collector{}, Room{LongLived: longLived}, time.Minute)
+		if errors.Is(err, errCrowded) != longLived || trace.IsEnabled() == longLived {
+			t.Errorf("long-lived %v: %v, and tracing is %v", longLived, err, trace.IsEnabled())
+		}
+		_ = s.Close(time.Minute)
+	}
+}
+
 func TestPollingEndsNoGeneration(t *testing.T) {
 	a := &archive{owner: &ledger{limit: 1 << 30, notes: map[string]string{}}, budget: 1 << 30}
 	var err error

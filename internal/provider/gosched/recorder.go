@@ -134,7 +134,7 @@ func (r *recorder) pay(held, latest int64) error {
 	if len(r.rooms) == 0 {
 		return nil
 	}
-	if err := r.pace.checkGoroutines(); err != nil {
+	if err := r.pace.checkGoroutines(r.rooms); err != nil {
 		return err
 	}
 	bytes := held + 2*max(latest, rt.TraceBatchBytes) + rt.TraceGenerationGarbage()

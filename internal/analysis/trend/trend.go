@@ -70,21 +70,28 @@ func (s Series) risesThroughout(least int64) bool {
 	if len(s) < MinPoints || s.Change() < least || s.Span() <= 0 {
 		return false
 	}
-	lowest := [3]int64{math.MaxInt64, math.MaxInt64, math.MaxInt64}
 	peak := s[0].Value
-	for i, p := range s {
+	for _, p := range s {
 		if peak = max(peak, p.Value); peak-p.Value > s.Change()/4 {
 			return false // the rise is not much more than the noise
 		}
-		third := min(2, int(3*float64(p.At-s[0].At)/float64(s.Span())))
-		if len(s) < 6 { // too few to be sure that each third has one
-			third = 3 * i / len(s)
-		}
-		lowest[third] = min(lowest[third], p.Value)
+	}
+	lowest := s.lowestOfThirds(func(i int) int { return int(3 * float64(s[i].At-s[0].At) / float64(s.Span())) })
+	if lowest[1] == math.MaxInt64 { // no reading fell in the middle of the time
+		lowest = s.lowestOfThirds(func(i int) int { return 3 * i / len(s) })
 	}
 	step := max(s.Change()/8, 1)
 	return lowest[1]-lowest[0] >= step && lowest[2]-lowest[1] >= step && lowest[2]-lowest[0] >= s.Change()/3 &&
 		s.Tail(4).PerSecond() >= s.PerSecond()/3
+}
+
+func (s Series) lowestOfThirds(thirdOf func(i int) int) [3]int64 {
+	lowest := [3]int64{math.MaxInt64, math.MaxInt64, math.MaxInt64}
+	for i, p := range s {
+		third := min(thirdOf(i), 2)
+		lowest[third] = min(lowest[third], p.Value)
+	}
+	return lowest
 }
 
 // Tail returns the readings that cover the last of some equal parts of the time.

@@ -1,7 +1,8 @@
 //go:build linux && cgo
 
 // Soak does to one process, all at once, everything that could upset diagpipe or
-// its host, and fails on a crash, a hang, a leak or a miscount.
+// its host. Then it looks hard at a big host and at a small one. It fails on a crash, a
+// hang, a long pause, memory past the limit, a leak or a miscount.
 //
 //	go run -C e2e ./soak -for 10m
 package main
@@ -17,6 +18,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -42,17 +44,38 @@ type chore struct {
 }
 
 func main() {
-	length := flag.Duration("for", 10*time.Minute, "how long to go on")
+	length := flag.Duration("for", 10*time.Minute, "how long each host goes on")
+	only := flag.String("host", "", "run only this host, in this process: busy, big or small")
 	flag.Parse()
 	debug.SetTraceback("all")
-	if err := soak(*length); err != nil {
+	if err := run(*only, *length); err != nil {
 		fmt.Fprintln(os.Stderr, "soak:", err)
 		os.Exit(1)
 	}
-	fmt.Println("soak: no crash, hang, leak or miscount")
 }
 
-func soak(length time.Duration) error {
+var hosts = map[string]func(time.Duration) error{"busy": busyHost, "big": bigHost, "small": smallHost}
+
+func run(only string, length time.Duration) error {
+	if host := hosts[only]; host != nil {
+		return host(length)
+	} else if only != "" {
+		return fmt.Errorf("there is no host %q", only)
+	}
+	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		fmt.Printf("the %s host\n", name)
+		child := exec.Command(os.Args[0], "-host", name, "-for", length.String())
+		child.Stdout, child.Stderr = os.Stdout, os.Stderr
+		if err := child.Run(); err != nil {
+			return fmt.Errorf("the %s host: %w", name, err)
+		}
+	}
+	fmt.Println("soak: no crash, hang, long pause, leak or miscount")
+	return nil
+}
+
+// busyHost does everything at once.
+func busyHost(length time.Duration) error {
 	census := leaktest.Take()
 	slog.SetDefault(slog.New(diag.LogHandler(slog.NewTextHandler(io.Discard, nil))))
 	mux := http.NewServeMux()
@@ -120,17 +143,12 @@ func checkMemory() error {
 	debug.FreeOSMemory()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	status, err := os.ReadFile("/proc/self/status")
+	resident, err := residentBytes()
 	if err != nil {
 		return err
 	}
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	var residentKiB uint64
-	if _, err := fmt.Sscan(rest, &residentKiB); err != nil {
-		return err
-	}
-	fmt.Printf("after Close: %d MiB on the heap, %d MiB resident\n", stats.HeapAlloc>>20, residentKiB>>10)
-	if stats.HeapAlloc > memoryLimit/4 || residentKiB<<10 > memoryLimit {
+	fmt.Printf("after Close: %d MiB on the heap, %d MiB resident\n", stats.HeapAlloc>>20, resident>>20)
+	if stats.HeapAlloc > memoryLimit/4 || resident > memoryLimit {
 		return errors.New("memory has leaked")
 	}
 	return nil

@@ -132,6 +132,7 @@ func (c client) userChores() map[string]chore {
 		"profiles":               {200 * time.Millisecond, c.profile},
 		"exports":                {200 * time.Millisecond, c.export},
 		"clients that drop":      {50 * time.Millisecond, c.drop},
+		"questions":              {500 * time.Millisecond, c.ask},
 		"checks of the limit":    {100 * time.Millisecond, c.checkLimit},
 	}
 }
@@ -171,6 +172,11 @@ func (c client) export(turn int) error {
 		return c.call("GET", prefix+"/explain?seconds=0.5", nil)
 	}
 	return c.call("GET", prefix+"/trace?duration=200ms&providers=Soak,Work,go.cpu,go.http&format="+formats[turn/3%len(formats)], nil)
+}
+
+func (c client) ask(turn int) error {
+	paths := []string{"/heap", "/diagnose?seconds=1", "/goroutines?seconds=0.5", "/sample?mode=alloc&seconds=0.5"}
+	return unless(c.call("GET", prefix+paths[turn%len(paths)], nil), http.StatusTooManyRequests)
 }
 
 // drop leaves with no goodbye, in the middle of a stream, a profile or a WebSocket.

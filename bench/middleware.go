@@ -18,6 +18,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -27,7 +28,7 @@ var (
 	_ = register("middleware/default-session", defaultSession)
 )
 
-const defaultProviders = "go.runtime,go.cpu,go.http"
+const defaultProviders = config.DefaultProviders
 
 // nullResponse costs nothing, so that what is left is the middleware.
 type nullResponse struct{}
@@ -116,7 +117,7 @@ func middlewareRecording() error {
 	report("Middleware, default session, with labels: time added", labelled.mean(), "ns", atMost(1000))
 	report("otelhttp, recording: time added", peer.mean(), "ns", noTarget)
 	report("otelhttp / go.http", ratio(peer, alone), "×", atLeast(3))
-	report("otelhttp / default session", ratio(peer, labelled), "×", atLeast(3))
+	report("otelhttp / default session", ratio(peer, labelled), "×", atLeast(12))
 	report("events dropped", counts.lostPercent(), "%", noTarget)
 	return otel.Shutdown(context.Background())
 }

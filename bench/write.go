@@ -179,7 +179,7 @@ func writeOn() error {
 		reach float64
 		tally *tally
 	}{
-		{"Write, three fields", r[1], clock, "clock reads", 2.2, &one},
+		{"Write, three fields", r[1], clock, "clock reads", 2, &one},
 		{"Write, two writers", r[2], r[1], "× one", 1.2, &two},
 		{"Write, with a 16-frame stack", r[3], clock, "clock reads", 4, &stack},
 		{"Write, into 8 sessions", r[4], clock, "clock reads", 6, &eight},

@@ -55,27 +55,33 @@ func (set *labelSet) own(list []event.Label, owner uint64) unsafe.Pointer {
 // newSet returns l alone as a set, in one allocation. A set is never part of its
 // activity, since profiles and goroutines may keep it for long.
 func newSet(l Labels) unsafe.Pointer {
-	if !l.ShowOwner && l.Route == "" {
+	route := event.Label{Key: event.RouteLabel, Value: l.Route}
+	switch {
+	case l.ShowOwner: // and so need not be hidden too
 		set := new(struct {
 			labelSet
-			room [1]event.Label
+			room   [2]event.Label
+			digits [8]byte // larger ids take an allocation of their own
 		})
-		return set.own(set.room[:0], l.Owner)
+		digits := strconv.AppendUint(set.digits[:0], l.Owner, 10)
+		set.room[0] = event.Label{Key: OwnerLabel, Value: unsafe.String(&digits[0], len(digits))}
+		if set.list = set.room[:1:1]; l.Route != "" {
+			set.room[1], set.list = route, set.room[:]
+		}
+		return unsafe.Pointer(set)
+	case l.Route != "":
+		set := new(struct {
+			labelSet
+			room [2]event.Label
+		})
+		set.room[0] = route
+		return set.own(set.room[:1], l.Owner)
 	}
 	set := new(struct {
 		labelSet
-		room   [3]event.Label
-		digits [20]byte
+		room [1]event.Label
 	})
-	list := set.room[:0]
-	if l.ShowOwner {
-		digits := strconv.AppendUint(set.digits[:0], l.Owner, 10)
-		list = append(list, event.Label{Key: OwnerLabel, Value: unsafe.String(&digits[0], len(digits))})
-	}
-	if l.Route != "" {
-		list = append(list, event.Label{Key: event.RouteLabel, Value: l.Route})
-	}
-	return set.own(list, l.Owner)
+	return set.own(set.room[:0], l.Owner)
 }
 
 // mergedSet returns l on top of other sets, each on top of the next.
@@ -164,7 +170,7 @@ func (s *LabelScope) Restore() { setGoroutineLabels(s.before) }
 // RestoreIfOwner is Restore for a caller that may be any goroutine. It leaves
 // alone one whose labels have another owner.
 func (s *LabelScope) RestoreIfOwner() {
-	if GoroutineOwner() == hiddenOwner(ProfileLabels(s.after)) {
+	if GoroutineOwner() == LabelOwner(ProfileLabels(s.after)) {
 		s.Restore()
 	}
 }

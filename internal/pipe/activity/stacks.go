@@ -129,15 +129,19 @@ func (s *search) add(pcs []uintptr, labels []event.Label, _ int) {
 	if request == nil && (owner != 0 || len(labels) == 0) {
 		return
 	}
-	switch seen := s.sight(pcs); {
-	case seen == nil:
-	case request == nil:
-		if seen.nested {
-			s.noteUnowned(labels, seen.stack)
+	seen := s.sight(pcs)
+	if seen == nil {
+		return
+	}
+	if request == nil && seen.nested {
+		s.noteUnowned(labels, seen.stack)
+	}
+	// Goroutines that a request started carry its labels too. And one goroutine serves
+	// two requests while a handler runs a job.
+	for ; request != nil; request = s.requestOf[request.parent] {
+		if s.serves(seen, request) || seen.cut && s.found[request.id] == nil {
+			s.found[request.id] = seen.stack
 		}
-	// Goroutines that the request started carry its labels too.
-	case s.serves(seen, request), seen.cut && s.found[request.id] == nil:
-		s.found[request.id] = seen.stack
 	}
 }
 

@@ -93,6 +93,10 @@ func TestStacksOfRequestsInFlight(t *testing.T) {
 			}
 			if ids || rt.Fast {
 				want["declared"] = s.serve("Job", false, s.helped)
+				want["running a job"] = s.serve("/e", true, func(ctx context.Context) {
+					defer begin(ctx, Request, "Job").End(false)
+					s.there(ctx)
+				})
 				want["too deep"] = s.serve("/c", true, func(ctx context.Context) { s.deep(ctx, 300) })
 			}
 			other := s.serve("/d", true, s.here)

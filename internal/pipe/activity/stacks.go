@@ -46,9 +46,6 @@ func (a *Activity) Run(fn func()) { fn() }
 
 var runName = runtime.FuncForPC(reflect.ValueOf((*Activity).Run).Pointer()).Name()
 
-// Stacks is [StacksOf] with no bound on memory.
-func Stacks() (map[uint64]*event.Stack, error) { return StacksOf(nil) }
-
 // StacksOf returns the current stack of each request in flight that it can find, by
 // id. Equal stacks share one value, and nothing in the result may be changed.
 //

@@ -10,12 +10,19 @@ import (
 	"time"
 )
 
-var soakFor = flag.Duration("soak", 10*time.Second, "how long TestSoak walks")
+var (
+	soakFor  = flag.Duration("soak", 10*time.Second, "how long TestSoak walks")
+	soakHost = flag.String("planted", "", "a build of ./planted for TestSoak to use, in place of a plain one")
+)
 
 // TestSoak walks a heap that is being changed, collected and unmapped all the while. Freed
 // objects are overwritten, and a read of a page that has been given back is a fault.
 func TestSoak(t *testing.T) {
-	h := start(t, []string{"GODEBUG=clobberfree=1,harddecommit=1"}, build(t, "./planted", nil))
+	if *soakHost == "" {
+		*soakHost = build(t, "./planted", nil)
+		defer func() { *soakHost = "" }()
+	}
+	h := start(t, []string{"GODEBUG=clobberfree=1,harddecommit=1"}, *soakHost)
 	planted := h.tell("list", 4<<20)
 	h.tell("churn", 0)
 	var walks, whole, faulted, objects, missed int64

@@ -46,8 +46,8 @@ func divide(parts []*part, top *node, least int64) []*part {
 	visit = func(n *node) {
 		for i, child := range n.children {
 			switch {
-			case child.weight < least:
-				return
+			// Size counts even where weight is growth: what is large and steady is no part of what grows beside it.
+			case child.weight < least && child.bytes < least:
 			case i > 0 && (child.Objects == 1 || n.isSingle()) && !child.Rest && !n.Collection:
 				child.separate = true
 				p.add(child.sums, -1)

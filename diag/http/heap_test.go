@@ -1,0 +1,99 @@
+package diaghttp
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/heap"
+	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+)
+
+type receipt struct{ scan []byte }
+
+var receipts map[string]*receipt
+
+const receiptBytes = 96 << 20
+
+//go:noinline
+func keepReceipts(t *testing.T) {
+	receipts = map[string]*receipt{}
+	for i := range 96 {
+		receipts["private-"+string(rune('a'+i))] = &receipt{make([]byte, 1<<20)}
+	}
+	t.Cleanup(func() { receipts = nil })
+}
+
+func TestHeapInEveryFormat(t *testing.T) {
+	keepReceipts(t)
+	h := newHarness(t)
+	method, named := heap.MethodWalk, "map[string]*diaghttp.receipt"
+	if !rt.Fast {
+		method, named = heap.MethodProfile, "keepReceipts"
+	}
+	var r heap.Report
+	h.get("/heap?format=json&limit=1").want(http.StatusOK).json(&r)
+	if r.Method != method || len(r.Holders) != 1 || !strings.Contains(r.Holders[0].Summary, named) || r.Tree[0].Bytes < receiptBytes*3/4 {
+		t.Fatalf("%+v", r)
+	}
+	for _, format := range []string{"", "folded", "top", "html"} {
+		if body := h.get("/heap?format="+format).want(http.StatusOK, named).body; strings.Contains(body, "private-") {
+			t.Errorf("format %q gives a key away", format)
+		}
+	}
+	p, err := profile.ParseData([]byte(h.get("/heap?format=pprof").want(http.StatusOK).body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var total int64
+	last := len(p.SampleType) - 1
+	for _, s := range p.Sample {
+		total += s.Value[last]
+	}
+	if p.SampleType[last].Unit != "bytes" || total < receiptBytes*3/4 {
+		t.Errorf("the profile has %d of %v", total, p.SampleType)
+	}
+	h.eventually("the walk's memory is given back", func() bool { return h.server.store.Limit().Usage().Reading == 0 })
+}
+
+func TestWithoutHeapWalkLeavesOnlyTheTotals(t *testing.T) {
+	h := newHarness(t, func(cfg *config.Server) { cfg.NoHeapWalk = true })
+	h.get("/heap").want(http.StatusForbidden, "WithoutHeapWalk")
+	var r heap.Report
+	h.get("/heap?walk=false&format=json").want(http.StatusOK, `"holders":[]`).json(&r)
+	if r.Method != heap.MethodNone || r.Memory.LiveBytes == 0 || r.Memory.StackBytes == 0 || runtime.GOOS == "linux" && r.Memory.ResidentBytes == 0 {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestHeapRefusesBadInput(t *testing.T) {
+	h := newHarness(t)
+	for query, phrase := range map[string]string{
+		"format=nettrace": "format", "seconds=-1": "seconds", "seconds=1h": "at most", "timeout=0": "more than 0",
+		"limit=0": "limit", "walk=false&seconds=1": "walk=false", "walk=false&format=top": "walk=false",
+	} {
+		h.get("/heap?"+query).want(http.StatusBadRequest, phrase)
+	}
+}
+
+func TestHeapWalksOneAtATimeAndEndsWithItsClient(t *testing.T) {
+	h := newHarness(t)
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	go func() {
+		if response, err := h.host.Client().Do(h.request(ctx, http.MethodGet, "/heap?seconds=9m", "")); err == nil {
+			response.Body.Close()
+		}
+	}()
+	h.eventually("the first walk has begun", func() bool { return h.server.store.Limit().Usage().Reading > streamBytes })
+	h.get("/heap").want(http.StatusTooManyRequests, "only one")
+	h.get("/heap?walk=false").want(http.StatusOK, "live heap")
+	leave()
+	h.wantStreams(0)
+	h.get("/heap?seconds=10ms").want(http.StatusOK, "s: resident ")
+}

@@ -106,11 +106,7 @@ func (g *globals) readSymbols() bool {
 // the linker puts the user's packages last.
 func (g *globals) findUsers() {
 	text, index := g.process.text, map[uintptr]int{}
-	stride := uintptr(1)
-	if runtime.GOARCH == "arm64" {
-		stride = 4
-	}
-	for pc := text.end&^3 - 8; pc > text.start; pc -= stride {
+	for pc := text.end&^3 - 8; pc > text.start; pc -= instructionStep() {
 		address := referredTo(pc)
 		if address%wordSize != 0 || !g.has(address) {
 			continue

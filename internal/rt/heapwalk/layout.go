@@ -38,6 +38,10 @@ type constants struct {
 	SpecialBody, KindFinalizer, KindProfile, KindCleanup uintptr
 	BucketDepth, BucketStack                             uintptr
 
+	// runtime._func, and the numbers of the tables and the data that follow it.
+	FuncFrameSizes, FuncTableCount, FuncFlags, FuncDataCount, FuncTables, FlagAssembly uintptr
+	TableStackMap, DataArgs, DataLocals, DataObjects, ObjectRecordSize                 uintptr
+
 	// Values of g.atomicstatus.
 	StatusRunning, StatusDead, StatusScanBit uintptr
 }
@@ -57,6 +61,9 @@ func assumedConstants() constants {
 		SpecialBody: 24, KindFinalizer: 2, KindProfile: 4, KindCleanup: 7,
 		BucketDepth: 40, BucketStack: 48,
 
+		FuncFrameSizes: 16, FuncTableCount: 28, FuncFlags: 41, FuncDataCount: 43, FuncTables: 44, FlagAssembly: 4,
+		TableStackMap: 1, DataArgs: 0, DataLocals: 1, DataObjects: 2, ObjectRecordSize: 16,
+
 		StatusRunning: 2, StatusDead: 6, StatusScanBit: 0x1000,
 	}
 }
@@ -65,7 +72,7 @@ func assumedConstants() constants {
 // stripped binary does, since the allocator needs the types.
 type offsets struct {
 	ModuleText, ModuleTextEnd, ModuleData, ModuleDataEnd, ModuleBSS, ModuleBSSEnd uintptr
-	ModuleDataMask, ModuleBSSMask                                                 uintptr
+	ModuleDataMask, ModuleBSSMask, ModuleCodeTables, ModuleFuncData               uintptr
 
 	SpanStart, SpanLimit, SpanObjectSize, SpanClass, SpanState uintptr
 	SpanFreeIndex, SpanAllocBits, SpanSpecials, SpanType       uintptr
@@ -100,6 +107,7 @@ func (o *offsets) read(structs map[string]*goType) (err error) {
 		ModuleText: module("text"), ModuleTextEnd: module("etext"),
 		ModuleData: module("data"), ModuleDataEnd: module("edata"), ModuleDataMask: module("gcdatamask.bytedata"),
 		ModuleBSS: module("bss"), ModuleBSSEnd: module("ebss"), ModuleBSSMask: module("gcbssmask.bytedata"),
+		ModuleCodeTables: module("pctab"), ModuleFuncData: module("gofunc"),
 
 		SpanStart: span("startAddr"), SpanLimit: span("limit"), SpanObjectSize: span("elemsize"),
 		SpanClass: span("spanclass"), SpanState: span("state"), SpanFreeIndex: span("freeindex"),

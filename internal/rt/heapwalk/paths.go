@@ -114,10 +114,10 @@ func (w *Walker) pathOf(ref reference, o object) *path {
 	s := step{from: ref.from, via: ref.via}
 	kind := ref.kind()
 	var dynamic *goType
-	if kind == reflect.Interface || ref.via == nil {
+	if kind == reflect.Interface || kind == reflect.UnsafePointer || ref.via == nil {
 		// The two words are not written together. If the second is no longer what was
 		// read before the first, the first may belong to another value.
-		if dynamic = w.dynamicType(load(ref.at-wordSize), ref.via != nil); dynamic != nil && load(ref.at) == ref.target {
+		if dynamic = w.dynamicType(load(ref.at-wordSize), kind == reflect.Interface); dynamic != nil && load(ref.at) == ref.target {
 			s.hint = dynamic.address
 		} else {
 			dynamic, s.hint = nil, ref.offset
@@ -179,7 +179,7 @@ func (w *Walker) classify(ref reference, o object, dynamic *goType) *path {
 	}
 	declared := dynamic
 	if ref.via != nil {
-		if p.node.Field = ref.via.label; ref.kind() != reflect.Interface {
+		if p.node.Field = ref.via.label; ref.kind() != reflect.Interface && dynamic == nil {
 			declared = ref.via.typ
 		}
 	}

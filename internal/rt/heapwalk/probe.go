@@ -66,7 +66,7 @@ func (k *pinned) address(v any) uintptr {
 func (p *process) probe() error {
 	keep := new(pinned)
 	defer runtime.KeepAlive(keep)
-	for _, step := range []func(*pinned) error{p.probeSegments, p.probeObjects, p.probeCollections, p.probeSpecials, p.probeGoroutines} {
+	for _, step := range []func(*pinned) error{p.probeSegments, p.probeObjects, p.probeCollections, p.probeSpecials, p.probeGoroutines, p.probeFrames} {
 		if err := step(keep); err != nil {
 			return err
 		}
@@ -181,6 +181,44 @@ func (p *process) probeSpecials(keep *pinned) error {
 		keep.objects = keep.objects[:len(keep.objects)-1]
 	}
 	return nil
+}
+
+// callWithFrame returns the address of a call at which its second argument is in use and its
+// first is not, and at which its frame has two objects, of 3 and 5 words.
+//
+//go:noinline
+func callWithFrame(used, kept *pinned) uintptr {
+	first, second := [3]*pinned{used}, [5]*pinned{used}
+	address := returnAddress(&first, &second)
+	runtime.KeepAlive(kept)
+	return address
+}
+
+//go:noinline
+func returnAddress(*[3]*pinned, *[5]*pinned) uintptr {
+	var pc [1]uintptr
+	runtime.Callers(2, pc[:])
+	return pc[0]
+}
+
+func (p *process) probeFrames(keep *pinned) error {
+	m := p.frameMapAt(callWithFrame(keep, keep))
+	if m == nil || m.objectCount != 2 {
+		return failed("a frame's map")
+	}
+	f := &frame{code: &function{frameMap: m}, localsEnd: m.size}
+	first, second, whole := p.objectAt(f, 0), p.objectAt(f, 1), extent{0, m.size}
+	return cmp.Or(
+		check("a frame's pointers", m.args.bits == 2 && load8(m.args.address) == 0b10),
+		check("a frame's objects", m.size < 1<<10 && whole.has(first.start) && whole.has(second.start) && first.words()*second.words() == 3*5),
+		check("a function in assembly", uintptr(load8(reflect.ValueOf(p.function(goexit())).Pointer()+p.FuncFlags))&p.FlagAssembly != 0),
+	)
+}
+
+// goexit returns an address in the outermost function of any goroutine, which is in assembly.
+func goexit() uintptr {
+	var pcs [32]uintptr
+	return pcs[runtime.Callers(0, pcs[:])-1] - 1
 }
 
 func (p *process) probeGoroutines(*pinned) error {

@@ -29,8 +29,11 @@ type process struct {
 
 	text      extent
 	data, bss segment
-	arenas    uintptr // the runtime's array of *heapArena
-	allGs     uintptr // the runtime's slice of all goroutines
+	// codeTables has the functions' tables by instruction, and funcData their bitmaps.
+	codeTables extent
+	funcData   uintptr
+	arenas     uintptr // the runtime's array of *heapArena
+	allGs      uintptr // the runtime's slice of all goroutines
 	// markBytes is what Green Tea keeps after the bitmap, at the end of a span.
 	markBytes uintptr
 
@@ -66,6 +69,8 @@ func (p *process) locate(budget *budget, amend func(*offsets)) error {
 	p.text = extent{load(module + p.ModuleText), load(module + p.ModuleTextEnd)}
 	p.data = segment{extent{load(module + p.ModuleData), load(module + p.ModuleDataEnd)}, load(module + p.ModuleDataMask)}
 	p.bss = segment{extent{load(module + p.ModuleBSS), load(module + p.ModuleBSSEnd)}, load(module + p.ModuleBSSMask)}
+	tables := load(module + p.ModuleCodeTables)
+	p.codeTables, p.funcData = extent{tables, tables + load(module+p.ModuleCodeTables+wordSize)}, load(module+p.ModuleFuncData)
 	if p.isPlugin(module) {
 		return errPlugin
 	}

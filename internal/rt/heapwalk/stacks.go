@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"runtime"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -15,19 +16,32 @@ type function struct {
 	name  string
 	owner Owner
 	// wrapper marks the code of a go statement, whose frame holds its callee's arguments.
-	wrapper bool
-	root    *path
+	wrapper  bool
+	root     *path
+	frameMap *frameMap // nil if there is none
 }
 
-// frame is a part of a stack, and the function that its words are counted for.
+// frame is a part of a stack.
 type frame struct {
 	extent
-	function *function
+	code     *function // whose frame it is
+	function *function // whom its words are counted for
+	// mapped says that code's map applies, to the words below localsEnd and those from args on.
+	mapped          bool
+	localsEnd, args uintptr
+}
+
+// frameObject is a variable on the stack whose address is taken.
+type frameObject struct {
+	extent
+	root    *path
+	reached bool
 }
 
 const (
-	maxFrames     = 1 << 10 // the rest of a deeper stack counts as one frame
-	maxStackBytes = 1 << 31
+	maxFrames       = 1 << 10 // the rest of a deeper stack counts as one frame
+	maxFrameObjects = 1 << 13
+	maxStackBytes   = 1 << 31
 	// A running goroutine is tried this many times, a millisecond apart.
 	runningTries = 20
 )
@@ -59,8 +73,8 @@ func (w *Walker) scanStacks() {
 	}
 }
 
-// scanGoroutine scans every word of g's frames, since only a stopped world could tell which
-// are pointers in use. It reports false if g is running and should be tried again.
+// scanGoroutine reports false if g is running and should be tried again. g may also wake and
+// change its frames meanwhile, so no word of them is trusted to be a pointer.
 func (w *Walker) scanGoroutine(g uintptr, lastTry bool) bool {
 	status, stack := w.status(g), extent{load(g + w.StackLow), load(g + w.StackHigh)}
 	if status == w.StatusDead || stack.start == 0 || stack.end-stack.start > maxStackBytes || w.isCurrent(g) {
@@ -83,33 +97,73 @@ func (w *Walker) scanGoroutine(g uintptr, lastTry bool) bool {
 
 	// A caller has held its pointers for longer than its callee, so it goes first.
 	var root *path
+	w.objects = w.objects[:0]
+	for i := range w.frames {
+		w.addObjects(&w.frames[i], stack)
+	}
 	for _, f := range slices.Backward(w.frames) {
-		if f.function.root == nil {
-			f.function.root = w.root(Stack, f.function.name, f.function.owner)
-		}
-		if root != f.function.root {
-			root = f.function.root
-			// Recursion can bring a function up twice in one goroutine.
-			if root.lastG != g {
-				root.lastG = g
-				root.node.Goroutines++
-			}
+		if root = w.rootOf(f.function); root.lastG != g {
+			root.lastG = g
+			root.node.Goroutines++
 		}
 		if paused {
 			root.node.Bytes += int64(f.end - f.start)
 		}
-		for at := f.start; at < f.end && w.going(); at += wordSize {
-			w.followIfPointer(root, at, min(f.end-at, 1<<10))
-			w.makeRoom()
+		if !f.mapped {
+			w.scanStackWords(root, f.extent, bitmap{}, 0)
+			continue
 		}
+		m := f.code.frameMap
+		if locals := (extent{f.localsEnd - m.locals.bits*wordSize, f.localsEnd}); stack.has(locals.start) {
+			w.scanStackWords(root, locals, m.locals, 0)
+		}
+		w.scanStackWords(root, extent{f.args, min(f.args+m.args.bits*wordSize, stack.end)}, m.args, 0)
 	}
 	// The g leads to the goroutine's deferred calls, labels and waits.
 	for offset := uintptr(0); offset < w.gType.pointerBytes && root != nil; offset += wordSize {
 		if via := w.gType.slotAt(offset); via != nil {
 			w.follow(reference{from: root, via: via, at: g + offset, target: load(g + offset)})
+			w.reachObject(load(g+offset), 0)
 		}
 	}
 	return true
+}
+
+func (w *Walker) rootOf(f *function) *path {
+	if f.root == nil {
+		f.root = w.root(Stack, f.name, f.owner)
+	}
+	return f.root
+}
+
+// addObjects appends a frame's objects, which are in order of address as the frames are.
+func (w *Walker) addObjects(f *frame, stack extent) {
+	for i := uintptr(0); f.mapped && i < f.code.frameMap.objectCount && len(w.objects) < maxFrameObjects; i++ {
+		if o := w.objectAt(f, i); stack.holds(o.start, o.end-o.start) && o.start%wordSize == 0 {
+			w.objects = append(w.objects, frameObject{extent: o, root: w.rootOf(f.function)})
+		}
+	}
+}
+
+// scanStackWords scans the words that a bitmap picks, or all of them if it has no address.
+func (w *Walker) scanStackWords(root *path, words extent, pointers bitmap, depth int) {
+	for at := words.start; at < words.end && w.going(); at += wordSize {
+		if pointers.address == 0 || loadBit(pointers.address, (at-words.start)/wordSize) {
+			w.followIfPointer(root, at, min(words.end-at, 1<<10))
+			w.reachObject(load(at), depth)
+			w.makeRoom()
+		}
+	}
+}
+
+// reachObject scans the frame's object that has an address, the first time.
+func (w *Walker) reachObject(address uintptr, depth int) {
+	i := sort.Search(len(w.objects), func(i int) bool { return w.objects[i].end > address })
+	if i < len(w.objects) && w.objects[i].has(address) && !w.objects[i].reached && depth < maxFrames {
+		o := &w.objects[i]
+		o.reached = true
+		w.scanStackWords(o.root, o.extent, bitmap{}, depth+1)
+	}
 }
 
 // splitFrames fills w.frames, innermost first, by following frame pointers while they lead upwards.
@@ -118,33 +172,42 @@ func (w *Walker) splitFrames(rest extent, pc, fp uintptr) {
 	// A frame pointer points to the caller's, and the return address follows. That pair is
 	// at the top of its frame on amd64, and begins one word below the bottom on arm64.
 	valid := func(fp uintptr) bool { return fp%wordSize == 0 && fp+wordSize >= rest.start && fp < rest.end-wordSize }
+	doubt := 0
 	for valid(fp) && len(w.frames) < maxFrames {
 		callerFP, callerPC := load(fp), load(fp+wordSize)
-		end := fp + 2*wordSize
+		f := frame{extent: extent{rest.start, fp + 2*wordSize}, code: w.functionAt(pc), localsEnd: fp, args: fp + 2*wordSize}
+		size := fp + wordSize - f.start
 		if runtime.GOARCH == "arm64" {
 			if callerFP <= fp || !valid(callerFP) {
 				break
 			}
-			end = callerFP + wordSize
+			f.end, f.localsEnd, f.args = callerFP+wordSize, callerFP, callerFP+2*wordSize
+			size = f.end - f.start
 		}
-		w.frames = append(w.frames, frame{extent{rest.start, end}, w.functionAt(pc)})
-		rest.start, pc, fp = end, callerPC, callerFP
+		// A frame that is not as its map says may have interrupted its caller between two calls.
+		// That caller's map does not apply either, and its arguments are in the frame above.
+		if f.code.frameMap == nil || f.code.frameMap.size != size {
+			doubt = 3
+		}
+		f.mapped, doubt = doubt == 0, max(doubt-1, 0)
+		w.frames = append(w.frames, f)
+		rest.start, pc, fp = f.end, callerPC, callerFP
 	}
-	w.frames = append(w.frames, frame{rest, w.functionAt(pc)})
+	w.frames = append(w.frames, frame{extent: rest, code: w.functionAt(pc)})
 }
 
 // assignFrames counts each frame for the nearest of the user's functions that is or called
 // it. Frames outside all of those go to the outermost function that says anything.
 func (w *Walker) assignFrames() {
-	current := w.frames[0].function
+	current := w.frames[0].code
 	for _, f := range w.frames {
-		if !f.function.wrapper && f.function.owner != System {
-			current = f.function
+		if !f.code.wrapper && f.code.owner != System {
+			current = f.code
 		}
 	}
 	for i, f := range slices.Backward(w.frames) {
-		if f.function.owner == User && !f.function.wrapper {
-			current = f.function
+		if f.code.owner == User && !f.code.wrapper {
+			current = f.code
 		}
 		w.frames[i].function = current
 	}
@@ -178,7 +241,7 @@ func (w *Walker) functionAt(returnAddress uintptr) *function {
 	}
 	f = new(unknownFunction)
 	if found := w.function(code - 1); found != nil {
-		f.name = found.Name()
+		f.name, f.frameMap = found.Name(), w.frameMapAt(code)
 		if f.name == "runtime.main" && found.Entry() == code-1 { // the main goroutine, while it runs
 			f.name = "main.main"
 		}
@@ -187,7 +250,7 @@ func (w *Walker) functionAt(returnAddress uintptr) *function {
 		}
 		f.owner, f.wrapper = w.options.Owner(f.name), isWrapper(f.name)
 	}
-	w.budget.force(80)
+	w.budget.force(160)
 	w.functions[code] = f
 	return f
 }

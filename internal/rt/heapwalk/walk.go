@@ -56,6 +56,7 @@ type pass struct {
 	finishing             bool   // late paths are no longer postponed
 	owners                map[uintptr]*path
 	frames                []frame
+	objects               []frameObject
 }
 
 // item is an object that has been counted, and is yet to be scanned.

@@ -12,6 +12,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"testing"
@@ -141,6 +142,47 @@ func TestTornInterfaceIsNotBelieved(t *testing.T) {
 	mustWalk(t, w)
 	if labelled, all := sum(w.Roots(), "*heapwalk.wrong"), sum(w.Roots(), ""); labelled.Objects != 0 || all.Bytes < 1<<20 {
 		t.Errorf("%+v has the wrong type, of %+v", labelled, all)
+	}
+}
+
+// plantInFrame parks with a word in its frame that it has finished with, and one that it has not.
+//
+//go:noinline
+func plantInFrame(parked, leave chan bool) {
+	finished, inUse := escape(new([5 << 20]byte)), escape(new([1 << 20]byte))
+	runtime.Gosched() // both go to the frame
+	runtime.KeepAlive(finished)
+	parked <- true
+	<-leave
+	runtime.KeepAlive(inUse)
+}
+
+//go:noinline
+func escape[T any](p *T) *T {
+	planted = p
+	planted = nil
+	return p
+}
+
+func TestStackHoldsOnlyWhatItStillUses(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // so that both stay allocated
+	parked, leave := make(chan bool), make(chan bool)
+	defer close(leave)
+	go plantInFrame(parked, leave)
+	<-parked
+	w := mustOpen(t, testOptions())
+	var held int64
+	// A goroutine that has been preempted is scanned without its map, so it gets time to park.
+	for try := 0; try < 100 && held>>20 != 1; try++ {
+		mustWalk(t, w)
+		for _, root := range w.Roots() {
+			if root.Kind == Stack && strings.HasSuffix(root.Name, "plantInFrame") {
+				held = sum([]*Node{root}, "").Bytes
+			}
+		}
+	}
+	if held>>20 != 1 {
+		t.Errorf("it holds %d bytes", held)
 	}
 }
 

@@ -13,7 +13,7 @@ func TestHeap(t *testing.T) {
 	if !bytes.HasPrefix(readFile(t, "heap.pb.gz"), []byte{0x1f, 0x8b}) {
 		t.Error("the file is not a profile")
 	}
-	diagpipe(t, "heap", url, "--limit", "none", "-o", "refused.json").want(exitFailed, "limit")
+	diagpipe(t, "heap", url, "--limit", "none", "-o", "refused.json").want(exitUsage, "limit")
 	diagpipe(t, "heap", "heap.pb.gz").want(exitUsage, "running program")
 	wantFiles(t, "heap.pb.gz")
 }

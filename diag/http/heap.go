@@ -70,5 +70,8 @@ func serveHeap(c *call) error {
 	samples, done := report.Samples(process)
 	defer done()
 	c.describeFile(format, "heap")
-	return format.Write(c.w, samples, export.Options{Memory: c.exportMemory(), CacheMemory: c.cacheMemory(), Note: c.addNote})
+	return format.Write(c.w, samples, export.Options{
+		Inclusive: true, // or a top table would have only the ends of paths, and no root
+		Memory:    c.exportMemory(), CacheMemory: c.cacheMemory(), Note: c.addNote,
+	})
 }

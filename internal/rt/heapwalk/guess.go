@@ -88,7 +88,8 @@ func (w *Walker) guess(o object, groups bool) *goType {
 	var best *goType
 	top, tied := 0, false
 	for _, t := range w.candidates(shape{o.size, w.pointerMask(o)}) {
-		if t.isGroup() != groups || strings.HasPrefix(t.name, "struct {") || !w.budget.take(0) {
+		// A struct with no name, as the compiler makes for generic code, would tie with the one it mirrors.
+		if t.isGroup() != groups || strings.Contains(genericName(t), "struct {") || !w.budget.take(0) {
 			continue
 		}
 		// What an allocation has beyond its type's size stays zero.

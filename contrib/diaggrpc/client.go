@@ -26,12 +26,16 @@ func (c *client) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Con
 	if !calls.Enabled() {
 		return ctx
 	}
+	return c.start(ctx, info.FullMethodName)
+}
+
+func (c *client) start(ctx context.Context, method string) context.Context {
 	if c.send {
 		if md, _ := metadata.FromOutgoingContext(ctx); len(md[traceparent]) == 0 {
 			ctx = metadata.AppendToOutgoingContext(ctx, traceparent, eventpipe.NextTraceparent(ctx))
 		}
 	}
-	ctx, _ = calls.Start(ctx, eventpipe.Work{Name: info.FullMethodName, System: system}, call{})
+	ctx, _ = calls.Start(ctx, eventpipe.Work{Name: method, System: system}, call{})
 	return ctx
 }
 

@@ -42,7 +42,10 @@ func (s *server) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Con
 	if !requests.Enabled() {
 		return ctx
 	}
-	method := info.FullMethodName
+	return s.start(ctx, info.FullMethodName)
+}
+
+func (s *server) start(ctx context.Context, method string) context.Context {
 	_, seen := s.served.Load(method)
 	work := eventpipe.Work{Name: method, System: system, Traceparent: first(metadata.ValueFromIncomingContext(ctx, traceparent))}
 	inner, span := requests.Start(ctx, work, request{method: method, unseen: !seen})

@@ -58,9 +58,6 @@ func stateOf(conn *pgx.Conn) *connState {
 // followTransaction runs after each statement, and goes by what the server said then.
 // So it sees transactions however they were begun, also before the recording was.
 func followTransaction(ctx context.Context, conn *pgx.Conn) {
-	if kept.Load() == 0 && !transactions.Enabled() {
-		return
-	}
 	s := stateOf(conn)
 	if s == nil {
 		return

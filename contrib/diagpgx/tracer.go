@@ -58,6 +58,10 @@ func (t *tracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.Trac
 	if !statements.Enabled() {
 		return ctx
 	}
+	return t.startQuery(ctx, &data)
+}
+
+func (t *tracer) startQuery(ctx context.Context, data *pgx.TraceQueryStartData) context.Context {
 	s := statement{caller: ctx}
 	if t.values {
 		s.Text = data.SQL
@@ -72,8 +76,8 @@ func (t *tracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.Trac
 func (t *tracer) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryEndData) {
 	if span := statements.Span(ctx); span != nil {
 		t.endStatement(span, conn, data.CommandTag.RowsAffected(), data.Err)
-	} else {
-		followTransaction(ctx, conn)
+	} else if kept.Load() != 0 {
+		followTransaction(ctx, conn) // one may have outlasted the recording
 	}
 }
 

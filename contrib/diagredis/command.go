@@ -18,6 +18,16 @@ var (
 	secret = setOf("ACL AUTH CONFIG HELLO MIGRATE SENTINEL ?")
 )
 
+// commonest spares most commands the allocation of their name in capitals.
+var commonest = func() map[string]string {
+	names := map[string]string{}
+	for name := range setOf(`GET SET DEL MGET MSET EXISTS EXPIRE TTL INCR INCRBY SETNX SETEX HGET HSET HGETALL HMGET HDEL HINCRBY LPUSH RPUSH
+		LPOP RPOP LRANGE SADD SREM SMEMBERS SISMEMBER ZADD ZREM ZRANGE ZSCORE ZINCRBY XADD XACK EVAL EVALSHA PUBLISH MULTI EXEC`) {
+		names[strings.ToLower(name)] = name
+	}
+	return names
+}()
+
 func setOf(words string) map[string]bool {
 	set := map[string]bool{}
 	for word := range strings.FieldsSeq(words) {
@@ -41,6 +51,9 @@ func word(cmd redis.Cmder, index int) string {
 	var text string
 	if args := cmd.Args(); index < len(args) {
 		text, _ = args[index].(string)
+	}
+	if name, ok := commonest[text]; ok {
+		return name
 	}
 	foreign := func(r rune) bool { return (r|0x20 < 'a' || r|0x20 > 'z') && r != '.' && r != '_' && r != '-' }
 	if text == "" || len(text) > 32 || strings.ContainsFunc(text, foreign) {

@@ -77,11 +77,10 @@ func (c *core) With(fields []zapcore.Field) zapcore.Core {
 }
 
 func (c *core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	checked = c.next.Check(entry, checked)
-	if wanted(entry.Level) {
-		checked = checked.AddCore(entry, sessions{c})
+	if !wanted(entry.Level) {
+		return c.next.Check(entry, checked)
 	}
-	return checked
+	return c.next.Check(entry, checked).AddCore(entry, sessions{c})
 }
 
 // Write is called only by a core round this one that does its own checking.

@@ -1,0 +1,83 @@
+package diagzap
+
+import (
+	"context"
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/diagpipe/diagpipe/diag"
+	"github.com/diagpipe/diagpipe/diag/diagtest"
+)
+
+func newLogger(outer ...zap.Option) (*zap.Logger, *observer.ObservedLogs) {
+	host, printed := observer.New(zap.InfoLevel)
+	return zap.New(host, zap.AddCaller(), zap.WrapCore(Core), zap.WrapCore(Core)).WithOptions(outer...), printed
+}
+
+// checking is a core that, like many, checks by itself and then calls the inner Write.
+type checking struct{ zapcore.Core }
+
+func (c checking) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	return checked.AddCore(entry, c)
+}
+
+func TestSessionsGetMoreAndTheHostTheSame(t *testing.T) {
+	wrap := zap.WrapCore(func(c zapcore.Core) zapcore.Core { return checking{c} })
+	for _, outer := range [][]zap.Option{nil, {wrap}} {
+		logger, printed := newLogger(outer...)
+		r := diagtest.Record(t, "zap::debug")
+		logger.Debug("quiet")
+		logger.Named("cart").Warn("loud", zap.Int("qty", 2))
+		events := r.Events("Log")
+		if len(events) != 2 || printed.Len() != 1 {
+			t.Fatalf("recorded %v, and printed %v", events, printed.All())
+		}
+		if f := events[1].Fields; f["level"] != "WARN" || f["message"] != "loud" || f["attrs"] != `{"logger":"cart","qty":2}` || f["source"] == "" {
+			t.Errorf("got %v", f)
+		}
+	}
+}
+
+func TestFieldsOfWith(t *testing.T) {
+	logger, _ := newLogger()
+	cart := map[string]int{"hat": 1}
+	earlier := logger.With(zap.String("service", "shop"), zap.Any("cart", cart))
+	r := diagtest.Record(t, "zap")
+	later := earlier.With(zap.Namespace("now"), zap.Any("cart", cart))
+	cart["hat"] = 2
+	later.Info("line", zap.Bool("last", true))
+	want := `{"service":"shop","cart":"(set before the recording)","now":{"cart":{"hat":1},"last":true}}`
+	if got := r.Events("Log")[0].Fields["attrs"]; got != want {
+		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+func TestALineBelongsToItsRequest(t *testing.T) {
+	logger, _ := newLogger()
+	r := diagtest.Record(t, "zap,go.job")
+	contexts, done := make(chan context.Context), make(chan struct{})
+	go func() {
+		logger.Info("by its field", zap.Any("ctx", <-contexts))
+		close(done)
+	}()
+	ctx, job := diag.StartJob(t.Context(), "Reindex")
+	logger.Info("by its goroutine")
+	contexts <- ctx
+	<-done
+	job.End()
+	for _, e := range r.Wait(2, "Log") {
+		if e.Activity != r.Events("Job")[0].Activity || e.Fields["attrs"] != "{}" {
+			t.Errorf("got %+v", e)
+		}
+	}
+}
+
+func TestNoAllocationWhileNobodyListens(t *testing.T) {
+	logger, _ := newLogger()
+	if n := testing.AllocsPerRun(100, func() { logger.Debug("quiet") }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}

@@ -1,0 +1,56 @@
+module github.com/diagpipe/diagpipe/bench/integrations
+
+go 1.26.0
+
+require (
+	github.com/diagpipe/diagpipe/contrib/diaggrpc v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagotel v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagpgx v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagredis v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagzap v0.0.0-00010101000000-000000000000
+	github.com/jackc/pgx/v5 v5.13.0
+	github.com/redis/go-redis/v9 v9.24.0
+	go.opentelemetry.io/otel/sdk v1.48.0
+	go.uber.org/zap v1.28.0
+	google.golang.org/grpc v1.85.0
+)
+
+require (
+	github.com/go-chi/chi/v5 v5.5.0 // indirect
+	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63 // indirect
+	github.com/gorilla/websocket v1.5.3 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/diagpipe/diagpipe v0.0.0
+	github.com/go-logr/logr v1.4.4 // indirect
+	github.com/go-logr/stdr v1.2.2 // indirect
+	github.com/google/uuid v1.6.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
+	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
+	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.72.0
+	go.opentelemetry.io/otel v1.48.0
+	go.opentelemetry.io/otel/log v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0
+	go.uber.org/atomic v1.12.0 // indirect
+	go.uber.org/multierr v1.10.0 // indirect
+	golang.org/x/net v0.60.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260928230214-8a89bd6388cc // indirect
+)
+
+replace (
+	github.com/diagpipe/diagpipe => ../..
+	github.com/diagpipe/diagpipe/contrib/diaggrpc => ../../contrib/diaggrpc
+	github.com/diagpipe/diagpipe/contrib/diagotel => ../../contrib/diagotel
+	github.com/diagpipe/diagpipe/contrib/diagpgx => ../../contrib/diagpgx
+	github.com/diagpipe/diagpipe/contrib/diagredis => ../../contrib/diagredis
+	github.com/diagpipe/diagpipe/contrib/diagzap => ../../contrib/diagzap
+)

@@ -1,0 +1,67 @@
+module github.com/diagpipe/diagpipe/e2e/drivers
+
+go 1.26.0
+
+require (
+	example.com/bookshop v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diaggrpc v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagotel v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagpgx v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagredis v0.0.0-00010101000000-000000000000
+	github.com/jackc/pgx/v5 v5.13.0
+	github.com/redis/go-redis/v9 v9.24.0
+	go.opentelemetry.io/otel/sdk v1.48.0
+	google.golang.org/grpc v1.85.0
+)
+
+require (
+	github.com/dustin/go-humanize v1.1.0 // indirect
+	github.com/felixge/httpsnoop v1.1.0 // indirect
+	github.com/go-chi/chi/v5 v5.5.0 // indirect
+	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63 // indirect
+	github.com/gorilla/websocket v1.5.3 // indirect
+	github.com/mattn/go-isatty v0.0.24 // indirect
+	github.com/ncruces/go-strftime v1.1.0 // indirect
+	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
+	modernc.org/libc v1.80.1 // indirect
+	modernc.org/mathutil v1.7.1 // indirect
+	modernc.org/memory v1.12.1 // indirect
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/diagpipe/diagpipe v0.0.0
+	github.com/go-logr/logr v1.4.4 // indirect
+	github.com/go-logr/stdr v1.2.2 // indirect
+	github.com/google/uuid v1.6.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
+	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
+	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.72.0
+	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.72.0
+	go.opentelemetry.io/otel v1.48.0
+	go.opentelemetry.io/otel/log v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
+	golang.org/x/net v0.60.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260928230214-8a89bd6388cc // indirect
+	modernc.org/sqlite v1.63.0
+)
+
+replace (
+	github.com/diagpipe/diagpipe => ../..
+	github.com/diagpipe/diagpipe/contrib/diaggrpc => ../../contrib/diaggrpc
+	github.com/diagpipe/diagpipe/contrib/diagotel => ../../contrib/diagotel
+	github.com/diagpipe/diagpipe/contrib/diagpgx => ../../contrib/diagpgx
+	github.com/diagpipe/diagpipe/contrib/diagredis => ../../contrib/diagredis
+)
+
+replace example.com/bookshop => ../../examples/bookshop
+
+replace github.com/diagpipe/diagpipe/contrib/diagzap => ../../contrib/diagzap

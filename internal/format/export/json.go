@@ -1,11 +1,8 @@
 package export
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"math"
-	"math/bits"
-	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -82,39 +79,9 @@ func appendEmbedded(b, text []byte) []byte {
 	return append(b, text[done:]...)
 }
 
-// eightDigits returns the decimal digits of v, which is below 1e8, one in each
-// byte and the first in the lowest. It halves all groups of digits at once, and
-// divides by multiplying.
-func eightDigits(v uint64) uint64 {
-	fours := v/1e4 | v%1e4<<32
-	high := fours * 10486 >> 20 & 0x7f_0000007f
-	twos := high | (fours-high*100)<<16
-	tens := twos * 103 >> 10 & 0x000f_000f_000f_000f
-	return tens | (twos-tens*10)<<8
-}
+func appendUint(b []byte, v uint64) []byte { return strconv.AppendUint(b, v, 10) }
 
-const asciiZeros = 0x30303030_30303030
-
-// appendUint is strconv.AppendUint in base 10, without its copy and its loop.
-func appendUint(b []byte, v uint64) []byte {
-	if v < 10 {
-		return append(b, '0'+byte(v))
-	}
-	if v >= 1e8 {
-		return binary.LittleEndian.AppendUint64(appendUint(b, v/1e8), eightDigits(v%1e8)|asciiZeros)
-	}
-	digits := eightDigits(v)
-	zeros := bits.TrailingZeros64(digits|1<<56) / 8
-	b = binary.LittleEndian.AppendUint64(b, (digits|asciiZeros)>>(8*zeros))
-	return b[:len(b)-zeros]
-}
-
-func appendInt(b []byte, v int64) []byte {
-	if v < 0 {
-		return appendUint(append(b, '-'), -uint64(v))
-	}
-	return appendUint(b, uint64(v))
-}
+func appendInt(b []byte, v int64) []byte { return strconv.AppendInt(b, v, 10) }
 
 // appendFloat appends the shortest text that reads back as v. JSON has no NaN
 // or infinity, so those are strings.
@@ -155,7 +122,7 @@ func appendFloat(b []byte, v float64, bitSize int) []byte {
 type clock struct {
 	second int64 // where prefix's second begins, in Unix nanoseconds
 	known  bool
-	prefix [len(`"2006-01-02T15:04:05.`)]byte
+	prefix [len(`"2006-01-02T15:04:05`)]byte
 }
 
 func (c *clock) append(b []byte, unixNs int64) []byte {
@@ -164,14 +131,12 @@ func (c *clock) append(b []byte, unixNs int64) []byte {
 		t := time.Unix(0, unixNs).UTC()
 		ns = uint64(t.Nanosecond())
 		c.second, c.known = unixNs-int64(ns), true
-		t.AppendFormat(c.prefix[:0], `"2006-01-02T15:04:05.`)
+		t.AppendFormat(c.prefix[:0], `"2006-01-02T15:04:05`)
 	}
-	const size = len(c.prefix) + len(`123456789Z"`)
-	b = slices.Grow(b, size)[:len(b)+size]
-	text := (*[size]byte)(b[len(b)-size:])
-	*(*[len(c.prefix)]byte)(text[:]) = c.prefix
-	text[len(c.prefix)] = '0' + byte(ns/1e8)
-	binary.LittleEndian.PutUint64(text[len(c.prefix)+1:], eightDigits(ns%1e8)|asciiZeros)
-	text[size-2], text[size-1] = 'Z', '"'
-	return b
+	// A leading 1 keeps the zeros, and then gives its place to the point.
+	b = append(b, c.prefix[:]...)
+	point := len(b)
+	b = appendUint(b, 1e9+ns)
+	b[point] = '.'
+	return append(b, 'Z', '"')
 }

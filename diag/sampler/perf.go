@@ -153,12 +153,17 @@ func (e *perfEngine) stop() {
 }
 
 func (e *perfEngine) tick() {
-	e.timer.After(perfDrainEvery)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.stopped {
 		return
 	}
+	// Looking at every ring and listing the threads both cost more with many threads.
+	drainEvery, listEvery := perfDrainEvery, perfListEvery
+	if len(e.threads) > manyThreads {
+		drainEvery, listEvery = 2*drainEvery, 5*listEvery
+	}
+	e.timer.After(drainEvery)
 	now := rt.Now()
 	for _, t := range e.threads {
 		if !t.ring.empty() {
@@ -173,7 +178,7 @@ func (e *perfEngine) tick() {
 			t.unwatch()
 		}
 	}
-	if e.births || rt.Now()-e.listed >= int64(perfListEvery) {
+	if e.births || rt.Now()-e.listed >= int64(listEvery) {
 		if err := e.listThreads(); len(e.threads) == 0 {
 			e.out.fail(err)
 		}

@@ -7,3 +7,9 @@ import "strings"
 func IsAllocator(function string) bool {
 	return strings.HasPrefix(function, "runtime.") || strings.HasPrefix(function, "internal/runtime/")
 }
+
+// IsMeansOfWaiting reports whether a function waits only on behalf of its caller, as the
+// runtime, locks, sleeps and system calls do. Wall-clock time in these is the caller's own.
+func IsMeansOfWaiting(function string) bool {
+	return IsRuntime(function) || function == "time.Sleep" || strings.HasPrefix(function, "syscall.")
+}

@@ -69,7 +69,7 @@ func (p *Profile) Functions() []Function {
 			}
 		}
 		leaf := path.Funcs.Len() - 1
-		for p.Measure == event.MeasureWall && leaf > 0 && frames.IsRuntime(funcs[path.Funcs.At(leaf)].Func) {
+		for p.Measure == event.MeasureWall && leaf > 0 && frames.IsMeansOfWaiting(funcs[path.Funcs.At(leaf)].Func) {
 			leaf--
 		}
 		sums[path.Funcs.At(leaf)].Self += path.Weight

@@ -21,7 +21,7 @@ func renderFlame(w io.Writer, p *profile.Profile, _ Options) error {
 	out.text(`,"files":`).list(len(funcs), func(i int) { out.string(funcs[i].File) })
 	program := frames.For(p.Info.Process)
 	out.text(`,"user":`).list(len(funcs), func(i int) { out.text(strconv.FormatBool(program.Owner(funcs[i]) == frames.User)) })
-	out.text(`,"waits":`).list(len(funcs), func(i int) { out.text(strconv.FormatBool(frames.IsRuntime(funcs[i].Func))) })
+	out.text(`,"waits":`).list(len(funcs), func(i int) { out.text(strconv.FormatBool(frames.IsMeansOfWaiting(funcs[i].Func))) })
 	// A path is its weight, how many functions it shares with the one before, and the rest.
 	var last profile.IndexList
 	out.text(`,"paths":`).list(len(paths), func(i int) {

@@ -112,7 +112,7 @@ func (e *lineEncoder) appendStack(b []byte, s *event.Stack) []byte {
 		b = appendInt(append(b, `,"line":`...), int64(f.Line))
 		if e.program.Owner(f) == frames.User {
 			b = append(b, `,"user":true`...)
-		} else if frames.IsRuntime(f.Func) {
+		} else if frames.IsMeansOfWaiting(f.Func) {
 			b = append(b, `,"waits":true`...)
 		}
 		b = append(b, '}', ',')

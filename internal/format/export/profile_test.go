@@ -39,7 +39,7 @@ func withRole(role event.Role, s *event.Schema) *event.Schema {
 }
 
 func wall(weight time.Duration, name string, idle bool) event.Record {
-	return event.Record{Schema: wallSchema, Payload: et.Payload(weight, "select", uint32(1), idle), Stack: et.Stack("runtime.gopark", name)}
+	return event.Record{Schema: wallSchema, Payload: et.Payload(weight, "select", uint32(1), idle), Stack: et.Stack("runtime.gopark", "time.Sleep", name)}
 }
 
 func request(id uint64, route string) event.Record {
@@ -108,12 +108,12 @@ func TestFilters(t *testing.T) {
 	}
 	for want, o := range map[string]Options{
 		"[no stack] 16\nlate 12\nmain;b 2\nmain;main.(*T).a 1\n": {},
-		"late 12\nmain;b 2\n":            {Route: "GET /b"},
-		"main;main.(*T).a 1\n":           {Func: "(*T).a", Labels: []event.Label{label("user", "bob")}},
-		"main;b 2\nmain;main.(*T).a 1\n": {Func: "^main$"},
-		"late 12\n":                      {Labels: []event.Label{label("activity", "2"), label("route", "/b")}},
-		"waiter;runtime.gopark 99\n":     {Mode: "wall", Labels: []event.Label{label("state", "select")}},
-		"":                               {Route: "/c"},
+		"late 12\nmain;b 2\n":                   {Route: "GET /b"},
+		"main;main.(*T).a 1\n":                  {Func: "(*T).a", Labels: []event.Label{label("user", "bob")}},
+		"main;b 2\nmain;main.(*T).a 1\n":        {Func: "^main$"},
+		"late 12\n":                             {Labels: []event.Label{label("activity", "2"), label("route", "/b")}},
+		"waiter;time.Sleep;runtime.gopark 99\n": {Mode: "wall", Labels: []event.Label{label("state", "select")}},
+		"":                                      {Route: "/c"},
 		"Shop/OrderPlaced 2\ngo.http/Request 1\n": {Mode: "events"},
 	} {
 		if got := write(t, "folded", et.Read(records...), o); got != want {

@@ -14,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/pprof"
 	"sync"
 	"time"
@@ -50,6 +51,9 @@ var (
 	checkout = eventpipe.NewActivity[line](shop, "Checkout", eventpipe.Options{})
 	flood    = eventpipe.NewEvent[struct{ Filler []byte }](eventpipe.NewProvider("Flood"), "Filler", eventpipe.Options{Level: eventpipe.Verbose})
 
+	query = eventpipe.NewCall[struct{ Rows int32 }](shop, "Query", eventpipe.Options{})
+
+	cache  [][]byte
 	logger = slog.New(diag.LogHandler(slog.NewTextHandler(io.Discard, nil)))
 	prices sync.Mutex
 	sink   uint64
@@ -86,6 +90,26 @@ func quote(w http.ResponseWriter, r *http.Request) {
 	span.Fail(errors.New("card declined"))
 	logger.ErrorContext(ctx, "cannot charge", "user", "bob", slog.Group("card", "tries", 3))
 	w.WriteHeader(http.StatusBadGateway)
+}
+
+//go:noinline
+func total[T int32 | uint64](x T) T {
+	for range 40_000_000 {
+		x = x*31 + 7
+	}
+	return x
+}
+
+// reindex is background work that makes a call, computes, and keeps memory.
+func reindex() {
+	ctx, job := diag.StartJob(context.Background(), "Reindex")
+	defer job.End()
+	_, call := query.Start(ctx, eventpipe.Work{Name: "select sku from items", System: "PostgreSQL"}, struct{ Rows int32 }{3})
+	time.Sleep(20 * time.Millisecond)
+	call.End()
+	sink = total(sink)
+	cache = append(cache, make([]byte, 16<<20))
+	runtime.GC()
 }
 
 func check(err error) {
@@ -140,6 +164,7 @@ func main() {
 	gauge := eventpipe.NewGauge(shop, "queue.depth", "items", func() float64 { return 3 })
 	defer gauge.Close()
 	record("events", "providers=Shop,go.http,go.log,go.runtime,go.cpu:::hz=200", traffic, "")
+	record("job", "providers=@request,@call,go.cpu:::hz=200,go.heap", reindex, "")
 	record("wall", "providers=go.wall:::hz=50", traffic, "")
 	record("lost", "providers=Flood,Shop&buffer=64KiB&retain=64KiB", func() {
 		for range 2000 {

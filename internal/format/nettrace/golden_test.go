@@ -24,7 +24,7 @@ const goldenDir = "../../../testdata"
 func expectation(t *testing.T, file []byte) string {
 	r := open(t, file)
 	attachments, inlined := sha256.New(), 0
-	keywords := map[string]string{}
+	keywords, topics, code := map[string]string{}, []string{}, map[string]any{}
 	for {
 		rec, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -40,9 +40,16 @@ func expectation(t *testing.T, file []byte) string {
 			if rec.Stack.Frames[i].Inlined {
 				inlined++
 			}
+			if _, seen := code[rec.Stack.Frames[i].Func]; !seen && rec.Stack.Code != nil && strings.HasPrefix(rec.Stack.Frames[i].Func, "main.") {
+				code[rec.Stack.Frames[i].Func] = rec.Stack.Code[i]
+			}
 		}
 	}
+	for _, note := range r.Info().Notes {
+		topics = append(topics, note.Topic)
+	}
 	head, err := json.Marshal(map[string]any{
+		"topics": topics, "code": code,
 		"info": r.Info(), "warning": r.Warning(), "when": r.Tag("when"), "keywords": keywords,
 		"inlinedFrames": inlined, "attachments": fmt.Sprintf("%x", attachments.Sum(nil)),
 	})

@@ -209,13 +209,13 @@ func (d *declaration) appendHead(rec []byte, n *activity.Name, cut *bool) []byte
 
 // Begin starts a request or call of diagpipe's own providers, in an activity that is
 // part of the caller's own allocation.
-func (e *Event[T]) Begin(ctx context.Context, a *activity.Activity, name *activity.Name) {
+func (e *Event[T]) Begin(ctx context.Context, _ pipe.Key, a *activity.Activity, name *activity.Name) {
 	e.begin(ctx, a, name)
 }
 
 // EmitEnd writes the event that ends a request or call of diagpipe's own providers,
 // to the sessions that take one of its duration.
-func (e *Event[T]) EmitEnd(v T, x *pipe.Extra) {
+func (e *Event[T]) EmitEnd(_ pipe.Key, v T, x *pipe.Extra) {
 	if x.Slots = e.slotsFor(x.Duration); x.Slots != 0 {
 		e.recordAny(unsafe.Pointer(&v), x, nil)
 	}

@@ -87,7 +87,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		name.Route = findRoute(m.next, r)
 	}
-	requestEvent.Begin(r.Context(), &x.activity, &name)
+	requestEvent.Begin(r.Context(), pipe.Key{}, &x.activity, &name)
 	x.copyRequest(r)
 	n.body = x.request.Body
 	defer func() {
@@ -131,7 +131,7 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 		fields.Bytes = x.bytes
 	}
 	fields.Route, fields.Traceparent, fields.Stream = finalRoute(&x.activity, taken), x.activity.Traceparent(), e.Stream
-	requestEvent.EmitEnd(fields, &extra)
+	requestEvent.EmitEnd(pipe.Key{}, fields, &extra)
 }
 
 // isOutermost reports whether r came to m straight from the server, or through

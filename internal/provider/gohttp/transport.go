@@ -70,7 +70,7 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		Method: cmp.Or(req.Method, http.MethodGet), Host: req.URL.Host, Path: clip(req.URL.Path),
 		Query: t.query(req.URL), Headers: t.headers(req.Header),
 	}}
-	callEvent.Begin(req.Context(), &c.activity, &activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
+	callEvent.Begin(req.Context(), pipe.Key{}, &c.activity, &activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
 	traced := req.WithContext(httptrace.WithClientTrace(&c.activity, c.hooks()))
 	if t.Propagate && req.Header != nil && len(req.Header.Values("Traceparent")) == 0 {
 		next := activity.NextTraceparent(req.Context())
@@ -199,5 +199,5 @@ func (c *call) end(err error) {
 		}
 	})
 	f.Traceparent, f.Stream = c.activity.Traceparent(), e.Stream
-	callEvent.EmitEnd(f, &extra)
+	callEvent.EmitEnd(pipe.Key{}, f, &extra)
 }

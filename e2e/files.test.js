@@ -1,0 +1,90 @@
+// The same page with no program behind it, under diagpipe view; and deaths, there and at the next start.
+
+import assert from "node:assert/strict";
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { goTo, launchBrowser, openPage, panel, rows, startProgram, status, until } from "./harness.js";
+import { seeTheAllocations, seeTheLeakedGoroutines, seeTheRepeatedCall } from "./sights.js";
+
+const scratch = mkdtempSync(join(tmpdir(), "diagpipe-files-"));
+const browser = await launchBrowser();
+const programs = [];
+after(async () => {
+  await Promise.all([browser.close(), ...programs.map((program) => program.stop())]);
+  rmSync(scratch, { recursive: true });
+});
+
+async function start(folder, options) {
+  programs.push(await startProgram(folder, options));
+  return programs.at(-1);
+}
+
+async function view(t, ...paths) {
+  const viewer = await start("cmd/diagpipe", { args: ["view", ...paths, "--addr", "127.0.0.1:0", "--no-browser"] });
+  return openPage(t, browser, viewer.url);
+}
+
+test("a file opens at its findings, has every view of a recording, and offers nothing that needs a program", async (t) => {
+  const program = await start("e2e/fixture");
+  const providers = "go.runtime,go.cpu,go.sched,go.heap,go.goroutines,@request,@call,@log,Queue";
+  const { id } = await program.call("POST", "sessions", { providers });
+  for (const path of ["/collect", "/job", "/message", "/leak?carts=128", "/collect", "/collect"]) await program.call("POST", path);
+  const leaking = setInterval(() => program.request("POST", "/leak"), 300);
+  await until("the leak to show", async () => /awaitReply/.test(await program.call("GET", `sessions/${id}/diagnose`))).finally(() => clearInterval(leaking));
+  await program.call("POST", `sessions/${id}/stop`);
+  const file = join(scratch, "leak.nettrace");
+  writeFileSync(file, Buffer.from(await (await program.request("GET", `sessions/${id}/trace`)).arrayBuffer()));
+  const { pid } = (await program.call("GET", "info")).process;
+  await program.stop();
+
+  const page = await view(t, file);
+  await status(page, "Recorded");
+  await page.locator(".process").getByText(`pid ${pid}`).waitFor();
+  await panel(page, "Findings").getByText(/awaitReply/).first().waitFor();
+  await seeTheLeakedGoroutines(page);
+  await seeTheRepeatedCall(page);
+  await seeTheAllocations(page);
+  assert.equal(await page.getByRole("button", { name: /Walk the heap|Pause/ }).count(), 0);
+  assert.equal(await page.getByRole("link", { name: /^(Sessions|Triggers)$/ }).count(), 0);
+  await goTo(page, "Recordings");
+  await panel(page, "Recordings").locator("summary").getByText("leak.nettrace").click();
+  await page.getByRole("button", { name: "Download" }).waitFor();
+  assert.equal(await page.getByRole("button", { name: "Delete" }).count(), 0);
+});
+
+test("every golden recording opens in every view", async (t) => {
+  const golden = join(import.meta.dirname, "../testdata");
+  const files = readdirSync(golden, { recursive: true }).filter((name) => name.endsWith(".nettrace"));
+  const page = await view(t, ...files.map((name) => join(golden, name)));
+  const options = page.getByLabel("Recording", { exact: true }).locator("option");
+  await until("the list of files", async () => (await options.count()) === files.length);
+  assert(files.length > 0);
+  for (const index of files.keys()) {
+    await page.getByLabel("Recording", { exact: true }).selectOption({ index });
+    await status(page, "Recorded");
+    for (const name of ["Overview", "Timeline", "Flame graph", "Requests", "Memory", "Goroutines", "Events"]) {
+      await goTo(page, name);
+      await until(`${name} to load`, async () => !/Loading…|Looking…/.test(await page.locator("main").innerText()));
+    }
+    await rows(page, "Events").first().waitFor();
+  }
+});
+
+test("a death is among the captures of the next start, and opens from its folder", async (t) => {
+  const folder = join(scratch, "blackbox");
+  const env = { DIAG_BLACKBOX: folder };
+  const doomed = await start("e2e/fixture", { env });
+  await doomed.call("POST", "/message");
+  await doomed.request("POST", "/crash").catch(() => {});
+  await doomed.exited();
+  const seeTheCrash = (page) => panel(page, "Findings").getByText(/asked to crash/).first().waitFor();
+
+  await seeTheCrash(await view(t, folder));
+
+  const page = await openPage(t, browser, `${(await start("e2e/fixture", { env })).url}#/triggers`);
+  await panel(page, "Captures").locator("summary").filter({ hasText: /death.*asked to crash/ }).click();
+  await page.getByRole("link", { name: "Open" }).click();
+  await seeTheCrash(page);
+});

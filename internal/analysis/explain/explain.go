@@ -20,8 +20,9 @@ func List(ctx context.Context, src *Source, q Query) (*Listing, error) {
 	}
 	list := &Listing{Requests: append([]*Request{}, c.slowest.requests...), Total: c.total, InFlight: c.inFlight}
 	flights := slices.DeleteFunc(slices.Clone(list.Requests), func(r *Request) bool { return !r.InFlight })
-	// When so little has ended, the server may be stuck.
-	quiet := c.total-c.inFlight < c.Limit && q.Range.To == 0 && !c.byTrace()
+	toTheEnd := q.Range.To == 0 && !c.byTrace()
+	// When so little has ended, the server may be stuck, and that is worth another reading of a file.
+	quiet := toTheEnd && c.total-c.inFlight < c.Limit
 	earlier := func(flights []*Request) ([]Earlier, error) {
 		s, err := src.study(ctx, c, flights, true, event.ReadOptions{Polling: true})
 		if err != nil {
@@ -34,7 +35,7 @@ func List(ctx context.Context, src *Source, q Query) (*Listing, error) {
 	switch traced := c.info.Takes(gotrace.Provider); {
 	case traced && src.Running == nil && (quiet || len(flights) > 0):
 		list.Earlier, err = earlier(flights)
-	case traced && quiet:
+	case traced && src.Running != nil && toTheEnd:
 		list.Earlier, err = cachedEarlier(c.info.Start, func() ([]Earlier, error) { return earlier(nil) })
 		fallthrough
 	default:

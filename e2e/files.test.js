@@ -30,9 +30,12 @@ test("a file opens at its findings, has every view of a recording, and offers no
   const program = await start("e2e/fixture");
   const providers = "go.runtime,go.cpu,go.sched,go.heap,go.goroutines,@request,@call,@log,Queue";
   const { id } = await program.call("POST", "sessions", { providers });
-  for (const path of ["/collect", "/job", "/message", "/leak?carts=128", "/collect", "/collect"]) await program.call("POST", path);
+  for (const path of ["/collect", "/job", "/message", "/leak?carts=128", "/collect", "/collect"])
+    await program.call("POST", path);
   const leaking = setInterval(() => program.request("POST", "/leak"), 300);
-  await until("the leak to show", async () => /awaitReply/.test(await program.call("GET", `sessions/${id}/diagnose`))).finally(() => clearInterval(leaking));
+  await until("the leak to show", async () =>
+    /awaitReply/.test(await program.call("GET", `sessions/${id}/diagnose`)),
+  ).finally(() => clearInterval(leaking));
   await program.call("POST", `sessions/${id}/stop`);
   const file = join(scratch, "leak.nettrace");
   writeFileSync(file, Buffer.from(await (await program.request("GET", `sessions/${id}/trace`)).arrayBuffer()));
@@ -42,7 +45,10 @@ test("a file opens at its findings, has every view of a recording, and offers no
   const page = await view(t, file);
   await status(page, "Recorded");
   await page.locator(".process").getByText(`pid ${pid}`).waitFor();
-  await panel(page, "Findings").getByText(/awaitReply/).first().waitFor();
+  await panel(page, "Findings")
+    .getByText(/awaitReply/)
+    .first()
+    .waitFor();
   await seeTheLeakedGoroutines(page);
   await seeTheRepeatedCall(page);
   await seeTheAllocations(page);
@@ -79,12 +85,19 @@ test("a death is among the captures of the next start, and opens from its folder
   await doomed.call("POST", "/message");
   await doomed.request("POST", "/crash").catch(() => {});
   await doomed.exited();
-  const seeTheCrash = (page) => panel(page, "Findings").getByText(/asked to crash/).first().waitFor();
+  const seeTheCrash = (page) =>
+    panel(page, "Findings")
+      .getByText(/asked to crash/)
+      .first()
+      .waitFor();
 
   await seeTheCrash(await view(t, folder));
 
   const page = await openPage(t, browser, `${(await start("e2e/fixture", { env })).url}#/triggers`);
-  await panel(page, "Captures").locator("summary").filter({ hasText: /death.*asked to crash/ }).click();
+  await panel(page, "Captures")
+    .locator("summary")
+    .filter({ hasText: /death.*asked to crash/ })
+    .click();
   await page.getByRole("link", { name: "Open" }).click();
   await seeTheCrash(page);
 });

@@ -16,7 +16,9 @@ try {
   page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
   await page.goto(shop.url);
   await status(page, "Live");
-  await panel(page, "Findings").getByText(/things checked/).waitFor();
+  await panel(page, "Findings")
+    .getByText(/things checked/)
+    .waitFor();
   await walkToThePlantedLock(page);
   for (const name of await page.getByRole("navigation").getByRole("link").allTextContents()) await goTo(page, name);
   await goTo(page, "Timeline");

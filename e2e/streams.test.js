@@ -34,6 +34,9 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await goTo(page, "Events");
   await shows(rows(page, "Events"), `WARN ${markup}`);
   await rows(page, "Events").getByText("<b/id=injected>").click();
+  await panel(page, "Event")
+    .locator(".fold")
+    .evaluateAll((folds) => folds.map((fold) => fold.setAttribute("open", "")));
   await shows(panel(page, "Event").locator(".stack"), `main.${markup}`);
   const values = await panel(page, "Event").locator(".value").allTextContents();
   assert.deepEqual(

@@ -140,7 +140,7 @@
  * @property {number} bytes
  * @property {string} [file]
  * @property {ProcessInfo} [process]
- * @property {{kind?: string, summary?: string, text?: string}} [death]
+ * @property {{kind: string, probable?: boolean, summary: string, text?: string}} [death]
  * @property {string} [error] Why its file cannot be read.
  * @property {string[]} [notes]
  */
@@ -172,8 +172,9 @@
  * @property {string} severity
  * @property {string} summary
  * @property {string} [advice]
+ * @property {string[]} [details]
  * @property {Frame} [at]
- * @property {{request?: number | bigint, route?: string, func?: string}} [evidence]
+ * @property {{request?: number | bigint, route?: string, func?: string, capture?: string}} [evidence]
  */
 
 /** @typedef {{findings: Finding[], checked: string[], unknown: {kind: string, reason: string}[], notes?: string[]}} Diagnosis */

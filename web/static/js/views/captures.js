@@ -74,9 +74,9 @@ function captureItem(app, c, reload) {
   );
   fill(
     head,
-    death && badge(death.kind ? `death: ${death.kind}` : "death", "bad"),
+    death && badge(`death: ${death.probable ? "probably " : ""}${death.kind}`, "bad"),
     h("b", null, (app.onFiles && !death && c.file) || moment(c.time)),
-    c.name,
+    !death && c.name,
     death ? h("span", "muted grows", death.summary) : h("code", "muted grows", c.when),
     c.error && badge("unreadable", "bad"),
     h("span", "figure", bytes(c.bytes)),

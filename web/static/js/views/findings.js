@@ -1,5 +1,6 @@
 // What the server says is wrong, worst first, each with the way to its evidence.
 
+import { noRecordingParams } from "../app.js";
 import { h, icon, patch, setText } from "../ui/dom.js";
 import { frameText } from "../ui/stack.js";
 import { badge, copyButton, notes } from "../ui/widgets.js";
@@ -94,6 +95,8 @@ function finding(app, f) {
       "div",
       null,
       h("p", "headline", f.summary),
+      !!f.details?.length &&
+        h("details", "muted", h("summary", null, "Details"), h("pre", "crash", f.details.join("\n"))),
       f.advice && h("p", "muted", f.advice),
       f.at?.func && !f.summary.includes(`:${f.at.line}`) && frameText(f.at),
     ),
@@ -103,7 +106,10 @@ function finding(app, f) {
 
 /** @type {(app: App, finding: Finding) => [string, string]} Returns its address and its text. */
 function evidenceLink(app, { kind, at, evidence }) {
-  const { request, route, func = at?.func } = evidence ?? {};
+  const { request, route, capture, func = at?.func } = evidence ?? {};
+  if (capture && app.source.name.id !== capture) {
+    return [app.href({ src: `captures/${capture}`, last: "", ...noRecordingParams }), "Open"];
+  }
   const [view, label] = evidenceViews[kind] ?? ["timeline", "Timeline"];
   if (request && view !== "goroutines") return [app.href({ request: String(request) }, "requests"), "Explain"];
   /** @type {Record<string, import("../model/route.js").Params>} */

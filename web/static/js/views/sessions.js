@@ -10,6 +10,9 @@ import { providerPicker } from "./providerpicker.js";
 /** @typedef {import("../api/types.js").Session} Session */
 /** @typedef {{sessions: Session[], allowWrite: string, capacity: number}} SessionList */
 
+/** @type {Record<string, string | undefined>} By a session's kind: what else ends with it. */
+const stopWarnings = { trigger: "Disarm its trigger?", blackbox: "Turn off the black box?" };
+
 /**
  * @param {import("../app.js").App} app
  * @returns {import("../app.js").View}
@@ -125,15 +128,15 @@ function slotTable({ sessions, allowWrite, capacity }) {
 function sessionItem(app, first, reload) {
   const actions = actionsOn(app, `sessions/${first.id}`, reload);
   const about = h("div");
-  const ofTrigger = first.kind === "trigger";
-  const stop = actions.stop(ofTrigger ? "Disarm its trigger?" : undefined);
+  const warning = stopWarnings[first.kind];
+  const stop = actions.stop(warning);
   const { el, head } = disclosure(
     app.params.session === first.id,
     about,
     actions.open(),
     actions.download(),
     stop,
-    actions.remove(ofTrigger ? "Disarm its trigger?" : undefined),
+    actions.remove(warning),
     actions.problem,
   );
   const aboutChanged = changeDetector();

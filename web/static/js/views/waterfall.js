@@ -61,7 +61,7 @@ function groupRow({ first, calls, durationNs, failures }, spanNs) {
     facts([
       ["Call", h("code", null, first.name)],
       ["To", first.system],
-      ["From", first.at && frameText(first.at)],
+      ["From", first.at?.func && frameText(first.at)],
       ["Each", calls.length > 1 && `${duration(durationNs / calls.length)} on average, ${duration(slowest)} at most`],
       ["Status", calls.length === 1 && first.status],
       ["Failed with", calls.find((c) => c.failure)?.failure],

@@ -10,12 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/store/file"
-
 	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 
 // input is a recording that is being read: a file, standard input, or a response.
@@ -30,6 +29,8 @@ type input struct {
 	lastSchema *event.Schema
 	schemas    []pipe.EventInfo // those seen, to check where against
 }
+
+var errStdinIsTerminal = usagef("standard input is a terminal: pipe a recording in, or name a file")
 
 // isFile reports whether an argument names a file rather than a server.
 func isFile(arg string) bool {
@@ -50,7 +51,7 @@ func openInput(e *env, arg string, s selection, salvage bool) (*input, error) {
 	if arg == "-" {
 		in.name = "standard input"
 		if isTerminal(e.stdin) {
-			return nil, usagef("standard input is a terminal: pipe a recording in, or name a file")
+			return nil, errStdinIsTerminal
 		}
 		in.body = io.NopCloser(e.stdin)
 	} else {

@@ -41,6 +41,7 @@ var commands = []*command{
 	explainCommand,
 	heapCommand,
 	convertCommand,
+	viewCommand,
 }
 
 // env is the world that a command runs in.

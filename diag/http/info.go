@@ -7,13 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/memory"
-
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/diag/poll"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -44,6 +43,9 @@ type serverInfo struct {
 	PollLoop   poll.Status   `json:"pollLoop"`
 	Formats    []string      `json:"formats"`
 	Panics     fault.Panics  `json:"panics"`
+	// View says that this is diagpipe view. Process is then the one in the first recording,
+	// Goroutines and GOMAXPROCS are 0, and the rest is about the viewer.
+	View bool `json:"view,omitempty"`
 }
 
 type limits struct {
@@ -68,14 +70,15 @@ type fastPaths struct {
 	Epoll bool `json:"epoll"`
 }
 
-func serveInfo(c *call) error {
-	s := c.server
+func serveInfo(c *call) error { return c.reply(c.server.info()) }
+
+func (s *Server) info() serverInfo {
 	s.mu.Lock()
 	streams := s.streams
 	s.mu.Unlock()
 	loop := poll.ReadStatus(pipe.Key{})
-	return c.reply(serverInfo{
-		Process:    c.server.store.Process(),
+	return serverInfo{
+		Process:    s.store.Process(),
 		Time:       time.Now().UTC(),
 		Started:    s.created.UTC(),
 		Uptime:     time.Since(s.created),
@@ -96,7 +99,7 @@ func serveInfo(c *call) error {
 		PollLoop: loop,
 		Formats:  export.Names(),
 		Panics:   fault.Contained(),
-	})
+	}
 }
 
 type providerList struct {

@@ -19,6 +19,7 @@ import (
 	_ "github.com/diagpipe/diagpipe/internal/provider" // declares the built-in providers
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
+	"github.com/diagpipe/diagpipe/internal/store/fileset"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
@@ -38,6 +39,7 @@ type Server struct {
 	captures *capture.Store
 	triggers *trigger.Set
 	output   *capture.Output // the start-up trace, if any
+	files    *fileset.Set    // what a viewer shows; nil in a host
 
 	closing  sync.Once
 	closeErr error
@@ -199,6 +201,9 @@ func (s *Server) close() {
 	}
 	s.closeErr = errors.Join(s.closeErr, s.finishSaving())
 	s.captures.Close()
+	if s.files != nil {
+		s.files.Close()
+	}
 	s.store.Close()
 	sampler.EndThread(pipe.Key{})
 }

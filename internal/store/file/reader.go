@@ -48,7 +48,7 @@ func NewReader(ctx context.Context, name string, src io.Reader, o Options) (*Rea
 	r.buffer = bufio.NewReader(r.input)
 	_, err := r.buffer.Peek(1)
 	if errors.Is(err, io.EOF) {
-		return nil, fault.Invalid.Errorf("%s is empty, so it holds no recording; check that the download or the copy worked", name)
+		return nil, errEmpty(name)
 	}
 	if err == nil {
 		r.file, err = nettrace.NewReader(r.buffer)
@@ -58,6 +58,10 @@ func NewReader(ctx context.Context, name string, src io.Reader, o Options) (*Rea
 	}
 	r.file.Charge(o.Memory)
 	return r, nil
+}
+
+func errEmpty(name string) error {
+	return fault.Invalid.Errorf("%s is empty, so it holds no recording; check that the download or the copy worked", name)
 }
 
 // Next implements [event.Reader].

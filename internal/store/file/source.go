@@ -14,6 +14,7 @@ import (
 	"os"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
@@ -60,7 +61,7 @@ func Load(name string, r io.Reader) (*Source, error) {
 	return New(name, loaded{bytes.NewReader(data)}, nil), nil
 }
 
-type loaded struct{ io.ReaderAt }
+type loaded struct{ *bytes.Reader }
 
 func (loaded) Close() error { return nil }
 
@@ -78,6 +79,28 @@ func (s *Source) Read(ctx context.Context, o event.ReadOptions) (event.Reader, f
 		return nil, nil, err
 	}
 	return selected(r, o), tables.Close, nil
+}
+
+// Skim is [Source.Describe] for a file that may be huge: it is quick, and does not notice
+// damage. It also returns the file's size.
+func (s *Source) Skim() (info event.Info, size int64, err error) {
+	switch data := s.data.(type) {
+	case interface{ Size() int64 }:
+		size = data.Size()
+	case *os.File:
+		stat, err := data.Stat()
+		if err != nil {
+			return info, 0, err
+		}
+		size = stat.Size()
+	}
+	if size == 0 {
+		return info, 0, errEmpty(s.name)
+	}
+	if info, err = nettrace.Skim(s.data, size); err != nil {
+		return info, 0, fmt.Errorf("%s: %w", s.name, err)
+	}
+	return info, size, nil
 }
 
 // Describe reads the file through, since only its last block says for certain how far it

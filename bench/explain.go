@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,7 @@ var (
 	_ = register("explain/request", explainRequestCost)
 	_ = register("explain/throughput", explainThroughput)
 	_ = register("explain/answer", explainAnswer)
+	_ = register("explain/in-flight", explainInFlight)
 	_ = register("explain/wall-share", wallShare)
 )
 
@@ -120,18 +122,19 @@ func explainAnswer() error {
 		return err
 	}
 	for _, c := range []struct {
-		name   string
-		answer func() (*explain.Explanation, error)
+		name    string
+		seconds float64
+		answer  func() (*explain.Explanation, error)
 	}{
-		{"one request", func() (*explain.Explanation, error) { return explain.One(ctx, src, list.Requests[0].ID) }},
-		{fmt.Sprintf("the slowest 100 of %d", list.Total), func() (*explain.Explanation, error) {
+		{"one request", 0.5, func() (*explain.Explanation, error) { return explain.One(ctx, src, list.Requests[0].ID) }},
+		{fmt.Sprintf("the slowest 100 of %d", list.Total), 0.5, func() (*explain.Explanation, error) {
 			r, err := explain.Slowest(ctx, src, explain.Query{})
 			if err != nil {
 				return nil, err
 			}
 			return r.Groups[0].Slowest, nil
 		}},
-		{"the slowest 1,000, which reach all of the trace", func() (*explain.Explanation, error) {
+		{"the slowest 1,000, which reach all of the trace", 1, func() (*explain.Explanation, error) {
 			r, err := explain.Slowest(ctx, src, explain.Query{Limit: 1000})
 			if err != nil {
 				return nil, err
@@ -150,9 +153,55 @@ func explainAnswer() error {
 			}
 			seconds, megabytes = append(seconds, took.Seconds()), append(megabytes, peak/1e6)
 		}
-		report(c.name+": time", seconds.mean(), "s", atMost(1))
+		report(c.name+": time", seconds.mean(), "s", atMost(c.seconds))
 		report("  peak growth of the heap, garbage included", exactly(slices.Max(megabytes)), "MB", atMost(60))
 	}
+	return nil
+}
+
+// explainInFlight asks once for the requests of a host that has 20,000 of them stuck.
+func explainInFlight() error {
+	const n = 20_000
+	d, err := diag.New(diag.WithAuthorizer(func(*http.Request) error { return nil }))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = d.Close() }()
+	ask := func(method, path string) *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		d.ServeHTTP(w, httptest.NewRequest(method, path, nil))
+		return w
+	}
+	session := ask(http.MethodPost, "/debug/diag/sessions?providers=go.runtime,go.http,go.sched").Header().Get("Location")
+	var began, ended sync.WaitGroup
+	leave := make(chan struct{})
+	stuck := diag.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { began.Done(); <-leave }))
+	began.Add(n)
+	for range n {
+		ended.Go(func() { stuck.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/orders/7", nil)) })
+	}
+	defer ended.Wait()
+	defer close(leave)
+	began.Wait()
+
+	var seconds, megabytes series
+	for range 3 {
+		time.Sleep(2500 * time.Millisecond) // so that nothing is answered from a cache
+		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		start := processCPU()
+		answer := ask(http.MethodGet, session+"/requests")
+		seconds = append(seconds, (processCPU() - start).Seconds())
+		runtime.ReadMemStats(&after)
+		megabytes = append(megabytes, float64(after.TotalAlloc-before.TotalAlloc)/1e6)
+		var list explain.Listing
+		if err := json.Unmarshal(answer.Body.Bytes(), &list); err != nil || list.InFlight != n || list.Requests[0].Stack == nil {
+			return fmt.Errorf("not all were counted and placed: %.300s", answer.Body)
+		}
+	}
+	report("/requests with 20,000 in flight: CPU of the whole process", seconds.mean(), "s", atMost(0.3))
+	report("  allocated, garbage included", megabytes.mean(), "MB", atMost(25))
 	return nil
 }
 

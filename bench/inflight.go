@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -40,7 +41,7 @@ func inFlightCrowd() error {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	start := processCPU()
-	listed := gosched.InFlight()
+	listed := gosched.InFlight(0, math.MaxInt)
 	stacks, err := activity.StacksOf(memory.NewAccount(nil, 25<<20))
 	cpu := processCPU() - start
 	runtime.ReadMemStats(&after)

@@ -11,10 +11,12 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gosched"
+	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -91,16 +93,14 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 		in.Stacks = activity.StacksOf
 	}
 	if src.running {
-		in.Running = &explain.Process{CountInFlight: activity.CountInFlight, InFlight: oldest(gosched.InFlight), OpenCalls: oldest(gosched.OpenCalls)}
+		origin := src.session.Now().UnixNano() - rt.Now()
+		in.Running = &explain.Process{
+			CountInFlight: activity.CountInFlight,
+			InFlight:      func(most int) []gotrace.InFlight { return gosched.InFlight(origin, most) },
+			OpenCalls:     func(most int) []gotrace.OpenCall { return gosched.OpenCalls(origin, most) },
+		}
 	}
 	return in, nil
-}
-
-func oldest[T any](all func() []T) func(most int) []T {
-	return func(most int) []T {
-		list := all()
-		return list[:min(len(list), most)]
-	}
 }
 
 // explainFilters returns what a recording needs for a full explanation.

@@ -31,8 +31,11 @@ func (s *study) draft(h *history) *draft {
 	}
 	unknown := time.Duration(w.split[Unknown])
 	// Of a request that is stuck, the end says as much as the whole would.
-	stuck := k != nil && r.InFlight && unknown < r.Duration && s.waitedThroughout(s.goroutineOf(r))
-	if d.Traced = k != nil && unknown <= r.Duration/2 || stuck; !d.Traced {
+	known := r.Duration - unknown
+	stuck := k != nil && r.InFlight && known > 0 && s.waitedThroughout(s.goroutineOf(r))
+	// And a good stretch of the trace says more than events that show nothing.
+	telling := known >= 2*alwaysSlow && h.timeInCalls(anyCall)+h.cpu.total <= r.Duration/2
+	if d.Traced = k != nil && (unknown <= r.Duration/2 || stuck || telling); !d.Traced {
 		s.draftFromEvents(d, h)
 		return d
 	}
@@ -43,7 +46,8 @@ func (s *study) draft(h *history) *draft {
 	}
 	for i, site := range w.rankedSites() {
 		if i == 0 || i < maxWaits && site.total >= int64(r.Duration/50) {
-			d.findings = append(d.findings, s.finding(site, h))
+			f := s.finding(site, h)
+			f.known, d.findings = known, append(d.findings, f)
 		}
 	}
 
@@ -89,7 +93,7 @@ func (s *study) conclude(d *draft) *Explanation {
 	if len(d.findings) > 1 && d.findings[1].Duration > d.Request.Duration/4 {
 		d.Cause.Summary += " " + d.findings[1].describeAside()
 	}
-	d.causeKey, d.site, d.slowCall = f.key(&d.Cause), f.steps[0].stack.path, outboundOf(f)
+	d.causeKey, d.detail, d.site, d.slowCall = f.key(&d.Cause), f.detail, f.steps[0].stack.path, outboundOf(f)
 	for _, st := range f.steps {
 		if st.request != nil {
 			d.suspects = append(d.suspects, st.request.ID)
@@ -119,7 +123,8 @@ func (f *finding) cause() Cause {
 		}
 	}
 	if f.starved {
-		c.Kind = Runnable
+		c.Kind, c.Culprit = Runnable, nil
+		return c
 	}
 	if f.proven < 2 || f.Guess {
 		return c
@@ -147,22 +152,18 @@ func (f *finding) key(c *Cause) string {
 		if c.Kind != Lock {
 			what += f.request.Method + f.request.Route
 		}
-	case root.kind == Pool && root.stack.pool:
-		what = root.library()
 	case !hasPlace(root.kind) && root != own:
 		what = ""
-	case hasPlace(root.kind) && c.Kind != Lock && c.Kind != Pool:
+	case hasPlace(root.kind) && c.Kind != Lock:
 		what = strconv.Itoa(root.stack.path)
 	}
 	switch {
-	case f.sameAs != "":
-		return string(f.pattern) + " " + f.sameAs
 	case c.Kind == Runnable || c.Kind == GC:
 		return string(c.Kind)
+	case f.sameAs != "":
+		return f.sameAs
 	case c.Culprit != nil:
 		what += " " + c.Culprit.Func
-	case c.Kind == Pool && len(f.steps) > 1:
-		what += " " + f.steps[len(f.steps)-1].at.Func
 	}
 	return fmt.Sprint(c.Kind, " ", f.pattern, " ", c.Guess, " ", what)
 }

@@ -13,6 +13,7 @@ import (
 type finding struct {
 	Wait
 	request *Request
+	known   time.Duration // how much of the request's time was seen
 	// steps are what the request did, and then each goroutine of Chain.
 	steps []*step
 	// proven is how many of the steps rest on no guess.
@@ -33,7 +34,10 @@ type verdict struct {
 	// more are the sentences that follow it.
 	more []string
 	// sameAs, if set, is what this cause has in common with others that are the same.
-	sameAs  string
+	sameAs string
+	// detail tells apart the accounts that requests of one cause give of it. The commonest
+	// speaks for the group.
+	detail  string
 	culprit *Culprit
 	holders []Holder
 	// child is what a goroutine that the request started was still doing when it gave up.

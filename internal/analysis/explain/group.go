@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 )
@@ -16,43 +17,66 @@ const (
 	quick      = 10 * time.Millisecond // never slow, unless the query says so
 )
 
-// markLongPolls extends that verdict to the requests that waited at the same place as a
-// long poll did, and were given news or hung up. It returns one request of each route.
+// markLongPolls makes the requests that waited at one place agree. If a long poll ended
+// there, so were the others that did not fail, whether they were given news or still wait.
+// If only failures ended there, those that still wait are no long polls. It returns one
+// long poll of each route.
 func markLongPolls(all []*Explanation) (polls []*Request) {
 	type place struct {
-		method, route string
-		site          int
+		routeKey
+		site int
 	}
-	found := map[place]bool{}
+	placeOf := func(e *Explanation) place { return place{routeKey{e.Request.Method, e.Request.Route}, e.site} }
+	polled, failed, routes := map[place]bool{}, map[place]bool{}, map[routeKey]bool{}
 	for _, e := range all {
-		if at := (place{e.Request.Method, e.Request.Route, e.site}); e.Cause.Pattern == LongPoll && !found[at] {
-			found[at], polls = true, append(polls, e.Request)
+		if at := placeOf(e); !e.Request.InFlight && e.site != 0 {
+			polled[at], failed[at] = polled[at] || e.Cause.Pattern == LongPoll, failed[at] || e.Request.failed()
 		}
 	}
 	for _, e := range all {
-		if found[place{e.Request.Method, e.Request.Route, e.site}] && e.site != 0 {
+		at := placeOf(e)
+		if polled[at] && !e.Request.failed() {
 			e.Cause.Pattern = LongPoll
+		} else if failed[at] && e.Request.InFlight && e.Cause.Pattern == LongPoll {
+			e.Cause.Pattern = ""
 		}
-		if e.Cause.Pattern == LongPoll {
-			e.causeKey = string(LongPoll) + e.Request.Method + e.Request.Route
+		if e.Cause.Pattern == LongPoll && !routes[at.routeKey] {
+			routes[at.routeKey], polls = true, append(polls, e.Request)
+		}
+	}
+	for _, e := range all {
+		if key := string(LongPoll) + e.Request.Method + e.Request.Route; e.Cause.Pattern == LongPoll {
+			e.causeKey, e.detail = key, key
+		} else if e.unexplained() && routes[placeOf(e).routeKey] {
+			e.causeKey, e.Cause.Pattern = key, LongPoll
 		}
 	}
 	return polls
 }
 
+func (r *Request) failed() bool { return r.Failure != "" || r.Status >= http.StatusInternalServerError }
+
 // group puts the requests of one cause together. The worst cause is the one that added
 // the most to what a request usually takes.
 func (a *analysis) group(median time.Duration) []*Group {
-	groups, byCause := []*Group{}, map[string]*Group{}
+	var keys []string
+	byCause := map[string][]*Explanation{}
 	for _, e := range a.explanations {
-		g := byCause[e.causeKey]
-		if g == nil {
-			g = &Group{Summary: headline(e), Cause: e.Cause, Slowest: e}
-			byCause[e.causeKey], groups = g, append(groups, g)
+		if byCause[e.causeKey] == nil {
+			keys = append(keys, e.causeKey)
 		}
-		if a.isVictim(e, g.Slowest) {
-			g.add(e)
+		byCause[e.causeKey] = append(byCause[e.causeKey], e)
+	}
+	groups := []*Group{}
+	for _, key := range keys {
+		head := spokesman(byCause[key])
+		g := &Group{Summary: headline(head), Cause: head.Cause, Slowest: head}
+		for _, e := range byCause[key] {
+			if a.isVictim(e, head) {
+				g.add(e)
+			}
 		}
+		groups = append(groups, g)
 	}
 	var slowest time.Duration
 	for _, g := range groups {
@@ -63,9 +87,13 @@ func (a *analysis) group(median time.Duration) []*Group {
 	}
 	for _, g := range groups {
 		// Beside a slow request, one that comes near it is worth telling of.
-		if d := g.Slowest.Request.Duration; slowest > 0 && d >= max(oftenSlow, slowest/3, a.Slow) && !g.onPurpose() {
+		if d := g.Slowest.Request.Duration; slowest > 0 && d >= max(oftenSlow, slowest/3, a.Slow) && !g.onPurpose() && !g.Slowest.unexplained() {
 			g.Minor = false
 		}
+	}
+	for _, g := range groups {
+		// What the trace missed of a route is no cause of its own, beside one that it saw.
+		g.Minor = g.Minor || g.Slowest.unexplained() && g.coveredBy(groups)
 		for _, r := range g.Requests {
 			if !g.Minor {
 				g.excess += max(r.Duration-min(median, r.Duration/2), 1)
@@ -74,6 +102,33 @@ func (a *analysis) group(median time.Duration) []*Group {
 	}
 	rank(groups)
 	return groups
+}
+
+// unexplained reports whether nothing at all is known of where the time went.
+func (e *Explanation) unexplained() bool { return e.Cause.Kind == Unknown && e.Cause.At == nil }
+
+// coveredBy reports whether every route on which g was slow has a known cause too.
+func (g *Group) coveredBy(groups []*Group) bool {
+	for _, r := range g.Requests[:max(g.countFrom(alwaysSlow), 1)] {
+		if !slices.ContainsFunc(groups, func(other *Group) bool {
+			return !other.Minor && !other.Slowest.unexplained() && slices.Contains(other.Routes, r.Name)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+// spokesman returns the explanation that speaks for some of one cause, given slowest first:
+// the slowest of those whose account of it covers the most time.
+func spokesman(all []*Explanation) *Explanation {
+	weight := map[string]time.Duration{}
+	for _, e := range all {
+		if e.detail != "" {
+			weight[e.detail] += e.Cause.Duration
+		}
+	}
+	return slices.MaxFunc(all, func(a, b *Explanation) int { return cmp.Compare(weight[a.detail], weight[b.detail]) })
 }
 
 // isVictim reports whether a request suffered from the same as the slowest with its cause.
@@ -103,6 +158,8 @@ func (a *analysis) isSlow(g *Group, median time.Duration) bool {
 	switch {
 	case g.onPurpose():
 		return false
+	case g.Slowest.unexplained() && !slices.ContainsFunc(g.Requests[:max(g.countFrom(oftenSlow), 1)], a.duringRecording):
+		return false // they were nearly over when the recording began, and may have been long polls
 	case a.Slow > 0:
 		return r.Duration >= a.Slow
 	case r.Duration >= alwaysSlow:
@@ -126,6 +183,11 @@ func (a *analysis) isSlow(g *Group, median time.Duration) bool {
 	return n > 2 || n > 0 && 4*n >= countOf(a.routes.of(r))
 }
 
+// duringRecording reports whether a request has not ended, or spent most of its time after the recording began.
+func (a *analysis) duringRecording(r *Request) bool {
+	return r.InFlight || a.info.Start == 0 || r.interval().middle() >= a.info.Start
+}
+
 // countFrom returns how many of the group's requests took at least d.
 func (g *Group) countFrom(d time.Duration) int {
 	if i := slices.IndexFunc(g.Requests, func(r *Request) bool { return r.Duration < d }); i >= 0 {
@@ -135,7 +197,7 @@ func (g *Group) countFrom(d time.Duration) int {
 }
 
 // rank sorts groups, the worst first. Victims come before those who held them up, unless
-// they lost far less, since their explanation tells of both.
+// they lost far less, since their explanation tells of both. What has no known cause comes last.
 func rank(groups []*Group) {
 	weight := map[*Group]time.Duration{}
 	for _, victims := range groups {
@@ -146,7 +208,9 @@ func rank(groups []*Group) {
 			}
 		}
 	}
-	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(weight[b], weight[a]) })
+	slices.SortStableFunc(groups, func(a, b *Group) int {
+		return cmp.Or(compareBools(a.Minor, b.Minor), compareBools(a.Slowest.unexplained(), b.Slowest.unexplained()), cmp.Compare(weight[b], weight[a]))
+	})
 }
 
 // suspect reports whether g's requests waited for some of another group's.

@@ -97,7 +97,7 @@ func (s *step) remoteObject() string {
 	switch http := s.stack.has(frames.HTTPCall); {
 	case s.stack.has(frames.Responding) && s.call == nil:
 		return "its client" + s.under()
-	case s.call != nil && (http && s.call.group.count == 0 || s.call.group.isHTTP()):
+	case s.call != nil && (http && s.call.group.count == 0 || s.call.group.isHTTP() || s.system() == frames.SystemHTTP):
 		text = "the outbound call " + words.Clip(s.call.name)
 	case s.call != nil && s.isRPC():
 		text = "the " + s.system() + " call " + s.operation()
@@ -181,15 +181,15 @@ func (s *step) origin() string {
 		return ""
 	}
 	if s.call != nil && s.call.group.stack.place == s.at {
-		return ", from " + callChain(s.at, s.call.group.stack)
+		return ", from " + callChain(s.at, s.call.group.stack.callers)
 	}
-	return ", from " + callChain(s.at, s.stack)
+	return ", from " + callChain(s.at, s.stack.callers)
 }
 
 // callChain names a frame and its callers, since the innermost is often a shared helper.
-func callChain(at Frame, s *stack) string {
+func callChain(at Frame, callers []Frame) string {
 	text, previous := at.String(), at
-	for _, caller := range s.callers {
+	for _, caller := range callers {
 		// A closure's caller is often no more than the wrapper that every handler has.
 		if !strings.Contains(caller.Func, ".func") && caller.Func != previous.Func {
 			text, previous = text+", called by "+caller.String(), caller

@@ -23,7 +23,7 @@ func (r *Report) causes() []*Group {
 func (r *Report) nearest() *Group {
 	var slowest *Group
 	for _, g := range r.Groups {
-		if (!g.onPurpose() || r.asked) && (slowest == nil || g.Slowest.Request.Duration > slowest.Slowest.Request.Duration) {
+		if (!g.onPurpose() && !g.predates(r.Start) || r.asked) && (slowest == nil || g.Slowest.Request.Duration > slowest.Slowest.Request.Duration) {
 			slowest = g
 		}
 	}
@@ -50,6 +50,24 @@ func (r *Report) summarize() {
 		r.Summary = fmt.Sprintf("Nothing was slow: of %s in %s, the slowest was %s, at %s.",
 			words.Count(r.Total, "request"), words.Duration(r.Duration), label(slowest), words.Duration(slowest.Duration))
 	}
+	if i := slices.IndexFunc(r.Groups, func(g *Group) bool { return g.onPurpose() && g.countEnded() == 0 && g.Cause.At != nil }); i >= 0 && !r.Slow && !r.asked {
+		g := r.Groups[i]
+		r.Summary += fmt.Sprintf(" %s has waited %s in %s, as a long poll does; if it is none, it is stuck.",
+			label(g.Slowest.Request), words.Duration(g.Slowest.Request.Duration), g.Cause.At)
+	}
+}
+
+func (g *Group) predates(start time.Time) bool {
+	return g.Slowest.unexplained() && g.Slowest.Request.Start.Before(start)
+}
+
+func (g *Group) countEnded() (n int) {
+	for _, r := range g.Requests {
+		if !r.InFlight {
+			n++
+		}
+	}
+	return n
 }
 
 func (r *Report) describeStuck() string {
@@ -119,7 +137,7 @@ func (p *page) victims(g *Group, partial bool) {
 			least = "at least "
 		}
 		subject := "The same cause"
-		if g.Cause.Kind == Unknown && g.Cause.At == nil {
+		if g.Slowest.unexplained() {
 			subject = "Causes that are not known"
 		}
 		p.line("   %s cost %s%d requests %s in all, on %s: %s", subject, least, g.Count, words.Duration(g.Total), words.List(g.Routes, mostRoutes), ids(g.Requests))

@@ -111,6 +111,7 @@ type Explanation struct {
 	Downstream *Explanation `json:"downstream,omitempty"`
 
 	causeKey string   // the same for the requests of one cause
+	detail   string   // see [verdict]
 	site     int      // the path of the stack where it spent the most
 	suspects []uint64 // the requests that it may have waited for
 	slowCall outbound

@@ -11,7 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 )
 
-// stuckFor is how long a wait for a mutex must have lasted, at the end of the trace, to count as stuck.
+// stuckFor is how long a wait must have lasted, at the end of the trace, to count as stuck.
 const stuckFor = 200 * time.Millisecond
 
 // deadlock looks at a wait for a mutex that never ended, beside all others like it. The trace
@@ -37,7 +37,7 @@ func deadlock(s *study, f *finding) {
 	const mostPlaces = 6
 	switch {
 	case len(nested) > 1:
-		f.pattern, f.sameAs = Deadlock, "mutexes"
+		f.pattern, f.sameAs = Deadlock, "deadlock"
 		f.sentence = fmt.Sprintf("It %s, in what looks like a deadlock: %s each wait for a mutex while they seem to hold another.",
 			own.didFor(Frame{}), words.List(nested, mostPlaces))
 		f.more = append(f.more, "That is a guess, since the trace does not name mutexes. Goroutines are stuck at "+words.List(all, mostPlaces)+".")

@@ -12,7 +12,7 @@ import (
 // transaction, and the trace shows who started that.
 func leakedTransactions(s *study, f *finding) {
 	wait := f.root()
-	if wait.kind != Pool || !wait.stack.pool || f.holders != nil || wait.waker != nil && !wait.ender.has(frames.Cancel) {
+	if wait.kind != Pool || wait.g == nil || !wait.stack.pool || f.holders != nil || wait.waker != nil && !wait.ender.has(frames.Cancel) {
 		return
 	}
 	var begun []*hold
@@ -33,10 +33,11 @@ func leakedTransactions(s *study, f *finding) {
 		f.more = append(f.more, "That those came from this pool is a guess.")
 		return
 	}
-	if s.releasedDuring(wait) {
+	// A short wait may simply have been next in line.
+	if wait.length() < stuckFor || s.releasedSince(wait) {
 		return
 	}
-	f.sameAs = "drained " + wait.library()
+	f.detail = "drained"
 	wait.because = "nobody gave one back"
 	if older > 0 {
 		f.pattern = Leak
@@ -46,10 +47,10 @@ func leakedTransactions(s *study, f *finding) {
 	f.more = append(f.more, "Who took the connections is a guess that this recording cannot make: it must be running when they are taken, as a trigger's is.")
 }
 
-// releasedDuring reports whether anyone got a slot of the pool that a step waited for, meanwhile.
-func (s *study) releasedDuring(wait *step) bool {
+// releasedSince reports whether anyone got a slot of the pool that a step waited for, since that began.
+func (s *study) releasedSince(wait *step) bool {
 	for _, release := range s.holds.releases {
-		if release.at >= wait.from && release.at <= wait.to && sameQueue(release.waiter, wait.stack) {
+		if release.at >= wait.from && sameQueue(release.waiter, wait.stack) {
 			return true
 		}
 	}

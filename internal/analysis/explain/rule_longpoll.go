@@ -18,13 +18,13 @@ var (
 // time, for nothing that it started, and then an answer that is no error.
 func longPoll(s *study, f *finding) {
 	r, wait := f.request, f.steps[0]
-	if call := f.root().call; call != nil && call.group.work.Stream && f.Duration > r.Duration/2 {
+	if call := f.root().call; call != nil && call.group.work.Stream && f.Duration > f.known/2 {
 		f.pattern = LongPoll
 		return
 	}
 	hungUp := wait.ender.has(frames.HangUp)
-	failed := !hungUp && (r.Failure != "" || r.Status >= http.StatusInternalServerError)
-	if f.Duration < r.Duration*3/4 || failed || f.child != nil || wait.stack.has(frames.Responding) && wait.state == frames.Network {
+	failed := !hungUp && r.failed()
+	if f.Duration < f.known*3/4 || failed || f.child != nil || wait.stack.has(frames.Responding) && wait.state == frames.Network {
 		return
 	}
 	const brief, long = 400 * time.Millisecond, 2 * time.Second
@@ -34,13 +34,25 @@ func longPoll(s *study, f *finding) {
 	var polls bool
 	switch wait.kind {
 	case Network, Call:
-		polls = r.Duration >= brief && (byDesign || mentions(r.Route, pollFunctionWords) && noNews)
+		polls = (r.Duration >= brief || r.InFlight) && (byDesign || mentions(r.Route, pollFunctionWords) && noNews)
 	case Timeout:
 		polls = named || !hungUp && byDesign && (noNews && r.Duration >= brief || r.Duration >= long && wait.waker == nil)
 	case Channel, Sleep:
 		polls = named && wait.state != frames.Send && (wait.state != frames.Sleep || f.Count > 1)
 	}
 	if polls {
+		f.pattern = LongPoll
+	}
+}
+
+// unansweredPoll takes a GET that still waits in a select of its own for a long poll, if
+// nothing else explains that and its route usually takes long. It may as well be stuck,
+// so a report that has no other cause says where it waits.
+func unansweredPoll(s *study, f *finding) {
+	r, wait := f.request, f.steps[0]
+	if r.InFlight && r.Method == http.MethodGet && f.pattern == "" && f.child == nil && f.Duration > f.known*3/4 &&
+		wait.kind == Channel && wait.unending && wait.stack.library.Name == "" && s.stacks.program.IsLongPoll(wait.stack.frames, wait.state) &&
+		percentile(s.catalog.routes.of(r), 25) > r.Duration/20 {
 		f.pattern = LongPoll
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
@@ -17,7 +18,14 @@ func poolHolders(s *study, f *finding) {
 	if wait.kind != Pool {
 		return
 	}
+	// One pool that has run dry is one cause, whoever each request waited for.
 	pool := s.poolOf(wait)
+	f.sameAs = fmt.Sprint("pool ", pool, " ", cmp.Or(wait.library(), wait.at.Func))
+	if last := f.steps[len(f.steps)-1]; last != wait && hasPlace(last.kind) || last.kind == Running {
+		f.detail = strconv.Itoa(last.stack.path)
+	} else {
+		f.starved = last.kind == Runnable && f.explained > f.Duration/2
+	}
 	places := s.placesHolding(wait.interval, func(h *hold) bool { return h.name == pool })
 	// Connections that were taken before the recording began leave no record.
 	if pool == "" || len(places) == 0 || places[0].time < wait.length()/4 {
@@ -103,10 +111,14 @@ func (s *study) blameHolders(f *finding, places []*holdingPlace) {
 	wait, worst := f.root(), places[0]
 	h, n := worst.longest, words.Count(len(worst.holds), "connection")
 	f.culprit = &Culprit{Frame: h.stack.place, Kind: Unknown, Request: h.request}
-	f.Guess, f.sameAs = false, fmt.Sprint("pool ", h.stack.path)
-	f.steps, f.Chain = f.steps[:f.proven], f.Chain[:f.proven-1]
+	f.Guess, f.starved, f.detail = false, false, fmt.Sprint("held ", h.stack.path)
+	proven := max(f.proven, 1)
+	f.steps, f.Chain = f.steps[:proven], f.Chain[:proven-1]
 
-	taker := callChain(h.stack.place, h.stack)
+	taker := "code whose place was not recorded"
+	if h.stack != emptyStack {
+		taker = callChain(h.stack.place, h.stack.callers)
+	}
 	if h.request != nil {
 		taker += ", in " + label(h.request) + ","
 	}
@@ -120,11 +132,13 @@ func (s *study) blameHolders(f *finding, places []*holdingPlace) {
 	if did := s.mainStep(s.goroutineOf(h.request), h.overlap(wait.interval)); did != nil {
 		wait.because += " while it " + did.did(h.stack.place)
 		f.culprit.Kind, f.culprit.Doing = did.kind, did.at
+		// A holder that only waited for a CPU met what any other would have.
+		f.starved = did.kind == Runnable && did.total > h.overlap(wait.interval).length()/2
 	}
 	if len(worst.holds) > 1 {
 		f.more = append(f.more, fmt.Sprintf("That code had %s during the wait.", n))
 	}
-	if len(places) > 1 && places[1].time > worst.time/2 {
+	if len(places) > 1 && places[1].time > worst.time/2 && places[1].longest.stack.place != h.stack.place {
 		f.more = append(f.more, fmt.Sprintf("%s had %s too.", places[1].longest.stack.place, words.Count(len(places[1].holds), "connection")))
 	}
 }

@@ -22,9 +22,11 @@ func repeatedCalls(_ *study, f *finding) {
 	}
 	times, took := words.Number(st.roundTrips), words.Duration(st.total)
 	switch {
+	case st.call == nil && st.library() == "":
+		st.deed = fmt.Sprintf("spent %s in %s round trips over the network%s", took, times, st.origin())
 	case st.call == nil:
 		st.deed = fmt.Sprintf("spent %s in %s round trips to %s%s", took, times, st.peer(), st.origin())
-	case st.call.group.isHTTP():
+	case st.call.group.isHTTP() || st.system() == frames.SystemHTTP:
 		st.deed = fmt.Sprintf("spent %s in %s outbound calls such as %s%s", took, times, words.Clip(st.call.name), st.origin())
 	case st.isRPC():
 		st.deed = fmt.Sprintf("called %s %s times, for %s%s", st.operation(), times, took, st.origin())

@@ -48,7 +48,7 @@ func openTransaction(s *study, f *finding) {
 		text += " while its request " + did.did(Frame{})
 	}
 	f.more = append(f.more, text+".")
-	f.pattern, f.sameAs = OpenTransaction, fmt.Sprint(lock.table, blocker.stack.path)
+	f.pattern, f.sameAs = OpenTransaction, fmt.Sprint("transaction ", lock.table, blocker.stack.path)
 	f.Guess = f.Guess || wait == f.steps[0]
 	f.holders = []Holder{(&holdingPlace{longest: blocker, holds: []*hold{blocker}}).holder()}
 	f.holders[0].Leaked = blocker.leaked()

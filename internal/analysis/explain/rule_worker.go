@@ -22,7 +22,7 @@ func busyWorker(s *study, f *finding) {
 		return
 	}
 	worker := did.stack.outermostUser()
-	f.pattern, f.sameAs, f.Guess = BusyWorker, fmt.Sprint(did.stack.path), true
+	f.pattern, f.sameAs, f.Guess = BusyWorker, fmt.Sprint("worker ", did.stack.path), true
 	f.sentence = fmt.Sprintf("It %s, while the worker %s %s.", wait.didFor(Frame{}), worker, did.did(worker))
 	f.more = append(f.more, "That it waited for that worker is a guess, since the trace does not name channels.")
 	if len(f.Chain) == 0 {

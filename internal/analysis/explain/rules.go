@@ -17,4 +17,5 @@ var rules = []rule{
 	unfinishedChild,
 	longPoll,
 	busyWorker,
+	unansweredPoll,
 }

@@ -126,8 +126,8 @@ func (f *finding) describeGuess() string {
 	}
 	at, last := f.Chain[n-1].At, f.steps[n]
 	who := at.String()
-	if wait.kind == Pool && !isRemote(last.kind) {
-		who = callChain(at, last.stack)
+	if wait.kind == Pool && !isRemote(last.kind) && at == last.stack.place {
+		who = callChain(at, last.stack.callers[:min(len(last.stack.callers), 1)])
 	}
 	if last.request != nil && wait.kind != Lock {
 		who += ", in a request for " + words.Clip(last.request.Name) + ","

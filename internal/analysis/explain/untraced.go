@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,7 +17,7 @@ func (s *study) draftFromEvents(d *draft, h *history) {
 	r := h.request
 	d.note("%s", s.whyUntraced(r))
 	pooling := h.timeInCalls(func(g *callGroup) bool { return g.work.Kind == event.PoolWait })
-	calling := h.timeInCalls(func(*callGroup) bool { return true })
+	calling := h.timeInCalls(anyCall)
 	running := min(h.cpu.total, r.Duration-calling)
 	unknown := r.Duration - running - calling
 	for _, p := range []Part{{Running, running}, {Channel, pooling}, {Network, calling - pooling}, {Unknown, unknown}} {
@@ -31,7 +32,7 @@ func (s *study) draftFromEvents(d *draft, h *history) {
 
 	c := Cause{Kind: Unknown, Duration: unknown, Summary: fmt.Sprintf("Events and samples do not show where %s of it went.", words.Duration(unknown))}
 	switch {
-	case running > r.Duration/2:
+	case running > r.Duration/2 && h.cpu.top != nil:
 		c = Cause{Kind: Running, Duration: running, At: new(h.cpu.top.place), Stack: h.cpu.top.output}
 		c.Summary = fmt.Sprintf("By its CPU samples it ran for about %s, most of all in %s.", words.Duration(running), c.At)
 		d.causeKey = "running " + c.At.Func
@@ -50,6 +51,8 @@ func (s *study) draftFromEvents(d *draft, h *history) {
 	d.Cause = c
 }
 
+func anyCall(*callGroup) bool { return true }
+
 // timeInCalls returns how much of the request's time lay in at least one of some calls.
 func (h *history) timeInCalls(wanted func(*callGroup) bool) time.Duration {
 	var spans []interval
@@ -64,7 +67,7 @@ func (h *history) timeInCalls(wanted func(*callGroup) bool) time.Duration {
 // callFindings returns a finding for each group of calls that took much of the request's time.
 func (h *history) callFindings() []*finding {
 	whole := h.request.interval()
-	groups := slices.SortedStableFunc(slices.Values(h.groups), func(a, b *callGroup) int { return int(max(min(b.total-a.total, 1), -1)) })
+	groups := slices.SortedStableFunc(slices.Values(h.groups), func(a, b *callGroup) int { return cmp.Compare(b.total, a.total) })
 	var all []*finding
 	for _, g := range groups[:min(len(groups), maxWaits)] {
 		took := h.timeInCalls(func(other *callGroup) bool { return other == g })
@@ -84,7 +87,7 @@ func (h *history) callFindings() []*finding {
 		}
 		all = append(all, &finding{
 			Wait:    Wait{Kind: st.kind, Offset: time.Duration(st.from - whole.from), Duration: took, Count: g.count, Stack: g.stack.output, Guess: st.kind == Pool},
-			request: h.request, steps: []*step{st}, proven: 1,
+			request: h.request, known: h.request.Duration, steps: []*step{st}, proven: 1,
 		})
 	}
 	return all

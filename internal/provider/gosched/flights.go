@@ -2,7 +2,6 @@ package gosched
 
 import (
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -23,7 +22,7 @@ type flights struct {
 }
 
 func flightsNow(origin int64) flights {
-	return flights{inFlight(origin, maxFlights), openCalls(origin, maxFlights)}
+	return flights{InFlight(origin, maxFlights), OpenCalls(origin, maxFlights)}
 }
 
 // note says so if the lists are not whole.
@@ -57,13 +56,9 @@ func (f flights) pieces(r event.Range, yield func(*event.Record) bool) bool {
 	return true
 }
 
-// InFlight returns every request in flight, oldest first and streams last.
-func InFlight() []gotrace.InFlight { return inFlight(clockOrigin(), math.MaxInt) }
-
-// OpenCalls returns every call that has not ended, in the same order.
-func OpenCalls() []gotrace.OpenCall { return openCalls(clockOrigin(), math.MaxInt) }
-
-func inFlight(origin int64, most int) []gotrace.InFlight {
+// InFlight returns the oldest requests in flight, with streams last. origin is the Unix
+// time at which rt.Now was 0, by the clock of the recording that asks.
+func InFlight(origin int64, most int) []gotrace.InFlight {
 	oldest, total := activity.Oldest(activity.Request, most)
 	list, now := make([]gotrace.InFlight, len(oldest)), rt.Now()
 	for i := range oldest {
@@ -76,7 +71,8 @@ func inFlight(origin int64, most int) []gotrace.InFlight {
 	return list
 }
 
-func openCalls(origin int64, most int) []gotrace.OpenCall {
+// OpenCalls is InFlight for calls that have not ended.
+func OpenCalls(origin int64, most int) []gotrace.OpenCall {
 	oldest, total := activity.Oldest(activity.Client, most)
 	list, now := make([]gotrace.OpenCall, len(oldest)), rt.Now()
 	var stacks packed.Unpacker

@@ -257,7 +257,7 @@ func (c *Cursor) closing() (*event.Record, error) {
 	}
 	if c.nextPiece != nil {
 		if piece, ok := c.nextPiece(); ok {
-			c.record = event.Record{Schema: piece.Schema, Payload: piece.Payload, Time: c.end + s.epoch}
+			c.record = event.Record{Schema: piece.Schema, Payload: piece.Payload, Stack: piece.Stack, Time: c.end + s.epoch}
 			return &c.record, nil
 		}
 	}

@@ -87,7 +87,7 @@ func (a *analysis) group(median time.Duration) []*Group {
 	}
 	for _, g := range groups {
 		// Beside a slow request, one that comes near it is worth telling of.
-		if d := g.Slowest.Request.Duration; slowest > 0 && d >= max(oftenSlow, slowest/3, a.Slow) && !g.onPurpose() && !g.Slowest.unexplained() {
+		if d := g.Slowest.Request.Duration; slowest > 0 && d >= max(oftenSlow, slowest/3, a.Slow) && !g.onPurpose() && !g.Slowest.unexplained() && !g.hiccup() {
 			g.Minor = false
 		}
 	}
@@ -152,6 +152,15 @@ func (g *Group) add(e *Explanation) {
 
 func (g *Group) onPurpose() bool { return g.Cause.Pattern == LongPoll || g.Slowest.Request.Stream }
 
+// hiccup reports whether the cause is one that any busy machine has now and then.
+func (g *Group) hiccup() bool {
+	kind := g.Cause.Kind
+	if g.Cause.Culprit != nil {
+		kind = g.Cause.Culprit.Kind
+	}
+	return kind == Runnable || kind == GC
+}
+
 // isSlow judges a group by itself.
 func (a *analysis) isSlow(g *Group, median time.Duration) bool {
 	r, c := g.Slowest.Request, &g.Cause
@@ -166,21 +175,21 @@ func (a *analysis) isSlow(g *Group, median time.Duration) bool {
 		return true
 	case c.Pattern == NPlusOne:
 		return r.Duration >= quick
+	case g.hiccup():
+		return false
 	}
 	kind := c.Kind
-	if c.Culprit != nil && c.Kind == Child || c.Culprit != nil && !hasPlace(c.Culprit.Kind) && c.Culprit.Kind != Running {
+	if c.Kind == Child && c.Culprit != nil {
 		kind = c.Culprit.Kind
 	}
 	switch kind {
-	case Runnable, GC:
-		return false // any busy machine does that now and then
 	case Lock, Pool:
 		return r.Duration >= oftenSlow || r.Duration >= seldomSlow && g.countFrom(seldomSlow) > 2
 	case Sleep, Timeout:
 		return r.Duration >= oftenSlow || r.Duration >= max(seldomSlow, 4*median)
 	}
 	n := g.countFrom(oftenSlow)
-	return n > 2 || n > 0 && 4*n >= countOf(a.routes.of(r))
+	return n > 2 || n > 0 && 2*n > countOf(a.routes.of(r))
 }
 
 // duringRecording reports whether a request has not ended, or spent most of its time after the recording began.

@@ -225,3 +225,21 @@ func TestPollingForcesNoGeneration(t *testing.T) {
 		t.Errorf("%d polls left %d generations", polls, generations)
 	}
 }
+
+func TestWithoutTheTraceAnotherRequestShowsWhere(t *testing.T) {
+	r, entered, leave := newRig(t), make(chan bool), make(chan bool)
+	r.handle("/stuck", func(context.Context, uint64) { stuckHere(entered, leave) })
+	r.record("@request")
+	first := r.background("/stuck")
+	<-entered
+	time.Sleep(pause)
+	leave <- true
+	first()
+	second := r.background("/stuck")
+	<-entered
+	defer second()
+	defer close(leave)
+	if report := r.report(""); !report.Groups[0].Cause.Guess && !report.Groups[0].Slowest.Request.InFlight || !strings.Contains(report.Summary, "is now in explain_test.stuckHere") {
+		t.Errorf("%s", report.Summary)
+	}
+}

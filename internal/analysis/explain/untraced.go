@@ -31,6 +31,7 @@ func (s *study) draftFromEvents(d *draft, h *history) {
 	}
 
 	c := Cause{Kind: Unknown, Duration: unknown, Summary: fmt.Sprintf("Events and samples do not show where %s of it went.", words.Duration(unknown))}
+	like := s.placedLike(r)
 	switch {
 	case running > r.Duration/2 && h.cpu.top != nil:
 		c = Cause{Kind: Running, Duration: running, At: new(h.cpu.top.place), Stack: h.cpu.top.output}
@@ -42,6 +43,9 @@ func (s *study) draftFromEvents(d *draft, h *history) {
 	case h.wall.total > r.Duration/2 && h.wall.top != nil:
 		c.At, c.Guess, d.causeKey = new(h.wall.top.place), true, "wall "+strconv.Itoa(h.wall.top.path)
 		c.Summary = fmt.Sprintf("Wall samples found it most often in %s. They do not show why.", c.At)
+	case like != nil && r.Duration >= oftenSlow:
+		c.At, c.Guess, d.causeKey, d.site = new(like.stack.place), true, "now "+strconv.Itoa(like.stack.path), like.stack.path
+		c.Summary += fmt.Sprintf(" As a guess: %s is now in %s%s.", label(like), c.At, waitingFor(like.State, like.stack))
 	case h.longestSpan != nil:
 		c.Summary += fmt.Sprintf(" Its longest activity, at %s, was %s.", words.Duration(h.longestSpan.Duration), h.longestSpan.Name)
 	}
@@ -49,6 +53,17 @@ func (s *study) draftFromEvents(d *draft, h *history) {
 		c.Summary += " It is older than the execution trace."
 	}
 	d.Cause = c
+}
+
+// placedLike returns a request of r's route that is in flight at a known place, if there is no
+// trace of r to go by. On a host too busy to trace, that is the best sign of where such requests wait.
+func (s *study) placedLike(r *Request) *Request {
+	for _, other := range s.requests {
+		if other.stack != nil && other.Name == r.Name && !s.olderThanTrace(r) && s.histories[other.ID].timeInCalls(anyCall) == 0 {
+			return other
+		}
+	}
+	return nil
 }
 
 func anyCall(*callGroup) bool { return true }

@@ -52,7 +52,7 @@ async function flood(page, fixture) {
   await page.getByLabel("Event type").selectOption("Load");
   await page.getByText(`N=${seconds * eventsPerSecond} `).waitFor();
   const lag = (Date.now() - wrote) / 1000;
-  const lost = await page.locator(".source .badge").textContent();
+  const lost = await page.locator(".source a.badge").first().textContent();
 
   const rate = Math.round((seconds * eventsPerSecond) / ((wrote - start) / 1000));
   report(

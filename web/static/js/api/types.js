@@ -223,7 +223,7 @@
  * @property {Record<string, number>} memory
  * @property {number} foundBytes
  * @property {number} liveBytes
- * @property {{root: string, path: string[], allocatedAt?: Frame}[]} holders
+ * @property {{root: string, path: string[], objects: number, summary: string, allocatedAt?: Frame}[]} holders
  * @property {HeapNode[]} tree
  * @property {string[]} [notes]
  */

@@ -102,33 +102,35 @@ export function holdersPanel(app) {
 
 /** @param {Heap} heap */
 function holders({ summary, reason, tree, holders: largest, foundBytes, liveBytes, notes: caveats }) {
-  const sites = new Map(largest.map((holder) => [[holder.root, ...holder.path].join("\n"), holder.allocatedAt]));
   const whole = Math.max(foundBytes, ...tree.map((node) => node.bytes), 1);
 
-  /** @type {(node: import("../api/types.js").HeapNode, path: string[], open: boolean) => HTMLElement} */
-  function branch(node, path, open) {
-    const site = sites.get(path.join("\n"));
+  /** @type {(node: import("../api/types.js").HeapNode, root: string, open: boolean) => HTMLElement} */
+  function branch(node, root, open) {
+    // A holder's path leaves out steps that the tree has, so it is known by its ends.
+    const site = largest.find(
+      (holder) => holder.root === root && (holder.path.at(-1) ?? root) === node.name && holder.objects === node.objects,
+    )?.allocatedAt;
     const growth = node.growthBytes ?? 0;
     const row = [
       h("span", { class: "amount", style: { "--share": String(node.bytes / whole) } }, bytes(node.bytes)),
       h("span", node.user ? "code own" : "code", node.name),
       node.guessed && badge("a guess", "warn"),
       growth !== 0 && badge(`${growth > 0 ? "+" : ""}${bytes(growth)}`, growth > 0 ? "bad" : ""),
-      h("span", "muted", plural(node.objects, "object")),
+      node.objects > 0 && h("span", "muted", plural(node.objects, "object")),
       site?.func && h("span", "muted", "allocated in ", frameText(site)),
     ];
     if (!node.children?.length) return h("div", "holder leaf", row);
     // The way to the first holder is open.
-    const children = node.children.map((child, i) => branch(child, [...path, child.name], open && i === 0));
+    const children = node.children.map((child, i) => branch(child, root, open && i === 0));
     return h("details", { open }, h("summary", "holder", row), children);
   }
 
   return [
-    h("div", "cause", h("p", null, summary)),
+    h("div", "cause", h("p", null, largest[0]?.summary ?? summary)),
     h(
       "div",
       { class: "holders", role: "group", "aria-label": "Tree of holders" },
-      tree.map((node, i) => branch(node, [node.name], i === 0)),
+      tree.map((node, i) => branch(node, node.name, i === 0)),
     ),
     notes([
       reason,

@@ -177,7 +177,7 @@
  * @property {{request?: number | bigint, route?: string, func?: string, capture?: string}} [evidence]
  */
 
-/** @typedef {{findings: Finding[], checked: string[], unknown: {kind: string, reason: string}[], notes?: string[]}} Diagnosis */
+/** @typedef {{findings: Finding[] | null, checked: string[], unknown: {kind: string, reason: string}[], notes?: string[]}} Diagnosis */
 
 /**
  * @typedef {object} GoroutineGroup

@@ -57,6 +57,7 @@ function captureItem(app, c, reload) {
   const about = facts([
     ["Died", death?.summary],
     ["Id", c.id],
+    ["File", c.file],
     ["Process", process?.pid && `${process.name}, pid ${process.pid} on ${process.host}`],
     ["Providers", c.providers && h("code", null, c.providers)],
     ["Covers", Date.parse(c.from) > 0 && `${moment(c.from)} to ${moment(c.to)}`],
@@ -75,8 +76,8 @@ function captureItem(app, c, reload) {
   fill(
     head,
     death && badge(`death: ${death.probable ? "probably " : ""}${death.kind}`, "bad"),
-    h("b", null, (app.onFiles && !death && c.file) || moment(c.time)),
-    !death && c.name,
+    h("b", null, (app.onFiles && !death && c.file?.split(/[/\\]/).at(-1)) || moment(c.time)),
+    !death && !c.file?.endsWith(c.name ?? "") && c.name,
     death ? h("span", "muted grows", death.summary) : h("code", "muted grows", c.when),
     c.error && badge("unreadable", "bad"),
     h("span", "figure", bytes(c.bytes)),

@@ -79,7 +79,7 @@ function diagnosis(app, { findings, checked, unknown, notes: caveats }) {
       ...(caveats ?? []),
     ]),
   );
-  if (findings.length > 0) return [...findings.map((f) => finding(app, f)), details];
+  if (findings?.length) return [...findings.map((f) => finding(app, f)), details];
   const verdict = checked.length > 0 ? badge("Nothing stands out", "good") : badge("Too little to tell");
   return h("div", "calm", verdict, details);
 }

@@ -128,5 +128,5 @@ function sourcePicker(app) {
 /** @type {(capture: Capture, onFiles: boolean) => string} */
 function captureTitle({ death, file, name, time }, onFiles) {
   if (death) return `Death ${moment(time)}`;
-  return (onFiles && file) || `Capture ${moment(time)}${name ? ` · ${name}` : ""}`;
+  return (onFiles && file?.split(/[/\\]/).at(-1)) || `Capture ${moment(time)}${name ? ` · ${name}` : ""}`;
 }

@@ -10,7 +10,9 @@ const shop = await startShop({ args: ["-fault", "lock", "-traffic", "300"] });
 const executablePath = process.env.FIREFOX ?? "/usr/bin/firefox-esr";
 const browser = await firefox.launch({ channel: "moz-firefox", executablePath });
 try {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+  // This Firefox cannot emulate media features, which Playwright does unless told not to.
+  const media = { colorScheme: null, reducedMotion: null, forcedColors: null, contrast: null };
+  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...media });
   const errors = [];
   page.on("pageerror", (error) => errors.push(error.message));
   page.on("console", (message) => message.type() === "error" && errors.push(message.text()));

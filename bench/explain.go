@@ -142,10 +142,14 @@ func explainAnswer() error {
 			return r.Groups[0].Slowest, nil
 		}},
 	} {
-		var seconds, megabytes series
+		var seconds, cpu, megabytes series
 		for range 5 {
 			var e *explain.Explanation
-			took, peak := timeAndPeak(func() { e, err = c.answer() })
+			took, peak := timeAndPeak(func() {
+				start := processCPU()
+				e, err = c.answer()
+				cpu = append(cpu, (processCPU() - start).Seconds())
+			})
 			if err != nil {
 				return err
 			} else if !e.Traced {
@@ -154,6 +158,7 @@ func explainAnswer() error {
 			seconds, megabytes = append(seconds, took.Seconds()), append(megabytes, peak/1e6)
 		}
 		report(c.name+": time", seconds.mean(), "s", atMost(c.seconds))
+		report("  CPU of the whole process", cpu.mean(), "s", noTarget)
 		report("  peak growth of the heap, garbage included", exactly(slices.Max(megabytes)), "MB", atMost(60))
 	}
 	return nil
@@ -172,7 +177,7 @@ func explainInFlight() error {
 		d.ServeHTTP(w, httptest.NewRequest(method, path, nil))
 		return w
 	}
-	session := ask(http.MethodPost, "/debug/diag/sessions?providers=go.runtime,go.http,go.sched").Header().Get("Location")
+	session := "/debug/diag/" + strings.TrimPrefix(ask(http.MethodPost, "/debug/diag/sessions?providers=go.runtime,go.http,go.sched").Header().Get("Location"), "./")
 	var began, ended sync.WaitGroup
 	leave := make(chan struct{})
 	stuck := diag.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { began.Done(); <-leave }))

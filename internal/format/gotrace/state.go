@@ -2,7 +2,6 @@ package gotrace
 
 import (
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
-	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // State is what a goroutine is doing.
@@ -55,6 +54,3 @@ func waitState(reason []byte, byStack State) State {
 	}
 	return byStack
 }
-
-// StateOf is [frames.WaitOf].
-func StateOf(stack []event.Frame) State { return frames.WaitOf(stack) }

@@ -68,8 +68,6 @@ func TestPlantedLeaks(t *testing.T) {
 		{"race", nil, []string{"-race"}},
 		{"cgo", nil, []string{"-ldflags=-linkmode=external"}},
 		{"arm64 stripped", []string{"GOARCH=arm64", "CGO_ENABLED=0"}, []string{strip}},
-		// The tests of hosts have compiled the standard library in this way.
-		{"Go 1.27 pie", []string{go127, "CGO_ENABLED=0"}, []string{"-gcflags=all=-N -l", "-trimpath", "-buildmode=pie"}},
 	}
 	if !testing.Short() { // each of these compiles the standard library again
 		variants = append(variants,

@@ -22,6 +22,10 @@ const kindNames = {
   sleep: "Sleep",
   syscall: "System calls",
   gc: "Garbage collection",
+  call: "Calls",
+  pool: "A pool",
+  timeout: "A timeout",
+  child: "Its goroutines",
   unknown: "Not traced",
 };
 
@@ -96,7 +100,7 @@ export function explanation(app, answer, path) {
                 null,
                 h("span", "muted", `+${duration(step.offsetNs)}`),
                 h("span", "muted", step.name),
-                h("span", null, step.summary),
+                h("span", null, step.summary !== step.name && step.summary),
               ),
             ),
           ),

@@ -23,8 +23,8 @@ export function waterfall(calls, requestNs, omitted) {
     h(
       "div",
       { class: "waterfall", role: "group", "aria-label": "Calls" },
-      foldCalls(calls).map((group) => groupRow(group, spanNs)),
       h("div", "axis muted", h("span", null, "0"), h("span", null, duration(spanNs))),
+      foldCalls(calls).map((group) => groupRow(group, spanNs)),
     ),
     notes([omitted > 0 && `${plural(omitted, "more call")} did not fit in the answer.`]),
   ];

@@ -9,11 +9,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 )
@@ -33,6 +35,7 @@ type client struct {
 	address address
 	token   string
 	process event.Process
+	started string // when the server was made
 	// recording is "/sessions/ID" or "/captures/ID", if the URL named one.
 	recording string
 }
@@ -41,12 +44,32 @@ type client struct {
 type address struct {
 	origin, socket, token, recording string
 	prefixes                         []string // where the server may be mounted, likeliest first
+	// ip, if valid, is dialled in place of the origin's host.
+	ip netip.Addr
+}
+
+// host returns ip as a URL writes it.
+func (a address) host() string {
+	if a.ip.Is6() {
+		return "[" + a.ip.String() + "]"
+	}
+	return a.ip.String()
+}
+
+// label names the address among others, briefly and with no token.
+func (a address) label() string {
+	origin, _ := url.Parse(a.origin) // parseAddress made it
+	label := cmp.Or(a.socket, origin.Host)
+	if a.ip.IsValid() {
+		label = strings.TrimSuffix(a.host()+":"+origin.Port(), ":")
+	}
+	return label + strings.TrimSuffix(a.prefixes[0], defaultPrefix) + a.recording
 }
 
 var (
 	barePort      = regexp.MustCompile(`^:?\d+(/|$)`)
 	hostAndPort   = regexp.MustCompile(`^(localhost|[^/\\]*:\d+|\d+)(/|$)`)
-	recordingPath = regexp.MustCompile(`^(.*)(/(?:sessions|captures)/[^/]+)(?:/(?:trace|events|requests))?$`)
+	recordingPath = regexp.MustCompile(`^(.*)(/(?:sessions|captures)/[^/]+)(?:/(?:trace|events|requests|explain|diagnose|goroutines))?$`)
 )
 
 // looksLikeURL tells a server from a file that does not exist.
@@ -100,10 +123,21 @@ func connect(e *env, text string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return connectTo(e, a)
+}
+
+func connectTo(e *env, a address) (*client, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Second}
 	if a.socket != "" {
 		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", a.socket)
+		}
+	}
+	if a.ip.IsValid() {
+		transport.Proxy = nil // a proxy would choose the address itself
+		transport.DialContext = func(ctx context.Context, network, hostPort string) (net.Conn, error) {
+			_, port, _ := net.SplitHostPort(hostPort) // the transport made it
+			return new(net.Dialer).DialContext(ctx, network, a.host()+":"+port)
 		}
 	}
 	c := &client{env: e, address: a, token: cmp.Or(a.token, e.token), recording: a.recording, http: &http.Client{
@@ -113,10 +147,13 @@ func connect(e *env, text string) (*client, error) {
 	var first error
 	for _, prefix := range a.prefixes {
 		c.base = a.origin + prefix
-		var info struct{ Process event.Process }
+		var info struct {
+			Process event.Process
+			Started string
+		}
 		err := c.call(e.stop, http.MethodGet, "/info", nil, &info)
 		if err == nil && info.Process.GoVersion != "" {
-			c.process = info.Process
+			c.process, c.started = info.Process, info.Started
 			return c, nil
 		}
 		if err != nil && !errors.Is(err, errForeign) {
@@ -130,8 +167,12 @@ func connect(e *env, text string) (*client, error) {
 var errForeign = errors.New("did not answer as diagpipe does")
 
 // describe names the server's process for a person.
-func (c *client) describe() string {
-	return fmt.Sprintf("%s (pid %d on %s)", c.process.Name, c.process.PID, c.process.Host)
+func (c *client) describe() string { return words.Process(c.process) }
+
+// isSame reports whether two clients, which may be nil, have found one server and one recording.
+func (c *client) isSame(other *client) bool {
+	return c != nil && other != nil && c.started != "" && c.started == other.started &&
+		c.describe() == other.describe() && c.recording == other.recording
 }
 
 // locate returns the URL of a path, as this command takes it.

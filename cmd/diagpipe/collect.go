@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,43 +23,52 @@ import (
 )
 
 var collectCommand = &command{
-	name: "collect", args: "URL", summary: "Record a running program to a file",
-	details: "It ends after --duration, or at Enter or Ctrl-C, and leaves a whole file either way.\n" + formatsHelp(),
+	name: "collect", args: "URL…", summary: "Record a running program to a file",
+	details: "It ends after --duration, or at Enter or Ctrl-C, and leaves a whole file either way.\n" +
+		"Several servers are recorded at once, each to a file with its address in the name.\n" + formatsHelp(),
 	examples: []string{
 		"localhost:8080 --duration 30s",
 		"localhost:8080 --providers 'Shop,go.cpu:::hz=1000' -o shop.nettrace",
 		"localhost:8080 --stopOn 'go.http/Request duration > 500ms'",
 		"localhost:8080 --providers go.wall --duration 10s -o wall.html",
+		"shop.internal:8080 --allAddresses --duration 30s -o incident/",
 	},
 	setUp: func(f *flags) func(*env, []string) error {
 		f.sessionFlags("go.runtime,go.cpu,go.http,@request,@call", "10m")
 		f.param("where COND", "keep only the events that meet a condition")
-		t, o := f.targetFlags("PROGRAM_DATE_TIME.nettrace"), f.profileFlags()
+		t, o, all := f.destinationFlags("PROGRAM_DATE_TIME.nettrace"), f.profileFlags(), f.allAddressesFlag()
 		return func(e *env, args []string) error {
-			address, err := oneArg(args, "the server's URL, such as localhost:8080")
-			if err != nil {
-				return err
+			if len(args) == 0 {
+				return usagef("missing the server's URL, such as localhost:8080")
 			}
 			if err := t.chooseFormat("nettrace", o); err != nil {
 				return err
 			}
-			c, err := connect(e, address)
+			ts, err := listTargets(e, asServers(args), *all)
 			if err != nil {
 				return err
 			}
-			if c.recording != "" {
+			if slices.ContainsFunc(ts, func(t *target) bool { return !t.isLive() }) {
 				return usagef("collect starts a session of its own: to save this recording, use diagpipe convert URL -o FILE")
 			}
 			f.setDefault("duration", "10m")
 			if o.Mode == "wall" {
 				f.setDefault("providers", "go.runtime,go.wall,go.http")
 			}
-			if t.name == "" {
-				t.name = fileStem(c.process.Name) + time.Now().Format("_20060102_150405") + t.format.Extension
+			if ts = ts.open(e); len(args) > 1 || *all {
+				return collectSeveral(e, ts, f.params, *t, *o)
 			}
-			return c.collect(f.params, *t, *o)
+			if err := ts.failure(e); err != nil {
+				return err
+			}
+			t.name = cmp.Or(t.name, defaultName(fileStem(ts[0].process().Name), t.format))
+			return ts[0].client.collect(f.params, *t, *o)
 		}
 	},
+}
+
+func defaultName(stem string, format *export.Format) string {
+	return stem + time.Now().Format("_20060102_150405") + format.Extension
 }
 
 // fileStem makes a name that the server chose safe to create.
@@ -73,7 +83,7 @@ func fileStem(name string) string {
 
 // collect saves the recording as it arrives, and only then converts it. So what
 // was recorded survives a failed conversion, and even this process being killed.
-func (c *client) collect(params url.Values, t target, o export.Options) error {
+func (c *client) collect(params url.Values, t destination, o export.Options) error {
 	e := c.env
 	out, err := createOutput(e, t.name, t.format)
 	if err != nil {
@@ -118,7 +128,7 @@ func (c *client) collect(params url.Values, t target, o export.Options) error {
 	return nil
 }
 
-func convertSaved(e *env, name string, t target, o export.Options) error {
+func convertSaved(e *env, name string, t destination, o export.Options) error {
 	finishing := *e
 	finishing.stop = context.Background() // Ctrl-C was for the recording
 	in, err := openInput(&finishing, name, selection{}, false)

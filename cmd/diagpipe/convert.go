@@ -26,7 +26,7 @@ var convertCommand = &command{
 		"crashed.nettrace -o repaired.nettrace",
 	},
 	setUp: func(f *flags) func(*env, []string) error {
-		t, s, o := f.targetFlags("named after FILE"), f.selectionFlags(), f.profileFlags()
+		t, s, o := f.destinationFlags("named after FILE"), f.selectionFlags(), f.profileFlags()
 		var salvage bool
 		f.add("salvage", "keep what comes before the damage in a corrupt file", into(&salvage, parse.Bool))
 		return func(e *env, args []string) error {
@@ -63,6 +63,7 @@ func outputName(source string, format *export.Format) string {
 	if source == "-" || !isFile(source) {
 		return "-"
 	}
+	source = filepath.Clean(source) // a folder's result goes beside it
 	stem := strings.TrimSuffix(source, filepath.Ext(source))
 	if stem+format.Extension == source {
 		stem += ".converted"
@@ -82,8 +83,8 @@ func overwritesInput(e *env, source, output string) bool {
 	return inErr == nil && outErr == nil && in.Mode().IsRegular() && os.SameFile(in, out)
 }
 
-// convert writes the input to the target, and tells what the user should know about it.
-func convert(e *env, in *input, t target, o export.Options) error {
+// convert writes the input to its destination, and tells what the user should know about it.
+func convert(e *env, in *input, t destination, o export.Options) error {
 	out, err := createOutput(e, t.name, t.format)
 	if err != nil {
 		return err
@@ -108,7 +109,7 @@ func convert(e *env, in *input, t target, o export.Options) error {
 }
 
 // wrote says where a result went.
-func (e *env) wrote(t target) {
+func (e *env) wrote(t destination) {
 	if info, err := os.Stat(t.name); err == nil && info.Mode().IsRegular() && !isStdout(t.name) {
 		e.say("Wrote %s (%s, %s).", t.name, t.format.Name, formatBytes(float64(info.Size())))
 	}

@@ -11,33 +11,47 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 
 var countersCommand = &command{
-	name: "counters", args: "URL", summary: "Watch CPU, memory, GC, goroutines, requests and gauges",
-	details:  "A terminal gets a live screen; anything else gets a line for each interval.",
-	examples: []string{"localhost:8080", "localhost:8080 --interval 5s --duration 10m --format csv > counters.csv"},
+	name: "counters", args: "URL|FILE", summary: "Watch CPU, memory, GC, goroutines, requests and gauges",
+	details: "A terminal gets a live screen; anything else gets a line for each interval.\n" +
+		"Given a recording, it prints the readings in that.",
+	examples: []string{"localhost:8080", "localhost:8080 --interval 5s --duration 10m --format csv > counters.csv", "trace.nettrace --last 1m"},
 	setUp: func(f *flags) func(*env, []string) error {
-		interval := time.Second
+		var interval time.Duration
+		var s selection
 		var p counterPrinter
 		f.add("interval TIME", "time between readings (default: 1s)", into(&interval, parse.Duration))
 		f.param("duration TIME", "how long to watch (default: forever)")
 		f.param("seconds N", "another name for --duration")
 		f.add("f,format NAME", "screen, text, csv or ndjson", into(&p.format, oneOf("screen", "text", "csv", "ndjson")))
+		f.rangeFlags(&s)
 		return func(e *env, args []string) error {
-			address, err := oneArg(args, "the server's URL, such as localhost:8080")
+			address, err := oneArg(args, "the server's URL, such as localhost:8080, or a recording")
 			if err != nil {
 				return err
+			}
+			switch recorded := isRecorded(address); {
+			case recorded && (len(f.params) > 0 || interval != 0 || p.format == "screen"):
+				return usagef("--interval, --duration and --format screen are for watching a server: to cut a recording, use --last")
+			case recorded:
+				return printRecordedCounters(e, address, s, &p)
+			case s.hasRange():
+				return usagef("--last, --from and --to cut a recording: to watch a server, use --duration")
 			}
 			c, err := connect(e, address)
 			if err != nil {
 				return err
 			}
 			f.setDefault("duration", "forever")
-			f.params.Set("providers", fmt.Sprintf("go.runtime:::interval=%v", interval))
-			f.params.Set("where", "go.runtime/Counters")
+			f.params.Set("providers", fmt.Sprintf("go.runtime:::interval=%v", cmp.Or(interval, time.Second)))
+			f.params.Set("where", countersEvent)
 			f.params.Set("format", "ndjson")
 			f.params.Set("name", "diagpipe counters")
 			body, err := c.trace(e.stop, "/trace", f.params)
@@ -57,6 +71,35 @@ var countersCommand = &command{
 			return readLines(e, body, true, p.print)
 		}
 	},
+}
+
+// countersEvent is the event whose fields this command lays out.
+const countersEvent = "go.runtime/Counters"
+
+func printRecordedCounters(e *env, name string, s selection, p *counterPrinter) error {
+	in, err := openInput(e, name, s, false)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(in.body)
+	counters, _ := query.ParseCondition(countersEvent) // a constant
+	ndjson, _ := export.Lookup("ndjson")
+	found := false
+	print := func(out, line []byte) ([]byte, error) {
+		found = found || bytes.Contains(line, []byte(`"event":"Counters"`))
+		return p.print(out, line)
+	}
+	if process := in.Info().Process; process.Name != "" {
+		e.say("The counters of %s:", words.Process(process))
+	}
+	err = ndjson.Write(lineWriter{e, print}, query.Filter(in.records(), event.Range{}, counters), export.Options{})
+	for _, warning := range in.warnings() {
+		e.say("warning: %s", warning)
+	}
+	if err == nil && !found {
+		return fmt.Errorf("%s has no counters in this range; they are recorded by the provider go.runtime", in.name)
+	}
+	return err
 }
 
 // The alternate screen, with no cursor and no wrapping of long lines.

@@ -2,31 +2,30 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/parse"
-	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 
 var explainCommand = &command{
 	name: "explain", args: "FILE|URL... [REQUEST]", summary: "Say why the slowest requests, or one of them, were slow",
 	details: "It reads a .nettrace file, - for standard input, or the URL of a session or a capture.\n" +
 		"Given only a server's URL, it records that program first. Given several files or\n" +
-		"URLs, it records them all at once, and follows slow calls from one service into the next.",
+		"URLs, it records them all at once, and follows slow calls from one service into the next.\n" +
+		"A cause that replicas of one service share is given once.",
 	examples: []string{
 		"localhost:8080",
 		"localhost:8080 --seconds 30 --route /checkout",
 		"trace.nettrace 241",
 		"shop:8080 warehouse:8080",
+		"shop.internal:8080 --allAddresses",
 	},
 	setUp: func(f *flags) func(*env, []string) error {
 		x := explanation{format: "text"}
@@ -38,9 +37,8 @@ var explainCommand = &command{
 		f.add("trace ID", "take only the requests of this W3C trace id", into(&x.query.Trace, explain.ParseTraceID))
 		f.add("slow TIME", "the duration from which a request counts as slow (default: 100ms)", into(&x.query.Slow, parse.Duration))
 		f.add("limit N", fmt.Sprintf("how many of the slowest to explain (default: %d)", explain.DefaultLimit), into(&x.query.Limit, positive))
-		f.add("last TIME", "take only the end of the recording", into(&x.last, asText))
-		f.add("from WHEN", "start at a time (RFC 3339 or Unix), or at an offset from the end such as -30s", into(&x.from, asText))
-		f.add("to WHEN", "end there", into(&x.to, asText))
+		f.rangeFlags(&x.selection)
+		x.allAddresses = f.allAddressesFlag()
 		return func(e *env, args []string) error { return x.run(e, f, args) }
 	},
 }
@@ -51,6 +49,8 @@ type explanation struct {
 	format  string
 	query   explain.Query
 	request uint64 // 0 for the slowest
+
+	allAddresses *bool
 }
 
 func positive(s string) (int, error) {
@@ -67,7 +67,7 @@ func (x *explanation) run(e *env, f *flags, args []string) (err error) {
 			args = []string{recording, id}
 		}
 	}
-	if len(args) > 1 && !namesRequest(args) {
+	if (len(args) > 1 || *x.allAddresses) && !namesRequest(args) {
 		return x.acrossServices(e, f, args)
 	}
 	if len(args) == 2 {
@@ -113,12 +113,12 @@ func (x *explanation) fromServer(e *env, f *flags, address string) error {
 	if err != nil {
 		return err
 	}
-	path := c.recording + "/explain"
+	route := "/explain"
 	if x.request != 0 {
-		path = fmt.Sprintf("%s/requests/%d", c.recording, x.request)
+		route = fmt.Sprintf("/requests/%d", x.request)
 	}
 	if c.recording == "" {
-		e.say("Recording %s (--seconds %s)…", c.base, cmp.Or(f.params.Get("seconds"), f.params.Get("duration"), "10"))
+		e.say("Recording %s (--seconds %s)…", c.describe()+" at "+c.base, cmp.Or(f.params.Get("seconds"), f.params.Get("duration"), "10"))
 	}
 	f.setDefault("format", x.format)
 	if x.query.Route != "" {
@@ -133,16 +133,7 @@ func (x *explanation) fromServer(e *env, f *flags, address string) error {
 	if x.query.Limit != 0 {
 		f.setDefault("limit", strconv.Itoa(x.query.Limit))
 	}
-	resp, err := c.open(e.stop, http.MethodGet, path, x.addTo(f.params))
-	if err != nil {
-		return err
-	}
-	defer closeQuietly(resp.Body)
-	answer, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return fmt.Errorf("reading the answer of %s: %w", c.base, err)
-	}
-	return e.print(string(answer))
+	return c.relay(route, x.addTo(f.params))
 }
 
 func (x *explanation) fromFile(e *env, name string) error {
@@ -150,57 +141,69 @@ func (x *explanation) fromFile(e *env, name string) error {
 	if err != nil {
 		return err
 	}
-	defer recording.Close()
+	defer recording.close()
 	src := &explain.Source{Source: recording}
 	if x.request != 0 {
 		one, err := explain.One(e.stop, src, x.request)
 		if err != nil {
 			return err
 		}
-		return x.print(e, one)
+		return e.printAnswer(x.format, one)
 	}
-	if x.hasRange() {
-		info, err := recording.Describe(e.stop)
-		if err != nil {
-			return err
-		}
-		if x.query.Range, err = x.rangeIn(info); err != nil {
-			return err
-		}
+	if x.query.Range, err = x.rangeUpTo(recording.To); err != nil {
+		return err
 	}
 	report, err := explain.Slowest(e.stop, src, x.query)
 	if err != nil {
 		return err
 	}
-	return x.print(e, report)
+	return e.printAnswer(x.format, report)
 }
 
-// openRecording opens a file or standard input, to be read more than once.
-func openRecording(e *env, name string) (*file.Source, error) {
-	switch {
-	case name != "-":
-		return file.Open(name, nil)
-	case isTerminal(e.stdin):
-		return nil, usagef("standard input is a terminal: pipe a recording in, or name a file")
-	}
-	return file.Load("standard input", interruptible{e, e.stdin})
-}
-
-// rangeIn works the range out from the end of a recording.
-func (x *explanation) rangeIn(info event.Info) (event.Range, error) {
-	span, err := parse.Range(x.last, x.from, x.to, time.Unix(0, cmp.Or(info.End, info.Start)))
+// acrossServices records the servers among its targets at once, and explains them all together.
+func (x *explanation) acrossServices(e *env, f *flags, args []string) error {
+	q := &question{flags: f, selection: x.selection, seconds: "10"}
+	ts, err := q.open(e, args, *x.allAddresses)
 	if err != nil {
-		return span, usageError{err}
+		return err
 	}
-	return span, nil
+	defer ts.close()
+	ts.load(e, strings.Join(append([]string{explain.Providers}, f.params["providers"]...), ","), q.watch)
+	if err := ts.failure(e); err != nil {
+		return err
+	}
+	var services []explain.Service
+	var notes []string
+	for i, t := range ts {
+		if t.err != nil {
+			notes = append(notes, fmt.Sprintf("%s is left out, so no call is followed into it: %v.", t.name, t.err))
+		} else if !slices.ContainsFunc(ts[:i], t.overlaps) {
+			span, err := t.span(&x.selection)
+			if err != nil {
+				return err
+			}
+			services = append(services, explain.Service{Name: t.serviceName(services), Source: &explain.Source{Source: t.recording}, Range: span})
+		}
+	}
+	report, err := explain.Across(e.abort, services, x.query)
+	if err != nil {
+		return err
+	}
+	report.Notes = append(report.Notes, notes...)
+	return e.printAnswer(x.format, report)
 }
 
-func (x *explanation) print(e *env, result interface{ WriteText(io.Writer) error }) (err error) {
-	var out strings.Builder
-	if x.format == "json" {
-		err = json.NewEncoder(&out).Encode(result)
-	} else {
-		err = result.WriteText(&out)
+// overlaps reports whether two targets recorded one process at the same time, and so hold the same requests.
+func (t *target) overlaps(other *target) bool {
+	a, b := t.recording, other.recording
+	return other.err == nil && words.Process(a.Process) == words.Process(b.Process) && !a.From.After(b.To) && !b.From.After(a.To)
+}
+
+// serviceName is short, since sentences repeat it: a file goes by its base name unless that is taken.
+func (t *target) serviceName(taken []explain.Service) string {
+	short := fmt.Sprintf("%s (%s)", t.process().Name, filepath.Base(t.name))
+	if t.path == "" || slices.ContainsFunc(taken, func(s explain.Service) bool { return s.Name == short }) {
+		return fmt.Sprintf("%s (%s)", t.process().Name, t.name)
 	}
-	return cmp.Or(err, e.print(out.String()))
+	return short
 }

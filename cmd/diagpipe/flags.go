@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -158,13 +159,26 @@ type selection struct {
 func (f *flags) selectionFlags() *selection {
 	var s selection
 	f.add("where COND", "keep the events that meet a condition, as in 'go.http/Request status >= 500'", into(&s.where, query.ParseCondition))
-	f.add("last TIME", "keep only the end of the recording", into(&s.last, asText))
-	f.add("from WHEN", "start at a time (RFC 3339 or Unix), or at an offset from the end such as -30s", into(&s.from, asText))
-	f.add("to WHEN", "end there", into(&s.to, asText))
+	f.rangeFlags(&s)
 	return &s
 }
 
+func (f *flags) rangeFlags(s *selection) {
+	f.add("last TIME", "keep only the end of the recording", into(&s.last, asText))
+	f.add("from WHEN", "start at a time (RFC 3339 or Unix), or at an offset from the end such as -30s", into(&s.from, asText))
+	f.add("to WHEN", "end there", into(&s.to, asText))
+}
+
 func (s *selection) hasRange() bool { return s.last+s.from+s.to != "" }
+
+// rangeUpTo works the range out for a recording that reaches to end.
+func (s *selection) rangeUpTo(end time.Time) (event.Range, error) {
+	span, err := parse.Range(s.last, s.from, s.to, end)
+	if err != nil {
+		return span, usageError{err}
+	}
+	return span, nil
+}
 
 // addTo sets the parameters that ask a server for this selection.
 func (s *selection) addTo(params url.Values) url.Values {
@@ -194,13 +208,15 @@ func (f *flags) profileFlags() *export.Options {
 	})
 	f.add("showIdle", "keep the goroutines that only waited in a wall profile", into(&o.ShowIdle, parse.Bool))
 	f.add("inclusive", "sort the table by time with callees", into(&o.Inclusive, parse.Bool))
-	f.add("n,rows N", "the length of the table; 0 is all (default: 30)", func(s string) error {
-		n, err := strconv.Atoi(s)
-		if err != nil || n < 0 {
-			return fmt.Errorf("write a whole number, not %q", s)
-		}
-		o.Rows = cmp.Or(n, -1)
-		return nil
-	})
+	f.add("n,rows N", "the length of the table; 0 is all (default: 30)", into(&o.Rows, rowCount))
 	return &o
+}
+
+// rowCount reads the length of a table, and returns -1 for all of it.
+func rowCount(s string) (int, error) {
+	n, err := strconv.Atoi(s)
+	if err != nil || n < 0 {
+		return 0, fmt.Errorf("write a whole number, not %q", s)
+	}
+	return cmp.Or(n, -1), nil
 }

@@ -12,9 +12,10 @@ import (
 )
 
 var heapCommand = &command{
-	name: "heap", args: "URL", summary: "Say what keeps a program's memory alive",
+	name: "heap", args: "URL|FILE", summary: "Say what keeps a program's memory alive",
 	details: "It lists the holders of the heap, largest first, or with --seconds fastest growing first.\n" +
-		"The program keeps running, and gives one core to the walk.",
+		"The program keeps running, and gives one core to the walk. A recording has no holders, so\n" +
+		"for one it shows where the live memory was allocated.",
 	examples: []string{
 		"localhost:8080",
 		"localhost:8080 --seconds 30",
@@ -54,7 +55,7 @@ func heapFormatOf(file string) string {
 
 func fetchHeap(e *env, f *flags, address, name string) error {
 	if a, _ := parseAddress(address); isFile(address) || a.recording != "" {
-		return usagef("only a running program has a heap to walk: give its URL, or use diagpipe report --mode live on a recording")
+		return recordedHeap(e, f, address, name)
 	}
 	// The route's own URL is what people have at hand.
 	c, err := connect(e, strings.TrimSuffix(strings.TrimSuffix(address, "/"), "/heap"))
@@ -90,4 +91,22 @@ func fetchHeap(e *env, f *flags, address, name string) error {
 		return err
 	}
 	return out.commit()
+}
+
+// recordedHeap writes the profile of live memory, which is all that a recording knows of its heap.
+func recordedHeap(e *env, f *flags, source, name string) error {
+	format, err := export.Lookup(strings.Replace(f.params.Get("format"), "text", "top", 1))
+	if err != nil || len(f.params) > 1 {
+		return usagef("only a running program has a heap to walk: give its URL, or leave out --seconds, --limit, --timeout and --format json")
+	}
+	if overwritesInput(e, source, name) {
+		return usagef("%s is both the input and the output: give -o another name", name)
+	}
+	in, err := openInput(e, source, selection{}, false)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(in.body)
+	e.say("A recording does not say what keeps memory alive, so this is where it was allocated.")
+	return convert(e, in, destination{format, name}, export.Options{Mode: "live"})
 }

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
@@ -22,7 +21,8 @@ type input struct {
 	file    *file.Reader
 	body    io.ReadCloser
 	name    string
-	salvage bool // takes damage for the end, and notes it
+	end     int64 // how far it reaches, if that is known better than its header says
+	salvage bool  // takes damage for the end, and notes it
 
 	selection
 	span       event.Range
@@ -38,7 +38,18 @@ func isFile(arg string) bool {
 	return err == nil || !looksLikeURL(arg)
 }
 
-// openInput opens a file, "-", or the URL of a session or a capture.
+// isRecorded reports whether the argument of a command that is mostly given a server names a
+// recording. Unlike for isFile, a bare word that is no file is a host.
+func isRecorded(arg string) bool {
+	if !isFile(arg) {
+		a, _ := parseAddress(arg)
+		return a.recording != ""
+	}
+	_, err := os.Stat(arg)
+	return err == nil || arg == "-" || strings.HasSuffix(arg, ".nettrace")
+}
+
+// openInput opens a file, "-", a folder, or the URL of a session or a capture.
 func openInput(e *env, arg string, s selection, salvage bool) (*input, error) {
 	if !isFile(arg) {
 		c, err := connect(e, arg)
@@ -54,6 +65,12 @@ func openInput(e *env, arg string, s selection, salvage bool) (*input, error) {
 			return nil, errStdinIsTerminal
 		}
 		in.body = io.NopCloser(e.stdin)
+	} else if info, err := os.Stat(arg); err == nil && info.IsDir() {
+		chosen, err := openRecording(e, arg)
+		if err != nil {
+			return nil, err
+		}
+		in.body, in.end = chosen.asFile(), chosen.To.UnixNano()
 	} else {
 		opened, err := os.Open(arg)
 		if err != nil {
@@ -77,13 +94,13 @@ func (c *client) download(s selection) (*input, error) {
 	if c.recording == "" {
 		return nil, usagef("the URL names a server, not a recording: add /sessions/ID or /captures/ID, or use diagpipe collect")
 	}
-	resp, err := c.open(c.env.stop, http.MethodGet, c.recording+"/trace", s.addTo(url.Values{}))
+	body, err := c.get(c.env.stop, "/trace", s.addTo(url.Values{}))
 	if err != nil {
 		return nil, err
 	}
-	in := &input{name: c.base + c.recording, body: resp.Body}
-	if err := in.start(resp.Body); err != nil {
-		closeQuietly(resp.Body)
+	in := &input{name: c.base + c.recording, body: body}
+	if err := in.start(body); err != nil {
+		closeQuietly(body)
 		return nil, err
 	}
 	return in, nil
@@ -98,21 +115,15 @@ func (in *input) start(r io.Reader) (err error) {
 // findRange works the range out. One that counts back from the end of a streamed
 // file takes a first pass, since only its last block says where that is.
 func (in *input) findRange(e *env) error {
-	at := func(end int64) (event.Range, error) {
-		span, err := parse.Range(in.last, in.from, in.to, time.Unix(0, end))
-		if err != nil {
-			return span, usageError{err}
-		}
-		return span, nil
-	}
+	at := func(end int64) (event.Range, error) { return in.rangeUpTo(time.Unix(0, end)) }
 	now := time.Now().UnixNano()
 	span, err := at(now)
 	if later, _ := at(now + 1); err == nil && later == span {
 		in.span = span
 		return nil
 	}
-	if in.file.Info().End != 0 {
-		in.span, err = at(in.file.Info().End)
+	if end := cmp.Or(in.end, in.file.Info().End); end != 0 {
+		in.span, err = at(end)
 		return err
 	}
 	seeker, ok := in.body.(io.Seeker)

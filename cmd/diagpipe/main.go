@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/netip"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -33,15 +35,18 @@ type command struct {
 }
 
 var commands = []*command{
+	diagnoseCommand,
+	explainCommand,
+	heapCommand,
+	goroutinesCommand,
+	reportCommand,
+	diffCommand,
+	viewCommand,
 	collectCommand,
 	tailCommand,
 	countersCommand,
 	sessionsCommand,
-	reportCommand,
-	explainCommand,
-	heapCommand,
 	convertCommand,
-	viewCommand,
 }
 
 // env is the world that a command runs in.
@@ -52,6 +57,8 @@ type env struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	token          string
+	// lookUp returns the addresses of a host name.
+	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
 // The exit codes.
@@ -81,7 +88,7 @@ func main() {
 		abortNow()
 		signal.Stop(signals) // a third kills
 	}()
-	os.Exit(run(&env{stop, abort, os.Stdin, os.Stdout, os.Stderr, strings.TrimSpace(os.Getenv("DIAG_TOKEN"))}, os.Args[1:]))
+	os.Exit(run(&env{stop, abort, os.Stdin, os.Stdout, os.Stderr, strings.TrimSpace(os.Getenv("DIAG_TOKEN")), net.DefaultResolver.LookupNetIP}, os.Args[1:]))
 }
 
 func run(e *env, args []string) int {
@@ -141,7 +148,7 @@ func dispatch(e *env, name string, args []string) error {
 func overview() string {
 	text := "diagpipe records, watches and converts what a Go program with diag.Mount reports.\n\nUsage: diagpipe COMMAND [arguments and flags, in any order]\n\n"
 	for _, c := range commands {
-		text += fmt.Sprintf("  %-9s %s\n", c.name, c.summary)
+		text += fmt.Sprintf("  %-11s %s\n", c.name, c.summary)
 	}
 	return text + `
 A URL may be short: 8080, :8080, host:8080, https://host/prefix or unix:/path.sock.

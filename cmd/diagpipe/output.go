@@ -95,21 +95,21 @@ func (o *output) discard() {
 	}
 }
 
-// target is what --format and -o ask for.
-type target struct {
+// destination is what --format and -o ask for.
+type destination struct {
 	format *export.Format
 	name   string
 }
 
-func (f *flags) targetFlags(defaultName string) *target {
-	var t target
+func (f *flags) destinationFlags(defaultName string) *destination {
+	var t destination
 	f.add("o,output FILE", "where to write; - is standard output (default: "+defaultName+")", into(&t.name, asText))
 	f.add("f,format NAME", "one of the formats above (default: by the extension of -o)", into(&t.format, export.Lookup))
 	return &t
 }
 
 // chooseFormat falls back on the output's extension, then on the named format.
-func (t *target) chooseFormat(fallback string, o *export.Options) error {
+func (t *destination) chooseFormat(fallback string, o *export.Options) error {
 	name := strings.ToLower(t.name)
 	byExtension := map[string]string{".pprof": "pprof", ".prof": "pprof", ".jsonl": "ndjson"}[filepath.Ext(name)]
 	for _, format := range export.Formats() {

@@ -11,16 +11,19 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/store/fileset"
 )
 
 var sessionsCommand = &command{
 	name: "sessions", args: "URL [list | start | show ID | stop ID | delete ID]", summary: "List, start, stop and delete a server's sessions",
 	details: "A session that is started here keeps recording after this command ends, and start prints\n" +
-		"its URL, which tail, report and convert read. stop keeps the recording; delete frees it.",
+		"its URL, which tail, report and convert read. stop keeps the recording; delete frees it.\n" +
+		"Given a file or a folder, it lists the recordings there.",
 	examples: []string{"localhost:8080", "localhost:8080 start --providers go.http,go.cpu --duration 1h", "localhost:8080 stop ID"},
 	setUp: func(f *flags) func(*env, []string) error {
 		var format string
@@ -43,6 +46,8 @@ var sessionsCommand = &command{
 				return usagef("too many arguments for %s (see diagpipe sessions --help)", verb)
 			case len(f.params) > 0 && verb != "start":
 				return usagef("--providers, --duration and the like go with start")
+			case isFile(args[0]) && isRecorded(args[0]) && !barePort.MatchString(args[0]):
+				return listFiles(e, args[0], verb, format)
 			}
 			c, err := connect(e, args[0])
 			if err != nil {
@@ -118,6 +123,28 @@ func (c *client) sessions(verb string, params url.Values, asJSON bool) error {
 		}
 	}
 	return c.env.printTable(rows)
+}
+
+func listFiles(e *env, path, verb, format string) error {
+	if verb != "" && verb != "list" {
+		return usagef("%s needs a server, and %s is a file or a folder, which can only be listed", verb, path)
+	}
+	var set fileset.Set
+	defer set.Close()
+	if err := addFiles(e, &set, path); err != nil {
+		return err
+	}
+	if format == "json" {
+		return json.NewEncoder(e.stdout).Encode(set.Listing())
+	}
+	rows := [][]string{{"ID", "PROCESS", "FROM", "LENGTH", "SIZE", "ABOUT"}}
+	for _, r := range set.Recordings {
+		rows = append(rows, []string{
+			r.ID, words.Process(r.Process), r.From.Format(time.RFC3339), words.Duration(r.To.Sub(r.From)),
+			words.Size(r.Bytes), cmp.Or(r.Error, r.When, r.Providers),
+		})
+	}
+	return e.printTable(rows)
 }
 
 func compact(value json.RawMessage) string {

@@ -10,7 +10,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
-	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 )
 
@@ -78,14 +77,7 @@ func serveViewInfo(c *call) error {
 	return c.reply(info)
 }
 
-func serveFiles(c *call) error {
-	list := capture.Listing{Storage: "disk"}
-	for _, r := range c.server.files.Recordings {
-		list.Captures = append(list.Captures, r.Capture)
-		list.UsedBytes += r.Bytes
-	}
-	return c.reply(list)
-}
+func serveFiles(c *call) error { return c.reply(c.server.files.Listing()) }
 
 func serveFile(c *call) error {
 	r, err := c.namedFile()

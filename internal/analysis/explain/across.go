@@ -211,6 +211,7 @@ func (j *join) report() *Report {
 			merged.Start, merged.asked, merged.slowFrom = r.Start, r.asked, r.slowFrom
 		}
 		merged.Duration, merged.Total, merged.Streams = max(merged.Duration, r.Duration), merged.Total+r.Total, merged.Streams+r.Streams
+		merged.Services = append(merged.Services, ServiceInfo{j.services[i].Name, r.Process})
 		merged.Explained, routes = merged.Explained+r.Explained, append(routes, r.routes...)
 		merged.Groups, merged.InFlight, merged.Earlier = append(merged.Groups, r.Groups...), append(merged.InFlight, r.InFlight...), append(merged.Earlier, r.Earlier...)
 		for _, note := range r.Notes {
@@ -223,6 +224,7 @@ func (j *join) report() *Report {
 	}
 	merged.Median, merged.P99 = percentile(routes, 50), percentile(routes, 99)
 	slices.SortStableFunc(merged.Earlier, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
+	merged.Groups = mergeReplicas(merged.Groups, merged.Services)
 	rank(merged.Groups)
 	merged.summarize()
 	return merged

@@ -67,7 +67,7 @@ func One(ctx context.Context, src *Source, id uint64) (*Explanation, error) {
 	if err := src.addTimelines(ctx, a.catalog, a.explanations); err != nil {
 		return nil, err
 	}
-	e.Notes = append(e.Notes, a.notes...)
+	e.Process, e.Notes = a.info.Process, append(e.Notes, a.notes...)
 	return e, nil
 }
 
@@ -129,7 +129,8 @@ func (a *analysis) report() *Report {
 		to = min(to, a.Range.To)
 	}
 	r := &Report{
-		Start: time.Unix(0, from).UTC(), Duration: interval{from, to}.length(), Total: a.total, Streams: a.streams,
+		Process: a.info.Process,
+		Start:   time.Unix(0, from).UTC(), Duration: interval{from, to}.length(), Total: a.total, Streams: a.streams,
 		Explained: len(a.explanations), InFlight: []*Request{}, Earlier: a.earlier, Notes: a.notes,
 		asked: a.Route != "" || a.Trace != "", slowFrom: cmp.Or(a.Slow, alwaysSlow),
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // causes returns the groups that were slow, which come first.
@@ -101,6 +102,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		p.line("%s", r.Summary)
 	}
 	p.figures(r, len(r.causes())-len(shown))
+	p.processes(r.Process, r.Services)
 
 	title := func(i int, g *Group) string {
 		return fmt.Sprintf("Cause %d, as %s met it", i+1, label(g.Slowest.Request))
@@ -126,6 +128,19 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	p.notes(notes)
 	return p.flush(w)
+}
+
+// processes says which process the answer is about, or which each service is.
+func (p *page) processes(one event.Process, services []ServiceInfo) {
+	if one.Name != "" {
+		services = []ServiceInfo{{"This", one}}
+	}
+	for i, s := range services {
+		if i == 0 {
+			p.line("")
+		}
+		p.line("%s is %s.", s.Name, words.Process(s.Process))
+	}
 }
 
 // victims says whom else a cause slowed. With partial, there may be more than were looked at.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // Kind is a way to spend time.
@@ -109,6 +110,8 @@ type Explanation struct {
 	Notes        []string    `json:"notes"`
 	// Downstream explains the request that answered the slow call, in another service.
 	Downstream *Explanation `json:"downstream,omitempty"`
+	// Process is set when this is the whole answer.
+	Process event.Process `json:"process,omitzero"`
 
 	causeKey string   // the same for the requests of one cause
 	detail   string   // see [verdict]
@@ -229,6 +232,9 @@ type Report struct {
 	InFlight  []*Request    `json:"inFlight"`
 	Earlier   []Earlier     `json:"earlier,omitempty"`
 	Notes     []string      `json:"notes"`
+	// Process is what the answer is about. One that spans several has Services instead.
+	Process  event.Process `json:"process,omitzero"`
+	Services []ServiceInfo `json:"services,omitempty"`
 
 	asked    bool // the question was about some requests, so they are explained even if quick
 	slowFrom time.Duration
@@ -248,7 +254,15 @@ type Group struct {
 	Slowest  *Explanation  `json:"slowest"`
 	// Minor says that these were not slow: they were quick, or waited on purpose.
 	Minor bool `json:"minor,omitempty"`
+	// Services are those that have this cause, in an answer that spans several.
+	Services []string `json:"services,omitempty"`
 
 	excess   time.Duration // what it added to the usual durations
 	suspects []uint64
+}
+
+// ServiceInfo says which process a service's name stands for.
+type ServiceInfo struct {
+	Name    string        `json:"name"`
+	Process event.Process `json:"process"`
 }

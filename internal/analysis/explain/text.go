@@ -110,6 +110,7 @@ func (e *Explanation) WriteText(w io.Writer) error {
 	var p page
 	p.line("%s", headline(e))
 	p.evidence(e)
+	p.processes(e.Process, nil)
 	p.notes(e.Notes)
 	return p.flush(w)
 }

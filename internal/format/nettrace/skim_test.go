@@ -14,7 +14,7 @@ func FuzzSkim(f *testing.F) {
 	if data, err := os.ReadFile("../../../testdata/1-lost.nettrace"); err == nil {
 		f.Add(data)
 	}
-	f.Fuzz(func(_ *testing.T, data []byte) { _, _ = nettrace.Skim(bytes.NewReader(data), int64(len(data))) })
+	f.Fuzz(func(_ *testing.T, data []byte) { _, _, _ = nettrace.Skim(bytes.NewReader(data), int64(len(data))) })
 }
 
 func TestSkimFindsTheEndThatReadingDoes(t *testing.T) {
@@ -37,7 +37,7 @@ func TestSkimFindsTheEndThatReadingDoes(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			got, err := nettrace.Skim(bytes.NewReader(data), int64(len(data)))
+			got, _, err := nettrace.Skim(bytes.NewReader(data), int64(len(data)))
 			if want := r.Info(); err != nil || got.Start != want.Start || got.End != want.End || got.Process.PID != want.Process.PID {
 				t.Errorf("%d bytes of %s: got %d to %d (%v), want %d to %d", len(data), name, got.Start, got.End, err, want.Start, want.End)
 			}

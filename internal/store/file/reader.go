@@ -99,7 +99,10 @@ func (r *Reader) checkEnd() error {
 	if next, _ := r.buffer.Peek(len(magic)); string(next) != magic {
 		return nil
 	}
-	at := r.input.count - int64(r.buffer.Buffered())
+	return errJoined(r.input.count - int64(r.buffer.Buffered()))
+}
+
+func errJoined(at int64) error {
 	return fault.Invalid.Errorf("a second recording begins at byte %d, as when files are joined with cat, and a file can hold only one; "+
 		"read each by itself, or split them with head -c %[1]d and tail -c +%d", at, at+1)
 }

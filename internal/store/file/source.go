@@ -82,7 +82,7 @@ func (s *Source) Read(ctx context.Context, o event.ReadOptions) (event.Reader, f
 }
 
 // Skim is [Source.Describe] for a file that may be huge: it is quick, and does not notice
-// damage. It also returns the file's size.
+// damage, though it refuses files that were joined. It also returns the file's size.
 func (s *Source) Skim() (info event.Info, size int64, err error) {
 	switch data := s.data.(type) {
 	case interface{ Size() int64 }:
@@ -97,7 +97,11 @@ func (s *Source) Skim() (info event.Info, size int64, err error) {
 	if size == 0 {
 		return info, 0, errEmpty(s.name)
 	}
-	if info, err = nettrace.Skim(s.data, size); err != nil {
+	info, next, err := nettrace.Skim(s.data, size)
+	if next != 0 {
+		err = errJoined(next)
+	}
+	if err != nil {
 		return info, 0, fmt.Errorf("%s: %w", s.name, err)
 	}
 	return info, size, nil

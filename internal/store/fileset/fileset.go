@@ -158,6 +158,16 @@ func (s *Set) Find(id string) *Recording {
 	return nil
 }
 
+// Listing describes the set as a server does its captures.
+func (s *Set) Listing() capture.Listing {
+	list := capture.Listing{Storage: "disk"}
+	for _, r := range s.Recordings {
+		list.Captures = append(list.Captures, r.Capture)
+		list.UsedBytes += r.Bytes
+	}
+	return list
+}
+
 // Close releases the files.
 func (s *Set) Close() {
 	for _, release := range s.closers {

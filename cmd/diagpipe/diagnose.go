@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis/fleet"
+)
+
+var diagnoseCommand = &command{
+	name: "diagnose", args: "TARGET…", summary: "Say what is wrong, worst first",
+	details: "A target is the URL of a server, a session or a capture; a .nettrace file, or - for standard\n" +
+		"input; or a black box's folder, whose latest death is then diagnosed. Several are asked at\n" +
+		"once: what they share is said once, and a host that differs is named.",
+	examples: []string{"localhost:8080", "/var/lib/shop/blackbox", "trace.nettrace --last 30s", "web-1:8080 web-2:8080", "shop.internal:8080 --allAddresses"},
+	setUp: func(f *flags) func(*env, []string) error {
+		q, all := f.questionFlags("10"), f.allAddressesFlag()
+		return func(e *env, args []string) error {
+			ts, err := q.open(e, args, *all)
+			if err != nil {
+				return err
+			}
+			defer ts.close()
+			return diagnoseTargets(e, ts, q)
+		}
+	},
+}
+
+func diagnoseTargets(e *env, ts targets, q *question) error {
+	ts.announce(e, q.watch)
+	if t := ts[0]; len(ts) == 1 && t.client != nil {
+		return t.client.relay("/diagnose", q.params(t, q.format))
+	}
+	hosts := make([]fleet.Diagnosed, len(ts))
+	ts.each(func(i int, t *target) (err error) {
+		if t.client != nil {
+			hosts[i].Report, err = t.askDiagnosis(e, q)
+			return err
+		}
+		span, err := t.span(&q.selection)
+		if err != nil {
+			return err
+		}
+		hosts[i].Report, err = diagnose.Diagnose(e.stop, &explain.Source{Source: t.recording}, diagnose.Options{Range: span, Target: diagnose.Target{File: t.path}})
+		return err
+	})
+	if err := ts.failure(e); err != nil {
+		return err
+	}
+	if len(ts) == 1 {
+		return e.printAnswer(q.format, hosts[0].Report)
+	}
+	for i, t := range ts {
+		if hosts[i].Host = t.host(); t.err == nil {
+			hosts[i].Process = hosts[i].Report.Process // a capture may be of an earlier process than its server
+		}
+	}
+	return e.printAnswer(q.format, fleet.Diagnose(hosts))
+}
+
+func (t *target) askDiagnosis(e *env, q *question) (*diagnose.Report, error) {
+	ctx, cancel := context.WithTimeout(e.stop, q.watch+overtime)
+	defer cancel()
+	body, err := t.client.get(ctx, "/diagnose", q.params(t, "json"))
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return nil, fmt.Errorf("it did not answer within %v", q.watch+overtime)
+	} else if err != nil {
+		return nil, err
+	}
+	defer closeQuietly(body)
+	var report diagnose.Report
+	decoder := json.NewDecoder(io.LimitReader(body, maxAnswer))
+	decoder.UseNumber() // ids in the evidence stay exact
+	if err := decoder.Decode(&report); err != nil {
+		return nil, fmt.Errorf("reading its answer: %w", err)
+	}
+	if slices.Contains(report.Findings, nil) {
+		return nil, fmt.Errorf("it %w", errForeign)
+	}
+	for _, f := range report.Findings {
+		if rest, ok := strings.CutPrefix(f.Command, "curl "); ok && t.address.ip.IsValid() {
+			f.Command = fmt.Sprintf("curl --connect-to '::%s:' %s", t.address.host(), rest) // or else any replica would answer
+		}
+	}
+	return &report, nil
+}

@@ -14,6 +14,6 @@ func TestHeap(t *testing.T) {
 		t.Error("the file is not a profile")
 	}
 	diagpipe(t, "heap", url, "--limit", "none", "-o", "refused.json").want(exitUsage, "limit")
-	diagpipe(t, "heap", "heap.pb.gz").want(exitUsage, "running program")
+	diagpipe(t, "heap", "heap.pb.gz", "--seconds", "1").want(exitUsage, "running program")
 	wantFiles(t, "heap.pb.gz")
 }

@@ -205,8 +205,8 @@ func TestReplicasAreMerged(t *testing.T) {
 	if len(merged.Findings) != len(alone.Findings) || !slices.Equal(merged.Findings[0].Hosts, []string{"a", "b"}) {
 		t.Errorf("%d findings became %+v", len(alone.Findings), merged.Findings)
 	}
-	t.Log(diagpipe(t, "diagnose", "a", "b", "c").want(0, "On 2 of 3 hosts, all but c", "on b)", "(only on c, 1 of 3 hosts)"))
-	diagpipe(t, "diagnose", "c", "a").want(0, "Only on a, 1 of 2 hosts: "+alone.Summary)
+	diagpipe(t, "diagnose", "a", "b", "c").want(0, "On all 2 hosts (c could not be checked;", "on b)", "(only on c, 1 of 3 hosts)")
+	diagpipe(t, "diagnose", "c", "a").want(0, "On a (c could not be checked): "+alone.Summary)
 
 	one := decode[explain.Report](t, []byte(diagpipe(t, "explain", "a", "--format", "json").want(0, `"host":"a"`)))
 	two := decode[explain.Report](t, []byte(diagpipe(t, "explain", "a", "b", "--format", "json").want(0)))
@@ -215,7 +215,7 @@ func TestReplicasAreMerged(t *testing.T) {
 	}
 	diagpipe(t, "explain", "a").want(0, "on a)")
 	diagpipe(t, "explain", "a", fmt.Sprint(one.Groups[0].Slowest.Request.ID)).want(0, "on a)")
-	t.Log(diagpipe(t, "explain", "a", "b", "c").want(0, "On 2 of 3 hosts, all but", "on c)")[:1500])
+	diagpipe(t, "explain", "a", "b", "c").want(0, "On 2 of 3 hosts, all but shop (c)", "on c)")
 }
 
 func TestDiffOfRealRecordings(t *testing.T) {
@@ -244,8 +244,8 @@ func TestDiffOfRealRecordings(t *testing.T) {
 		diagpipe(t, "sessions", session, "stop").want(0)
 		diagpipe(t, "convert", session, "-o", name+".nettrace").want(0)
 	}
-	t.Log(diagpipe(t, "diff", "before.nettrace", "after.nettrace").want(0,
-		"Allocation per request in ", "TestDiffOfRealRecordings.func1 (targets_test.go:", "GET /hats: its share of failures rose from 0.0% to 100.0%"))
+	diagpipe(t, "diff", "before.nettrace", "after.nettrace").want(0,
+		"Allocation per request in ", "TestDiffOfRealRecordings.func1 (targets_test.go:", "GET /hats: its share of failures rose from 0.0% to 100.0%")
 	diagpipe(t, "diff", "after.nettrace", "after.nettrace", "--format", "json").want(0, `"summary":"Nothing changed`, `"per":"request"`)
 	diagpipe(t, "diff", "after.nettrace", goldenFile("1-capture")).want(0, "has no alloc samples")
 	diagpipe(t, "diff", server.URL, server.URL).want(exitUsage, "one server")

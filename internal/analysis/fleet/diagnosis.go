@@ -100,15 +100,33 @@ func Diagnose(all []Diagnosed) *Diagnosis {
 		return cmp.Or(cmp.Compare(rank(a.Severity), rank(b.Severity)), cmp.Compare(a.position, b.position))
 	})
 	for _, f := range d.Findings {
-		where := words.Where(f.Hosts, names)
-		if len(f.Hosts) > 1 {
-			where += " (the figures are those of " + f.Hosts[0] + ")"
-		}
-		f.Summary = where + ": " + f.Summary
+		f.Summary = f.where(names, checked.hosts[f.Kind]) + ": " + f.Summary
 	}
 	d.Notes = append(append([]string{}, buildNotes(d.hosts())...), notes.sentences(names)...)
 	d.summarize(len(names), len(checked.texts) > 0)
 	return d
+}
+
+// where says on which hosts the fault is. One that could not be checked for it is not counted as free of it.
+func (f *Finding) where(answered, checked []string) string {
+	var judged, unjudged, remarks []string
+	for _, name := range answered {
+		if slices.Contains(checked, name) || slices.Contains(f.Hosts, name) {
+			judged = append(judged, name)
+		} else {
+			unjudged = append(unjudged, name)
+		}
+	}
+	if len(unjudged) > 0 {
+		remarks = append(remarks, words.List(unjudged, mostNames)+" could not be checked")
+	}
+	if len(f.Hosts) > 1 {
+		remarks = append(remarks, "the figures are those of "+f.Hosts[0])
+	}
+	if remarks == nil {
+		return words.Where(f.Hosts, judged)
+	}
+	return words.Where(f.Hosts, judged) + " (" + strings.Join(remarks, "; ") + ")"
 }
 
 func (d *Diagnosis) hosts() (hosts []Host) {

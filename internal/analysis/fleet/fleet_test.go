@@ -36,7 +36,7 @@ func TestFindingsAreMergedAndTheOddHostIsNamed(t *testing.T) {
 	host := func(name, revision string, findings ...*diagnose.Finding) fleet.Diagnosed {
 		return fleet.Diagnosed{
 			Host:   fleet.Host{Name: name, Process: event.Process{Name: "shop", Revision: revision}},
-			Report: &diagnose.Report{Findings: findings, Checked: []string{"cpu"}},
+			Report: &diagnose.Report{Findings: findings, Checked: []string{"deadlock", "cpu"}},
 		}
 	}
 	silent := fleet.Diagnosed{Host: fleet.Host{Name: "d", Error: "refused\x1b[2J"}}

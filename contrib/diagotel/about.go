@@ -120,7 +120,7 @@ func firstWord(text string) string {
 // a missing template, with {id} for each part that has a digit, but for a version.
 func (a *about) target() string {
 	if !a.isCall() {
-		return a.route
+		return a.serverRoute()
 	}
 	_, rest, _ := strings.Cut(a.url, "://")
 	if i := strings.IndexAny(rest, "?#"); i >= 0 {
@@ -137,6 +137,15 @@ func (a *about) target() string {
 		}
 	}
 	return strings.Join(parts, "/")
+}
+
+// serverRoute falls back on the span's name, which is all that otelhttp changes once
+// the request has been routed.
+func (a *about) serverRoute() string {
+	if route, ok := strings.CutPrefix(a.name, a.method+" "); ok && a.route == "" {
+		return route
+	}
+	return a.route
 }
 
 func (a *about) failure() string {

@@ -89,7 +89,9 @@ func (t *tracer) begin(ctx context.Context, s *span, parent trace.SpanContext) c
 			own = parent
 		}
 		received := eventpipe.Work{Traceparent: traceparent(own)}
-		if kind == trace.SpanKindConsumer || !eventpipe.AmendRequest(ctx, received) {
+		if kind == trace.SpanKindServer && eventpipe.AmendRequest(ctx, received) {
+			s.enclosing = ctx
+		} else {
 			ctx, s.work = requests.Start(ctx, s.about.work(received.Traceparent), fields{t.scope})
 		}
 	case !parent.IsValid():

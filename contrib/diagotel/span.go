@@ -1,7 +1,9 @@
 package diagotel
 
 import (
+	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,6 +20,8 @@ type span struct {
 	trace.Span
 	provider *tracerProvider
 	work     *eventpipe.Span // nil unless it is a request or a call
+	// enclosing is set for a server's span inside a request that something else records.
+	enclosing context.Context
 
 	mu     sync.Mutex // guards the rest
 	about  about
@@ -48,14 +52,21 @@ func (s *span) SetAttributes(attrs ...attribute.KeyValue) {
 
 // learn renames the work at once, since it may be listed while it is in flight.
 func (s *span) learn(change func(*about)) {
-	if s.work == nil {
+	if s.work == nil && s.enclosing == nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.about
-	if change(&s.about); s.about != before {
+	if change(&s.about); s.about == before {
+		return
+	}
+	if s.work != nil {
 		s.work.Amend(s.about.work(""))
+	} else if route := s.about.serverRoute(); route != "" && !strings.HasSuffix(route, "/") {
+		// The router saw a copy of the request, so middleware further out cannot learn its
+		// route. One that covers a whole subtree must not replace a route that the host set.
+		eventpipe.AmendRequest(s.enclosing, eventpipe.Work{Name: route})
 	}
 }
 

@@ -49,6 +49,10 @@ func RecordValues() Option { return Option{values: true} }
 
 type hook struct{ values bool }
 
+// wanted leaves out commands inside another: those that set up its connection, and
+// the same one again where a cluster and its nodes both have the hook.
+func wanted(ctx context.Context) bool { return commands.Enabled() && commands.Span(ctx) == nil }
+
 // Each hook ends its span in a deferred call, so that a panic leaves no call open.
 
 func (h *hook) DialHook(next redis.DialHook) redis.DialHook {
@@ -63,7 +67,7 @@ func (h *hook) DialHook(next redis.DialHook) redis.DialHook {
 
 func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if !commands.Enabled() {
+		if !wanted(ctx) {
 			return next(ctx, cmd)
 		}
 		name, fields := nameOf(cmd), command{Commands: 1}
@@ -78,7 +82,7 @@ func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 func (h *hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if !commands.Enabled() {
+		if !wanted(ctx) {
 			return next(ctx, cmds)
 		}
 		ctx, span := commands.Start(ctx, pipelineWork(cmds), command{Commands: len(cmds)})

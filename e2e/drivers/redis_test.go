@@ -4,6 +4,7 @@ package drivers
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +36,8 @@ func TestRedisCommands(t *testing.T) {
 		p.Get(ctx, "secret")
 		return nil
 	})))
-	wantCalls(t, r.Events("Command"), "SET", "GET", "LPOP ! Redis answered WRONGTYPE", "? ! Redis answered ERR", "pipeline: MULTI, GET, EXEC")
+	sent := slices.DeleteFunc(r.Events("Command"), func(e diagtest.Event) bool { return e.Fields["operation"] == "connect" })
+	wantCalls(t, sent, "SET", "GET", "LPOP ! Redis answered WRONGTYPE", "? ! Redis answered ERR", "pipeline: MULTI, GET, EXEC")
 
 	client.Eval(ctx, "return redis.error_reply('secret a')", nil)
 	check(t, openRedis(t).Ping(ctx).Err()) // a new connection, which logs in

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"net"
 
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
@@ -77,8 +76,21 @@ func otelCases() []comparison {
 	return []comparison{{name: "diagotel: a database's span, not sampled", calls: 1, bare: span(sdk), with: span(diagotel.TracerProvider(sdk))}}
 }
 
+// nullCore takes lines from the level info up, and drops them.
+type nullCore struct{ zapcore.Core }
+
+func (*nullCore) Enabled(level zapcore.Level) bool           { return level >= zap.InfoLevel }
+func (*nullCore) Write(zapcore.Entry, []zapcore.Field) error { return nil }
+
+func (c *nullCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if c.Enabled(entry.Level) {
+		return checked.AddCore(entry, c)
+	}
+	return checked
+}
+
 func zapCases() []comparison {
-	logger := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{MessageKey: "msg"}), zapcore.AddSync(io.Discard), zap.InfoLevel))
+	logger := zap.New(&nullCore{})
 	fields := []zap.Field{zap.String("sku", "hat"), zap.Int("qty", 2)}
 	line := func(l *zap.Logger, level zapcore.Level) op {
 		return func(context.Context) { l.Log(level, "order placed", fields...) }

@@ -11,11 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 )
 
-var calls = eventpipe.NewCall[call](provider, "Call", eventpipe.Options{})
-
-type call struct {
-	Code string `diag:"code"`
-}
+var calls = eventpipe.NewCall[outcome](provider, "Call", eventpipe.Options{})
 
 // ClientHandler returns a handler for [google.golang.org/grpc.WithStatsHandler].
 func ClientHandler(opts ...Option) stats.Handler { return &client{newHandler(opts)} }
@@ -35,11 +31,20 @@ func (c *client) start(ctx context.Context, method string) context.Context {
 			ctx = metadata.AppendToOutgoingContext(ctx, traceparent, eventpipe.NextTraceparent(ctx))
 		}
 	}
-	ctx, _ = calls.Start(ctx, eventpipe.Work{Name: method, System: system}, call{})
+	ctx, span := calls.Start(ctx, eventpipe.Work{Name: method, System: system}, outcome{})
+	if span != nil {
+		open.Add(1)
+	}
 	return ctx
 }
 
 func (c *client) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	if open.Load() != 0 {
+		c.follow(ctx, event)
+	}
+}
+
+func (c *client) follow(ctx context.Context, event stats.RPCStats) {
 	switch event := event.(type) {
 	case *stats.Begin:
 		if event.IsClientStream || event.IsServerStream {
@@ -53,7 +58,7 @@ func (c *client) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	case *stats.End:
 		if span := calls.Span(ctx); span != nil {
 			code := status.Code(event.Error)
-			calls.Update(span, func(fields *call) { fields.Code = code.String() })
+			calls.Update(span, func(o *outcome) { o.set(code) })
 			if code != codes.OK {
 				c.fail(span, code, event.Error)
 			}

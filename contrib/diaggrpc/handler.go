@@ -16,6 +16,7 @@ package diaggrpc
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/stats"
@@ -30,6 +31,23 @@ const (
 )
 
 var provider = eventpipe.NewProvider("grpc")
+
+// open counts the RPCs that are being recorded. gRPC reports seven events for each
+// RPC, and while this is zero none of them is looked at.
+var open atomic.Int64
+
+// outcome is the fields of a request or a call.
+type outcome struct {
+	Code string `diag:"code"`
+}
+
+// set notes how an RPC ended. Only the first call counts.
+func (o *outcome) set(code codes.Code) {
+	if o.Code == "" {
+		o.Code = code.String()
+		open.Add(-1)
+	}
+}
 
 // Option configures [ServerHandler] and [ClientHandler].
 type Option struct{ messages, send bool }

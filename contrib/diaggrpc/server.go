@@ -16,8 +16,7 @@ import (
 var requests = eventpipe.NewRequest[request](provider, "Request", eventpipe.Options{})
 
 type request struct {
-	Code string `diag:"code"`
-
+	outcome
 	method string
 	unseen bool // the server has yet to show that it has this method
 }
@@ -49,6 +48,10 @@ func (s *server) start(ctx context.Context, method string) context.Context {
 	_, seen := s.served.Load(method)
 	work := eventpipe.Work{Name: method, System: system, Traceparent: first(metadata.ValueFromIncomingContext(ctx, traceparent))}
 	inner, span := requests.Start(ctx, work, request{method: method, unseen: !seen})
+	if span == nil {
+		return ctx
+	}
+	open.Add(1)
 	if !seen {
 		context.AfterFunc(ctx, func() { endIfUnknown(span) })
 	}
@@ -59,7 +62,7 @@ func endIfUnknown(span *eventpipe.Span) {
 	unknown := false
 	requests.Update(span, func(r *request) {
 		if unknown = r.unseen; unknown {
-			r.Code = codes.Unimplemented.String()
+			r.set(codes.Unimplemented)
 		}
 	})
 	if unknown {
@@ -69,6 +72,12 @@ func endIfUnknown(span *eventpipe.Span) {
 }
 
 func (s *server) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	if open.Load() != 0 {
+		s.follow(ctx, event)
+	}
+}
+
+func (s *server) follow(ctx context.Context, event stats.RPCStats) {
 	switch event := event.(type) {
 	case *stats.Begin:
 		if span := requests.Span(ctx); span != nil {
@@ -96,7 +105,7 @@ func (s *server) begin(span *eventpipe.Span, event *stats.Begin) {
 
 func (s *server) end(span *eventpipe.Span, err error) {
 	code := status.Code(err)
-	requests.Update(span, func(r *request) { r.Code = code.String() })
+	requests.Update(span, func(r *request) { r.set(code) })
 	switch code {
 	// These are the server's fault, as a 5xx is in HTTP.
 	case codes.Unknown, codes.DeadlineExceeded, codes.Unimplemented, codes.Internal, codes.Unavailable, codes.DataLoss:

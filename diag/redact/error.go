@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"syscall"
 )
 
@@ -33,7 +34,7 @@ var sqlStates = map[string]string{
 
 // Error returns an error that says what kind err is, with none of the text that a
 // server or a driver put in it: a timeout, a network error, a SQLSTATE code, or else
-// its Go type. It returns nil for nil.
+// its Go type and any number that it has. It returns nil for nil.
 func Error(err error) error {
 	if err == nil {
 		return nil
@@ -66,6 +67,11 @@ func kindOf(err error) (kind error) {
 	}
 	if coded, ok := err.(interface{ Code() int }); ok { // as SQLite's drivers have
 		return fmt.Errorf("%T with code %d", err, coded.Code())
+	}
+	if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct { // as MySQL's and SQL Server's are
+		if number := v.FieldByName("Number"); number.CanInt() || number.CanUint() {
+			return fmt.Errorf("%T with number %d", err, number)
+		}
 	}
 	return fmt.Errorf("%T, whose text is not recorded", err)
 }

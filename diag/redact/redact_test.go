@@ -99,6 +99,10 @@ type serverError struct{ state string }
 func (e *serverError) Error() string    { return "Key (email)=(secret) already exists" }
 func (e *serverError) SQLState() string { return e.state }
 
+type numberedError struct{ Number uint16 }
+
+func (numberedError) Error() string { return "Duplicate entry 'secret'" }
+
 func TestError(t *testing.T) {
 	for want, err := range map[string]error{
 		"a value is not unique (SQLSTATE 23505)":          fmt.Errorf("secret: %w", &serverError{"23505"}),
@@ -109,7 +113,8 @@ func TestError(t *testing.T) {
 		"context deadline exceeded":                       fmt.Errorf("secret: %w", context.DeadlineExceeded),
 		syscall.ECONNREFUSED.Error():                      &net.OpError{Op: "secret", Err: syscall.ECONNREFUSED},
 		"*errors.errorString, whose text is not recorded": fmt.Errorf("a: %w", errors.New("secret")),
-		"<nil>": nil,
+		"redact.numberedError with number 1062":           numberedError{1062},
+		"<nil>":                                           nil,
 	} {
 		if got := fmt.Sprint(Error(err)); got != want {
 			t.Errorf("got %q, want %q", got, want)

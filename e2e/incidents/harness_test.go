@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -94,7 +95,10 @@ type group struct {
 	Summary string
 	Routes  []string
 	Minor   bool
-	Cause   struct{ Guess bool }
+	Cause   struct {
+		Kind  string
+		Guess bool
+	}
 	Slowest struct{ Request struct{ TraceID string } }
 }
 
@@ -114,6 +118,11 @@ func (r report) causes() (summaries []string) {
 		}
 	}
 	return summaries
+}
+
+// starved reports whether requests were slow for want of a CPU, which no incident causes.
+func (r report) starved() bool {
+	return slices.ContainsFunc(r.Groups, func(g group) bool { return !g.Minor && g.Cause.Kind == "runnable" })
 }
 
 // missing returns the regular expressions that text does not match.

@@ -95,10 +95,25 @@ func (b bookshop) patterns(in incident) []string {
 // switchOn starts incidents for the rest of a test.
 func (b bookshop) switchOn(t *testing.T, names string) {
 	ask(t, "PUT", b.url+"/incidents/"+names)
-	t.Cleanup(func() {
-		ask(t, "DELETE", b.url+"/incidents/"+names)
-		time.Sleep(time.Second) // no request of the shop's waits longer
-	})
+	t.Cleanup(func() { b.switchOff(t, names) })
+}
+
+func (b bookshop) switchOff(t *testing.T, names string) {
+	ask(t, "DELETE", b.url+"/incidents/"+names)
+	time.Sleep(time.Second) // no request of the shop's waits longer
+}
+
+// explainIncidents records some incidents from their start. If other programs took the
+// shop's CPU meanwhile, that was an incident too, and it tries again, twice at most.
+func (b bookshop) explainIncidents(t *testing.T, names string) report {
+	for try := 1; ; try++ {
+		answer := b.explain(t, "format=json", func() { ask(t, "PUT", b.url+"/incidents/"+names) })
+		b.switchOff(t, names)
+		if r := parseReport(t, answer); try == 3 || !r.starved() {
+			return r
+		}
+		t.Log("the machine was too busy")
+	}
 }
 
 // explain records until a few seconds after begin has returned. begin is called once the recording runs.
@@ -135,7 +150,7 @@ func TestIncidents(t *testing.T) {
 }
 
 func (b bookshop) testFirstCause(t *testing.T, in incident) {
-	r := parseReport(t, b.explain(t, "format=json", func() { b.switchOn(t, in.name) }))
+	r := b.explainIncidents(t, in.name)
 	causes := r.causes()
 	if len(causes) == 0 {
 		t.Fatalf("no cause: %s", r.Summary)
@@ -169,11 +184,7 @@ func (b bookshop) testHealthy(t *testing.T) {
 
 func (b bookshop) testThree(t *testing.T) {
 	three := incidents[:3] // all in pgx, and through one helper
-	causes := parseReport(t, b.explain(t, "format=json", func() {
-		for _, in := range three {
-			b.switchOn(t, in.name)
-		}
-	})).causes()
+	causes := b.explainIncidents(t, three[0].name+","+three[1].name+","+three[2].name).causes()
 	// The request that keeps the row locked is slow too, and may be among them.
 	first := causes[:min(len(causes), 4)]
 	for _, in := range three {

@@ -70,7 +70,7 @@ func kindOf(err error) (kind error) {
 	}
 	if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct { // as MySQL's and SQL Server's are
 		if number := v.FieldByName("Number"); number.CanInt() || number.CanUint() {
-			return fmt.Errorf("%T with number %d", err, number)
+			return fmt.Errorf("%T with number %v", err, number)
 		}
 	}
 	return fmt.Errorf("%T, whose text is not recorded", err)

@@ -110,11 +110,11 @@ func parseReport(t *testing.T, text string) (r report) {
 	return r
 }
 
-// causes returns the summary of each cause that is reported, worst first.
+// causes returns the summary and the routes of each cause that is reported, worst first.
 func (r report) causes() (summaries []string) {
 	for _, g := range r.Groups {
 		if !g.Minor {
-			summaries = append(summaries, g.Summary)
+			summaries = append(summaries, g.Summary+" On "+strings.Join(g.Routes, ", "))
 		}
 	}
 	return summaries

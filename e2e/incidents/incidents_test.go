@@ -37,8 +37,9 @@ var incidents = []incident{{
 	full:   []string{"`update stock set copies = copies - \\?", `POST /restock`, `transaction`},
 	guess:  true,
 }, {
+	// A pool is one cause, told by its slowest victim, which may be on either route that waits.
 	name:   "pool",
-	always: []string{`GET /balance`, `store\.\(\*Ledger\)\.Balance \(ledger\.go:\d+\)`, `database/sql`, `pool`},
+	always: []string{`GET /balance`, `pool, from store\.\(\*Ledger\)\.(Balance|Refund) \(ledger\.go:\d+\)`, `database/sql`, `pool`},
 	full:   []string{`GET /statement`, `store\.\(\*Ledger\)\.Statement \(ledger\.go:\d+\)`},
 }, {
 	name:   "pgx-pool",

@@ -92,7 +92,7 @@ export class Recording {
     if (!samples) {
       // The runtime tells of allocations only after a collection, so theirs come in bursts.
       const inBytes = measures[measure]?.unit === "bytes";
-      samples = inBytes ? new Samples(Math.max(this.#densityStepMs, 1000), 1) : new Samples(this.#densityStepMs, 1e9);
+      samples = inBytes ? new Samples(4 * this.#densityStepMs, 1) : new Samples(this.#densityStepMs, 1e9);
       this.#samples.set(measure, samples);
     }
     return samples;
@@ -110,7 +110,8 @@ export class Recording {
    */
   expectOutline(span, stepMs) {
     if (span.from > 0 && span.to > span.from) this.extent = { ...span };
-    this.#densityStepMs = stepMs;
+    // A whole number of steps, or some bars would get one sample more than their neighbours.
+    this.#densityStepMs = stepMs * Math.ceil(this.#densityStepMs / stepMs);
     this.#samples.clear();
   }
 

@@ -45,7 +45,7 @@ func Skim(data io.ReaderAt, size int64) (info event.Info, next int64, err error)
 			_, _ = r.nextRow() // a record may name a stack that was stepped over
 		}
 	}
-	if !r.whole {
+	if !r.whole || r.info.End == 0 {
 		r.info.End = lastTime
 	}
 	return r.info, next, nil

@@ -5,9 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
 
 func FuzzSkim(f *testing.F) {
@@ -42,5 +44,18 @@ func TestSkimFindsTheEndThatReadingDoes(t *testing.T) {
 				t.Errorf("%d bytes of %s: got %d to %d (%v), want %d to %d", len(data), name, got.Start, got.End, err, want.Start, want.End)
 			}
 		}
+	}
+}
+
+func TestSkimFindsAnEndThatTheFileDoesNotGive(t *testing.T) {
+	const count = 20_000 // several blocks
+	sample := eventtest.CPU(time.Millisecond, eventtest.Stack("main.main"))
+	var file bytes.Buffer
+	if err := nettrace.Write(&file, eventtest.Generate(count, func(int) event.Record { return sample })); err != nil {
+		t.Fatal(err)
+	}
+	info, _, err := nettrace.Skim(bytes.NewReader(file.Bytes()), int64(file.Len()))
+	if length := time.Duration(info.End - info.Start); err != nil || length.Truncate(time.Second) != count*time.Millisecond {
+		t.Errorf("it is %v long (%v)", length, err)
 	}
 }

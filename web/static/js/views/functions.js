@@ -69,7 +69,7 @@ export function functionsPanel(app, sum) {
       all = [...profile.values()].reduce((a, b) => a + b, 0) || 1;
       rows = functionRows(profile, { baseline, wall: measure === "wall" })
         .filter((r) => matches(r.name))
-        .sort((a, b) => size(b) - size(a) || b.self - a.self || b.total - a.total);
+        .sort((a, b) => size(b) - size(a) || b.self - a.self || b.total - a.total || (a.name < b.name ? -1 : 1));
       table.el.classList.toggle("comparing", !!baseline);
       table.setHeadings([headings.self, headings.total, ...(baseline ? [headings.change] : []), "Function"]);
       for (const [name, el] of Object.entries(headings)) el.ariaPressed = String(name === sort);

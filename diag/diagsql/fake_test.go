@@ -29,7 +29,7 @@ func (bareConn) Rollback() error                           { return nil }
 
 type bareStmt string
 
-var errQuoting = errors.New("Duplicate entry 'secret'")
+var errQuoting = errors.New("duplicate entry 'secret'")
 
 func (bareStmt) Close() error  { return nil }
 func (bareStmt) NumInput() int { return -1 }

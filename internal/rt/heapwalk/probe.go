@@ -28,15 +28,15 @@ func check(what string, holds bool) error {
 // The objects that the probes look for.
 type (
 	probeSmall struct {
-		first  *int
-		number uintptr
-		reader io.Reader
-		_      [3]uintptr
-		last   []byte
+		_    *int
+		_    uintptr
+		_    io.Reader
+		_    [3]uintptr
+		last []byte
 	}
 	probeLarge struct {
-		pointer *int
-		_       [100]uintptr
+		_ *int
+		_ [100]uintptr
 	}
 )
 
@@ -44,12 +44,12 @@ const probeSmallMask = 0b1000_1001 // the first word of an interface does not co
 
 var (
 	probeData = struct {
-		number  uintptr
-		pointer *int
+		number uintptr
+		_      *int
 	}{number: 1}
 	probeBSS struct {
-		pointer *int
-		number  uintptr
+		_      *int
+		number uintptr
 	}
 )
 

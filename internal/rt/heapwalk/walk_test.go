@@ -132,7 +132,7 @@ func TestLargeObjectsOfEveryKindAreScanned(t *testing.T) {
 
 // An interface that is being written can have one value's type and another's data.
 func TestTornInterfaceIsNotBelieved(t *testing.T) {
-	type wrong struct{ a, b, c *int }
+	type wrong struct{ _, _, _ *int }
 	torn := make([]any, 100)
 	data := make([]byte, 1<<20)
 	torn[0] = new(wrong)

@@ -1,0 +1,118 @@
+package rt
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// CrashKind says how the runtime ended a process. Its values are stored in files.
+type CrashKind string
+
+// The kinds of crash.
+const (
+	CrashPanic         CrashKind = "panic"
+	CrashStackOverflow CrashKind = "stack-overflow"
+	CrashOutOfMemory   CrashKind = "out-of-memory"
+	CrashFatal         CrashKind = "fatal"  // any other fatal error
+	CrashFault         CrashKind = "fault"  // a bad access or an abort, in C or in unsafe code
+	CrashSignal        CrashKind = "signal" // SIGQUIT or the like, from outside
+)
+
+const panicFunc = "runtime.gopanic"
+
+// fatalError is a row of [fatalErrors].
+type fatalError struct {
+	prefix  string // of a function's name
+	kind    CrashKind
+	message string
+	// byBystander says that the goroutine which met the error may not have caused it.
+	byBystander bool
+}
+
+const outOfMemory = "out of memory"
+
+// fatalErrors names a fatal error by the function that raised it. The runtime prints the
+// line "fatal error: …" before it turns to the crash output, so that never has it.
+var fatalErrors = []fatalError{
+	{"internal/runtime/maps.", CrashFatal, "concurrent use of a map that is being written", false},
+	{"internal/sync.", CrashFatal, "unlock of a mutex that is not locked", false},
+	{"sync.", CrashFatal, "misuse of a lock, such as an unlock of one that is not locked", false},
+	{"runtime.newstack", CrashStackOverflow, "stack overflow", false},
+	{"runtime.sysMap", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.sysUsed", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.(*mcache).allocLarge", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.(*mcache).refill", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.(*mheap).sysAlloc", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.(*pageAlloc).grow", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.(*spanSetBlockAlloc)", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.persistentalloc", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.newArenaMayUnlock", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.getempty", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.stackalloc", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.stackpoolalloc", CrashOutOfMemory, outOfMemory, true},
+	{"runtime.checkmcount", CrashFatal, "too many threads", true},
+	{"runtime.newosproc", CrashFatal, "the system refused another thread", true},
+	{"runtime.sigpanic", CrashFault, "a bad memory access", false},
+}
+
+// MayBeBystander reports whether the goroutine in the text may only have been the one
+// that ran when the process failed.
+func (c *Crash) MayBeBystander() bool {
+	return c.Kind == CrashSignal || slices.ContainsFunc(fatalErrors, func(e fatalError) bool {
+		return e.byBystander && e.kind == c.Kind && e.message == c.Message
+	}) || c.Kind == CrashFatal && c.Message == ""
+}
+
+// classifyCrash takes the lines before the first stack, and the frames of the thread that failed.
+func classifyCrash(preamble []string, stack []event.Frame) (kind CrashKind, message string) {
+	all := strings.Join(preamble, "\n")
+	for i, line := range preamble {
+		if value, ok := strings.CutPrefix(line, "panic: "); ok {
+			// The runtime indents the rest of a value, and the panics that followed.
+			for _, more := range preamble[i+1:] {
+				if !strings.HasPrefix(more, "\t") {
+					break
+				}
+				value += "\n" + more[1:]
+			}
+			value = strings.TrimSuffix(value, " [recovered, repanicked]")
+			return CrashPanic, strings.TrimSuffix(value, " [recovered]")
+		}
+		if name, _, ok := strings.Cut(line, ": "); ok && strings.HasPrefix(name, "SIG") {
+			// A code of 0 says that kill sent it.
+			if name == "SIGQUIT" || strings.Contains(all+"\n", "sigcode=0\n") || strings.Contains(all, "sigcode=0 ") {
+				return CrashSignal, line
+			}
+			if strings.Contains(all, "during cgo execution") {
+				line += ", in C code"
+			}
+			return CrashFault, line
+		}
+	}
+	if len(stack) == 0 {
+		return "", ""
+	}
+	raiser := slices.IndexFunc(stack, func(f event.Frame) bool { return f.Func != "runtime.throw" && f.Func != "runtime.fatal" })
+	for _, e := range fatalErrors {
+		if raiser >= 0 && strings.HasPrefix(stack[raiser].Func, e.prefix) {
+			return e.kind, e.message
+		}
+	}
+	if strings.Contains(all, "[signal SIG") {
+		return CrashFault, "a bad memory access"
+	}
+	return CrashFatal, ""
+}
+
+// IsPanicking reports whether the caller is a deferred call, or is inside one, that a panic is running.
+func IsPanicking() bool {
+	pcs := make([]uintptr, 64)
+	for callers := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs)]); ; {
+		if frame, more := callers.Next(); frame.Function == panicFunc || !more {
+			return frame.Function == panicFunc
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package rt
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+const panicText = `panic: two
+	lines [recovered, repanicked]
+
+goroutine 9 [running labels:{"a": "route: no", "route": "GET /x/{id}"}]:
+panic({0x4a0, 0x4e0})
+	/go/src/runtime/panic.go:860 +0x13a
+main.(*cart[...]).add(0xc000, {0x1, 0x2})
+	C:/my shop/cart.go:12 +0x1d fp=0xc0 sp=0xc0 pc=0x40
+...12 frames elided...
+created by main.serve in goroutine 7
+	/shop/main.go:30 +0x5
+
+goroutine 6 [select]:
+main.other()
+	/shop/main.go:50 +0x5
+
+goroutine 7 [sleep]:
+main.serve()
+	/shop/main.go:31 +0x5
+`
+
+var crashTexts = []struct {
+	text      string
+	kind      CrashKind
+	message   string
+	bystander bool
+}{
+	{panicText, CrashPanic, "two\nlines", false},
+	{"panic: cut sho", CrashPanic, "cut sho", false},
+	{"\ngoroutine 5 [running]:\ninternal/runtime/maps.fatal({0x1, 0x2})\n\t/p.go:1 +0x1\n", CrashFatal, "concurrent use of a map that is being written", false},
+	{"\nruntime stack:\nruntime.throw({0x1})\n\t/p.go:1\nruntime.newstack()\n\t/s.go:2\n\ngoroutine 5 gp=0xc m=0 mp=0x1 [running]:\nmain.f()\n", CrashStackOverflow, "stack overflow", false},
+	{"\nruntime stack:\nruntime.throw({0x1})\n\t/p.go:1\nruntime.sysMapOS(0x1)\n\t/s.go:2\n", CrashOutOfMemory, "out of memory", true},
+	{"\ngoroutine 5 [running]:\nruntime.throw({0x1})\n\t/p.go:1\nruntime.badPointer()\n", CrashFatal, "", true},
+	{"SIGSEGV: segmentation violation\nPC=0x1 m=0 sigcode=1 addr=0x0\nsignal arrived during cgo execution\n", CrashFault, "SIGSEGV: segmentation violation, in C code", false},
+	{"SIGABRT: abort\nPC=0x1 m=0 sigcode=0\nsignal arrived during cgo execution\n", CrashSignal, "SIGABRT: abort", true},
+	{"root:x:0:0:root:/root:/bin/sh\n", "", "", false},
+}
+
+func TestCrashKinds(t *testing.T) {
+	for _, want := range crashTexts {
+		c, ok := ParseCrash(want.text)
+		if c.Kind != want.kind || c.Message != want.message || ok != (want.kind != "") || c.MayBeBystander() != want.bystander {
+			t.Errorf("%q gave %+v, %v", want.text, c, ok)
+		}
+	}
+}
+
+func TestCrashGoroutines(t *testing.T) {
+	c, _ := ParseCrash(panicText)
+	g := c.Goroutine
+	if g.ID != 9 || g.CreatorID != 7 || g.Route != "GET /x/{id}" || g.CreatedBy.Line != 30 || len(g.Stack) != 2 ||
+		g.Stack[1] != (event.Frame{Func: "main.(*cart[...]).add", File: "C:/my shop/cart.go", Line: 12}) || len(c.Creator) != 1 || c.Creator[0].Line != 31 {
+		t.Errorf("got %+v", c)
+	}
+	for header, want := range map[string]string{`[running] {a: b, route: "GET /"}:`: "GET /", `[running] {route: Reindex}:`: "Reindex", `[running] {a: route}:`: ""} {
+		if got := routeLabel(header); got != want {
+			t.Errorf("%s has the route %q, want %q", header, got, want)
+		}
+	}
+}
+
+func TestGoroutineID(t *testing.T) {
+	text := make([]byte, 64)
+	g, _ := parseGoroutineHeader(string(text[:runtime.Stack(text, false)]))
+	if got := GoroutineID(); Fast && got != g.ID || !Fast && got != 0 {
+		t.Errorf("got %d, and the traceback says %d", got, g.ID)
+	}
+}
+
+func TestIsPanicking(t *testing.T) {
+	defer func() {
+		if !IsPanicking() || recover() == nil {
+			t.Error("a deferred call did not see the panic")
+		}
+	}()
+	if IsPanicking() {
+		t.Error("saw a panic before there was one")
+	}
+	panic("now")
+}
+
+func FuzzParseCrash(f *testing.F) {
+	for _, c := range crashTexts {
+		f.Add(c.text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, ok := ParseCrash(text); ok != (c.Kind != "") || c.Allocating < 0 || len(c.Goroutine.Stack) > len(text) {
+			t.Errorf("got %+v, %v", c, ok)
+		}
+	})
+}

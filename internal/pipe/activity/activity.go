@@ -37,7 +37,7 @@ type Activity struct {
 	marked     bool
 	listed     bool
 
-	state   atomic.Uint32 // open, ended or replaced
+	state   atomic.Uint32 // one of the states below
 	amended atomic.Pointer[amendment]
 	next    *Activity // in the table, under its shard's lock
 }
@@ -45,7 +45,8 @@ type Activity struct {
 // The states of an activity.
 const (
 	open     = iota
-	ended    // by End or Exclude
+	ended    // by End
+	excluded // by Exclude
 	replaced // a fallback, inside which the same work began again
 )
 
@@ -129,6 +130,9 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	if name.Kind != Span || need&(ids|Marks) != 0 {
 		shardOf(a.id).add(a)
 	}
+	if j := a.journal(); j != nil {
+		j.Begin(a.id, a.start, &a.name)
+	}
 	if need&Marks != 0 && name.isMarked() {
 		a.marked = true
 		a.markStart()
@@ -207,6 +211,11 @@ func (a *Activity) finish(state uint32) (Ended, bool) {
 	if a.listed {
 		shardOf(a.id).remove(a, now)
 	}
+	if j := a.journal(); j != nil && state == ended {
+		j.End(a.id, now)
+	} else if j != nil {
+		j.Forget(a.id)
+	}
 	return Ended{a.id, a.parent, a.name.Kind, a.current().Stream, a.start, time.Duration(now - a.start)}, true
 }
 
@@ -214,7 +223,7 @@ func (a *Activity) finish(state uint32) (Ended, bool) {
 // or listed. diagpipe's handler calls it for its own routes.
 func Exclude(ctx context.Context) {
 	if a := Serving(ctx); a != nil && !a.name.Background {
-		a.finish(ended)
+		a.finish(excluded)
 		if a.labelled {
 			// Goroutines that the handler starts must not inherit the labels.
 			a.scope.Restore()

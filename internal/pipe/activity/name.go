@@ -114,7 +114,10 @@ func (a *Activity) amend(n Name, keepTrace bool) {
 		if n.Route != "" && a.name.Kind == Request && a.labelled {
 			m.ctx = a.scope.With(a.labels(Needs(), n.Route))
 		}
-		if a.amended.CompareAndSwap(old, new(m)) {
+		if next := new(m); a.amended.CompareAndSwap(old, next) {
+			if j := a.journal(); j != nil {
+				j.Rename(a.id, &next.Name)
+			}
 			return
 		}
 	}

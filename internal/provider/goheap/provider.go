@@ -74,6 +74,7 @@ func declare() *provider {
 		Summary: "Where memory is allocated, and how much of it is live, by stack",
 		Arguments: []pipe.Argument{
 			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between reports, from 100ms to 1h."},
+			{Name: "surge", Summary: "Also report as soon as the runtime's memory has grown by this size, and by a twentieth."},
 		},
 		Start: p.start,
 	})
@@ -87,10 +88,14 @@ func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	surge, err := surgeOf(l)
+	if err != nil {
+		return nil, err
+	}
 	if (p.alloc.Listeners(pipe.Key{})|p.live.Listeners(pipe.Key{}))&l.Bit == 0 {
 		return func() {}, nil // the session's level takes neither event
 	}
-	s := &session{provider: p, listener: l, sites: newSites(l.Memory())}
+	s := &session{provider: p, listener: l, sites: newSites(l.Memory()), surge: surge}
 	s.report(true)
 
 	quit := make(chan struct{})
@@ -124,16 +129,24 @@ type session struct {
 	*provider
 	listener *pipe.Listener
 	sites    *sites
+	surge    *surge
 	method   string // the note on how samples are taken
 }
 
 func (s *session) run(interval time.Duration, quit <-chan struct{}) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for reports := int64(1); ; reports++ {
+	checks, stopChecks := s.surge.checks()
+	defer stopChecks()
+	for reports := int64(0); ; {
 		select {
 		case <-ticker.C:
+			reports++
 			s.report(reports%max(1, int64(fullReportEvery/interval)) == 0)
+		case <-checks:
+			if s.surge.hasCome() {
+				s.report(false)
+			}
 		case <-quit:
 			s.report(true)
 			return

@@ -115,6 +115,9 @@ func applyEnvironment(cfg *config.Server) error {
 	if cfg.CaptureDir == "" {
 		cfg.CaptureDir = os.Getenv("DIAG_CAPTURE_DIR")
 	}
+	if cfg.BlackBox == "" {
+		cfg.BlackBox = os.Getenv("DIAG_BLACKBOX")
+	}
 	if token := os.Getenv("DIAG_TOKEN"); token != "" && !cfg.HasToken {
 		cfg.HasToken, cfg.Token = true, strings.TrimSpace(token)
 		if cfg.Token == "" {

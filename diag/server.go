@@ -103,6 +103,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.S
 // Close ends the server's sessions and streams, waits for them and frees their
 // recordings. Clients get a moment to take what was recorded; one that has stalled is
 // cut off. Later requests are answered with 503. Close is safe to call twice.
+//
+// It also tells the black box that the process is not dying, unless a panic is running it.
 func (s *Server) Close() error {
 	s.unmount()
 	return s.handler.Close()

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -33,7 +32,7 @@ func serveRecordedDiagnosis(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.diagnose(src, span)
+	return c.diagnose(src, diagnose.Options{Range: span})
 }
 
 func serveDiagnosis(c *call) error {
@@ -56,15 +55,16 @@ func serveDiagnosis(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.diagnose(src, event.Range{})
+	return c.diagnose(src, diagnose.Options{EarlierDeath: c.server.earlierDeath()})
 }
 
-func (c *call) diagnose(src *source, span event.Range) error {
+func (c *call) diagnose(src *source, o diagnose.Options) error {
 	in, err := c.explainable(src)
 	if err != nil {
 		return err
 	}
-	return c.answer(diagnose.Diagnose(c.ctx, in, diagnose.Options{Range: span, Target: c.target()}))
+	o.Target = c.target()
+	return c.answer(diagnose.Diagnose(c.ctx, in, o))
 }
 
 // target returns the addresses for the commands in findings. They are those that the

@@ -18,6 +18,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	_ "github.com/diagpipe/diagpipe/internal/provider" // declares the built-in providers
 	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/blackbox"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -40,6 +41,9 @@ type Server struct {
 	triggers *trigger.Set
 	output   *capture.Output // the start-up trace, if any
 	files    *fileset.Set    // what a viewer shows; nil in a host
+
+	box      *blackbox.Box
+	handover *handover
 
 	closing  sync.Once
 	closeErr error
@@ -191,6 +195,7 @@ func (s *Server) close() {
 	s.mu.Unlock()
 
 	unwatchHosts(s)
+	boxErr := s.box.Close()
 	for _, sess := range s.store.List() {
 		sess.Stop(session.ReasonClosed)
 	}
@@ -199,7 +204,7 @@ func (s *Server) close() {
 	if limit := s.timing.leave; !waitForAll(calls, limit) {
 		s.closeErr = fmt.Errorf("diag: a response was still blocked %s after Close; give the middleware's ResponseWriter an Unwrap method", limit)
 	}
-	s.closeErr = errors.Join(s.closeErr, s.finishSaving())
+	s.closeErr = errors.Join(s.closeErr, boxErr, s.finishSaving())
 	s.captures.Close()
 	if s.files != nil {
 		s.files.Close()

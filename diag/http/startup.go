@@ -6,12 +6,22 @@ import (
 	"log"
 
 	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/store/blackbox"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 // startConfigured starts the work that the host asked for from start-up.
 func (s *Server) startConfigured() error {
+	var deaths blackbox.Handler
+	if len(s.config.CaptureHandlers) > 0 {
+		s.handover = startHandover(s)
+		s.captures.OnSave, deaths = s.handover.offerCapture, s.handover.offer
+	}
+	if s.config.BlackBox != "" {
+		s.box = blackbox.New(s.config.BlackBox, s.store, deaths)
+		s.box.Start()
+	}
 	if err := s.armConfigured(); err != nil || s.config.Startup == nil {
 		return err
 	}
@@ -30,11 +40,12 @@ func (s *Server) startConfigured() error {
 	return nil
 }
 
-// finishSaving lets triggers and the start-up trace complete their files.
+// finishSaving lets triggers and the start-up trace complete their files, and the handlers take them.
 func (s *Server) finishSaving() error {
 	err := s.triggers.Close(session.ReasonClosed)
 	if s.output != nil {
 		err = errors.Join(err, s.output.Close(session.ReasonClosed))
 	}
+	s.handover.close()
 	return err
 }

@@ -29,6 +29,7 @@ type rule struct {
 
 // rules has each cause before its effects.
 var rules = []rule{
+	{"death", checkDeath, nil},
 	{"memory-limit", checkMemoryLimit, []string{"gc", "cpu", "throttling", "slow-requests"}},
 	{"deadlock", checkDeadlock, []string{"pool", "stuck", "goroutine-growth", "descriptors", "slow-requests", "errors"}},
 	{"gc", checkGC, []string{"cpu", "throttling", "slow-requests"}},
@@ -49,6 +50,8 @@ type Options struct {
 	Range event.Range
 	// Target is how the reader reaches the process or the recording, for the commands in findings.
 	Target Target
+	// EarlierDeath may be set for a process that still runs.
+	EarlierDeath *EarlierDeath
 }
 
 // Diagnose reads a recording and says what is wrong. Its tables are charged to src.Memory.

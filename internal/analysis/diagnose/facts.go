@@ -12,6 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 // facts is all that the rules may look at.
@@ -27,6 +28,10 @@ type facts struct {
 	explained  *explain.Report // nil if the recording took no requests
 	goroutines *goroutines.Report
 	mayBeStuck bool // by the counts of goroutines alone
+
+	death        *death.Death // that the recording ends with
+	earlierDeath *EarlierDeath
+	logs         lastLogs
 
 	losses profile.Losses
 	meter  memory.Meter
@@ -49,7 +54,7 @@ func (f *facts) charge(bytes int) bool {
 func (f *facts) span() time.Duration { return time.Duration(max(f.to-f.from, 0)) }
 
 func gather(ctx context.Context, src *explain.Source, o Options) (*facts, error) {
-	f := &facts{target: o.Target, meter: memory.Meter{Account: src.Memory}}
+	f := &facts{target: o.Target, earlierDeath: o.EarlierDeath, meter: memory.Meter{Account: src.Memory}}
 	counts, err := f.read(ctx, src, o.Range)
 	if err != nil {
 		return nil, err
@@ -90,11 +95,18 @@ func (f *facts) read(ctx context.Context, src *explain.Source, span event.Range)
 		switch r.Schema.Role {
 		case event.RoleCounters:
 			f.addReading(r)
-		case event.RoleRequest, event.RoleCall, event.RoleLog:
+		case event.RoleRequest, event.RoleCall:
 			f.addOutcome(r)
+		case event.RoleLog:
+			f.addOutcome(r)
+			f.logs.add(r)
 		case event.RoleSample:
 			f.addSample(r)
 			counts.Add(r)
+		default:
+			if d, ok := death.Read(r); ok {
+				f.death = d
+			}
 		}
 	}
 	f.info = reader.Info()

@@ -36,6 +36,8 @@ type Finding struct {
 	Command  string       `json:"command,omitempty"`
 	At       *words.Frame `json:"at,omitempty"`
 	Evidence Evidence     `json:"evidence"`
+	// Details is evidence as lines of text, such as a crash's.
+	Details []string `json:"details,omitempty"`
 }
 
 // Evidence is the figures behind a finding. The keys route, func, request and traceId
@@ -82,9 +84,12 @@ func (f *Finding) placed(at words.Frame) *Finding {
 	return f
 }
 
+// hasFault reports whether any finding is more than a note.
+func (r *Report) hasFault() bool { return len(r.Findings) > 0 && r.Findings[0].Severity != Note }
+
 func (r *Report) summary() string {
 	switch {
-	case len(r.Findings) > 0:
+	case r.hasFault():
 		return r.Findings[0].Summary
 	case len(r.Checked) == 0:
 		return "This recording has nothing to diagnose by."
@@ -99,7 +104,7 @@ func (r *Report) summary() string {
 func (r *Report) WriteText(w io.Writer) error {
 	var b strings.Builder
 	line := func(format string, args ...any) { b.WriteString(words.Printable(fmt.Sprintf(format, args...)) + "\n") }
-	if len(r.Findings) == 0 {
+	if !r.hasFault() {
 		line("%s", r.Summary)
 		line("")
 	}
@@ -108,6 +113,9 @@ func (r *Report) WriteText(w io.Writer) error {
 		line("  %s", f.Advice)
 		if f.Command != "" {
 			line("  $ %s", f.Command)
+		}
+		for _, detail := range f.Details {
+			line("%s", strings.TrimRight("  "+detail, " "))
 		}
 		line("")
 	}

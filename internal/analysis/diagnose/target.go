@@ -55,12 +55,17 @@ func (f *facts) dig(finding *Finding, q question, route string) *Finding {
 		if route != "" {
 			finding.Command += " --route " + shellWord(route)
 		}
-	case t.Token:
-		finding.Command = `curl -H "Authorization: Bearer $DIAG_TOKEN" ` + shellWord(base+link)
 	case base != "":
-		finding.Command = "curl " + shellWord(base+link)
+		finding.Command = t.curl(base + link)
 	}
 	return finding
+}
+
+func (t Target) curl(url string) string {
+	if t.Token {
+		return `curl -H "Authorization: Bearer $DIAG_TOKEN" ` + shellWord(url)
+	}
+	return "curl " + shellWord(url)
 }
 
 // shellWord quotes text for a POSIX shell, unless it needs none.

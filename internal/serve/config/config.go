@@ -3,8 +3,11 @@
 package config
 
 import (
+	"context"
+	"io"
 	"net/http"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
@@ -33,6 +36,9 @@ type Server struct {
 	NoHeapWalk        bool
 	UserPackages      []string
 
+	BlackBox        string // a folder, or ""
+	CaptureHandlers []func(context.Context, Saved)
+
 	Triggers []trigger.Rule
 	Startup  *Startup // nil if there is none
 
@@ -42,6 +48,14 @@ type Server struct {
 
 	// Shut, if set, is why the server answers every request with an error.
 	Shut error
+}
+
+// Saved is what a capture handler is told.
+type Saved struct {
+	ID, TraceID string
+	Death       bool
+	Findings    []*diagnose.Finding
+	Open        func() (io.ReadCloser, error)
 }
 
 // Startup is a session that begins with the server.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 // Cause says why a capture was made.
@@ -43,6 +44,8 @@ type Capture struct {
 	Process   event.Process `json:"process"`
 	Notes     []string      `json:"notes,omitempty"`
 	Error     string        `json:"error,omitempty"` // why it cannot be read
+	// Death is set for the black box of a process that died. File is then a directory in the black box's folder.
+	Death *death.Death `json:"death,omitempty"`
 }
 
 // An id is the time in UTC, so that names sort, and enough chance that processes
@@ -58,7 +61,14 @@ func parseID(id string) (time.Time, bool) {
 	return t, err == nil && strings.Trim(id[len(idTime)+1:], "0123456789abcdef") == ""
 }
 
-func newID(t time.Time) string {
+// IsID reports whether a name has the form of a capture's id.
+func IsID(name string) bool {
+	_, ok := parseID(name)
+	return ok
+}
+
+// NewID returns an id for a capture of this time.
+func NewID(t time.Time) string {
 	var chance [4]byte
 	rand.Read(chance[:])
 	return t.UTC().Format(idTime) + "-" + hex.EncodeToString(chance[:])

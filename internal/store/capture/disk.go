@@ -3,6 +3,7 @@ package capture
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -14,7 +15,9 @@ const maxReserve = 64 << 20
 
 var errDiskFull = errors.New("no space left on the disk")
 
-// sparingWriter writes to a file for as long as that leaves the reserve free.
+// Sparing returns a writer that writes to a file for as long as that leaves the reserve free.
+func Sparing(file *os.File) io.Writer { return &sparingWriter{file} }
+
 type sparingWriter struct{ file *os.File }
 
 func (w *sparingWriter) Write(b []byte) (int, error) {

@@ -56,7 +56,7 @@ func (f folder) place(id string, write func(io.Writer) error) error {
 	defer os.Remove(partial) // fails once it is renamed
 	defer out.Close()        // for the ways out before the Close below
 
-	if err := write(&sparingWriter{file: out}); err != nil {
+	if err := write(Sparing(out)); err != nil {
 		return err
 	}
 	// Without this, a power cut could leave the final name on an empty file.
@@ -102,8 +102,7 @@ func (f folder) salvage(e fs.DirEntry, id string) (salvaged bool) {
 func idOf(e fs.DirEntry, prefix, suffix string) (string, bool) {
 	id, hasPrefix := strings.CutPrefix(e.Name(), prefix)
 	id, hasSuffix := strings.CutSuffix(id, suffix)
-	_, isID := parseID(id)
-	return id, hasPrefix && hasSuffix && isID && e.Type().IsRegular()
+	return id, hasPrefix && hasSuffix && IsID(id) && e.Type().IsRegular()
 }
 
 func (f folder) list() (items []item, err error) {

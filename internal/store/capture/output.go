@@ -42,7 +42,7 @@ func StartOutput(budget memory.Budget, sess *session.Session, path string, faile
 		defer tables.Close()
 		var err error
 		panicked := fault.Contain("writing the start-up trace", func() {
-			err = nettrace.WriteWith(&sparingWriter{file: file}, cursor, nettrace.Options{Memory: tables})
+			err = nettrace.WriteWith(Sparing(file), cursor, nettrace.Options{Memory: tables})
 		})
 		if err = errors.Join(err, panicked, file.Close()); err != nil {
 			o.err = fmt.Errorf("stopped recording to %s: %w", file.Name(), err)

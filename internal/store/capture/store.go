@@ -30,6 +30,9 @@ const writerTables = 4 << 20
 
 // Store holds one server's captures. It is safe for concurrent use.
 type Store struct {
+	// OnSave, if set before the first Save, is told of each new capture. It must not block.
+	OnSave func(id string)
+
 	shelf shelf
 	// The tables of a file that is being written, and of one that is being read.
 	writing, reading memory.Budget
@@ -75,7 +78,7 @@ func InMemory(limit *memory.Limit, budget memory.Budget, quota int64) *Store {
 // Save stores all of src as a new capture, and returns its id. Unless written is nil,
 // it is kept at the size of the file so far, so that src can end within [Store.Quota].
 func (s *Store) Save(cause Cause, src event.Reader, written *int64) (id string, err error) {
-	id = newID(cause.Time)
+	id = NewID(cause.Time)
 	tables := memory.NewAccount(s.writing, writerTables)
 	defer tables.Close()
 	err = s.shelf.put(id, func(w io.Writer) error {
@@ -84,7 +87,9 @@ func (s *Store) Save(cause Cause, src event.Reader, written *int64) (id string, 
 	if err != nil {
 		return "", err
 	}
-	s.trim(id)
+	if s.trim(id); s.OnSave != nil {
+		s.OnSave(id)
+	}
 	return id, nil
 }
 
@@ -214,7 +219,7 @@ func (s *Store) Get(id string) (Capture, error) {
 // Open returns a capture, which must be closed. Until then it can be read, even if it is
 // deleted or makes room for a newer one.
 func (s *Store) Open(id string) (*file.Source, error) {
-	if _, ok := parseID(id); !ok {
+	if !IsID(id) {
 		return nil, notFound(id)
 	}
 	f, err := s.shelf.open(id)
@@ -229,7 +234,7 @@ func (s *Store) Open(id string) (*file.Source, error) {
 
 // Delete removes a capture.
 func (s *Store) Delete(id string) error {
-	if _, ok := parseID(id); !ok {
+	if !IsID(id) {
 		return notFound(id)
 	}
 	err := s.shelf.remove(id)

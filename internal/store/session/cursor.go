@@ -130,6 +130,16 @@ func (c *Cursor) Next() (*event.Record, error) {
 	}
 }
 
+// Poll readies a following cursor for a reader that comes by every so often: Next gives all
+// that has been written so far, and then ErrIdle, without waiting.
+func (c *Cursor) Poll() {
+	c.session.pipe.Flush()
+	c.idle = false
+}
+
+// IsIdle reports whether ErrIdle was the last thing that Next returned.
+func (c *Cursor) IsIdle() bool { return c.idle }
+
 // unpack counts one packed record, and reports whether it made c.record of it.
 func (c *Cursor) unpack(rec []byte) bool {
 	if count := packed.Loss(rec); count > 0 {

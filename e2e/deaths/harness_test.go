@@ -1,0 +1,158 @@
+//go:build linux && cgo
+
+// Package deaths kills real processes, and checks what their black boxes say.
+package deaths
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/store/blackbox"
+	"github.com/diagpipe/diagpipe/internal/store/capture"
+)
+
+const traceID = "4bf92f3577b34da6a3ce929d0e0e4736"
+
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "deaths")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(dir, "mortal")
+	if out, err := exec.Command("go", "build", "-o", binary, "./mortal").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v: %s", err, out))
+	}
+	m.Run()
+}
+
+type process struct {
+	*exec.Cmd
+	t      *testing.T
+	folder string
+	url    string
+	stdin  io.Closer
+	stderr bytes.Buffer // to be read once it has ended
+}
+
+func start(t *testing.T, folder string, args ...string) *process {
+	t.Helper()
+	p := &process{Cmd: exec.CommandContext(t.Context(), binary, args...), t: t, folder: folder}
+	p.Env, p.Stderr = append(os.Environ(), "DIAG_BLACKBOX="+folder, "GOTRACEBACK=single"), &p.stderr
+	p.stdin = must(p.StdinPipe())
+	stdout := must(p.StdoutPipe())
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = p.Wait() })
+	p.url = "http://" + strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+	return p
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// send makes requests one after another on a connection of their own, and does not wait for them.
+func (p *process) send(paths ...string) {
+	client := &http.Client{Transport: &http.Transport{MaxConnsPerHost: 1}}
+	go func() {
+		for _, path := range paths {
+			request := must(http.NewRequest(http.MethodGet, p.url+path, nil))
+			request.Header.Set("Traceparent", "00-"+traceID+"-00f067aa0ba902b7-01")
+			if response, err := client.Do(request); err == nil {
+				_ = response.Body.Close()
+			}
+		}
+	}()
+}
+
+func (p *process) get(path string) []byte {
+	p.t.Helper()
+	response := must(http.Get(p.url + "/debug/diag" + path))
+	defer response.Body.Close()
+	body := must(io.ReadAll(response.Body))
+	if response.StatusCode != http.StatusOK {
+		p.t.Fatalf("%s: %s: %s", path, response.Status, body)
+	}
+	return body
+}
+
+func (p *process) captures() []capture.Capture {
+	p.t.Helper()
+	var list capture.Listing
+	if err := json.Unmarshal(p.get("/captures"), &list); err != nil {
+		p.t.Fatal(err)
+	}
+	return list.Captures
+}
+
+// close ends the process properly, and returns what it logged.
+func (p *process) close() string {
+	p.t.Helper()
+	_ = p.stdin.Close()
+	if err := p.Wait(); err != nil {
+		p.t.Fatalf("%v: %s", err, &p.stderr)
+	}
+	return p.stderr.String()
+}
+
+// awaitOnDisk waits until the process's ring has records that add up to enough.
+func (p *process) awaitOnDisk(enough int64, count func(*event.Record) int64) {
+	p.t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		var sum int64
+		for _, run := range must(blackbox.Runs(p.folder, nil)) {
+			if run.Process.PID == p.Process.Pid {
+				must(event.Scan(p.t.Context(), run, event.ReadOptions{}, func(r *event.Record) { sum += count(r) }))
+			}
+			run.Close()
+		}
+		if sum >= enough {
+			return
+		}
+	}
+	p.t.Fatal("the ring never had the records")
+}
+
+// holdRequest leaves a request in flight, whose log line is on the disk.
+func (p *process) holdRequest() {
+	p.send("/wait")
+	p.awaitOnDisk(1, func(r *event.Record) int64 { return int64(strings.Count(r.TextField("message"), "waiting for stock")) })
+}
+
+func diagnosis(t *testing.T, src event.Source) string {
+	t.Helper()
+	var text strings.Builder
+	if err := must(diagnose.Diagnose(t.Context(), &explain.Source{Source: src}, diagnose.Options{})).WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package blackbox
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/provider/goruntime"
+	"github.com/diagpipe/diagpipe/internal/store/death"
+)
+
+const (
+	// examinedSegments is how many of the newest files are searched for the last moments.
+	examinedSegments = 3
+	maxFlights       = 1000
+	// stale is how long a process may outlive its last beat before that beat says nothing of its end.
+	stale = 3 * time.Second
+)
+
+// systemRoot has /proc and /sys. Tests replace it.
+var systemRoot = func() fs.FS { return os.DirFS("/") }
+
+// examine gathers the evidence of a run, and judges it unless its process is alive. It also
+// returns the last sign of life.
+func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
+	e := &death.Evidence{Process: m.Process, Started: m.Started.UnixNano(), Last: m.Started.UnixNano()}
+	kills := r.readTail(e, m)
+	recorded := e.Last
+	if stamp := readFrom(filepath.Join(r.dir, lockFile), 0); len(stamp) == 8 {
+		e.Last = max(e.Last, int64(le.Uint64(stamp)))
+	}
+	if gap := time.Duration(e.Last - recorded); gap > stale {
+		e.Unrecorded, e.Requests, e.InFlightTotal, e.Memory = gap, nil, 0, nil
+	}
+
+	var v verdict
+	if !alive {
+		r.readTable(e)
+		r.readCrashText(e)
+		compareMachines(e, m, kills)
+		v.Death = death.Judge(e)
+	}
+	open := e.InFlight()
+	for _, s := range open[:min(len(open), maxFlights)] {
+		w := s.Work
+		v.InFlight = append(v.InFlight, flight{s.ID, s.Start, w.Method, w.Route, w.Path, w.System, w.Traceparent, w.Stream})
+	}
+	v.Total = max(e.InFlightTotal, len(open))
+	return v, time.Unix(0, e.Last)
+}
+
+// readTail takes the last readings and the last beat from the ring. It returns the
+// cgroup's count of kills as it last stood.
+func (r *Run) readTail(e *death.Evidence, m *manifest) (kills int64) {
+	kills = m.Machine.OOMKills
+	begun, listed := map[uint64]death.Served{}, map[uint64]death.Served{}
+	c := r.newChain(context.Background(), r.segments[max(len(r.segments)-examinedSegments, 0):])
+	defer c.closeSegment()
+	c.closing = true // there is no verdict to add yet
+	c.own = func(record *event.Record) {
+		e.Last = max(e.Last, record.Time)
+		switch record.Schema.Name {
+		case begunSchema.Name:
+			s := readBegun(record)
+			begun[s.ID] = s
+		case beatSchema.Name:
+			b := readBeat(record.Payload)
+			next := make(map[uint64]death.Served, len(b.inFlight))
+			for _, id := range b.inFlight {
+				if s, ok := begun[id]; ok {
+					next[id] = s
+				} else if s, ok := listed[id]; ok {
+					next[id] = s
+				}
+			}
+			clear(begun)
+			listed, e.InFlightTotal = next, b.total
+			if n := len(e.Memory); n > 0 {
+				e.Memory[n-1].Runtime = max(e.Memory[n-1].Runtime, b.runtimeBytes)
+			}
+		}
+	}
+	for record, err := range event.Records(c) {
+		if err != nil {
+			break // what was read before is evidence all the same
+		}
+		e.Last = max(e.Last, record.Time)
+		switch record.Schema.Role {
+		case event.RoleRequest:
+			if _, ok := listed[record.Activity]; ok {
+				delete(listed, record.Activity)
+				e.InFlightTotal--
+			}
+		case event.RoleCounters:
+			if reading, count, ok := readCounters(record, m); ok {
+				e.Memory, kills = append(e.Memory, reading), count
+			}
+		}
+	}
+	for _, s := range listed {
+		e.Requests = append(e.Requests, s)
+	}
+	return kills
+}
+
+func readCounters(r *event.Record, m *manifest) (reading death.Reading, kills int64, ok bool) {
+	number := func(name string) int64 { return r.IntField(name, event.KindInt64) }
+	reading = death.Reading{At: r.Time, Used: number("containerMemoryBytes"), Limit: number("containerLimitBytes"), Runtime: number("runtimeBytes")}
+	if reading.Limit <= 0 || reading.Used < 0 {
+		reading.Used, reading.Limit = number("rssBytes"), m.Machine.MemoryBytes
+	}
+	return reading, number("oomKills"), reading.Runtime > 0
+}
+
+// readTable puts the requests as of the death in the place of those as of the last beat.
+func (r *Run) readTable(e *death.Evidence) {
+	for _, path := range tablePaths(r.dir) {
+		t := parseTable(readFrom(path, 0))
+		if t == nil {
+			continue
+		}
+		e.Requests = t.requests(true)
+		for _, s := range e.Requests {
+			e.Last = max(e.Last, s.Start, s.End)
+		}
+		overflow := t.layout.overflow.Load()
+		if e.Exact = overflow == 0 || time.Duration(e.Last-t.layout.epoch-overflow) > ringTime; e.Exact {
+			e.InFlightTotal = 0
+		}
+		return
+	}
+}
+
+func ownCrashText(dir string) string {
+	text, _, _ := bytes.Cut(readFrom(filepath.Join(dir, crashFile), 0), make([]byte, 64))
+	return strings.TrimRight(string(text), "\x00")
+}
+
+func (r *Run) readCrashText(e *death.Evidence) {
+	var other otherOutput
+	if e.CrashText = ownCrashText(r.dir); e.CrashText != "" || !readJSON(filepath.Join(r.dir, outputFile), &other) {
+		return
+	}
+	e.WhyNoText = other.Why
+	// The host's file may have been reused since, or be a log too. Only a text that begins
+	// as a crash does, and was written as the process died, is taken.
+	info, err := os.Lstat(other.Path)
+	if err != nil || info.ModTime().Sub(time.Unix(0, e.Last)).Abs() > stale {
+		return
+	}
+	text := string(readFrom(other.Path, other.Offset))
+	starts := []string{"panic: ", "\ngoroutine ", "\nruntime stack:", "[signal ", "SIG"}
+	if slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(text, s) }) && strings.Contains(text, "\ngoroutine ") {
+		e.CrashText = text
+	}
+}
+
+// compareMachines sees what has happened since the death, if this is where it died. A count of
+// kills that has not risen proves nothing: a new container has a new count under the same name.
+func compareMachines(e *death.Evidence, m *manifest, kills int64) {
+	then, now := m.Machine, goruntime.ReadMachine(systemRoot())
+	if host, _ := os.Hostname(); host != m.Process.Host || then.Boot == "" || now.Boot == "" {
+		return
+	}
+	e.Rebooted = now.Boot != then.Boot
+	e.Killed = !e.Rebooted && now.Group == then.Group && kills >= 0 && now.OOMKills > kills
+}

@@ -1,0 +1,56 @@
+package blackbox
+
+import (
+	"strings"
+	"sync"
+	"testing"
+	"unsafe"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/store/death"
+)
+
+func TestTableKeepsWhatIsInFlight(t *testing.T) {
+	table := &table{new(tableLayout)}
+	table.Begin(1, 5, &activity.Name{Method: "GET", Path: "/" + strings.Repeat("é", 300)})
+	table.Rename(1, &activity.Name{Method: "GET", Route: "/stuck/{id}", Path: "/" + strings.Repeat("é", 300)})
+	var others sync.WaitGroup
+	for worker := range uint64(4) {
+		others.Go(func() {
+			for id := 2 + worker; id < 5*tableSlots; id += 4 {
+				table.Begin(id, 6, &activity.Name{Route: "other"})
+				table.End(id, 7)
+			}
+		})
+	}
+	others.Wait()
+	open := table.requests(false)
+	if len(open) != 1 || open[0].Work.Name() != "GET /stuck/{id}" || !strings.HasSuffix(open[0].Work.Path, "éé") || table.layout.overflow.Load() != 0 {
+		t.Errorf("in flight: %+v", open)
+	}
+	for id := range uint64(2 * tableSlots) {
+		table.Begin(1<<20+id, 8, &activity.Name{})
+	}
+	if table.layout.overflow.Load() != 8 {
+		t.Error("a full table does not say so")
+	}
+}
+
+func FuzzTableAndBeats(f *testing.F) {
+	f.Add(begunRecord(death.Served{ID: 1, Work: event.Work{Route: "/a"}}).Payload)
+	f.Add(beat{1, 2, []uint64{3}}.record().Payload)
+	f.Add([]byte("\x06" + strings.Repeat("\xff", 300)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		readBegun(&event.Record{Schema: begunSchema, Payload: data})
+		if b := readBeat(data); len(b.inFlight) > len(data) || b.total < 0 {
+			t.Errorf("got %+v", b)
+		}
+		file := make([]byte, tableSize)
+		*(*uint64)(unsafe.Pointer(&file[0])) = tableMagic
+		copy(file[unsafe.Offsetof(tableLayout{}.slots):], data)
+		if list := parseTable(file).requests(true); len(list) > len(data) {
+			t.Errorf("got %d requests", len(list))
+		}
+	})
+}

@@ -1,0 +1,89 @@
+package death
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+const (
+	second = int64(time.Second)
+	mib    = 1 << 20
+)
+
+func served(id, goroutine uint64, route string, end int64) Served {
+	return Served{ID: id, Goroutine: goroutine, Work: event.Work{Route: route}, Start: second, End: end, Nested: true}
+}
+
+func TestBlame(t *testing.T) {
+	const (
+		own     = "panic: x\n\ngoroutine 7 [running]:\nmain.f()\n\t/m.go:1\n"
+		child   = "panic: x\n\ngoroutine 9 [running]:\nmain.f()\n\t/m.go:1\ncreated by main.late in goroutine 7\n\t/m.go:2\n"
+		starved = "\ngoroutine 7 [running]:\nruntime.throw()\n\t/p.go:1\nruntime.(*mcache).refill()\n\t/p.go:2\nmain.f()\n\t/m.go:1\n"
+	)
+	late, next, other := served(1, 7, "/late", 2*second), served(2, 7, "/next", 0), served(3, 8, "/other", 0)
+	for name, c := range map[string]struct {
+		text     string
+		requests []Served
+		exact    bool
+		want     string
+	}{
+		"its own":              {own, []Served{late, next, other}, true, "It was serving /next (request 2)."},
+		"as of the last beat":  {own, []Served{next}, false, "probably serving /next"},
+		"ended long ago":       {own, []Served{late, other}, true, ": x."},
+		"only one":             {child, []Served{late, other}, true, "probably started by /late (request 1), which had ended."},
+		"keep-alive":           {child, []Served{late, next}, true, "cannot tell which: it may have been /next, or /late"},
+		"keep-alive, no table": {child, []Served{next}, false, "cannot tell which"},
+		"route label":          {strings.Replace(child, "[running]", `[running] {route: "/late"}`, 1), []Served{late, next}, true, "probably started by /late"},
+		"creator still there":  {child + "\ngoroutine 7 [select]:\nmain.late()\n\t/m.go:3\n", []Served{late, next}, true, "probably started by /next"},
+		"last to allocate":     {starved, []Served{next}, true, "need not be the cause."},
+	} {
+		d := Judge(&Evidence{CrashText: c.text, Requests: c.requests, Exact: c.exact, Last: 9 * second})
+		if fact := d.Request != nil && !d.RequestProbable; !strings.Contains(d.Summary, c.want) || fact != (name == "its own") {
+			t.Errorf("%s: %s; blamed %+v", name, d.Summary, d.Request)
+		}
+	}
+}
+
+func TestDeathWithNoText(t *testing.T) {
+	readings := func(used, runtime [2]int64) []Reading {
+		return []Reading{{0, used[0] * mib, 512 * mib, runtime[0] * mib}, {second, used[1] * mib, 512 * mib, runtime[1] * mib}}
+	}
+	for name, c := range map[string]struct {
+		memory []Reading
+		killed bool
+		want   string
+	}{
+		"healthy":              {readings([2]int64{100, 110}, [2]int64{100, 110}), false, "cannot tell"},
+		"no readings":          {nil, false, "cannot tell"},
+		"slow leak":            {readings([2]int64{505, 506}, [2]int64{505, 506}), false, "probably ran out of memory and was killed: it last used 506MiB of its limit of 512MiB."},
+		"fast leak":            {readings([2]int64{230, 430}, [2]int64{230, 430}), false, "growing by 200MiB a second"},
+		"one allocation":       {readings([2]int64{30, 31}, [2]int64{30, 1054}), false, "had just allocated 1GiB"},
+		"counted":              {readings([2]int64{505, 506}, [2]int64{505, 506}), true, "The process ran out of memory, and the kernel killed it"},
+		"counted, but far off": {readings([2]int64{30, 30}, [2]int64{30, 30}), true, "may have been of another process"},
+	} {
+		d := Judge(&Evidence{Memory: c.memory, Killed: c.killed})
+		if !strings.Contains(d.Summary, c.want) || d.Probable != strings.Contains(d.Summary, "probably") || (d.Kind == Unknown) != (c.want == "cannot tell") {
+			t.Errorf("%s: %+v", name, d)
+		}
+	}
+}
+
+func FuzzJudge(f *testing.F) {
+	f.Add("panic: "+strings.Repeat("<\x01", 20_000)+"\n\ngoroutine 7 [running]:\nmain.f()\n", strings.Repeat("<", 200))
+	f.Add("", `{"kind":"panic"}`)
+	f.Fuzz(func(t *testing.T, text, route string) {
+		Parse([]byte(route))
+		e := &Evidence{CrashText: text, Exact: true}
+		for id := range uint64(30) {
+			e.Requests = append(e.Requests, served(id, 7, route, 0))
+		}
+		d := Judge(e)
+		r := d.Record()
+		if read, ok := Read(r); !ok || read.Kind != d.Kind || read.Summary == "" || len(r.Payload) > event.MaxPayload {
+			t.Errorf("%d bytes read as %+v", len(r.Payload), read)
+		}
+	})
+}

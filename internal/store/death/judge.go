@@ -1,0 +1,130 @@
+package death
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+const (
+	maxText    = 8 << 10
+	maxMessage = 300
+	maxListed  = 20
+	// hugeAllocation is an object so large that whoever asked for it is no bystander.
+	hugeAllocation = 64 << 20
+)
+
+// Evidence is what a dead process left. Times are Unix nanoseconds.
+type Evidence struct {
+	Process       event.Process
+	Started, Last int64
+	// Unrecorded is how long the process lived on after its last recorded event.
+	Unrecorded time.Duration
+
+	CrashText string
+	// WhyNoText is set if a crash would have left no text here. It completes "since …".
+	WhyNoText string
+
+	// Requests has those in flight, and may have some that had ended. Exact says that it
+	// is as of the death itself, and lacks none that was in flight.
+	Requests      []Served
+	Exact         bool
+	InFlightTotal int
+
+	Memory []Reading // oldest first
+	// Killed says that the kernel has since killed a process of this one's cgroup for memory.
+	Killed bool
+	// Rebooted says that the machine has been restarted since.
+	Rebooted bool
+}
+
+// Judge says how the process died.
+func Judge(e *Evidence) *Death {
+	d := &Death{Kind: Unknown, Time: time.Unix(0, e.Last).UTC(), Started: time.Unix(0, e.Started).UTC()}
+	for _, s := range e.InFlight() {
+		if d.InFlightTotal++; len(d.InFlight) < maxListed {
+			d.InFlight = append(d.InFlight, s.request(e.Last))
+		}
+	}
+	d.InFlightTotal = max(d.InFlightTotal, e.InFlightTotal)
+	d.Text = clip(strings.TrimLeft(e.CrashText, "\n"), maxText)
+	if crash, ok := rt.ParseCrash(e.CrashText); ok {
+		d.judgeCrash(e, &crash)
+	} else {
+		d.judgeSilence(e)
+	}
+	if e.Unrecorded > 0 {
+		d.Summary += fmt.Sprintf(" Its last %v could not be written to the disk.", e.Unrecorded.Round(time.Second))
+	}
+	return d
+}
+
+func (d *Death) judgeCrash(e *Evidence, c *rt.Crash) {
+	d.Kind, d.Message = c.Kind, clip(c.Message, maxMessage)
+	huge := c.Kind == rt.CrashOutOfMemory && c.Allocating >= hugeAllocation
+	culpable := !c.MayBeBystander() || huge
+	program := frames.For(e.Process)
+	stack := slices.Concat(c.Goroutine.Stack, []event.Frame{c.Goroutine.CreatedBy})
+	var where string
+	if at := program.Place(stack); at.Func != "" && culpable {
+		d.At = &Frame{at.Func, at.File, at.Line}
+		where = " in " + d.At.String()
+	} else if at.Func != "" && c.Kind != rt.CrashSignal {
+		where = fmt.Sprintf(" while %s was running, which need not be the cause", Frame{at.Func, at.File, at.Line})
+	}
+
+	message, _, _ := strings.Cut(d.Message, "\n")
+	switch {
+	case c.Kind == rt.CrashPanic:
+		d.Summary = fmt.Sprintf("The process died of a panic%s: %s.", where, strings.TrimSuffix(message, "."))
+	case c.Kind == rt.CrashStackOverflow:
+		d.Summary = fmt.Sprintf("The process died of a stack overflow%s.", where)
+	case huge:
+		d.Summary = fmt.Sprintf("The process ran out of memory%s, which asked for %s at once.", where, size(c.Allocating))
+	case c.Kind == rt.CrashOutOfMemory:
+		d.Summary = fmt.Sprintf("The process ran out of memory%s.", where)
+	case c.Kind == rt.CrashSignal:
+		d.Summary = fmt.Sprintf("The process was ended by a signal from outside (%s).", message)
+	case c.Kind == rt.CrashFault:
+		d.Summary = fmt.Sprintf("The process died of a fault (%s)%s.", message, where)
+	case message == "":
+		d.Summary = fmt.Sprintf("The process died of a fatal error%s. The runtime names the error only on standard error.", where)
+	default:
+		d.Summary = fmt.Sprintf("The process died of a fatal error (%s)%s.", message, where)
+	}
+	if culpable {
+		d.blame(e, c)
+	}
+}
+
+// judgeSilence is for a death with no crash text.
+func (d *Death) judgeSilence(e *Evidence) {
+	full, use := reachedLimit(e.Memory)
+	switch {
+	case full && e.Killed:
+		d.Kind = rt.CrashOutOfMemory
+		d.Summary = "The process ran out of memory, and the kernel killed it: " + use + ", and its cgroup has counted the kill."
+	case full:
+		d.Kind, d.Probable = rt.CrashOutOfMemory, true
+		d.Summary = "The process probably ran out of memory and was killed: " + use + "."
+	case e.Killed:
+		d.Kind, d.Probable = rt.CrashOutOfMemory, true
+		d.Summary = "The process probably ran out of memory and was killed: its cgroup has counted such a kill, though that may have been of another process."
+	case e.WhyNoText != "":
+		d.Summary = "The process ended without closing its diagnostics server. The black box cannot tell a crash from a kill or os.Exit, since " + e.WhyNoText + "."
+	default:
+		d.Summary = "The process ended with no crash text, and without closing its diagnostics server. The black box cannot tell why: " +
+			"SIGKILL (as from kill -9, or for lack of memory), an unhandled SIGTERM, os.Exit, a return from main and a fault on a thread of C's all look alike."
+	}
+	if e.Rebooted && d.Kind == Unknown {
+		d.Summary += " The machine has been restarted since."
+	}
+}
+
+func size(bytes int64) string { return parse.FormatSize((bytes + 1<<19) >> 20 << 20) }

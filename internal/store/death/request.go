@@ -1,0 +1,132 @@
+package death
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// Served is a request, and the goroutine that began it.
+type Served struct {
+	ID, Goroutine uint64
+	Work          event.Work
+	Start, End    int64 // Unix nanoseconds; End is 0 while it is in flight
+	// Nested says that its goroutine does nothing else until it ends, as with HTTP. A job
+	// may be handed to another.
+	Nested bool
+}
+
+const (
+	// unwinding is the longest that a panic takes from ending a request, in a deferred
+	// call, to ending the process.
+	unwinding     = 250 * time.Millisecond
+	maxCandidates = 5
+)
+
+func (s Served) request(last int64) Request {
+	return Request{
+		ID: s.ID, Name: s.Work.Name(), Route: s.Work.Route, Path: s.Work.Path, TraceID: s.Work.TraceID(),
+		Start: time.Unix(0, s.Start).UTC(), Duration: time.Duration(max(cmp.Or(s.End, last)-s.Start, 0)), Ended: s.End != 0,
+	}
+}
+
+// InFlight returns the requests that had not ended, oldest first and streams last.
+func (e *Evidence) InFlight() []Served {
+	open := slices.DeleteFunc(slices.Clone(e.Requests), func(s Served) bool { return s.End != 0 })
+	rank := map[bool]int{true: 1}
+	slices.SortFunc(open, func(a, b Served) int {
+		return cmp.Or(cmp.Compare(rank[a.Work.Stream], rank[b.Work.Stream]), cmp.Compare(a.ID, b.ID))
+	})
+	return open
+}
+
+// begunOn returns the requests that a goroutine began, latest first. If the crash has a
+// route label, it keeps only those of that route.
+func (e *Evidence) begunOn(goroutine uint64, route string) []Served {
+	list := slices.DeleteFunc(slices.Clone(e.Requests), func(s Served) bool {
+		return goroutine == 0 || s.Goroutine != goroutine || route != "" && s.Work.Route != route
+	})
+	slices.SortFunc(list, func(a, b Served) int { return cmp.Compare(b.ID, a.ID) })
+	return list
+}
+
+// blame finds the request behind a crash.
+func (d *Death) blame(e *Evidence, c *rt.Crash) {
+	g := &c.Goroutine
+	traits := frames.TraitsOf(g.Stack)
+	if traits.Has(frames.OurRoute) {
+		return
+	}
+	inHandler := traits.Has(frames.OurRequest | frames.Handler)
+	own := e.begunOn(g.ID, "")
+	i := slices.IndexFunc(own, func(s Served) bool { return s.End == 0 })
+	if i < 0 && len(own) > 0 && c.Kind == rt.CrashPanic && own[0].End >= e.Last-int64(unwinding) {
+		i = 0
+	}
+	switch {
+	case i >= 0:
+		s := own[i]
+		// One that has ended counts only while the middleware's frame is still on the stack.
+		certain := e.Exact && (s.End == 0 && (s.Nested || inHandler) || s.Nested && traits.Has(frames.OurRequest))
+		d.name(e, s, certain, "It was serving %s.", "It was probably serving %s.")
+	case inHandler:
+		d.Summary += " It was serving a request" + ofRoute(g.Route) + ", but the black box cannot tell which."
+	default:
+		d.blameCreator(e, c)
+	}
+}
+
+// blameCreator is for a goroutine that a request may have started. The crash names only
+// the goroutine that started it, which serves one request after another on a connection.
+// So the one in flight there may be innocent, and none is ever named as a fact.
+func (d *Death) blameCreator(e *Evidence, c *rt.Crash) {
+	g := &c.Goroutine
+	all := e.begunOn(g.CreatorID, g.Route)
+	var candidates []Served // the latest of each name
+	for _, s := range all {
+		if !slices.ContainsFunc(candidates, func(o Served) bool { return o.Work.Name() == s.Work.Name() }) {
+			candidates = append(candidates, s)
+		}
+	}
+	stillInCreator := slices.ContainsFunc(c.Creator, func(f event.Frame) bool { return f.Func == g.CreatedBy.Func })
+	switch {
+	case len(all) == 0 && g.Route != "":
+		d.Summary += " Its goroutine was started by a request" + ofRoute(g.Route) + ", but the black box cannot tell which."
+	case len(all) == 0:
+	case all[0].End == 0 && stillInCreator, len(candidates) == 1 && (e.Exact || g.Route != ""):
+		sentence := "Its goroutine was probably started by %s."
+		if all[0].End != 0 {
+			sentence = "Its goroutine was probably started by %s, which had ended."
+		}
+		d.name(e, all[0], false, "", sentence)
+	default:
+		var names []string
+		for _, s := range candidates[:min(len(candidates), maxCandidates)] {
+			d.Candidates = append(d.Candidates, s.request(e.Last))
+			names = append(names, s.Work.Name())
+		}
+		d.Summary += " Its goroutine was probably started by a request, but the black box cannot tell which: it may have been " +
+			strings.Join(names, ", or ") + ", or an earlier one on that connection."
+	}
+}
+
+func (d *Death) name(e *Evidence, s Served, certain bool, fact, guess string) {
+	d.Request, d.RequestProbable = new(s.request(e.Last)), !certain
+	if !certain {
+		fact = guess
+	}
+	d.Summary += " " + fmt.Sprintf(fact, d.Request)
+}
+
+func ofRoute(route string) string {
+	if route == "" {
+		return ""
+	}
+	return " to " + clip(route, maxMessage)
+}

@@ -86,10 +86,12 @@ func (h *handover) close() {
 	h.closed = true
 	close(h.queue)
 	h.mu.Unlock()
-	defer h.cancel()
-	select {
-	case <-h.done:
-	case <-time.After(handlerGrace):
+	for range 2 { // once for the handlers, and once for the goroutine to give back what they did not take
+		select {
+		case <-h.done:
+		case <-time.After(handlerGrace):
+		}
+		h.cancel()
 	}
 }
 

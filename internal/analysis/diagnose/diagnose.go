@@ -84,7 +84,7 @@ func (f *facts) judge() *Report {
 			}
 			worst[rule.kind] = worse(worst[rule.kind], finding.Severity)
 		}
-		r.Findings = append(found, r.Findings...)
+		r.Findings = slices.Insert(r.Findings, 0, found...)
 	}
 	slices.Reverse(r.Checked)
 	slices.Reverse(r.Unknown)

@@ -35,13 +35,15 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 	if stamp := readFrom(filepath.Join(r.dir, lockFile), 0); len(stamp) == 8 {
 		e.Last = max(e.Last, int64(le.Uint64(stamp)))
 	}
+	hasTable := !alive && r.readTable(e)
 	if gap := time.Duration(e.Last - recorded); gap > stale {
-		e.Unrecorded, e.Requests, e.InFlightTotal, e.Memory = gap, nil, 0, nil
+		if e.Unrecorded = gap; !hasTable {
+			e.Requests, e.InFlightTotal = nil, 0
+		}
 	}
 
 	var v verdict
 	if !alive {
-		r.readTable(e)
 		r.readCrashText(e)
 		compareMachines(e, m, kills)
 		v.Death = death.Judge(e)
@@ -119,7 +121,7 @@ func readCounters(r *event.Record, m *manifest) (reading death.Reading, kills in
 }
 
 // readTable puts the requests as of the death in the place of those as of the last beat.
-func (r *Run) readTable(e *death.Evidence) {
+func (r *Run) readTable(e *death.Evidence) (found bool) {
 	for _, path := range tablePaths(r.dir) {
 		t := parseTable(readFrom(path, 0))
 		if t == nil {
@@ -133,8 +135,9 @@ func (r *Run) readTable(e *death.Evidence) {
 		if e.Exact = overflow == 0 || time.Duration(e.Last-t.layout.epoch-overflow) > ringTime; e.Exact {
 			e.InFlightTotal = 0
 		}
-		return
+		return true
 	}
+	return false
 }
 
 func ownCrashText(dir string) string {

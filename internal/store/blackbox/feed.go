@@ -72,7 +72,8 @@ func (f *feed) info(start int64) event.Info {
 
 // batch yields all that is new. It reports false if yield did.
 func (f *feed) batch(yield func(*event.Record) bool) bool {
-	return f.events(yield) && f.trace(yield) && f.beat(yield)
+	now := f.session.Now().UnixNano() // first, since the events of the next batch are later
+	return f.events(yield) && f.trace(yield) && f.beat(now, yield)
 }
 
 func (f *feed) events(yield func(*event.Record) bool) bool {
@@ -112,7 +113,6 @@ func (f *feed) trace(yield func(*event.Record) bool) bool {
 		}
 		p, ok := gotrace.ReadPiece(r)
 		if ok && p.Number > f.generation {
-			// The piece after the last is asked for, since a range also takes the generation before it.
 			if f.generation, f.traceFrom = p.Number, p.To+1; int64(p.Size) <= f.allowance {
 				giving = p.Number
 			} else {
@@ -126,7 +126,7 @@ func (f *feed) trace(yield func(*event.Record) bool) bool {
 	return true
 }
 
-func (f *feed) beat(yield func(*event.Record) bool) bool {
+func (f *feed) beat(now int64, yield func(*event.Record) bool) bool {
 	open := (&death.Evidence{Requests: f.table.requests(false)}).InFlight()
 	metrics.Read(f.memory)
 	b := beat{runtimeBytes: int64(f.memory[0].Value.Uint64() - f.memory[1].Value.Uint64()), total: max(activity.CountInFlight(), len(open))}
@@ -140,7 +140,7 @@ func (f *feed) beat(yield func(*event.Record) bool) bool {
 	f.described = described
 	at := f.time
 	if !f.isBehind() {
-		at = max(at, f.session.Now().UnixNano())
+		at = max(at, now)
 	}
 	return !slices.ContainsFunc(append(records, b.record()), func(r *event.Record) bool {
 		r.Time = at

@@ -60,7 +60,7 @@ func Judge(e *Evidence) *Death {
 		d.judgeSilence(e)
 	}
 	if e.Unrecorded > 0 {
-		d.Summary += fmt.Sprintf(" Its last %v could not be written to the disk.", e.Unrecorded.Round(time.Second))
+		d.Summary += fmt.Sprintf(" Its last %v did not reach the disk.", e.Unrecorded.Round(time.Second))
 	}
 	return d
 }

@@ -53,7 +53,7 @@ func TestWaysToDie(t *testing.T) {
 		{"stack overflow", asks("/ok", "/overflow"), "stack-overflow", "GET /overflow", "", []string{"main.recurse"}},
 		{"out of memory", asks("/oom"), "out-of-memory", "", "", []string{"main.leak"}},
 		{"out of memory at once", asks("/oom-once"), "out-of-memory", "GET /oom-once", "", []string{"main.allocateOnce", "8GiB at once"}},
-		{"fault in C", asks("/c"), "fault", "GET /c", "", []string{"SIGSEGV", "in C code"}},
+		{"fault in C", asks("/c"), "fault", "GET /c", "", []string{"SIGSEGV", "in C code", "(ways.go:"}},
 		{"fault on a thread of C's", asks("/c-thread"), "unknown", "", "", []string{"cannot tell", "GET /c-thread"}},
 		{"killed in a slow leak", killedAfter("/slow-leak", "main.leak", 20<<20), "unknown", "", "", []string{"Memory allocated in main.leak"}},
 		{"killed in a fast leak", killedAfter("/fast-leak", "main.leak", 100<<20), "unknown", "", "", []string{"Memory allocated in main.leak", "probably grew"}},

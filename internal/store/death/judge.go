@@ -71,6 +71,7 @@ func (d *Death) judgeCrash(e *Evidence, c *rt.Crash) {
 	culpable := !c.MayBeBystander() || huge
 	program := frames.For(e.Process)
 	stack := slices.Concat(c.Goroutine.Stack, []event.Frame{c.Goroutine.CreatedBy})
+	stack = slices.DeleteFunc(stack, func(f event.Frame) bool { return f.File == "_cgo_gotypes.go" }) // cgo's stubs are in no file of the user's
 	var where string
 	if at := program.Place(stack); at.Func != "" && culpable {
 		d.At = &Frame{at.Func, at.File, at.Line}

@@ -1,19 +1,19 @@
 package blackbox
 
 import (
+	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 )
 
 const golden = "../../../testdata/1-blackbox"
-
-var everyByte = flag.Bool("everybyte", false, "cut the ring at every byte, which takes a minute")
 
 // copyGolden returns a folder with one run, which died of a panic and has not been judged.
 func copyGolden(t *testing.T) (folder, dir string) {
@@ -51,13 +51,31 @@ func TestGoldenRuns(t *testing.T) {
 	}
 }
 
-// TestRingCutAtAnyByte cuts the newest file at every byte of its start and end, and at a
-// prime stride between. A whole copy of it comes before.
+// smallFile returns the requests and logs of a run as a file of several writes.
+func smallFile(t *testing.T, folder string) []byte {
+	run := onlyRun(t, folder)
+	defer run.Close()
+	next, stop := iter.Pull(func(yield func(*event.Record) bool) {
+		must(event.Scan(t.Context(), run, event.ReadOptions{}, func(r *event.Record) {
+			if role := r.Schema.Role; role == event.RoleRequest || role == event.RoleLog {
+				_ = yield(r) && yield(nil)
+			}
+		}))
+	})
+	defer stop()
+	var file bytes.Buffer
+	check(t, nettrace.Write(&file, fileReader{next, func() event.Info { return run.info }}))
+	return file.Bytes()
+}
+
+// TestRingCutAtAnyByte cuts the newest of two files.
 func TestRingCutAtAnyByte(t *testing.T) {
 	folder, dir := copyGolden(t)
-	whole := must(os.ReadFile(filepath.Join(dir, "000001.nettrace")))
+	whole := smallFile(t, folder)
 	name := func(n int) string { return filepath.Join(dir, fmt.Sprintf("%06d.nettrace", n)) }
+	check(t, os.WriteFile(name(1), whole, 0o600))
 	check(t, os.WriteFile(name(2), whole, 0o600))
+	check(t, os.Truncate(filepath.Join(dir, crashFile), 2<<10))
 	count := func() (events int) {
 		run := onlyRun(t, folder)
 		defer run.Close()
@@ -78,9 +96,6 @@ func TestRingCutAtAnyByte(t *testing.T) {
 	all := count()
 	previous := all
 	for size := len(whole); size >= 0; size-- {
-		if size > 64 && size < len(whole)-64 && size%211 != 0 && !*everyByte {
-			continue
-		}
 		check(t, os.Truncate(name(2), int64(size)))
 		events := count()
 		if events > previous || events < all/2 {

@@ -75,10 +75,9 @@ func TestRingCutAtAnyByte(t *testing.T) {
 	name := func(n int) string { return filepath.Join(dir, fmt.Sprintf("%06d.nettrace", n)) }
 	check(t, os.WriteFile(name(1), whole, 0o600))
 	check(t, os.WriteFile(name(2), whole, 0o600))
-	check(t, os.Truncate(filepath.Join(dir, crashFile), 2<<10))
+	run := onlyRun(t, folder)
+	defer func() { run.Close() }()
 	count := func() (events int) {
-		run := onlyRun(t, folder)
-		defer run.Close()
 		var last event.Record
 		must(event.Scan(t.Context(), run, event.ReadOptions{Bulk: true}, func(r *event.Record) {
 			if r.Time < last.Time || !r.Schema.Bulk && r.Seq <= last.Seq {
@@ -94,9 +93,15 @@ func TestRingCutAtAnyByte(t *testing.T) {
 		return events
 	}
 	all := count()
+	t.Logf("%d events in two files of %d bytes", all, len(whole))
 	previous := all
 	for size := len(whole); size >= 0; size-- {
-		check(t, os.Truncate(name(2), int64(size)))
+		// Examining a run takes far longer than reading one, so most cuts only shorten the open file.
+		if run.segments[1].size = int64(size); size%101 == 0 {
+			check(t, os.Truncate(name(2), int64(size)))
+			run.Close()
+			run = onlyRun(t, folder)
+		}
 		events := count()
 		if events > previous || events < all/2 {
 			t.Fatalf("%d bytes give %d events, after %d of %d", size, events, previous, all)

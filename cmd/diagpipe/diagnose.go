@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
@@ -49,6 +50,9 @@ func diagnoseTargets(e *env, ts targets, q *question) error {
 			return err
 		}
 		hosts[i].Report, err = diagnose.Diagnose(e.stop, &explain.Source{Source: t.recording}, diagnose.Options{Range: span, Target: diagnose.Target{File: t.path}})
+		if err == nil {
+			hosts[i].Report.Notes = append(hosts[i].Report.Notes, t.recording.earlierDeaths()...)
+		}
 		return err
 	})
 	if err := ts.failure(e); err != nil {
@@ -90,4 +94,15 @@ func (t *target) askDiagnosis(e *env, q *question) (*diagnose.Report, error) {
 		}
 	}
 	return &report, nil
+}
+
+// earlierDeaths tells of the other deaths in the recording's folder, oldest first, since the
+// first of a crash loop is often the cause of the rest.
+func (r *recording) earlierDeaths() (notes []string) {
+	for _, other := range slices.Backward(r.set.Recordings[1:]) {
+		if other.Death != nil {
+			notes = append(notes, fmt.Sprintf("An earlier death, at %s, is in %s: %s", other.Time.Format(time.RFC3339), other.File, other.Death.Summary))
+		}
+	}
+	return notes
 }

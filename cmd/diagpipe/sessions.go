@@ -139,9 +139,13 @@ func listFiles(e *env, path, verb, format string) error {
 	}
 	rows := [][]string{{"ID", "PROCESS", "FROM", "LENGTH", "SIZE", "ABOUT"}}
 	for _, r := range set.Recordings {
+		about := cmp.Or(r.Error, r.When, r.Providers)
+		if r.Death != nil {
+			about = words.Clip(r.Death.Summary)
+		}
 		rows = append(rows, []string{
 			r.ID, words.Process(r.Process), r.From.Format(time.RFC3339), words.Duration(r.To.Sub(r.From)),
-			words.Size(r.Bytes), cmp.Or(r.Error, r.When, r.Providers),
+			words.Size(r.Bytes), about,
 		})
 	}
 	return e.printTable(rows)

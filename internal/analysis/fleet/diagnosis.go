@@ -144,9 +144,14 @@ func (d *Diagnosis) addUnknown(u diagnose.Unknown, host string) {
 	d.Unknown[i].Hosts = append(d.Unknown[i].Hosts, host)
 }
 
+// hasFault reports whether any finding is more than a note.
+func (d *Diagnosis) hasFault() bool {
+	return len(d.Findings) > 0 && d.Findings[0].Severity != diagnose.Note
+}
+
 func (d *Diagnosis) summarize(answered int, anyChecked bool) {
 	switch {
-	case len(d.Findings) > 0:
+	case d.hasFault():
 		d.Summary = d.Findings[0].Summary
 		return
 	case !anyChecked:
@@ -165,7 +170,7 @@ func (d *Diagnosis) summarize(answered int, anyChecked bool) {
 // WriteText writes each finding once, then the hosts, and what was and was not checked.
 func (d *Diagnosis) WriteText(w io.Writer) error {
 	var p page
-	if len(d.Findings) == 0 {
+	if !d.hasFault() {
 		p.line("%s", d.Summary)
 		p.line("")
 	}
@@ -174,6 +179,9 @@ func (d *Diagnosis) WriteText(w io.Writer) error {
 		p.line("  %s", f.Advice)
 		if f.Command != "" {
 			p.line("  $ %s", f.Command)
+		}
+		for _, detail := range f.Details {
+			p.line("%s", strings.TrimRight("  "+detail, " "))
 		}
 		p.line("")
 	}

@@ -1,5 +1,5 @@
-// Package fileset opens the recordings that a user names on the command line: files, and
-// folders of them. It only ever reads, so the folder of a running service is safe to open.
+// Package fileset opens the recordings that a user names on the command line: files, folders
+// of them, and black boxes. It only ever reads, so the folder of a running service is safe to open.
 package fileset
 
 import (
@@ -33,12 +33,20 @@ type Recording struct {
 	Stored func() io.Reader
 }
 
+// rank puts a folder's deaths first, since a process that has restarted since has little to say.
+func (r *Recording) rank() int {
+	if r.Death != nil {
+		return 0
+	}
+	return 1
+}
+
 // Set is a list of open recordings. Its zero value is empty. Once it has been filled it
 // is safe for concurrent use.
 type Set struct {
 	// Budget, if set, is charged for the tables of each reading.
 	Budget memory.Budget
-	// Recordings are in the order in which they were added, and a folder's newest first.
+	// Recordings are in the order in which they were added, and a folder's deaths and then its newest first.
 	Recordings []Recording
 
 	closers []func()
@@ -79,7 +87,13 @@ func (s *Set) addFolder(dir string) error {
 	if err != nil {
 		return err
 	}
-	var found []Recording
+	found, err := s.openRuns(dir)
+	if err != nil {
+		return err
+	}
+	if len(found) > 0 && found[0].File == dir {
+		entries = nil // dir is one run, and its files are that run's parts
+	}
 	for _, e := range entries {
 		// A partial file is a capture that is being written, or whose process was killed.
 		partial := strings.HasPrefix(e.Name(), ".") && strings.HasSuffix(e.Name(), ".partial")
@@ -93,9 +107,11 @@ func (s *Set) addFolder(dir string) error {
 		}
 		found = append(found, r)
 	}
-	slices.SortStableFunc(found, func(a, b Recording) int { return b.Time.Compare(a.Time) })
+	slices.SortStableFunc(found, func(a, b Recording) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), b.Time.Compare(a.Time))
+	})
 	if len(found) == 0 {
-		return fault.NotFound.Errorf("%s holds no recording: no file named *%s, and no run of a black box", dir, extension)
+		return fault.NotFound.Errorf("%s holds no recording: no file named *%s, and no run of a black box, where a process that closed cleanly leaves none", dir, extension)
 	}
 	if found[0].Source == nil {
 		return errors.New(found[0].Error)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 // busyWorker explains a wait on a channel by the goroutine that serves that channel. The
@@ -43,7 +44,10 @@ func (s *study) workerOf(wait *step) *goroutine {
 
 // busyStep returns what kept g from a wait, if g serves no request of its own.
 func (s *study) busyStep(g *goroutine, wait *step) *step {
-	if g == nil || s.owner(g, wait.middle()) != nil {
+	if g == nil {
+		return nil
+	}
+	if k := s.owner(g, wait.middle()); k != nil && k.Kind != activity.Client {
 		return nil
 	}
 	did := s.mainStep(g, wait.interval)

@@ -243,3 +243,33 @@ func TestWithoutTheTraceAnotherRequestShowsWhere(t *testing.T) {
 		t.Errorf("%s", report.Summary)
 	}
 }
+
+// A call that a worker makes outside any request does not make it a request's goroutine.
+func TestBusyWorkerInACall(t *testing.T) {
+	t.Parallel()
+	r, jobs := newRig(t), make(chan chan bool)
+	defer close(jobs)
+	r.handle("/render", func(context.Context, uint64) {
+		done := make(chan bool)
+		jobs <- done
+		<-done
+	})
+	store := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(150 * time.Millisecond) }))
+	defer store.Close()
+	r.record("@request,@call,go.sched")
+	go uploadWorker(jobs, &http.Client{Transport: diag.Transport(store.Client().Transport)}, store.URL)
+	r.load(3, 1, func(int) string { return "/render" })
+	report := r.report("route=/render")
+	if report.Groups[0].Cause.Pattern != explain.BusyWorker || strings.Contains(report.Summary, "in a request for") {
+		t.Errorf("%s", r.get("/explain?route=/render"))
+	}
+}
+
+func uploadWorker(jobs chan chan bool, client *http.Client, url string) {
+	for done := range jobs {
+		if resp, err := client.Get(url); err == nil {
+			_ = resp.Body.Close()
+		}
+		close(done)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 // study is all that is learned of some requests after the first pass.
@@ -147,7 +148,7 @@ func (s *study) other(id uint64, name string, in interval) *Request {
 // servedBy returns the request that g worked for at t, or nil.
 func (s *study) servedBy(g *goroutine, t int64) *Request {
 	k := s.owner(g, t)
-	if k == nil {
+	if k == nil || k.Kind == activity.Client { // a call that no request made
 		return nil
 	}
 	return s.other(k.ID, k.Name, interval{cmp.Or(k.from, s.run.from), min(k.to, s.run.to)})

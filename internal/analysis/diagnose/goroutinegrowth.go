@@ -15,7 +15,7 @@ func checkGoroutineGrowth(f *facts) (found []*Finding, cannotTell string) {
 		// Handlers that pile up are the deadlock, stuck or slow-requests rule's to tell of, or else are
 		// long polls. Each has a goroutine or two of the server's beside it, which are at no code of the user's.
 		pilingUp := g.Serving || g.IsDeadlocked() || !g.IsUsers() && f.handlerGrowth() >= g.Growth/3
-		if !g.Growing || g.Growth < leastGoroutineLeak || pilingUp || len(found) == maxLeaks {
+		if !g.Growing || g.Growth < leastGoroutineLeak || pilingUp || g.IsCompanion() || len(found) == maxLeaks {
 			continue
 		}
 		finding := f.dig(&Finding{
@@ -23,6 +23,9 @@ func checkGoroutineGrowth(f *facts) (found []*Finding, cannotTell string) {
 			Advice:   "Give them a way to end: a context that is cancelled, a channel that is closed or has a buffer, a body or a connection that is closed.",
 			Evidence: Evidence{"count": g.Count, "growth": g.Growth, "perSecond": g.PerSecond, "startedBy": g.StartedBy},
 		}, askGoroutines, "").placed(g.At)
+		if g.AwaitsBody() {
+			finding.Advice = "Close the body of every response, on every path: defer resp.Body.Close()."
+		}
 		if len(g.Routes) > 0 {
 			finding.Evidence["route"] = g.Routes[0].Route
 		}

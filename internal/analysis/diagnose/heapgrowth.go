@@ -123,7 +123,11 @@ func (f *facts) whyGrowthIsUnclear() string {
 	}
 	first, now := f.readings[0], f.latest()
 	if grown := now.heapBytes - first.heapBytes; now.gcCycles == first.gcCycles && grown >= leastLeak {
-		return fmt.Sprintf("The heap grew by %s, but no collection ran to tell how much of that is garbage. Watch for longer.", words.Size(grown))
+		why := fmt.Sprintf("The heap grew by %s, but no collection ran to tell how much of that is garbage.", words.Size(grown))
+		if p, bytes := f.places.top(func(p *place) int64 { return p.allocated }); p != nil && bytes >= leastLeak {
+			why += fmt.Sprintf(" About %s was allocated in %s.", words.Size(bytes), p.at)
+		}
+		return why + " Watch for longer, or ask /heap?seconds=10, which tells without a collection."
 	}
 	return ""
 }

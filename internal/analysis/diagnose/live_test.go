@@ -122,7 +122,7 @@ func TestARecordingSaysWhatItCannotTell(t *testing.T) {
 func TestGoroutinesFromEachKindOfEvidence(t *testing.T) {
 	t.Parallel()
 	h := startHost(t, nil, "deadlock", "goroutine-growth", "workers", "long polls")
-	paths := map[string]string{"both": "/goroutines?seconds=3&format=json"}
+	paths := map[string]string{"both": "/goroutines?seconds=5&format=json"}
 	for name, providers := range map[string]string{"counts": "go.goroutines:::interval=200ms", "trace": "go.sched"} {
 		var session struct{ ID string }
 		h.decode("POST", "/sessions?providers="+providers, &session)

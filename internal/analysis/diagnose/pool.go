@@ -7,7 +7,9 @@ func checkPool(f *facts) (found []*Finding, cannotTell string) {
 	for _, g := range f.slowGroups() {
 		if g.Cause.Kind == explain.Pool && len(found) < maxCauses {
 			finding := f.slowFinding(g, "Give each one back sooner, or make the pool larger if what is behind it can take more.")
-			finding.Severity = criticalIf(g.Cause.Pattern == explain.Leak)
+			if g.Cause.Pattern == explain.Leak {
+				finding.Severity = Critical
+			}
 			found = append(found, finding)
 		}
 	}

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
@@ -69,11 +70,36 @@ func (f *facts) slowGroups() (groups []*explain.Group) {
 	return groups
 }
 
+// wasOneMoment reports whether a cause struck once and briefly, on a route that was well
+// otherwise. Any machine stalls now and then, and what was waiting at the time gets the blame.
+func (f *facts) wasOneMoment(g *explain.Group) bool {
+	const moment, fewestOthers = 500 * time.Millisecond, 10
+	slowest := g.Slowest.Request
+	if g.Cause.Pattern != "" || f.span() < 6*moment {
+		return false
+	}
+	var struck int64
+	for _, r := range g.Requests {
+		if r.Duration < slowest.Duration/2 {
+			continue
+		}
+		if struck++; r.InFlight || r.Duration > moment || r.Start.Sub(slowest.Start).Abs() > moment {
+			return false
+		}
+	}
+	route := f.outcomes.byRoute[slowest.Route]
+	return route != nil && route.total >= max(fewestOthers, 4*struck)
+}
+
 func (f *facts) slowFinding(g *explain.Group, advice string) *Finding {
 	slowest := g.Slowest.Request
 	finding := &Finding{
 		Severity: Warning, Summary: g.Summary, Advice: cmp.Or(adviceByPattern[g.Cause.Pattern], advice),
 		Evidence: Evidence{"cause": g.Cause.Kind, "count": g.Count, "routes": g.Routes, "request": slowest.ID, "slowestNs": slowest.Duration, "guess": g.Cause.Guess},
+	}
+	if f.wasOneMoment(g) {
+		finding.Severity = Note
+		finding.Summary += " That was one moment, and it has passed."
 	}
 	if slowest.TraceID != "" {
 		finding.Evidence["traceId"] = slowest.TraceID

@@ -25,6 +25,7 @@ const (
 	HTTPCall           // waits for an outbound HTTP call
 	Dial               // waits for that call's connection
 	Transport          // belongs to a shared connection, and so to no one request
+	ReadsResponses     // reads an HTTP/1 connection; in a select, it waits for a body to be read or closed
 	Pool               // takes a slot of a pool; test the caller of the wait, not the whole stack
 	SingleFlight       // runs or waits for a call that several callers share
 	Deadline           // cancels a context because its time is up
@@ -155,7 +156,7 @@ var patterns = []pattern{
 	{name: "golang.org/x/net/http2.transportResponseBody.*", traits: HTTPCall},
 	{name: "net/http.(*Transport).getConn", traits: Dial},
 	{name: "net/http.(*Transport).dialConn*", traits: Transport},
-	{name: "net/http.(*persistConn).readLoop*", traits: Transport | AwaitsTraffic},
+	{name: "net/http.(*persistConn).readLoop*", traits: Transport | AwaitsTraffic | ReadsResponses},
 	{name: "net/http.(*persistConn).writeLoop", traits: Transport | AwaitsTraffic},
 	{name: "net/http.(*http2ClientConn).readLoop", traits: Transport | AwaitsTraffic},
 	{name: "net/http/internal/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},

@@ -22,6 +22,7 @@ type tally struct {
 
 	// From the execution trace.
 	left     int64
+	returned int64 // how many of those came back, as a loop does
 	lastLeft int64 // when a wait last ended
 	unmoved  int64
 	longest  time.Duration

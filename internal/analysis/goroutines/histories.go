@@ -33,6 +33,8 @@ type history struct {
 	place
 	starter gotrace.StackID
 	since   int64
+	// home is the first wait for a channel or a timer that it was seen to leave.
+	home *tally
 }
 
 type place struct {
@@ -40,7 +42,7 @@ type place struct {
 	state frames.State
 }
 
-const historyBytes = 80
+const historyBytes = 96
 
 // follow reads the execution trace of a recording, if it has one.
 func (c *Counts) follow(ctx context.Context, src event.Source, span event.Range) (*histories, error) {
@@ -100,7 +102,7 @@ func (h *histories) step(s *gotrace.Step) {
 	}
 	switch {
 	case s.Op == gotrace.Create:
-		one = history{place{s.Stack, s.State}, s.ByStack, s.Time}
+		one = history{place: place{s.Stack, s.State}, starter: s.ByStack, since: s.Time}
 	case s.Op == gotrace.Status && known && (one.stack != 0 || s.Stack == 0):
 		return
 	case s.Op == gotrace.Status && known:
@@ -110,9 +112,15 @@ func (h *histories) step(s *gotrace.Step) {
 	default:
 		if group := h.groupOf(one.place); group != nil && group.state != frames.Running {
 			group.left, group.lastLeft = group.left+1, s.Time
+			if one.home == nil && (group.state == frames.Receive || group.state == frames.Select || group.state == frames.Sleep) {
+				one.home = group
+			}
 		}
 		if one.state, one.since = s.State, s.Time; s.Stack != 0 {
 			one.stack = s.Stack
+		}
+		if one.home != nil && s.State.Blocked() && h.groupOf(one.place) == one.home {
+			one.home.returned++
 		}
 	}
 	if s.State == frames.Gone {

@@ -72,6 +72,7 @@ func (c *Counts) judge(info event.Info, h *histories) *Report {
 	slices.SortFunc(r.Groups, func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(b.rank(), a.rank()), cmp.Compare(b.Count, a.Count), cmp.Compare(a.Summary, b.Summary))
 	})
+	markCompanions(r.Groups)
 	r.Deadlock = deadlockOf(r)
 	r.Notes = c.notes(r, info, h)
 	r.Groups = r.Groups[:min(len(r.Groups), maxGroups)]
@@ -94,7 +95,12 @@ func (c *Counts) describe(t *tally, sizes trend.Series, h *histories) *Group {
 		g.At = words.FrameOf(entryOf(c.program, t.stack))
 	}
 	// Where many leave, a rising number is load and not a leak.
-	rise := sizes.Rise(max(leastGrowth, t.left/2))
+	// One that wakes for a tick and waits again has not left.
+	gone := t.left
+	if !g.Serving && g.IsUsers() {
+		gone -= t.returned
+	}
+	rise := sizes.Rise(max(leastGrowth, gone/2))
 	if g.Growing = rise != nil; g.Growing {
 		g.Growth, g.PerSecond = rise.Change(), rise.PerSecond()
 	}
@@ -112,6 +118,17 @@ func (c *Counts) describe(t *tally, sizes trend.Series, h *histories) *Group {
 	}
 	g.Summary = g.summary(rise.Span())
 	return g
+}
+
+// markCompanions finds the goroutines that write to the connections of open response bodies.
+func markCompanions(groups []*Group) {
+	if !slices.ContainsFunc(groups, func(g *Group) bool { return g.Growing && g.AwaitsBody() }) {
+		return
+	}
+	for _, g := range groups {
+		traits := frames.TraitsOf(g.stack)
+		g.companion = g.state == frames.Select && traits.Has(frames.Transport) && traits.Has(frames.AwaitsTraffic) && !g.AwaitsBody()
+	}
 }
 
 // lockLine returns the line that locks, or the user's way to it if that is in a library.
@@ -141,7 +158,7 @@ func (c *Counts) isStuck(g *Group, sizes trend.Series, h *histories) bool {
 
 // shouldEnd reports whether a group's kind of wait is one that a healthy program keeps short.
 func (c *Counts) shouldEnd(g *Group) bool {
-	stack := g.tally.stack
+	stack := g.stack
 	inner := stack // what the user's code called
 	if i := c.program.Site(stack).Index; i >= 0 {
 		inner = stack[:i]
@@ -183,6 +200,14 @@ func (g *Group) IsUsers() bool {
 
 // IsReceiving reports whether the group waits on one channel, with no other way out.
 func (g *Group) IsReceiving() bool { return g.state == frames.Receive }
+
+// AwaitsBody reports whether each of the group waits for the body of an HTTP response to be read or closed.
+func (g *Group) AwaitsBody() bool {
+	return g.state == frames.Select && frames.TraitsOf(g.stack).Has(frames.ReadsResponses)
+}
+
+// IsCompanion reports whether the group only grows along with another, which tells of the cause.
+func (g *Group) IsCompanion() bool { return g.companion }
 
 // IsInSyscall reports whether each of the group occupies a thread while it waits.
 func (g *Group) IsInSyscall() bool { return g.state == frames.Syscall }

@@ -55,6 +55,7 @@ type Group struct {
 	Stack  []words.Frame `json:"stack"`
 
 	*tally
+	companion bool
 }
 
 // Route is the part of a group that one route is behind.

@@ -50,6 +50,9 @@ func (g *Group) summary(watched time.Duration) string {
 	if g.Library != "" {
 		text += ", inside " + g.Library
 	}
+	if g.Growing && g.AwaitsBody() {
+		text = fmt.Sprintf("%s waiting for the body of an HTTP response to be read or closed, in %s", are(g.Count, noun), g.At)
+	}
 	if g.Stuck && g.AtLeast > 0 {
 		text += fmt.Sprintf(", and %s did not move for at least %s", words.Number(g.Unmoved), words.Duration(g.AtLeast))
 	}
@@ -98,7 +101,7 @@ func (r *Report) summary() string {
 		sentences = append(sentences, r.Deadlock.Summary)
 	}
 	for _, g := range r.Groups {
-		if (g.Growing || g.Stuck) && !g.IsDeadlocked() && len(sentences) < 3 {
+		if (g.Growing || g.Stuck) && !g.IsDeadlocked() && !g.companion && len(sentences) < 3 {
 			sentences = append(sentences, g.Summary)
 		}
 	}

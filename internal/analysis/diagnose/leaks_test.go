@@ -1,0 +1,59 @@
+package diagnose_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
+)
+
+func refreshForever() {
+	for range time.Tick(100 * time.Millisecond) {
+	}
+}
+
+func init() {
+	plants["tickers"] = func(app) { every(50*time.Millisecond, func() { go refreshForever() }) }
+	plants["open bodies"] = func(app) {
+		other := httptest.NewServer(http.NotFoundHandler())
+		every(50*time.Millisecond, func() { _, _ = client.Get(other.URL) }) //nolint:bodyclose // the fault
+	}
+	plants["one stall"] = func(a app) {
+		var stall atomic.Bool
+		a.mux.HandleFunc("/debug/stall", func(http.ResponseWriter, *http.Request) { stall.Store(true) })
+		a.serve("/home", 1, 20*time.Millisecond, func(http.ResponseWriter, *http.Request) {
+			if stall.Swap(false) {
+				time.Sleep(150 * time.Millisecond)
+			}
+		})
+	}
+}
+
+func TestLeaksThatWakeOrHideInALibrary(t *testing.T) {
+	t.Parallel()
+	r := startHost(t, nil, "tickers", "open bodies").diagnose("/diagnose?seconds=4&format=json")
+	wantFinding(t, r, "goroutine-growth", "refreshForever (leaks_test.go:")
+	wantFinding(t, r, "goroutine-growth", "the body of an HTTP response")
+	if slices.ContainsFunc(r.Findings, func(f *diagnose.Finding) bool { return strings.Contains(f.Summary, "writeLoop") }) {
+		t.Error("the open bodies are told of twice")
+	}
+}
+
+func TestOneStallIsOnlyANote(t *testing.T) {
+	t.Parallel()
+	h := startHost(t, nil, "one stall")
+	var session struct{ ID string }
+	h.decode("POST", "/sessions?providers=@request,go.sched", &session)
+	time.Sleep(time.Second)
+	host{t, strings.TrimSuffix(h.url, "/diag")}.call("GET", "/stall")
+	time.Sleep(2500 * time.Millisecond)
+	r := h.diagnose("/sessions/" + session.ID + "/diagnose?format=json")
+	if i := wantFinding(t, r, "slow-requests", "slept"); i >= 0 && r.Findings[i].Severity != diagnose.Note {
+		t.Errorf("it is a %s", r.Findings[i].Severity)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -42,9 +43,11 @@ type routeOutcomes struct {
 	traceID string
 	how     string
 	clue    clue
+	// panicked says that the clue is a panic.
+	panicked bool
 }
 
-// clue is a call that failed, or an error that was logged.
+// clue is a call that failed, an error that was logged, or a panic.
 type clue struct {
 	sentence string
 	at       words.Frame
@@ -112,6 +115,10 @@ func (f *facts) addRequest(r *event.Record) {
 	if route.total++; r.Failure == "" && w.Status < http.StatusInternalServerError {
 		return
 	}
+	if r.Stack != nil && !route.panicked && frames.TraitsOf(r.Stack.Frames).Has(frames.Panicking) {
+		at := words.FrameOf(f.program.Place(r.Stack.Frames))
+		route.panicked, route.clue, c = true, clue{}, clue{"a panic in " + at.String(), at}
+	}
 	if route.failed++; route.failed == 1 || route.clue.sentence == "" && c.sentence != "" {
 		route.name, route.request, route.traceID, route.how, route.clue = words.Clip(w.Name()), r.Activity, w.TraceID(), outcomeOf(r, w), c
 	}
@@ -132,6 +139,9 @@ func checkErrors(f *facts) (found []*Finding, cannotTell string) {
 			Summary:  fmt.Sprintf("%s of %s to %s failed (%s). Request %d %s", words.Number(r.failed), words.Count(r.total, "request"), r.name, words.Percent(share), r.request, r.how),
 			Advice:   "Read what the failed requests logged and called.",
 			Evidence: Evidence{"failed": r.failed, "total": r.total, "request": r.request},
+		}
+		if r.panicked {
+			finding.Advice = "Mend the line that panics. The server's error log has the whole stack."
 		}
 		if r.clue.sentence != "" {
 			finding.Summary += ", after " + r.clue.sentence

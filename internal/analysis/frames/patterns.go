@@ -32,6 +32,7 @@ const (
 	Cancel             // cancels a context
 	HangUp             // does so because the client has gone
 	Closes             // closes a channel
+	Panicking          // runs deferred calls after a panic
 	WaitGroup          // waits for all of a group's goroutines
 	SocketRead         // reads a network connection
 	SocketWrite        // writes one
@@ -154,6 +155,7 @@ var patterns = []pattern{
 	{name: "net/http/internal/http2.transportResponseBody.*", traits: HTTPCall},
 	{name: "golang.org/x/net/http2.(*Transport).RoundTrip*", traits: HTTPCall},
 	{name: "golang.org/x/net/http2.transportResponseBody.*", traits: HTTPCall},
+	{name: "runtime.gopanic", traits: Panicking},
 	{name: "net/http.(*Transport).getConn", traits: Dial},
 	{name: "net/http.(*Transport).dialConn*", traits: Transport},
 	{name: "net/http.(*persistConn).readLoop*", traits: Transport | AwaitsTraffic | ReadsResponses},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -124,6 +125,8 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 	extra := x.activity.Extra(e)
 	if crashed && panicked != nil {
 		extra.Failure = failure(fmt.Sprint("panic: ", panicked), r.URL)
+		pcs := make([]uintptr, pipe.MaxFrames) // the frames that panicked are still on the stack
+		extra.Stack = pcs[:runtime.Callers(1, pcs)]
 	} else if crashed {
 		extra.Failure = "the handler called runtime.Goexit"
 	}

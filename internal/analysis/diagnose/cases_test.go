@@ -17,7 +17,15 @@ func refreshForever() {
 	}
 }
 
+func countVisit(http.ResponseWriter, *http.Request) {
+	var visits *atomic.Int64
+	visits.Add(1)
+}
+
 func init() {
+	plants["panics"] = func(a app) {
+		a.serve("/visit", 1, 50*time.Millisecond, countVisit)
+	}
 	plants["tickers"] = func(app) { every(50*time.Millisecond, func() { go refreshForever() }) }
 	plants["open bodies"] = func(app) {
 		other := httptest.NewServer(http.NotFoundHandler())
@@ -37,7 +45,7 @@ func init() {
 func TestLeaksThatWakeOrHideInALibrary(t *testing.T) {
 	t.Parallel()
 	r := startHost(t, nil, "tickers", "open bodies").diagnose("/diagnose?seconds=4&format=json")
-	wantFinding(t, r, "goroutine-growth", "refreshForever (leaks_test.go:")
+	wantFinding(t, r, "goroutine-growth", "refreshForever (cases_test.go:")
 	wantFinding(t, r, "goroutine-growth", "the body of an HTTP response")
 	if slices.ContainsFunc(r.Findings, func(f *diagnose.Finding) bool { return strings.Contains(f.Summary, "writeLoop") }) {
 		t.Error("the open bodies are told of twice")
@@ -56,4 +64,10 @@ func TestOneStallIsOnlyANote(t *testing.T) {
 	if i := wantFinding(t, r, "slow-requests", "slept"); i >= 0 && r.Findings[i].Severity != diagnose.Note {
 		t.Errorf("it is a %s", r.Findings[i].Severity)
 	}
+}
+
+func TestAPanicIsPlaced(t *testing.T) {
+	t.Parallel()
+	r := startHost(t, nil, "panics").diagnose("/diagnose?seconds=2&format=json")
+	wantFinding(t, r, "errors", "/visit", "nil pointer", "countVisit (cases_test.go:")
 }

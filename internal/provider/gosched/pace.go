@@ -22,6 +22,8 @@ const (
 	shortestFill = 100 * time.Millisecond
 	// The recorder then rests. Each rest in a row is twice as long as the last.
 	firstRest, longestRest = time.Second, 16 * time.Second
+	// The keeper looks at least this often, also during a rest.
+	longestWatchPeriod = 250 * time.Millisecond
 
 	// fastestTrace is about what goroutines that do nothing but switch write, in bytes a second.
 	fastestTrace = 160 << 20
@@ -48,6 +50,7 @@ type pace struct {
 	hostLarge  int64 // how many in the round before were not the recorder's
 	fast       int   // rounds in a row that came too soon
 	rest       time.Duration
+	switches   switchMeter
 
 	garbage int64  // that the runtime has made in ending generations
 	cycles  uint64 // of the collector, when that count began
@@ -64,14 +67,14 @@ func (p *pace) start(now int64) {
 // watchPeriod is how often to look, so as to see the fastest trace in time. It is also
 // how soon a stray trace.Stop is noticed.
 func (p *pace) watchPeriod() time.Duration {
-	return min(max(time.Duration(p.ring/2)*time.Second/fastestTrace, 10*time.Millisecond), 250*time.Millisecond)
+	return min(max(time.Duration(p.ring/2)*time.Second/fastestTrace, 10*time.Millisecond), longestWatchPeriod)
 }
 
 // due reports whether it is time for a round. A host that makes large allocations of
 // its own causes false alarms, each of which doubles the count that the next needs.
 func (p *pace) due(now int64) bool {
 	batches := p.large.Count() - p.largeSince - 2*p.hostLarge
-	return time.Duration(now-p.since) >= roundPeriod || batches*rt.TraceBatchBytes >= p.ring/2
+	return p.switchesTooFast(now) || time.Duration(now-p.since) >= roundPeriod || batches*rt.TraceBatchBytes >= p.ring/2
 }
 
 // emptied takes the size of what a round found, and reports whether the trace has outrun its budget.
@@ -84,7 +87,7 @@ func (p *pace) emptied(now, size, largeBefore int64) (outrun bool) {
 	} else if elapsed >= shortestFill {
 		p.fast, p.rest = 0, 0
 	}
-	return p.fast >= 2 || !p.fits(size)
+	return p.fast >= 2 || !p.fits(size) || p.switchesTooFast(now)
 }
 
 // fits reports whether a session could keep so much of the trace.
@@ -113,23 +116,6 @@ func (p *pace) checkGoroutines(rooms []Room) error {
 	}
 	return fault.Unavailable.Errorf("the process has too many goroutines to trace within the server's memory limit of %s; "+
 		"raise DIAG_MEMORY_LIMIT to 1MiB for every 1,400 of them", parse.FormatSize(p.limit))
-}
-
-// checkSwitching refuses to begin a trace that would fill the whole limit in a second.
-// Even the shortest try would take megabytes. A quick look is enough on most hosts, and a
-// longer one tells a burst from a steady rate.
-func (p *pace) checkSwitching() error {
-	for _, look := range []time.Duration{2 * time.Millisecond, 50 * time.Millisecond} {
-		if p.limit > fastestTrace {
-			return nil
-		}
-		began, before := rt.Now(), rt.SwitchBytes()
-		time.Sleep(look)
-		if float64(rt.SwitchBytes()-before)/time.Duration(rt.Now()-began).Seconds() < float64(p.limit) {
-			return nil
-		}
-	}
-	return errOutrun
 }
 
 // collectGarbage runs the collector once the ends of generations have left more garbage than

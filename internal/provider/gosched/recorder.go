@@ -58,13 +58,14 @@ func (r *recorder) run() {
 		if r.flight != nil {
 			watch.Reset(r.pace.watchPeriod())
 		} else if r.gap.Why != nil {
-			watch.Reset(time.Duration(r.resumeAt - rt.Now()))
+			watch.Reset(min(time.Duration(r.resumeAt-rt.Now()), longestWatchPeriod))
 		}
 	}
 }
 
 func (r *recorder) due(now int64) bool {
 	if r.flight == nil {
+		r.pace.switchesTooFast(now) // so that the next start goes by the latest rate
 		return r.gap.Why != nil && now >= r.resumeAt
 	}
 	return !trace.IsEnabled() || r.pace.due(now)

@@ -53,13 +53,23 @@ func (s *schemas) of(t reflect.Type) object {
 	return object{}
 }
 
+// releasedSchemaNames keeps the names of types that have since moved or been renamed,
+// because generated clients name their own types after them.
+var releasedSchemaNames = map[string]string{
+	"session.Status": "RecordingStatus",
+	"gowall.Status":  "WallStatus",
+	"memory.Usage":   "Memory",
+}
+
 // declare describes a named struct once, which also ends the descent into one that holds itself.
 func (s *schemas) declare(t reflect.Type) string {
 	if name, ok := s.names[t]; ok {
 		return name
 	}
 	name := capitalized(t.Name())
-	if s.named[name] != nil || name == "Status" {
+	if released := releasedSchemaNames[t.String()]; released != "" {
+		name = released
+	} else if s.named[name] != nil || name == "Status" || name == "Memory" {
 		name = capitalized(path.Base(t.PkgPath())) + name
 	}
 	s.names[t], s.named[name] = name, object{}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/gauge"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 // unknown is the value of what this system cannot tell.
@@ -134,7 +135,7 @@ type snapshot struct {
 
 func takeSnapshot() *snapshot {
 	s := &snapshot{at: time.Now(), metrics: make(map[string]metrics.Value, len(metricNames))}
-	s.user, s.system = cpuTime()
+	s.user, s.system = rt.CPUTime()
 	s.latency, s.streams, s.errors = activity.Totals()
 	samples := make([]metrics.Sample, len(metricNames))
 	for i, name := range metricNames {

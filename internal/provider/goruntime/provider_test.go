@@ -18,6 +18,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
+	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
@@ -62,7 +63,7 @@ var sink []byte
 func TestCountersAgreeWithTheirSources(t *testing.T) {
 	leaktest.Check(t)
 	sources := func() map[string]float64 {
-		user, system := cpuTime()
+		user, system := rt.CPUTime()
 		var gc debug.GCStats
 		debug.ReadGCStats(&gc)
 		return map[string]float64{

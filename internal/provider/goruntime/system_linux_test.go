@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/fstest"
 	"time"
+
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 func TestProcessAgreesWithTheKernel(t *testing.T) {
@@ -19,7 +21,7 @@ func TestProcessAgreesWithTheKernel(t *testing.T) {
 		t.Cleanup(func() { _ = f.Close() })
 	}
 	after.readSystem()
-	user, _ := cpuTime()
+	user, _ := rt.CPUTime()
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		t.Fatal(err)

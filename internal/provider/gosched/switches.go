@@ -10,18 +10,32 @@ import (
 // remembers between looks, because one short look at a host that is starved of CPU, or
 // that works in bursts, often sees no switch at all.
 type switchMeter struct {
-	at, bytes int64 // of the last look; at is 0 before the first
-	excess    int64 // bytes of trace beyond the rate, of which a second's worth is remembered
+	last   switchCount // its time is 0 before the first look
+	excess int64       // bytes of trace beyond the rate, of which a second's worth is remembered
 }
 
-// look takes the count of [rt.SwitchBytes] at a time, and reports whether the
-// switches are over half a second ahead of perSecond.
-func (m *switchMeter) look(now, bytes, perSecond int64) (tooFast bool) {
-	if m.at != 0 {
-		allowed := int64(time.Duration(now-m.at).Seconds() * float64(perSecond))
-		m.excess = min(max(m.excess+bytes-m.bytes-allowed, 0), perSecond)
+// switchCount is [rt.SwitchBytes] at a time, and the CPU time that the process had used by then.
+type switchCount struct {
+	at, bytes int64
+	cpu       time.Duration
+}
+
+// busiestWork is the most trace, in bytes for a second of CPU, that goroutines write
+// while they do anything besides switching. It is a switch every 4 µs.
+const busiestWork = 4 << 20
+
+// look reports whether the switches are over half a second ahead of perSecond. A host that
+// does little but switch is allowed as little as an eighth of that: it is slow only for
+// lack of CPU, and would outrun the keeper as soon as it got more.
+func (m *switchMeter) look(now switchCount, perSecond int64) (tooFast bool) {
+	if m.last.at != 0 {
+		allowed := time.Duration(now.at-m.last.at).Seconds() * float64(perSecond)
+		if now.cpu >= 0 {
+			allowed = min(allowed, allowed/8+(now.cpu-m.last.cpu).Seconds()*max(busiestWork, float64(perSecond)))
+		}
+		m.excess = min(max(m.excess+now.bytes-m.last.bytes-int64(allowed), 0), perSecond)
 	}
-	m.at, m.bytes = now, bytes
+	m.last = now
 	return m.excess > perSecond/2
 }
 
@@ -32,7 +46,11 @@ func (p *pace) switchRate() int64 { return p.limit / 4 }
 // switchesTooFast reports whether goroutines have lately switched faster than the limit
 // can trace. It works with the tracer on or off. A large limit has room for any rate.
 func (p *pace) switchesTooFast(now int64) bool {
-	return p.limit <= fastestTrace && p.switches.look(now, rt.SwitchBytes(), p.switchRate())
+	if p.limit > fastestTrace {
+		return false
+	}
+	user, system := rt.CPUTime()
+	return p.switches.look(switchCount{now, rt.SwitchBytes(), user + system}, p.switchRate())
 }
 
 // checkSwitching refuses to begin a trace that would soon have to rest, since even the

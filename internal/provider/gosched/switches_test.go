@@ -1,6 +1,9 @@
 package gosched
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func TestSwitchesAreJudgedOverTime(t *testing.T) {
 	const perSecond, step = 1000, second / 10
@@ -16,14 +19,25 @@ func TestSwitchesAreJudgedOverTime(t *testing.T) {
 		"half a second after":       {[]int64{1 << 30, 0, 0, 0, 0, 0}, false},
 	} {
 		var m switchMeter
-		now, bytes := int64(second), int64(1<<40) // earlier switches do not count
-		got := m.look(now, bytes, perSecond)
+		now := switchCount{at: second, bytes: 1 << 40} // earlier switches do not count
+		got := m.look(now, perSecond)
 		for _, more := range c.steps {
-			now, bytes = now+step, bytes+more
-			got = m.look(now, bytes, perSecond)
+			now = switchCount{now.at + step, now.bytes + more, now.cpu + time.Duration(step)}
+			got = m.look(now, perSecond)
 		}
 		if got != c.want {
 			t.Errorf("%s: too fast is %v", name, got)
+		}
+	}
+}
+
+func TestAStarvedHostIsJudgedByTheCPUThatItGot(t *testing.T) {
+	const perSecond = 2 << 20
+	for cpu, want := range map[time.Duration]bool{50 * time.Millisecond: true, time.Second: false} {
+		var m switchMeter
+		m.look(switchCount{at: second}, perSecond)
+		if got := m.look(switchCount{2 * second, perSecond, cpu}, perSecond); got != want {
+			t.Errorf("with %v of CPU: too fast is %v", cpu, got)
 		}
 	}
 }

@@ -1,7 +1,0 @@
-//go:build !unix && !windows
-
-package goruntime
-
-import "time"
-
-func cpuTime() (user, system time.Duration) { return unknown, unknown }

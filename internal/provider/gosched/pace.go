@@ -71,10 +71,12 @@ func (p *pace) watchPeriod() time.Duration {
 }
 
 // due reports whether it is time for a round. A host that makes large allocations of
-// its own causes false alarms, each of which doubles the count that the next needs.
+// its own causes false alarms, each of which doubles the count that the next needs. While
+// switches gain on their allowance, a filling recorder waits to see whether it must stop instead.
 func (p *pace) due(now int64) bool {
 	batches := p.large.Count() - p.largeSince - 2*p.hostLarge
-	return p.switchesTooFast(now) || time.Duration(now-p.since) >= roundPeriod || batches*rt.TraceBatchBytes >= p.ring/2
+	return p.switchesTooFast(now) || time.Duration(now-p.since) >= roundPeriod ||
+		batches*rt.TraceBatchBytes >= p.ring/2 && !p.switches.rising
 }
 
 // emptied takes the size of what a round found, and reports whether the trace has outrun its budget.

@@ -114,7 +114,13 @@ func (r *recorder) work(newcomer bool) (fresh bool) {
 	if len(r.rooms) > 0 {
 		r.pace.setLimit(r.rooms[0].Limit)
 	}
-	if r.flight != nil {
+	switch {
+	case r.flight == nil:
+	case len(r.rooms) > 0 && r.pace.switchesTooFast(rt.Now()):
+		// Emptying the recorder takes many turns on a busy CPU, and the trace would grow
+		// all the while. So what it holds is given up.
+		r.rest(Gap{From: r.pace.since, Why: errOutrun}, r.pace.nextRest())
+	default:
 		r.drain()
 	}
 	if len(r.rooms) == 0 {

@@ -12,6 +12,7 @@ import (
 type switchMeter struct {
 	last   switchCount // its time is 0 before the first look
 	excess int64       // bytes of trace beyond the rate, of which a second's worth is remembered
+	rising bool        // the last look added to the excess
 }
 
 // switchCount is [rt.SwitchBytes] at a time, and the CPU time that the process had used by then.
@@ -33,7 +34,8 @@ func (m *switchMeter) look(now switchCount, perSecond int64) (tooFast bool) {
 		if now.cpu >= 0 {
 			allowed = min(allowed, allowed/8+(now.cpu-m.last.cpu).Seconds()*max(busiestWork, float64(perSecond)))
 		}
-		m.excess = min(max(m.excess+now.bytes-m.last.bytes-int64(allowed), 0), perSecond)
+		more := now.bytes - m.last.bytes - int64(allowed)
+		m.excess, m.rising = min(max(m.excess+more, 0), perSecond), more > 0
 	}
 	m.last = now
 	return m.excess > perSecond/2

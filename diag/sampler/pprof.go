@@ -10,10 +10,10 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	"github.com/diagpipe/diagpipe/internal/format/gopprof"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/serve/pprofcompat"
 )
 
 const (
@@ -71,7 +71,7 @@ func (w *window) Write(p []byte) (int, error) {
 func (w *window) parse() *profile.Profile {
 	for pause := time.Millisecond; pause < time.Second; pause *= 2 {
 		w.mu.Lock()
-		p, err := pprofcompat.Parse(w.data)
+		p, err := gopprof.Parse(w.data)
 		w.mu.Unlock()
 		if err == nil {
 			return p
@@ -179,7 +179,7 @@ func (e *pprofEngine) deliver(w *window, ended int64) {
 	at := w.began + (ended-w.began)/2
 	for _, from := range p.Sample {
 		count := from.Value[0]
-		stack, labels := returnAddresses(from), pprofcompat.Labels(from)
+		stack, labels := returnAddresses(from), gopprof.Labels(from)
 		if len(stack) == 1 && funcName(stack[0]) == "runtime/pprof.lostProfileEvent" {
 			e.out.lose(uint64(count))
 			continue

@@ -9,7 +9,6 @@ package pprofcompat
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -20,6 +19,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/gopprof"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -102,7 +102,7 @@ func (r Request) Read() (*profile.Profile, error) {
 		return nil, fault.Limit.Errorf("reading the %s profile takes about %d KiB, which the memory limit cannot spare; "+
 			"ask for it with no seconds, format or filter, and leave those to go tool pprof", r.Profile.Name(), size>>10)
 	}
-	p, err := Parse(packed.Bytes())
+	p, err := gopprof.Parse(packed.Bytes())
 	if err != nil {
 		return nil, fmt.Errorf("reading the runtime's %s profile: %w", r.Profile.Name(), err)
 	}
@@ -112,17 +112,3 @@ func (r Request) Read() (*profile.Profile, error) {
 
 // parsedPerByte is about what a byte of a profile takes once it is parsed.
 const parsedPerByte = 12
-
-// Parse reads a profile as the runtime writes it. profile.Parse would too, but it
-// links parsers for several old formats into the host.
-func Parse(packed []byte) (*profile.Profile, error) {
-	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(unpacker)
-	if err != nil {
-		return nil, err
-	}
-	return profile.ParseUncompressed(data)
-}

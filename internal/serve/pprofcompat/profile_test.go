@@ -14,6 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/gopprof"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
@@ -151,7 +152,7 @@ func FuzzSymbols(f *testing.F) {
 
 func TestWhatGrowsIsCharged(t *testing.T) {
 	full := memory.NewAccount(nil, 1)
-	question := strings.Repeat(fmt.Sprintf("%#x+", reflect.ValueOf(Parse).Pointer()), 100_000)
+	question := strings.Repeat(fmt.Sprintf("%#x+", reflect.ValueOf(gopprof.Parse).Pointer()), 100_000)
 	if _, err := ReadAddresses(strings.NewReader(question), full); fault.KindOf(err) != fault.Limit {
 		t.Errorf("many addresses give %v", err)
 	}

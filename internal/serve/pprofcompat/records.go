@@ -10,6 +10,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/format/gopprof"
 )
 
 // heapMeasures are our names for two columns of a heap profile.
@@ -46,7 +47,7 @@ func Records(p *profile.Profile, mode string, process event.Process) (r event.Re
 				continue
 			}
 			payload, _ := binary.Append(nil, binary.LittleEndian, [...]int64{weight, count, int64(i)}) // its size is fixed
-			if !yield(&event.Record{Schema: schema, Time: p.TimeNanos, Payload: payload, Stack: stackOf(s, mappings), Labels: Labels(s)}) {
+			if !yield(&event.Record{Schema: schema, Time: p.TimeNanos, Payload: payload, Stack: stackOf(s, mappings), Labels: gopprof.Labels(s)}) {
 				return
 			}
 		}
@@ -74,14 +75,4 @@ func stackOf(s *profile.Sample, mappings map[*profile.Mapping]*event.Mapping) *e
 		}
 	}
 	return stack
-}
-
-// Labels returns a sample's labels, sorted by key.
-func Labels(s *profile.Sample) []event.Label {
-	var labels []event.Label
-	for key, values := range s.Label {
-		labels = append(labels, event.Label{Key: key, Value: values[0]})
-	}
-	slices.SortFunc(labels, func(a, b event.Label) int { return cmp.Compare(a.Key, b.Key) })
-	return labels
 }

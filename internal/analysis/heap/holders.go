@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
@@ -30,11 +31,28 @@ func (r *Report) findHolders(program frames.Program, limit int) {
 		parts = divide(parts, root, least)
 	}
 	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(b.weight, a.weight) })
-	for _, p := range parts[:min(limit, len(parts))] {
-		if p.weight >= leastHolder {
-			r.Holders = append(r.Holders, r.describe(p, program))
+	var ours []Holder
+	for _, p := range parts {
+		if p.weight < leastHolder || len(r.Holders) == limit {
+			break
+		}
+		if h := r.describe(p, program); h.Diagpipe {
+			ours = append(ours, h)
+		} else {
+			r.Holders = append(r.Holders, h)
 		}
 	}
+	r.Holders = append(r.Holders, ours[:min(len(ours), limit-len(r.Holders))]...)
+}
+
+// endsInOurs reports whether the last type on a path that is not the standard library's is diagpipe's.
+func endsInOurs(path []*node) bool {
+	for _, n := range slices.Backward(path) {
+		if first, _, _ := strings.Cut(n.Package, "/"); n.Owner == heapwalk.User || strings.Contains(first, ".") {
+			return n.Owner == heapwalk.System
+		}
+	}
+	return false
 }
 
 // divide appends the part that begins at top, and those that are cut from it. A branch is
@@ -97,6 +115,12 @@ func (r *Report) describe(p *part, program frames.Program) Holder {
 	}
 	if place := cmp.Or(heaviestPlace(end, program), heaviestPlace(p.top, program)); place.Func != "" {
 		h.AllocatedAt = new(words.FrameOf(place))
+		h.Diagpipe = program.Owner(place) != frames.User && (endsInOurs(path) || frames.IsOurs(place))
+	} else {
+		h.Diagpipe = endsInOurs(path)
+	}
+	if h.Diagpipe {
+		h.Root += " (diagpipe's own)"
 	}
 	h.Summary = h.sentence(r.Seconds)
 	return h

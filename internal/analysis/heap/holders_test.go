@@ -99,3 +99,15 @@ func TestMemoryOutsideTheLiveHeapIsPointedOut(t *testing.T) {
 		}
 	}
 }
+
+func TestOurOwnMemoryIsMarkedAndComesLast(t *testing.T) {
+	ours := func(n *heapwalk.Node) *heapwalk.Node {
+		n.Owner, n.Package = heapwalk.System, "github.com/diagpipe/diagpipe/internal/provider/gosched"
+		return n
+	}
+	wantHolders(t, reportOn(0,
+		global("timers", ours(step(" *gosched.archive", 1, 0, step(".data []uint8", 1, 9*mib)))),
+		global("main.server", ours(step(" *gohttp.middleware", 1, 0, step(".next *main.API", 1, 2*mib))))),
+		"2.00MiB is kept by main.server -> *gohttp.middleware -> .next *main.API.",
+		"9.00MiB is kept by timers (diagpipe's own) -> *gosched.archive -> .data []byte.")
+}

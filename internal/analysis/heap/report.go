@@ -51,6 +51,9 @@ type Holder struct {
 	Guessed     bool         `json:"guessed,omitempty"`
 	AllocatedAt *words.Frame `json:"allocatedAt,omitempty"`
 
+	// Diagpipe says that the memory is diagpipe's own. Such holders come after the host's.
+	Diagpipe bool `json:"diagpipe,omitempty"`
+
 	GrowthBytes    int64   `json:"growthBytes,omitempty"`
 	BytesPerSecond float64 `json:"bytesPerSecond,omitempty"`
 

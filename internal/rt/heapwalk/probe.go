@@ -28,11 +28,11 @@ func check(what string, holds bool) error {
 // The objects that the probes look for.
 type (
 	probeSmall struct {
-		_    *int
-		_    uintptr
-		_    io.Reader
-		_    [3]uintptr
-		last []byte
+		_      *int
+		_      uintptr
+		reader io.Reader
+		_      [3]uintptr
+		last   []byte
 	}
 	probeLarge struct {
 		_ *int
@@ -88,7 +88,8 @@ func (p *process) probeTypes() error {
 		check("a type's package", t.packagePath() == want.PkgPath()),
 		check("a struct's fields", last != nil && last.offset == unsafe.Offsetof(probeSmall{}.last) &&
 			last.typ.elem() != nil && last.typ.elem().kind == reflect.Uint8),
-		check("an interface's methods", reader != nil && load(reader.typ.address+p.InterfaceMethods) == 1),
+		check("an interface's methods", reader != nil && reader.offset == unsafe.Offsetof(probeSmall{}.reader) &&
+			load(reader.typ.address+p.InterfaceMethods) == 1),
 		check("a map's type", table.group() != nil && table.group().isGroup()),
 	)
 }

@@ -274,9 +274,14 @@ func TestLowRealTimeLimitKeepsTheThreadOrdinary(t *testing.T) {
 	}
 	defer func() { _ = unix.Setrlimit(unix.RLIMIT_RTTIME, &old) }()
 	for _, when := range []string{"while the thread is parked", "before it starts"} {
-		open(t).stop()
-		status() // it has entered its loop
-		if err := unix.Setrlimit(unix.RLIMIT_RTTIME, &unix.Rlimit{Max: old.Max}); err != nil {
+		low := unix.Rlimit{Max: old.Max}
+		if when == "while the thread is parked" {
+			open(t).stop()
+			status() // it has entered its loop
+			// It may still run for a moment, and the kernel adds a second to a soft limit that is passed.
+			low.Cur = uint64(leastRealTimeLimit.Microseconds() / 2)
+		}
+		if err := unix.Setrlimit(unix.RLIMIT_RTTIME, &low); err != nil {
 			t.Fatal(err)
 		}
 		s := open(t, "hz=1000")

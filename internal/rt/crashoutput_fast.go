@@ -7,8 +7,6 @@ import (
 	"os"
 	"syscall"
 	_ "unsafe" // for go:linkname
-
-	"golang.org/x/sys/unix"
 )
 
 // swapCrashFD is what debug.SetCrashOutput calls. That function closes the descriptor
@@ -40,7 +38,12 @@ func fileOf(fd int) (id fileID) {
 // OfferCrashOutput makes f the crash output, unless the host has set one. A host that sets
 // one later replaces ours in the usual way.
 func OfferCrashOutput(f *os.File) (CrashOutput, error) {
-	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 3)
+	syscall.ForkLock.RLock() // so that no child inherits the copy
+	fd, err := syscall.Dup(int(f.Fd()))
+	if err == nil {
+		syscall.CloseOnExec(fd)
+	}
+	syscall.ForkLock.RUnlock()
 	if err != nil {
 		return CrashOutput{}, errors.Join(errors.New("cannot duplicate the crash file's descriptor"), err)
 	}

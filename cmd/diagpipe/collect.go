@@ -53,7 +53,7 @@ var collectCommand = &command{
 			}
 			f.setDefault("duration", "10m")
 			if o.Mode == "wall" {
-				f.setDefault("providers", "go.runtime,go.wall,go.http")
+				f.setDefault("providers", "go.runtime,go.wall,@request,@call")
 			}
 			if ts = ts.open(e); len(args) > 1 || *all {
 				return collectSeveral(e, ts, f.params, *t, *o)

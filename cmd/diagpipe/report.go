@@ -84,7 +84,7 @@ func providersFor(o *export.Options) (string, error) {
 		return "", usagef("--mode events counts the events of a recording: make one with diagpipe collect")
 	}
 	if o.Route != "" {
-		providers += ",go.http" // some routes are known only from their requests
+		providers += ",@request" // some routes are known only from their requests
 	}
 	return providers, nil
 }

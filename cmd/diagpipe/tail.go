@@ -97,20 +97,23 @@ func (c *client) defaultProviders(s *selection) (string, error) {
 		Providers []struct {
 			Name    string
 			Builtin bool
-			Events  []struct{ Name string }
+			Events  []struct {
+				Name string
+				Role event.Role
+			}
 		}
 	}
 	if err := c.call(c.env.stop, http.MethodGet, "/providers", nil, &list); err != nil {
 		return "", err
 	}
 	var asked []string
-	readable := []string{"go.http", "go.log::info"}
+	readable := []string{"@request", "@call", "@log::info"}
 	for _, p := range list.Providers {
 		if !p.Builtin && p.Name != event.DiagProvider {
 			readable = append(readable, p.Name)
 		}
 		for _, e := range p.Events {
-			if s.where != nil && s.where.Applies(&event.Schema{Provider: p.Name, Name: e.Name}) {
+			if s.where != nil && s.where.Applies(&event.Schema{Provider: p.Name, Name: e.Name, Role: e.Role}) {
 				asked = append(asked, p.Name)
 				break
 			}

@@ -2,7 +2,6 @@ package nettrace
 
 import (
 	"encoding/binary"
-	"errors"
 	"io"
 	"maps"
 	"math"
@@ -34,24 +33,27 @@ type Options struct {
 func WriteWith(dst io.Writer, src event.Reader, o Options) error {
 	w := newWriter(dst)
 	w.tags, w.cost.Account = o.Tags, o.Memory
-	for w.err == nil {
-		r, err := src.Next()
+	begin := func(first *event.Record) {
 		if !w.begun {
-			w.begin(src.Info(), r)
+			w.begin(src.Info(), first)
 		}
-		switch {
-		case err == nil:
-			w.record(r)
-		case errors.Is(err, event.ErrIdle):
-			w.idle(src.Info())
-		case errors.Is(err, io.EOF):
-			w.end(src.Info())
-			return w.err
-		default:
+	}
+	idle := func() error {
+		begin(nil)
+		w.idle(src.Info())
+		return w.err
+	}
+	for r, err := range event.Follow(src, idle) {
+		if begin(r); err != nil {
 			w.flush()
 			return err
 		}
+		if w.record(r); w.err != nil {
+			return w.err
+		}
 	}
+	begin(nil)
+	w.end(src.Info())
 	return w.err
 }
 

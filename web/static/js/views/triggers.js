@@ -12,8 +12,8 @@ import { providerPicker } from "./providerpicker.js";
 
 const examples = {
   "A slow request": "@request duration > 100ms",
-  "A server error": "go.http/Request status >= 500",
-  "A logged error": "go.log/Log level = ERROR",
+  "A server error": "@request status >= 500",
+  "A logged error": "@log level = ERROR",
   "A large heap": "go.runtime/Counters heapBytes > 1GiB",
 };
 

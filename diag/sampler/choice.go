@@ -175,8 +175,8 @@ func place(l *listener, choices []*kind) error {
 
 // feedFor returns the feed of an engine, which it starts if need be.
 func feedFor(l *listener, k *kind) (*feed, error) {
-	if k.takesProfiler && l.NoRuntimeProfiler {
-		return nil, errProfilerForbidden
+	if err := whyNoProfiler(l.Policy); k.takesProfiler && err != nil {
+		return nil, err
 	}
 	if f := running(k); f != nil {
 		return f, nil

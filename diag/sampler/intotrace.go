@@ -22,8 +22,8 @@ func SampleIntoTrace(_ pipe.Key, session *pipe.Listener, hz int) (release func()
 			return release, nil
 		}
 	}
-	if session.NoRuntimeProfiler {
-		return nil, errProfilerForbidden
+	if err := whyNoProfiler(session.Policy); err != nil {
+		return nil, err
 	}
 	return nil, errProfilerInUse
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
+	"golang.org/x/sys/unix"
 
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -177,4 +178,24 @@ func TestFromOutside(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestHostOutlivesAProfileWithNoRealTimeAllowed(t *testing.T) {
+	if rt.Race {
+		t.Skip("the host is built without the race detector, so this would only repeat the plain run")
+	}
+	host := startHost(t)
+	var info struct{ Process struct{ PID int } }
+	if err := json.Unmarshal(fetch(t, "GET", host+"/debug/diag/info", ""), &info); err != nil || info.Process.PID == 0 {
+		t.Fatalf("%+v, %v", info, err)
+	}
+	if err := unix.Prlimit(info.Process.PID, unix.RLIMIT_RTTIME, &unix.Rlimit{}, nil); err != nil {
+		t.Fatal(err)
+	}
+	// A wildcard goes on without samples where perf cannot take over.
+	fetch(t, "POST", host+"/debug/diag/sessions?providers=go.cpu*", "")
+	for range 5 {
+		fetch(t, "GET", host+"/crunch/7", "")
+	}
+	wantText(t, "the session's notes", string(fetch(t, "GET", host+"/debug/diag/sessions", "")), "RLIMIT_RTTIME is 0")
 }

@@ -14,7 +14,19 @@ import (
 var (
 	errProfilerInUse   = errors.New("the host is using the runtime's one CPU profiler, until it calls pprof.StopCPUProfile")
 	errProfilerStopped = errors.New("the host stopped the runtime's CPU profiler")
+	errProfilerFatal   = errors.New("RLIMIT_RTTIME is 0, under which the kernel kills a process as soon as the runtime's CPU profiler takes a sample")
 )
+
+// whyNoProfiler returns why a session must leave the runtime's profiler alone, or nil.
+func whyNoProfiler(policy pipe.Policy) error {
+	switch {
+	case policy.NoRuntimeProfiler:
+		return errProfilerForbidden
+	case cpuTimersAreFatal():
+		return errProfilerFatal
+	}
+	return nil
+}
 
 // runtimeFrames is the most frames that the runtime's profiler keeps of a stack.
 const runtimeFrames = 64

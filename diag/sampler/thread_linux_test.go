@@ -274,13 +274,12 @@ func TestLowRealTimeLimitKeepsTheThreadOrdinary(t *testing.T) {
 	}
 	defer func() { _ = unix.Setrlimit(unix.RLIMIT_RTTIME, &old) }()
 	for _, when := range []string{"while the thread is parked", "before it starts"} {
-		low := unix.Rlimit{Max: old.Max}
 		if when == "while the thread is parked" {
 			open(t).stop()
 			status() // it has entered its loop
-			// It may still run for a moment, and the kernel adds a second to a soft limit that is passed.
-			low.Cur = uint64(leastRealTimeLimit.Microseconds() / 2)
 		}
+		// Not 0, which the kernel raises by a second as soon as any thread's CPU timer fires.
+		low := unix.Rlimit{Cur: uint64(leastRealTimeLimit.Microseconds() / 2), Max: old.Max}
 		if err := unix.Setrlimit(unix.RLIMIT_RTTIME, &low); err != nil {
 			t.Fatal(err)
 		}

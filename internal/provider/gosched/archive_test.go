@@ -18,12 +18,18 @@ import (
 // ledger is an owner with a memory limit.
 type ledger struct {
 	pipe.Owner
+	mu          sync.Mutex // the keeper and a reader may both come
 	used, limit int64
 	notes       map[string]string
 	account     *memory.Account
 }
 
-func (l *ledger) Note(topic, text string) { l.notes[topic] = text }
+func (l *ledger) Note(topic, text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.notes[topic] = text
+}
+
 func (l *ledger) Memory() *memory.Account {
 	if l.account == nil {
 		l.account = memory.NewAccount(l, 0)

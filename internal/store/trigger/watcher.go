@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,7 +124,9 @@ func (w *watcher) fire(r *event.Record, began int64) (quietUntil int64, last boo
 		s.State, s.LastFired = Capturing, cause.Time
 		s.Fired++
 	})
-	id, err := w.save(cause, moment{seq: r.Seq, began: began, time: r.Time})
+	m := moment{seq: r.Seq, began: began, time: r.Time, record: *r}
+	m.record.Payload = slices.Clone(r.Payload)
+	id, err := w.save(cause, m)
 
 	quietUntil = end + int64(w.rule.Cooldown)
 	if err != nil {

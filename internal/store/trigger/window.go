@@ -51,6 +51,7 @@ type window struct {
 type moment struct {
 	seq         uint64
 	began, time int64
+	record      event.Record // a copy, in case a flood evicts it before the window has read it
 }
 
 // openWindow returns a window that takes at most size bytes as a file. It must be closed.
@@ -130,6 +131,12 @@ func (w *window) copyPast() bool {
 			break
 		}
 		fired := r.Seq >= w.moment.seq
+		if count, cause := r.Lost(); fired && count > 0 {
+			if since := r.Seq - w.moment.seq + 1; count > since && !w.give(new(event.NewLost(w.moment.seq-1, min(r.Time, w.moment.time), count-since, cause))) {
+				return false
+			}
+			r = &w.moment.record
+		}
 		fits, open := w.makeRoom(estimate(r), 0)
 		if !open || (fits || fired) && !w.give(r) {
 			return false

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/diagpipe/diagpipe/diag"
+	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 )
 
@@ -48,6 +49,9 @@ func TestABlackBoxNeedsNoNextStart(t *testing.T) {
 		diag.Mount(http.NewServeMux())
 		go panic(text)
 		select {}
+	}
+	if !rt.Fast {
+		t.Skip("a portable build keeps no crash text")
 	}
 	t.Chdir(t.TempDir())
 	die(t, "box", "out of hats")

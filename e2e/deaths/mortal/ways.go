@@ -73,7 +73,11 @@ func writeMap(http.ResponseWriter, *http.Request) {
 	}
 }
 
-func recurse(depth int) int { return recurse(depth+1) + 1 }
+func recurse(depth int) {
+	if stock[0] = depth; depth >= 0 {
+		recurse(depth + 1)
+	}
+}
 
 // leak never touches its pages, so it takes little real memory. It stops at 4 GiB.
 func leak(size int, pause time.Duration) {

@@ -56,7 +56,11 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await shows(panel(page, "Function"));
   await page.getByRole("button", { name: "Invert" }).click();
   await page.locator(".flame").focus();
-  await page.keyboard.press("ArrowDown");
+  // The heaviest leaf may be one that the function calls, such as the clock.
+  await until("the function's tooltip", async () => {
+    await page.keyboard.press("ArrowDown");
+    return page.getByRole("tooltip").getByText(markup).first().isVisible();
+  });
   await shows(page.getByRole("tooltip"));
 
   await goTo(page, "Requests");

@@ -131,7 +131,7 @@ func TestEveryRouteReadsADeath(t *testing.T) {
 	for path, want := range map[string]string{
 		at: `"death"`, at + "/info": "go.heap", at + "/events": "go.blackbox", at + "/events?last=1m": "waiting for stock",
 		at + "/requests": "GET /wait", at + "/requests/1": "GET /wait", at + "/explain": "GET /wait", at + "/goroutines": "",
-		at + "/diagnose": "Crash text:", at + "/diagnose?format=json": `"logs"`, at + "/trace?format=chrome": "/ok",
+		at + "/diagnose": "Crash text:", at + "/diagnose?format=json": `"logs"`, at + "/trace?format=chrome": "waiting for stock",
 		"/diagnose?seconds=1": "[note] death: An earlier process died",
 	} {
 		wantText(t, string(next.get(path)), want)

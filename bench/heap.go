@@ -13,6 +13,7 @@ import (
 	"runtime/metrics"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/heap"
@@ -70,7 +71,7 @@ func heapWalk(plant func(bytes int), bytes int, secondsPerMillion float64) error
 		return err
 	}
 	resident, pauses, cpu := peakResident(), worldStops(), processCPU()
-	r, err := heap.Analyze(context.Background(), heap.Options{Program: frames.Here()})
+	r, err := heap.Analyze(context.Background(), heap.Options{Program: frames.Here(), Timeout: 10 * time.Minute})
 	cpu, pauses = processCPU()-cpu, worldStops()-pauses
 	if err != nil || r.Method != heap.MethodWalk || r.Partial {
 		return errors.Join(err, fmt.Errorf("there was no whole walk: %+v", r))

@@ -77,8 +77,14 @@ func TestATraceThatOutrunsItsBudgetIsRestedAndResumed(t *testing.T) {
 	if end := await(false); !errors.Is(rest.Why, errOutrun) && !errors.Is(rest.Why, errNoRoom) || end.From != rest.From || end.To-end.From < int64(firstRest) {
 		t.Errorf("it rested with %+v, and resumed with %+v", rest, end)
 	}
-	if !trace.IsEnabled() || w.largest.Load() > limit/3 {
-		t.Errorf("tracing is %v, and a generation of %d bytes was copied", trace.IsEnabled(), w.largest.Load())
+	// The switches of the last second are remembered, and may cost one more rest.
+	for deadline := time.Now().Add(time.Minute); !trace.IsEnabled(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("tracing stays off")
+		}
+	}
+	if w.largest.Load() > limit/3 {
+		t.Errorf("a generation of %d bytes was copied", w.largest.Load())
 	}
 }
 

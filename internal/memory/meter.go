@@ -9,7 +9,20 @@ const Step = 256 << 10
 type Meter struct {
 	Account *Account
 	Used    int
+	// Refused says that Take has said no at least once.
+	Refused bool
 	granted int
+}
+
+// Take counts bytes that are about to be allocated, if they are within the budget and what
+// the server can spare. It reports whether they are.
+func (m *Meter) Take(bytes, budget int) bool {
+	if m.Used += bytes; m.Within(budget) {
+		return true
+	}
+	m.Used -= bytes
+	m.Refused = true
+	return false
 }
 
 // Within reports whether the bytes used fit both the budget and what the server can spare.

@@ -35,21 +35,13 @@ type facts struct {
 
 	losses profile.Losses
 	meter  memory.Meter
-	full   bool // the memory limit refused
 }
 
 // maxBytes bounds the facts where no account does.
 const maxBytes = 64 << 20
 
 // charge counts bytes that are about to be taken, and reports whether they fit.
-func (f *facts) charge(bytes int) bool {
-	if f.meter.Used += bytes; !f.meter.Within(maxBytes) {
-		f.meter.Used -= bytes
-		f.full = true
-		return false
-	}
-	return true
-}
+func (f *facts) charge(bytes int) bool { return f.meter.Take(bytes, maxBytes) }
 
 func (f *facts) span() time.Duration { return time.Duration(max(f.to-f.from, 0)) }
 
@@ -123,7 +115,7 @@ func (f *facts) notes() []string {
 			notes = append(notes, n.Text)
 		}
 	}
-	if f.full {
+	if f.meter.Refused {
 		notes = append(notes, "The memory limit had no room for all of the recording, so some routes and functions were not looked at.")
 	}
 	return append(notes, f.losses.Notes()...)

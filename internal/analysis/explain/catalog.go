@@ -72,7 +72,7 @@ func (s *Source) catalog(ctx context.Context, q Query, listing bool) (*catalog, 
 		c.note("The recording lost %s, so requests or their events may be missing: "+
 			"raise retain and buffer, or leave quick requests out with @request:::slowerThan=10ms.", words.Count(c.lost, "event"))
 	}
-	if c.room.refused {
+	if c.room.meter.Refused {
 		c.note("The server's memory limit had no room for all of this recording's requests, so percentiles, calls and timelines may be " +
 			"incomplete: narrow the range, or download the recording and use diagpipe explain.")
 	}

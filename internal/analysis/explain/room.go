@@ -9,23 +9,13 @@ import (
 
 // room is the memory of one table or set of tables. Whatever grows with the recording
 // takes from a room first, and does without if it is refused.
-type room struct {
-	meter   memory.Meter
-	refused bool // at least once
-}
+type room struct{ meter memory.Meter }
 
 func newRoom(budget *memory.Account) *room {
 	return &room{meter: memory.Meter{Account: memory.NewAccount(budget, 0)}}
 }
 
-func (r *room) take(bytes int) bool {
-	if r.meter.Used += bytes; r.meter.Within(math.MaxInt) {
-		return true
-	}
-	r.meter.Used -= bytes
-	r.refused = true
-	return false
-}
+func (r *room) take(bytes int) bool { return r.meter.Take(bytes, math.MaxInt) }
 
 func (r *room) giveBack(bytes int) { r.meter.Used -= bytes }
 

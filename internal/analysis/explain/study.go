@@ -92,17 +92,17 @@ func (s *Source) studySlowest(ctx context.Context, c *catalog, latest bool) (*st
 		if err != nil {
 			return nil, err
 		}
-		if st.incomplete && len(requests) > 1 && st.room.refused {
+		if st.incomplete && len(requests) > 1 && st.room.meter.Refused {
 			st.close()
 			continue
 		}
 		const remedy = "For a full answer, raise the limit, or download the recording and use diagpipe explain."
 		switch {
-		case st.incomplete || st.stackRoom.refused:
+		case st.incomplete || st.stackRoom.meter.Refused:
 			c.note("The server's memory limit had no room to read all of the execution trace. %s", remedy)
 		case len(requests) < all:
 			c.note("The server's memory limit had room to explain only %d of the slowest %d. %s", len(requests), all, remedy)
-		case st.room.refused:
+		case st.room.meter.Refused:
 			c.note("The server's memory limit had no room for the busiest goroutines that serve no request, so no wait is traced to them. %s", remedy)
 		}
 		return st, nil

@@ -34,7 +34,6 @@ type tallies struct {
 	program frames.Program
 	byKey   map[string]*tally
 	meter   memory.Meter
-	full    bool // the memory limit refused
 }
 
 const (
@@ -47,14 +46,7 @@ const (
 )
 
 // charge counts bytes that are about to be taken, and reports whether they fit.
-func (t *tallies) charge(bytes int) bool {
-	if t.meter.Used += bytes; !t.meter.Within(maxBytes) {
-		t.meter.Used -= bytes
-		t.full = true
-		return false
-	}
-	return true
-}
+func (t *tallies) charge(bytes int) bool { return t.meter.Take(bytes, maxBytes) }
 
 // of returns the group of goroutines in a state at a stack. It returns nil for
 // diagpipe's and the runtime's own, and when there is no room.

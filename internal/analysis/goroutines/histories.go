@@ -57,7 +57,7 @@ func (c *Counts) follow(ctx context.Context, src event.Source, span event.Range)
 			return
 		}
 		defer account.Release(int64(len(g.Data)))
-		if !h.full && g.To >= span.From && (span.To == 0 || g.From < span.To) {
+		if !h.meter.Refused && g.To >= span.From && (span.To == 0 || g.From < span.To) {
 			h.read(g)
 		}
 	})
@@ -74,7 +74,7 @@ func (h *histories) read(g *gotrace.Generation) {
 		h.from = g.From
 	}
 	h.generation, h.to = g.Number, g.To
-	if err := h.parser.Parse(g, h.step); err != nil || h.full {
+	if err := h.parser.Parse(g, h.step); err != nil || h.meter.Refused {
 		h.problem, h.to = err, 0
 		clear(h.byID)
 		return

@@ -131,7 +131,7 @@ func (c *Counts) notes(r *Report, info event.Info, h *histories) []string {
 		}
 	}
 	switch {
-	case c.full:
+	case c.meter.Refused:
 		notes = append(notes, "The memory limit had no room for all of the goroutines, so some are left out.")
 	case r.Counts == 0:
 		notes = append(notes, "Record with go.goroutines or go.sched among the providers.")

@@ -15,7 +15,7 @@ func (s *Session) Source() event.Source { return source{s} }
 // Info describes the whole session. Its End is 0 while it runs.
 func (s *Session) Info() event.Info {
 	info := event.Info{
-		Process: Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
+		Process: s.store.Process(), Name: s.config.Name, Providers: parse.FormatProviders(s.config.Filters),
 		Start: s.started + s.epoch, Taken: s.pipe.Taken(), Notes: s.currentNotes(),
 	}
 	if s.isDone() {

@@ -7,139 +7,212 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
+	"runtime/pprof"
+	"runtime/trace"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/store/blackbox"
 )
 
-var _ = register("blackbox/5k", blackBoxCost)
+var (
+	_ = register("blackbox/5k", blackBoxCost)
+	_ = register("blackbox/kill", blackBoxLoss)
+)
 
-const blackBoxRate = 5000 // requests a second
+const (
+	blackBoxRate = 5000 // requests a second
+	// hostVariable makes the case a host: "plain", "floor" or "box".
+	hostVariable = "BENCH_MORTAL"
+)
 
-func serveUntilKilled() error {
+func serveUntilKilled(kind string) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /orders/{id}", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok")) })
 	diag.Mount(mux) // DIAG_BLACKBOX switches the black box on
-	fmt.Println(httptest.NewServer(diag.Middleware(mux)).URL)
+	if kind == "floor" {
+		if err := errors.Join(trace.NewFlightRecorder(trace.FlightRecorderConfig{}).Start(), pprof.StartCPUProfile(io.Discard)); err != nil {
+			return err
+		}
+	}
+	fmt.Println(httptest.NewServer(diag.Middleware(mux)).Listener.Addr())
 	select {}
 }
 
-// mortalRun is what one life of the host took.
-type mortalRun struct {
-	cpu       time.Duration
-	requests  int
-	diskBytes int64
-	lost      time.Duration // from the last request on the disk to the kill
-}
-
-// blackBoxCost loads a host of its own over real connections, with and without a black box, and kills it.
+// blackBoxCost loads three hosts at once, so that the machine's drift falls on all alike: one
+// plain, one with the runtime's own recorders, and one with a black box.
 func blackBoxCost() error {
-	if os.Getenv("BENCH_MORTAL") != "" { // the host is this case again
-		return serveUntilKilled()
+	if kind := os.Getenv(hostVariable); kind != "" {
+		return serveUntilKilled(kind)
 	}
-	d := scaled(6 * time.Second)
-	var extra, disk, lost, rate series
-	for round := range 5 {
-		off, err := liveAndDie(d, false)
+	var hosts [3]*mortal
+	for i, kind := range []string{"plain", "floor", "box"} {
+		host, err := startMortal(kind)
 		if err != nil {
 			return err
 		}
-		on, err := liveAndDie(d+time.Duration(round)*20*time.Millisecond, true) // so that kills fall at every phase of the writes
-		if err != nil {
-			return err
+		defer host.remove()
+		hosts[i] = host
+	}
+	time.Sleep(2 * time.Second) // starting is not staying on
+
+	const rounds = 15
+	var cost [len(hosts)]series
+	var rate series
+	box, sizes := hosts[2], map[string]int64{}
+	began, before := time.Now(), box.written(sizes)
+	for range rounds {
+		var cpu, requests [len(hosts)]float64
+		for i, host := range hosts {
+			cpu[i], requests[i] = host.cpu().Seconds(), float64(host.answered.Load())
 		}
-		perRequest := on.cpu.Seconds()/float64(on.requests) - off.cpu.Seconds()/float64(off.requests)
-		extra = append(extra, 100*perRequest*blackBoxRate)
-		disk = append(disk, float64(on.diskBytes)/d.Minutes()/1e6)
-		lost, rate = append(lost, on.lost.Seconds()*1e3), append(rate, float64(on.requests)/d.Seconds())
+		start := time.Now()
+		time.Sleep(scaled(time.Minute / rounds))
+		for i, host := range hosts {
+			cost[i] = append(cost[i], 100*blackBoxRate*(host.cpu().Seconds()-cpu[i])/(float64(host.answered.Load())-requests[i]))
+		}
+		rate = append(rate, (float64(box.answered.Load())-requests[2])/time.Since(start).Seconds())
+		box.written(sizes)
 	}
 	report("requests served", rate.mean(), "a second", atLeast(0.95*blackBoxRate))
-	report("CPU for the black box", extra.mean(), "% of a core", atMost(5))
-	report("written", disk.mean(), "MB a minute", atMost(40))
+	report("CPU of the host alone", cost[0].mean(), "% of a core", noTarget)
+	report("added by the runtime's flight recorder and profiler: the floor", addedTo(cost[0], cost[1]).mean(), "% of a core", noTarget)
+	report("added by the black box", addedTo(cost[0], cost[2]).mean(), "% of a core", atMost(5))
+	report("written", exactly(float64(box.written(sizes)-before)/time.Since(began).Minutes()/1e6), "MB a minute", atMost(40))
+	return nil
+}
+
+// blackBoxLoss kills loaded hosts, at every phase of their writes.
+func blackBoxLoss() error {
+	var lost series
+	for round := range 10 {
+		host, err := startMortal("box")
+		if err != nil {
+			return err
+		}
+		defer host.remove()
+		time.Sleep(time.Second + time.Duration(round)*23*time.Millisecond)
+		killed := host.kill()
+		last, err := host.lastRecorded()
+		if err != nil {
+			return err
+		}
+		lost = append(lost, killed.Sub(last).Seconds()*1e3)
+	}
 	report("most lost at a kill", exactly(lost.quantile(1)), "ms", atMost(250))
 	return nil
 }
 
-func liveAndDie(d time.Duration, withBox bool) (run mortalRun, err error) {
-	folder, err := os.MkdirTemp("", "blackbox")
-	if err != nil {
-		return run, err
-	}
-	defer os.RemoveAll(folder)
-	host := exec.Command("/proc/self/exe", "-case", "blackbox/5k")
-	if host.Env, host.Stderr = append(os.Environ(), "BENCH_MORTAL=1"), os.Stderr; withBox {
-		host.Env = append(host.Env, "DIAG_BLACKBOX="+folder)
-	}
-	host.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	stdout, err := host.StdoutPipe()
-	if err == nil {
-		err = host.Start()
-	}
-	if err != nil {
-		return run, err
-	}
-	url, err := bufio.NewReader(stdout).ReadString('\n')
-	if err == nil {
-		run.requests, err = loadEvenly(strings.TrimSpace(url), d)
-	}
-	killed := time.Now()
-	_, _ = host.Process.Kill(), host.Wait()
-	if run.cpu = host.ProcessState.UserTime() + host.ProcessState.SystemTime(); err != nil || !withBox {
-		return run, err
-	}
-
-	runs, err := blackbox.Runs(folder, nil)
-	if len(runs) != 1 {
-		return run, errors.Join(err, errors.New("the host left no black box"))
-	}
-	defer runs[0].Close()
-	defer os.Remove(filepath.Join("/dev/shm", "diagpipe-"+runs[0].ID)) // as the next start would
-	run.diskBytes = runs[0].Bytes
-	_, err = event.Scan(context.Background(), runs[0], event.ReadOptions{}, func(r *event.Record) {
-		if r.Schema.Role == event.RoleRequest {
-			run.lost = killed.Sub(time.Unix(0, r.Time))
-		}
-	})
-	return run, err
+// mortal is a host in a process of its own, under blackBoxRate requests a second.
+type mortal struct {
+	process  *exec.Cmd
+	folder   string
+	answered atomic.Int64
+	clients  sync.WaitGroup
 }
 
-// loadEvenly sends blackBoxRate requests a second, and returns how many were answered.
-func loadEvenly(url string, d time.Duration) (answered int, err error) {
+func startMortal(kind string) (*mortal, error) {
+	folder, err := os.MkdirTemp("", "blackbox")
+	if err != nil {
+		return nil, err
+	}
+	m := &mortal{folder: folder, process: exec.Command("/proc/self/exe", "-case", "blackbox/5k")}
+	if m.process.Env, m.process.Stderr = append(os.Environ(), hostVariable+"="+kind), os.Stderr; kind == "box" {
+		m.process.Env = append(m.process.Env, "DIAG_BLACKBOX="+folder)
+	}
+	m.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	stdout, err := m.process.StdoutPipe()
+	if err := errors.Join(err, m.process.Start()); err != nil {
+		return nil, err
+	}
+	addr, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		return nil, err
+	}
 	const clients = 10
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}
-	defer client.CloseIdleConnections()
-	counts, failures := make([]int, clients), make(chan error)
 	began := time.Now()
 	for c := range clients {
-		go func() {
-			for ; time.Since(began) < d; counts[c]++ {
-				time.Sleep(time.Until(began.Add(time.Duration(counts[c]*clients+c) * time.Second / blackBoxRate)))
-				response, err := client.Get(url + "/orders/" + strconv.Itoa(counts[c]))
-				if err != nil {
-					failures <- err
+		conn, err := net.Dial("tcp", strings.TrimSpace(addr))
+		if err != nil {
+			return nil, err
+		}
+		m.clients.Go(func() {
+			defer conn.Close()
+			for n, answer := c, make([]byte, 512); ; n += clients {
+				time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / blackBoxRate)))
+				_, _ = fmt.Fprintf(conn, "GET /orders/%d HTTP/1.1\r\nHost: bench\r\n\r\n", n/clients)
+				if _, err := conn.Read(answer); err != nil { // so short an answer comes in one piece
 					return
 				}
-				_, _ = response.Body.Read(make([]byte, 16)) // to its end, so that the connection is kept
-				_ = response.Body.Close()
+				m.answered.Add(1)
 			}
-			failures <- nil
-		}()
+		})
 	}
-	for range clients {
-		err = errors.Join(err, <-failures)
+	return m, nil
+}
+
+// cpu returns the time that the host has used.
+func (m *mortal) cpu() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(int32(^m.process.Process.Pid<<3|2), &t) // the id that clock_getcpuclockid makes
+	return time.Duration(t.Nano())
+}
+
+// written notes the size of each file in the folder, and returns the sum of all that it has seen.
+func (m *mortal) written(sizes map[string]int64) (total int64) {
+	paths, _ := filepath.Glob(filepath.Join(m.folder, "*", "*"))
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			sizes[path] = info.Size()
+		}
 	}
-	for _, n := range counts {
-		answered += n
+	for _, size := range sizes {
+		total += size
 	}
-	return answered, err
+	return total
+}
+
+func (m *mortal) kill() time.Time {
+	now := time.Now()
+	_, _ = m.process.Process.Kill(), m.process.Wait()
+	m.clients.Wait()
+	return now
+}
+
+// lastRecorded returns when the last request on the disk ended.
+func (m *mortal) lastRecorded() (last time.Time, err error) {
+	runs, err := blackbox.Runs(m.folder, nil)
+	if len(runs) != 1 {
+		return last, errors.Join(err, errors.New("the host left no black box"))
+	}
+	defer runs[0].Close()
+	_, err = event.Scan(context.Background(), runs[0], event.ReadOptions{}, func(r *event.Record) {
+		if r.Schema.Role == event.RoleRequest {
+			last = time.Unix(0, r.Time)
+		}
+	})
+	return last, err
+}
+
+func (m *mortal) remove() {
+	m.kill()
+	runs, _ := os.ReadDir(m.folder)
+	for _, run := range runs {
+		_ = os.Remove(filepath.Join("/dev/shm", "diagpipe-"+run.Name())) // as the next start would
+	}
+	_ = os.RemoveAll(m.folder)
 }

@@ -158,7 +158,7 @@ func TestStockNginxIsRefusedWithoutAToken(t *testing.T) {
 }
 
 func TestNginxAsTheManualConfiguresIt(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/mounting.md")
+	manual, err := os.ReadFile("../../docs/production.md")
 	block := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindSubmatch(manual)
 	if block == nil {
 		t.Fatalf("the manual has no nginx block: %v", err)

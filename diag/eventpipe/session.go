@@ -22,7 +22,8 @@ type session struct {
 	config pipe.Config
 	slot   int
 	bit    uint64
-	stops  []func() // of the built-in providers that it started
+	stops  []func()                      // of the built-in providers that it started
+	rests  map[string]func(resting bool) // of those that can, by name
 
 	// Guarded by table.mu.
 	taken   []event.Taken
@@ -37,7 +38,9 @@ type session struct {
 }
 
 // Open returns a session that has yet to start.
-func Open(config pipe.Config) pipe.Session { return &session{config: config} }
+func Open(config pipe.Config) pipe.Session {
+	return &session{config: config, rests: map[string]func(bool){}}
+}
 
 // Slot implements [pipe.Session].
 func (s *session) Slot() int { return s.slot }
@@ -125,6 +128,9 @@ func (s *session) startProvider(m match) error {
 		owner.Note(name, name+" is not recorded: "+err.Error())
 	case stop != nil:
 		s.stops = append(s.stops, stop)
+		if listener.Rest != nil {
+			s.rests[name] = listener.Rest
+		}
 	}
 	table.mu.Lock()
 	defer table.mu.Unlock()
@@ -145,6 +151,14 @@ func (s *session) Taken() []event.Taken {
 func (s *session) Drop(count uint64) {
 	s.lost.Add(count)
 	s.config.Wake()
+}
+
+// Rest implements [pipe.Session].
+func (s *session) Rest(resting bool) {
+	for name, rest := range s.rests {
+		s.config.Owner.Note(name+" rest", "To cost a busy service little, "+name+" has run only part of the time. Its totals cover only that part.")
+		rest(resting)
+	}
 }
 
 // Stop implements [pipe.Session].

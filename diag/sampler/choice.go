@@ -77,6 +77,16 @@ func leave(l *listener) {
 		}
 	}
 	l.noteRate()
+	l.feed = nil
+}
+
+// rest gives up the listener's engine, or finds it one again.
+func (l *listener) rest(resting bool) {
+	if resting {
+		leave(l)
+	} else if err := join(l); err != nil {
+		l.Note(engineTopic, err.Error()+".")
+	}
 }
 
 func tidy() {

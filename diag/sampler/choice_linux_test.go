@@ -94,6 +94,21 @@ func TestProfilerIsHeldOnlyWhileSomeoneListens(t *testing.T) {
 	})
 }
 
+func TestRestingSessionHoldsNoEngine(t *testing.T) {
+	eachProfilerEngine(t, func(t *testing.T, engine string) {
+		s := open(t, engine)
+		s.rest(true)
+		hostProfile(t)()
+		before := s.total()
+		s.rest(false)
+		waitFor(t, "samples after the rest", func() bool { burn(20 * time.Millisecond); return s.total() > before })
+		s.rest(true)
+		if s.stop(); status().Mode != "none" {
+			t.Errorf("after a stop during a rest the status is %+v", status())
+		}
+	})
+}
+
 func TestPprofEngineTotal(t *testing.T) {
 	measure(t, func(t *testing.T) {
 		setUp(t)

@@ -21,6 +21,7 @@ import (
 
 // session stands in for a recording, and keeps what the provider gives it.
 type session struct {
+	rest       func(bool)
 	pipe.Owner // what go.cpu never calls
 	stop       func()
 
@@ -85,6 +86,7 @@ func tryOpen(policy pipe.Policy, arguments ...string) (*session, error) {
 		sessions[slot].Store(nil)
 		return nil, err
 	}
+	s.rest = l.Rest
 	s.stop = sync.OnceFunc(func() {
 		stop()
 		sessions[slot].Store(nil)

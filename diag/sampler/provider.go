@@ -10,7 +10,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 const (
@@ -66,11 +65,8 @@ func start(session *pipe.Listener, emit emitFunc) (stop func(), err error) {
 	if err := join(l); err != nil {
 		return nil, err
 	}
-	release := activity.Watch(activity.Routes)
-	return func() {
-		defer release()
-		leave(l)
-	}, nil
+	session.Rest = l.rest
+	return func() { leave(l) }, nil
 }
 
 func parseHz(text string) (int, error) {

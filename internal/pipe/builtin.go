@@ -36,6 +36,9 @@ type Listener struct {
 	Arguments map[string]string
 	Policy
 	Owner
+	// Rest may be set by the Start of a provider that costs the host even when it writes
+	// little. It pauses or resumes the provider, and is not called during or after stop.
+	Rest func(resting bool)
 }
 
 // Policy is what a session's server and purpose ask of the samplers.

@@ -31,6 +31,9 @@ type Session interface {
 	Flush()
 	// Drop counts events that were lost before they could be written.
 	Drop(count uint64)
+	// Rest pauses or resumes the providers that have a [Listener.Rest], and notes that
+	// they run only part of the time. Calls must alternate, and not overlap Stop.
+	Rest(resting bool)
 	// Stop ends the session and frees its slot. When it returns, the sink has every
 	// event and every loss, and is not used again. Call it once.
 	Stop()

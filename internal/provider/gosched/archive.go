@@ -70,6 +70,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	a.subscription, err = Subscribe(a, Room{Account: l.Memory(), Limit: l.MemoryLimit, LongLived: l.LongLived, Shed: func() bool { return a.trim(1, 1) }}, startLimit)
 	a.report(err)
 	l.Attach(a)
+	l.Rest = a.subscription.Rest
 	return func() {
 		flights := flightsNow(a.origin)
 		a.mu.Lock()

@@ -1,6 +1,7 @@
 package gosched
 
 import (
+	"math"
 	"runtime/trace"
 	"slices"
 	"sync"
@@ -148,5 +149,36 @@ func TestComingsAndGoings(t *testing.T) {
 	}
 	if wg.Wait(); trace.IsEnabled() {
 		t.Error("the recorder still runs")
+	}
+}
+
+func TestTracerRunsOnlyWhileSomeoneIsNotResting(t *testing.T) {
+	var resting collector
+	s, err := Subscribe(&resting, Room{}, time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = s.Close(time.Minute) }()
+	wantTracing := func(when string, want bool) {
+		t.Helper()
+		if err := s.Flush(math.MaxInt64, time.Minute); err != nil || trace.IsEnabled() != want {
+			t.Fatalf("%s: %v, tracing %v", when, err, trace.IsEnabled())
+		}
+	}
+	s.Rest(true)
+	wantTracing("at rest", false)
+	other, _ := Subscribe(new(collector), Room{}, time.Minute)
+	wantTracing("beside another subscriber", true)
+	_ = other.Close(time.Minute)
+	wantTracing("once that has left", false)
+
+	resumed := rt.Now()
+	s.Rest(false)
+	wantTracing("after the rest", true)
+	wantTracing("a round later", true)
+	resting.mu.Lock()
+	defer resting.mu.Unlock()
+	if last := resting.generations[len(resting.generations)-1]; last.To < resumed || resting.troubles.Load() != 0 {
+		t.Errorf("the last generation ends %v before the rest did, and %d gaps were told", time.Duration(resumed-last.To), resting.troubles.Load())
 	}
 }

@@ -52,8 +52,9 @@ type Subscription struct {
 	subscriber Subscriber
 	room       Room
 	// Under keeper.mu.
-	joined bool   // a round has passed since it came
-	last   *round // after which it is gone; nil until Close
+	joined  bool   // a round has passed since it came
+	resting bool   // it has no need of the recorder, but takes what others' need brings
+	last    *round // after which it is gone; nil until Close
 }
 
 // round is one visit to the recorder. It ends a generation, so that subscribers
@@ -103,6 +104,14 @@ func (s *Subscription) Flush(until int64, limit time.Duration) error {
 		return err
 	}
 	return r.wait(limit)
+}
+
+// Rest gives up the subscriber's claim on the recorder, or renews it, at the next round.
+func (s *Subscription) Rest(resting bool) {
+	keeper.mu.Lock()
+	defer keeper.mu.Unlock()
+	s.resting = resting
+	askLocked()
 }
 
 // Close ends the subscription after one more round, for which it waits up to limit.

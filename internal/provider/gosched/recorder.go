@@ -40,7 +40,7 @@ type recorder struct {
 	// Of the round under way.
 	members   []Subscriber // those who were there before it
 	newcomers []Subscriber
-	rooms     []Room // of those who will be there after it, oldest first
+	rooms     []Room // of those who will need the recorder after it, oldest first
 }
 
 func (r *recorder) run() {
@@ -57,7 +57,7 @@ func (r *recorder) run() {
 		}
 		if r.flight != nil {
 			watch.Reset(r.pace.watchPeriod())
-		} else if r.gap.Why != nil {
+		} else if r.gap.Why != nil && len(r.rooms) > 0 {
 			watch.Reset(min(time.Duration(r.resumeAt-rt.Now()), longestWatchPeriod))
 		}
 	}
@@ -76,6 +76,7 @@ func (r *recorder) round() (more bool) {
 	keeper.mu.Lock()
 	current := keeper.next
 	keeper.next = &round{done: make(chan struct{})}
+	wanted := len(r.rooms) > 0
 	r.members, r.newcomers, r.rooms = nil, nil, nil
 	for _, s := range keeper.subscriptions {
 		if s.joined {
@@ -83,14 +84,14 @@ func (r *recorder) round() (more bool) {
 		} else {
 			r.newcomers = append(r.newcomers, s.subscriber)
 		}
-		if s.joined = true; s.last != current {
+		if s.joined = true; s.last != current && !s.resting {
 			r.rooms = append(r.rooms, s.room)
 		}
 	}
 	keeper.mu.Unlock()
 
 	began, fresh := rt.Now(), false
-	panicked := fault.Contain("the execution trace's keeper", func() { fresh = r.work(len(r.newcomers) > 0) })
+	panicked := fault.Contain("the execution trace's keeper", func() { fresh = r.work(len(r.newcomers) > 0 || !wanted) })
 	current.err = errors.Join(r.refusal, panicked)
 
 	keeper.mu.Lock()

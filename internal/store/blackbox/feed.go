@@ -22,11 +22,6 @@ const (
 	traceEvery = 500 * time.Millisecond
 	// maxListed bounds the requests in flight that a beat lists.
 	maxListed = 200
-
-	// The execution trace gets what the events leave of bytesPerSecond. What is not used is
-	// saved up, to at most maxAllowance.
-	bytesPerSecond = 600_000
-	maxAllowance   = 3 << 20
 )
 
 // feed turns a session into what the ring stores: its events, the generations of its
@@ -44,8 +39,7 @@ type feed struct {
 	generation uint64 // the newest that was given or left out
 	traceFrom  int64  // where that one ends
 	traced     time.Time
-	allowance  int64 // bytes
-	allowed    time.Time
+	allowance  allowance
 	leftOut    time.Time // when a generation was last left out
 }
 
@@ -53,7 +47,7 @@ func newFeed(sess *session.Session, t *table) *feed {
 	return &feed{
 		session: sess, table: t, cursor: sess.Read(context.Background(), event.ReadOptions{Follow: true}),
 		memory:    []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}},
-		allowance: maxAllowance / 2, allowed: time.Now(),
+		allowance: newAllowance(time.Now()),
 	}
 }
 
@@ -101,8 +95,10 @@ func (f *feed) trace(yield func(*event.Record) bool) bool {
 	if now.Sub(f.traced) < traceEvery && !f.over {
 		return true
 	}
-	f.allowance = min(max(f.allowance, -maxAllowance)+int64(now.Sub(f.allowed).Seconds()*bytesPerSecond), maxAllowance)
-	f.traced, f.allowed = now, now
+	f.traced = now
+	if f.allowance.update(now) {
+		f.session.Rest(f.allowance.resting)
+	}
 
 	cursor := f.session.Read(context.Background(), event.ReadOptions{After: math.MaxUint64, Bulk: true, Polling: true, Range: event.Range{From: f.traceFrom}})
 	defer cursor.Close()
@@ -113,7 +109,7 @@ func (f *feed) trace(yield func(*event.Record) bool) bool {
 		}
 		p, ok := gotrace.ReadPiece(r)
 		if ok && p.Number > f.generation {
-			if f.generation, f.traceFrom = p.Number, p.To+1; int64(p.Size) <= f.allowance {
+			if f.generation, f.traceFrom = p.Number, p.To+1; f.allowance.admits(int64(p.Size)) {
 				giving = p.Number
 			} else {
 				f.leftOut = now

@@ -177,7 +177,10 @@ func (r *recorder) prepare() error {
 		return nil
 	}
 	r.endSession()
-	config := session.Config{Kind: "blackbox", Name: sessionName, Filters: filters(), LongLived: true, Retain: min(4<<20, r.sessions.Limit().Bytes()/8)}
+	config := session.Config{
+		Kind: "blackbox", Name: sessionName, Filters: filters(), LongLived: true,
+		Retain: min(4<<20, r.sessions.Limit().Bytes()/8), CollectEvery: time.Second,
+	}
 	sess, err := r.sessions.Start(config)
 	if err != nil { // perhaps no sampling engine can run here
 		config.Filters = slices.DeleteFunc(filters(), func(f pipe.Filter) bool { return f.Name == "go.cpu" })

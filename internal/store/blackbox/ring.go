@@ -54,7 +54,8 @@ type countingWriter struct {
 
 func (c *countingWriter) Write(b []byte) (int, error) {
 	n, err := c.w.Write(b)
-	c.written, c.feed.allowance = c.written+int64(n), c.feed.allowance-int64(n)
+	c.written += int64(n)
+	c.feed.allowance.spend(int64(n))
 	return n, err
 }
 

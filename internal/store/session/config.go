@@ -29,6 +29,8 @@ type Config struct {
 	StopOn func(*event.Record) bool
 
 	Buffer, Retain int64 // bytes; 0 means the default
+	// CollectEvery spares a session whose reader calls [Cursor.Poll] the usual wake-ups.
+	CollectEvery time.Duration
 	// LongLived is as in [pipe.Policy]. A session with no duration is, by itself.
 	LongLived bool
 	// ForRequest marks a session whose only purpose is to answer one request. It discards

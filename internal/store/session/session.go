@@ -28,7 +28,7 @@ const (
 	ReasonFailed   = "failed"
 )
 
-// collectEvery is the longest that an event waits in a buffer.
+// collectEvery is the longest that an event waits in a buffer, unless the Config says otherwise.
 const collectEvery = 10 * time.Millisecond
 
 // Session is one recording, running or stopped.
@@ -150,7 +150,7 @@ func (s *Session) collect() {
 	case pipe.Behind:
 		s.task.Wake()
 	case pipe.Flowing:
-		s.task.After(collectEvery)
+		s.task.After(cmp.Or(s.config.CollectEvery, collectEvery))
 	case pipe.Idle:
 	}
 }
@@ -197,6 +197,15 @@ func (s *Session) isDone() bool {
 		return true
 	default:
 		return false
+	}
+}
+
+// Rest pauses or resumes the costly providers, as [pipe.Session.Rest] does.
+func (s *Session) Rest(resting bool) {
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
+	if !s.isDone() {
+		s.pipe.Rest(resting)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -144,7 +145,9 @@ func (s *session) startProvider(m match) error {
 func (s *session) Taken() []event.Taken {
 	table.mu.Lock()
 	defer table.mu.Unlock()
-	return slices.SortedFunc(slices.Values(s.taken), func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
+	taken := slices.Clone(s.taken)
+	order.Sort(taken, func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
+	return taken
 }
 
 // Drop implements [pipe.Session].

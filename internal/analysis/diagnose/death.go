@@ -9,6 +9,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/store/death"
 )
@@ -167,7 +168,7 @@ func (f *facts) growingAtDeath() []growth {
 			all = append(all, g)
 		}
 	}
-	slices.SortFunc(all, func(a, b growth) int {
+	order.Sort(all, func(a, b growth) int {
 		return cmp.Or(cmp.Compare(b.Growth, a.Growth), cmp.Compare(a.At.Func, b.At.Func))
 	})
 	return all[:min(len(all), maxLeaks)]

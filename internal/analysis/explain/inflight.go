@@ -11,6 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
@@ -123,7 +124,7 @@ func (s *study) earlier(known []*Request) []Earlier {
 			})
 		}
 	}
-	slices.SortStableFunc(found, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
+	order.Stable(found, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
 	return found
 }
 

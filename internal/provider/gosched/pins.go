@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
@@ -43,7 +44,7 @@ func (b *pinBoard) ended(e activity.Ended) {
 	defer b.mu.Unlock()
 	b.pins = append(b.pins, pin{max(e.Start, end-int64(pinReach)) - int64(pinLead), end, e.Duration})
 	if len(b.pins) > maxPins {
-		slices.SortFunc(b.pins, func(x, y pin) int { return cmp.Compare(y.worth, x.worth) })
+		order.Sort(b.pins, func(x, y pin) int { return cmp.Compare(y.worth, x.worth) })
 		b.pins = b.pins[:maxPins]
 		b.floor.Store(int64(b.pins[maxPins-1].worth))
 	}

@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // globals names the global variables: from the symbol table, or in a stripped binary by
@@ -75,7 +77,7 @@ func (g *globals) add(p place) {
 }
 
 func (g *globals) sort() {
-	slices.SortFunc(g.places, func(a, b place) int { return cmp.Compare(a.address, b.address) })
+	order.Sort(g.places, func(a, b place) int { return cmp.Compare(a.address, b.address) })
 }
 
 // readSymbols reports whether the executable has a symbol table that describes this program.

@@ -6,9 +6,10 @@ import (
 	"html"
 	"net/url"
 	"runtime/pprof"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/order"
 )
 
 // entry is a row of the index.
@@ -22,7 +23,7 @@ func entries() []entry {
 	for _, p := range pprof.Profiles() {
 		list = append(list, entry{p.Name(), p})
 	}
-	slices.SortFunc(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+	order.Sort(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	return list
 }
 

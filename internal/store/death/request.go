@@ -9,6 +9,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -40,7 +41,7 @@ func (s Served) request(last int64) Request {
 func (e *Evidence) InFlight() []Served {
 	open := slices.DeleteFunc(slices.Clone(e.Requests), func(s Served) bool { return s.End != 0 })
 	rank := map[bool]int{true: 1}
-	slices.SortFunc(open, func(a, b Served) int {
+	order.Sort(open, func(a, b Served) int {
 		return cmp.Or(cmp.Compare(rank[a.Work.Stream], rank[b.Work.Stream]), cmp.Compare(a.ID, b.ID))
 	})
 	return open
@@ -52,7 +53,7 @@ func (e *Evidence) begunOn(goroutine uint64, route string) []Served {
 	list := slices.DeleteFunc(slices.Clone(e.Requests), func(s Served) bool {
 		return goroutine == 0 || s.Goroutine != goroutine || route != "" && s.Work.Route != route
 	})
-	slices.SortFunc(list, func(a, b Served) int { return cmp.Compare(b.ID, a.ID) })
+	order.Sort(list, func(a, b Served) int { return cmp.Compare(b.ID, a.ID) })
 	return list
 }
 

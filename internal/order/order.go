@@ -1,0 +1,18 @@
+// Package order sorts slices of structs with little code.
+//
+// The compiler makes a copy of slices.SortFunc for each struct type, which adds about 20 KB to
+// every host's binary. These functions share package sort's one copy. They are somewhat slower and
+// allocate, so hot paths use package slices; as do slices of pointers, which share a copy anyway.
+package order
+
+import "sort"
+
+// Sort is slices.SortFunc.
+func Sort[E any](s []E, compare func(a, b E) int) {
+	sort.Slice(s, func(i, j int) bool { return compare(s[i], s[j]) < 0 })
+}
+
+// Stable is slices.SortStableFunc.
+func Stable[E any](s []E, compare func(a, b E) int) {
+	sort.SliceStable(s, func(i, j int) bool { return compare(s[i], s[j]) < 0 })
+}

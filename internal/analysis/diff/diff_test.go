@@ -89,6 +89,12 @@ func TestTheUsersCodeLeadsThoughTheCollectorChangedMore(t *testing.T) {
 	}
 }
 
+func TestMicrosecondsAreNoChange(t *testing.T) {
+	if r, text := compare(t, 1, shop{1000, 0, 0, 0, 2 * time.Microsecond}, shop{1000, 0, 0, 0, 6 * time.Microsecond}); len(r.Changes) > 0 {
+		t.Error(text)
+	}
+}
+
 func TestWhatOneRecordingLacksIsSaid(t *testing.T) {
 	r, text := compare(t, 1, shop{1000, 0.8, 0.2, 0, time.Millisecond}, shop{1000, 0.1, 0.2, 0, 0})
 	if !strings.HasPrefix(r.Summary, "CPU time per second in main.price (app.go:30) fell") || !strings.Contains(text, "has no requests") {

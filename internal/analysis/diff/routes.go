@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -14,6 +15,8 @@ const (
 	otherRoutes = "[other routes]"
 	// leastRequests is how many of a route each recording needs for its times to be judged.
 	leastRequests = 5
+	// leastTime is the least change of a route's time that counts. Cold caches make smaller ones.
+	leastTime = float64(20 * time.Microsecond)
 )
 
 // routeSums is the requests of one route.
@@ -92,8 +95,9 @@ func compareRoutes(a, b map[string]*routeSums) []RouteChange {
 			Typical: newChange(typical(before), typical(after), typical(before)*typical(after)*(before.logs.varianceOfMean()+after.logs.varianceOfMean())),
 			Failed:  newChange(float64(before.failed)/na, float64(after.failed)/nb, failing*(1-failing)*(1/na+1/nb)),
 		}
-		if !c.judged() {
-			c.Mean.Significant, c.Typical.Significant, c.Failed.Significant = false, false, false
+		c.Failed.Significant = c.Failed.Significant && c.judged()
+		for _, took := range []*Change{&c.Mean, &c.Typical} {
+			took.Significant = took.Significant && c.judged() && took.size() >= leastTime
 		}
 		changes = append(changes, c)
 	}

@@ -52,11 +52,19 @@ func mergeReplicas(groups []*Group, services []ServiceInfo) []*Group {
 		byKey[key], merged = cmp.Or(byKey[key], g), append(merged, g)
 	}
 	for _, g := range merged {
-		if all := replicas[programs[g.Services[0]]]; len(all) > 1 && !g.Minor {
+		// One program may play several parts. A service that this one called is not its replica.
+		all := slices.DeleteFunc(slices.Clone(replicas[programs[g.Services[0]]]), func(name string) bool {
+			return !slices.Contains(g.Services, name) && g.Slowest.reaches(name)
+		})
+		if len(all) > 1 && !g.Minor {
 			g.Summary += " " + words.Where(g.Services, all) + "."
 		}
 	}
 	return merged
+}
+
+func (e *Explanation) reaches(service string) bool {
+	return e != nil && (e.Request.Service == service || e.Downstream.reaches(service))
 }
 
 // absorb adds another replica's group. The one with the slower request speaks for both.

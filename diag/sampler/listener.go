@@ -54,7 +54,7 @@ func (l *listener) noteEngine() {
 	case l.LongLived:
 		text += ", which leaves the runtime's CPU profiler to the host during a long session"
 	default:
-		text += ", the default"
+		text += " (the default engine)"
 	}
 	l.Note(engineTopic, text+".")
 }

@@ -89,6 +89,8 @@ func (p *Profile) Summary() string {
 	switch {
 	case p.Measure == MeasureEvents:
 		text = fmt.Sprintf("%d events", p.Total)
+	case p.Measure == event.MeasureGoroutines:
+		text = fmt.Sprintf("%d goroutines", p.Total)
 	case p.Measure.Unit == unitBytes:
 		text = fmt.Sprintf("%s in %d objects", p.Amount(p.Total), p.Count)
 	}

@@ -239,3 +239,9 @@ func TestErrorsReachTheCaller(t *testing.T) {
 		}
 	}
 }
+
+func TestGoroutinesAreCountedAsSuch(t *testing.T) {
+	schema := et.SampleSchema("go.goroutines/Count", event.MeasureGoroutines, "weight", event.KindInt64)
+	source := et.Read(placed, event.Record{Schema: schema, Payload: et.Payload(196), Stack: et.Stack("wait", "main")})
+	wantText(t, write(t, "top", source, Options{}), "196 goroutines")
+}

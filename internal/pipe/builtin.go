@@ -1,6 +1,8 @@
 package pipe
 
 import (
+	"time"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
@@ -48,6 +50,8 @@ type Policy struct {
 	// LongLived marks a trigger or a session with no end, which should leave
 	// that profiler to the host where it can.
 	LongLived bool
+	// Duration is how long the session lasts at most, or 0 if it has no end.
+	Duration time.Duration
 	// MemoryLimit is the server's, which an attachment should take only a part of.
 	MemoryLimit int64
 	// Epoch is what the session adds to rt.Now to date its records. It never changes.

@@ -66,8 +66,10 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 	budget = min(budget, cmp.Or(l.MemoryLimit/3, budget))
 	a := &archive{owner: l.Owner, budget: budget, origin: l.Epoch}
 	unhook := activity.OnEnd(a.board.ended)
+	room := RoomOf(l)
+	room.Shed = func() bool { return a.trim(1, 1) }
 	// Without the trace the session is still of use, so this is a note and not a failure.
-	a.subscription, err = Subscribe(a, Room{Account: l.Memory(), Limit: l.MemoryLimit, LongLived: l.LongLived, Shed: func() bool { return a.trim(1, 1) }}, startLimit)
+	a.subscription, err = Subscribe(a, room, startLimit)
 	a.report(err)
 	l.Attach(a)
 	l.Rest = a.subscription.Rest

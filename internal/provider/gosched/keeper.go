@@ -21,6 +21,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
 // ErrStalled says that the keeper did not answer in time.
@@ -45,6 +46,14 @@ type Room struct {
 	LongLived bool
 	// Shed, if set, frees some memory when the recorder finds none, and reports whether it did.
 	Shed func() bool
+}
+
+// longestWhile is the longest session that counts as having an end in sight. The dashboard's is longer.
+const longestWhile = 10 * time.Minute
+
+// RoomOf returns the room that a session offers.
+func RoomOf(l *pipe.Listener) Room {
+	return Room{Account: l.Memory(), Limit: l.MemoryLimit, LongLived: l.LongLived || l.Duration > longestWhile}
 }
 
 // Subscription is one subscriber's use of the recorder.

@@ -105,7 +105,7 @@ func (p *pace) nextRest() time.Duration {
 func IsCrowded() bool { return rt.TraceGenerationGarbage() > 8<<20 }
 
 var errCrowded = fault.Unavailable.Errorf("the process has too many goroutines to be traced all the time; " +
-	"GET /explain, or a session with a duration, traces it for a while")
+	"GET /explain, or a session of up to ten minutes, traces it for a while")
 
 // checkGoroutines refuses to trace a crowded process for sessions that have no end. And it
 // refuses any whose runtime would take over a third of the limit for each generation.

@@ -12,6 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -114,8 +115,9 @@ func TestACrowdIsTracedOnlyForAWhile(t *testing.T) {
 	for !IsCrowded() {
 		wg.Go(func() { <-done })
 	}
-	for _, longLived := range []bool{true, false} {
-		s, err := Subscribe(&collector{}, Room{LongLived: longLived}, time.Minute)
+	for policy, longLived := range map[pipe.Policy]bool{{LongLived: true}: true, {Duration: time.Hour}: true, {Duration: time.Minute}: false} {
+		room := RoomOf(&pipe.Listener{Policy: policy, Owner: new(ledger)})
+		s, err := Subscribe(&collector{}, Room{LongLived: room.LongLived}, time.Minute)
 		if errors.Is(err, errCrowded) != longLived || trace.IsEnabled() == longLived {
 			t.Errorf("long-lived %v: %v, and tracing is %v", longLived, err, trace.IsEnabled())
 		}

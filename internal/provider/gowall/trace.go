@@ -41,7 +41,7 @@ func startTrace(session *pipe.Listener, hz int) (stop func(), err error) {
 	// Without it the engine still knows how long goroutines ran, and says that it
 	// does not know where.
 	release, holdErr := sampler.SampleIntoTrace(pipe.Key{}, session, hz)
-	subscription, err := gosched.Subscribe(l, gosched.Room{Account: l.Memory(), Limit: l.MemoryLimit, LongLived: l.LongLived}, traceLimit)
+	subscription, err := gosched.Subscribe(l, gosched.RoomOf(l.Listener), traceLimit)
 	if err == nil {
 		// The first generation shows whether this build can read the trace, and has room to.
 		err = subscription.Flush(rt.Now(), traceLimit)

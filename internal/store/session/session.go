@@ -94,6 +94,7 @@ func (s *Session) start() (err error) {
 		Policy: pipe.Policy{
 			MemoryLimit:       s.store.limit.Bytes(),
 			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
+			Duration:          s.config.Duration,
 			Epoch:             s.epoch,
 			LongLived:         s.config.LongLived || s.config.Duration == 0 && s.config.Kind == "session",
 		},

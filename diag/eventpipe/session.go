@@ -10,11 +10,11 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // session implements [pipe.Session].
@@ -146,7 +146,7 @@ func (s *session) Taken() []event.Taken {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	taken := slices.Clone(s.taken)
-	order.Sort(taken, func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
+	sorting.Sort(taken, func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
 	return taken
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
@@ -168,7 +168,7 @@ func (f *facts) growingAtDeath() []growth {
 			all = append(all, g)
 		}
 	}
-	order.Sort(all, func(a, b growth) int {
+	sorting.Sort(all, func(a, b growth) int {
 		return cmp.Or(cmp.Compare(b.Growth, a.Growth), cmp.Compare(a.At.Func, b.At.Func))
 	})
 	return all[:min(len(all), maxLeaks)]

@@ -8,7 +8,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 const (
@@ -77,7 +77,7 @@ func (f *facts) leaksByPlace() (leaks []leak) {
 			leaks = append(leaks, l)
 		}
 	}
-	order.Sort(leaks, func(a, b leak) int {
+	sorting.Sort(leaks, func(a, b leak) int {
 		return cmp.Or(cmp.Compare(b.rise.PerSecond(), a.rise.PerSecond()), cmp.Compare(a.place.at.Func, b.place.at.Func))
 	})
 	return leaks

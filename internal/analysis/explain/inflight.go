@@ -11,8 +11,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // locate says where the study's requests in flight are: by the trace, or else by the process.
@@ -112,9 +112,9 @@ func (s *study) earlier(known []*Request) []Earlier {
 	// A handler with an id is a request in flight, which the process can place if it is there.
 	lost := s.source.Stacks == nil || slices.ContainsFunc(known, func(r *Request) bool { return r.InFlight && r.stack == nil })
 	var found []Earlier
-	for _, id := range slices.SortedFunc(maps.Keys(s.waiting), func(a, b gotrace.StackID) int {
-		return cmp.Or(s.waiting[b]-s.waiting[a], cmp.Compare(a, b))
-	}) {
+	commonest := slices.Collect(maps.Keys(s.waiting))
+	sorting.Sort(commonest, func(a, b gotrace.StackID) int { return cmp.Or(s.waiting[b]-s.waiting[a], cmp.Compare(a, b)) })
+	for _, id := range commonest {
 		at := s.stack(id)
 		if at.has(frames.Handler) && !at.has(frames.OurRoute) && (!at.has(frames.OurRequest) || lost && !placed[at.path]) {
 			state := s.parser.Stacks[id].Wait
@@ -124,7 +124,7 @@ func (s *study) earlier(known []*Request) []Earlier {
 			})
 		}
 	}
-	order.Stable(found, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
+	sorting.Stable(found, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
 	return found
 }
 

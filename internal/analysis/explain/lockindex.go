@@ -8,7 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // lockIndex is what the model knows of locks as a whole. It is built on first use.
@@ -85,7 +85,7 @@ func (m *model) sections(at Frame) []section {
 	for _, sec := range byStart {
 		sections = append(sections, sec)
 	}
-	order.Sort(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
+	sorting.Sort(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
 	return sections
 }
 
@@ -115,7 +115,7 @@ func (m *model) moves(at Frame) []move {
 			}
 		}
 	}
-	order.Sort(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
+	sorting.Sort(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
 	m.locks.moves[at] = moves
 	return moves
 }

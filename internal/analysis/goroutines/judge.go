@@ -12,7 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 const (
@@ -111,7 +111,7 @@ func (c *Counts) describe(t *tally, sizes trend.Series, h *histories) *Group {
 	for route, count := range t.routes {
 		g.Routes = append(g.Routes, Route{route, count})
 	}
-	order.Sort(g.Routes, func(a, b Route) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Route, b.Route)) })
+	sorting.Sort(g.Routes, func(a, b Route) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Route, b.Route)) })
 	if len(t.starters) > 0 {
 		g.StartedBy = new(words.FrameOf(slices.MaxFunc(slices.Collect(maps.Keys(t.starters)), func(a, b event.Frame) int {
 			return cmp.Or(cmp.Compare(t.starters[a], t.starters[b]), cmp.Compare(a.Func, b.Func), cmp.Compare(a.Line, b.Line))

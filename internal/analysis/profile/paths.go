@@ -8,7 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // Path is a stack of functions, root first, whatever the lines and labels.
@@ -25,7 +25,7 @@ func (p *Profile) Paths() (funcs []event.Frame, paths []Path) {
 		funcs[i] = f.Frame
 	}
 	byName := func(a, b event.Frame) int { return strings.Compare(a.Func, b.Func) }
-	order.Stable(funcs, byName)
+	sorting.Stable(funcs, byName)
 	funcs = slices.CompactFunc(funcs, func(a, b event.Frame) bool { return a.Func == b.Func })
 	funcOf := make([]int, len(p.Frames))
 	for i, f := range p.Frames {
@@ -45,7 +45,7 @@ func (p *Profile) Paths() (funcs []event.Frame, paths []Path) {
 	for list, weight := range weights {
 		paths = append(paths, Path{list, weight})
 	}
-	order.Sort(paths, func(a, b Path) int { return cmp.Compare(a.Funcs, b.Funcs) })
+	sorting.Sort(paths, func(a, b Path) int { return cmp.Compare(a.Funcs, b.Funcs) })
 	return funcs, paths
 }
 

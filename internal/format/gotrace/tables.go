@@ -8,7 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // tables index the generation that is being parsed. Strings and stacks stay in its
@@ -91,8 +91,8 @@ func (p *Parser) index(data []byte) {
 	if p.clocks.ticksPerSecond == 0 {
 		p.fail(errFraming)
 	}
-	order.Stable(p.batches, func(a, b batch) int { return cmp.Compare(a.thread, b.thread) })
-	order.Sort(p.samples, func(a, b cpuSample) int { return cmp.Compare(a.time, b.time) })
+	sorting.Stable(p.batches, func(a, b batch) int { return cmp.Compare(a.thread, b.thread) })
+	sorting.Sort(p.samples, func(a, b cpuSample) int { return cmp.Compare(a.time, b.time) })
 }
 
 // cutEntry reads the id and the length of a table's entry. body ends at offset end in

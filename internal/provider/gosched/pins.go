@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/order"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 const (
@@ -44,7 +44,7 @@ func (b *pinBoard) ended(e activity.Ended) {
 	defer b.mu.Unlock()
 	b.pins = append(b.pins, pin{max(e.Start, end-int64(pinReach)) - int64(pinLead), end, e.Duration})
 	if len(b.pins) > maxPins {
-		order.Sort(b.pins, func(x, y pin) int { return cmp.Compare(y.worth, x.worth) })
+		sorting.Sort(b.pins, func(x, y pin) int { return cmp.Compare(y.worth, x.worth) })
 		b.pins = b.pins[:maxPins]
 		b.floor.Store(int64(b.pins[maxPins-1].worth))
 	}

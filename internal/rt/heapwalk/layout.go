@@ -88,18 +88,7 @@ type offsets struct {
 // read fills in o from the runtime's structs, which are keyed by name.
 func (o *offsets) read(structs map[string]*goType) (err error) {
 	in := func(name string) func(string) uintptr {
-		return func(fields string) (offset uintptr) {
-			t := structs[name]
-			for part := range strings.SplitSeq(fields, ".") {
-				f := t.field(part)
-				if f == nil {
-					err = fmt.Errorf("the binary does not describe %s.%s", name, fields)
-					return 0
-				}
-				offset, t = offset+f.offset, f.typ
-			}
-			return offset
-		}
+		return func(fields string) uintptr { return offsetOf(structs[name], name, fields, &err) }
 	}
 	module, span, special := in("runtime.moduledata"), in("runtime.mspan"), in("runtime.special")
 	header, channel, g := in("maps.Map"), in("runtime.hchan"), in("runtime.g")
@@ -123,6 +112,19 @@ func (o *offsets) read(structs map[string]*goType) (err error) {
 		CallSP: g("syscallsp"), CallPC: g("syscallpc"), CallFP: g("syscallbp"),
 	}
 	return err
+}
+
+// offsetOf returns the offset of a path of fields in a struct, or sets *err.
+func offsetOf(t *goType, name, fields string, err *error) (offset uintptr) {
+	for part := range strings.SplitSeq(fields, ".") {
+		f := t.field(part)
+		if f == nil {
+			*err = fmt.Errorf("the binary does not describe %s.%s", name, fields)
+			return 0
+		}
+		offset, t = offset+f.offset, f.typ
+	}
+	return offset
 }
 
 // describedStructs are the names that read looks up.

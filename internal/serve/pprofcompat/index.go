@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // entry is a row of the index.
@@ -23,7 +23,7 @@ func entries() []entry {
 	for _, p := range pprof.Profiles() {
 		list = append(list, entry{p.Name(), p})
 	}
-	order.Sort(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+	sorting.Sort(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	return list
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/order"
+	"github.com/diagpipe/diagpipe/internal/sorting"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
@@ -108,7 +108,7 @@ func (s *Set) addFolder(dir string) error {
 		}
 		found = append(found, r)
 	}
-	order.Stable(found, func(a, b Recording) int {
+	sorting.Stable(found, func(a, b Recording) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), b.Time.Compare(a.Time))
 	})
 	if len(found) == 0 {

@@ -14,7 +14,7 @@ const module = "github.com/diagpipe/diagpipe/"
 // stages lists the groups in the order that data passes through them. A package may
 // import its own stage and earlier ones. It belongs to the longest path that it lies under.
 var stages = [][]string{
-	{"internal/event", "internal/fault", "internal/memory", "internal/order", "internal/rt", "internal/analysis/frames"},
+	{"internal/event", "internal/fault", "internal/memory", "internal/sorting", "internal/rt", "internal/analysis/frames"},
 	{"internal/pipe", "internal/parse", "diag/poll"},
 	// These know a syntax, and nothing of where its data comes from. So any later stage may use them.
 	{"internal/format/nettrace", "internal/format/gotrace", "internal/format/gopprof", "internal/analysis/query"},

@@ -1,9 +1,9 @@
-// Package order sorts slices of structs with little code.
+// Package sorting sorts slices of structs with little code.
 //
 // The compiler makes a copy of slices.SortFunc for each struct type, which adds about 20 KB to
 // every host's binary. These functions share package sort's one copy. They are somewhat slower and
 // allocate, so hot paths use package slices; as do slices of pointers, which share a copy anyway.
-package order
+package sorting
 
 import "sort"
 

@@ -71,3 +71,14 @@ func TestAPanicIsPlaced(t *testing.T) {
 	r := startHost(t, nil, "panics").diagnose("/diagnose?seconds=2&format=json")
 	wantFinding(t, r, "errors", "/visit", "nil pointer", "countVisit (cases_test.go:")
 }
+
+func TestLongPollsAreNotSlowWithoutTheTrace(t *testing.T) {
+	t.Parallel()
+	h := startHost(t, nil, "long polls")
+	var session struct{ ID string }
+	h.decode("POST", "/sessions?providers=@request,go.goroutines:::interval=300ms", &session)
+	time.Sleep(2500 * time.Millisecond)
+	for _, f := range h.diagnose("/sessions/" + session.ID + "/diagnose?format=json").Findings {
+		t.Errorf("a false alarm of the kind %s: %s", f.Kind, f.Summary)
+	}
+}

@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"fmt"
+
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 )
 
@@ -9,6 +11,9 @@ func checkDeadlock(f *facts) (found []*Finding, cannotTell string) {
 	d := f.goroutines.Deadlock
 	if d == nil {
 		return nil, f.whyNoGoroutines()
+	}
+	if d.Guess && f.outOfTime { // on a starved process any mutex may have a growing queue
+		return nil, fmt.Sprintf("Goroutines were waiting for a mutex in %s each time that they were counted. %s", d.Locks[0].Frame, whyOutOfTime)
 	}
 	return []*Finding{f.dig(&Finding{
 		Severity: criticalIf(!d.Guess), Summary: d.Summary,

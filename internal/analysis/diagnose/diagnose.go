@@ -1,9 +1,10 @@
 // Package diagnose says what is wrong with a process, from a recording of it.
 //
-// One pass over the recording gathers the facts (facts.go). Then each rule, in a file
-// named for its kind, gives findings, or stays silent, or says why it cannot tell. A rule
-// must stay silent on a healthy process: a finding that is not a fault costs more than
-// a fault that is missed, since it teaches people to ignore the rest.
+// A few passes over the recording gather the facts (facts.go), in a live diagnosis for a
+// limited time (allowance.go). Then each rule, in a file named for its kind, gives
+// findings, or stays silent, or says why it cannot tell. A rule must stay silent on a
+// healthy process: a finding that is not a fault costs more than a fault that is missed,
+// since it teaches people to ignore the rest.
 //
 // To add a rule, write its check in a new file and give it a row in [rules].
 package diagnose

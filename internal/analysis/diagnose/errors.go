@@ -21,7 +21,7 @@ const (
 	maxFailingRoutes = 3
 	// maxClues bounds the failures that wait for their request to end.
 	maxClues             = 4096
-	routeBytes           = 700
+	routeBytes           = 1000
 	clueBytes            = 400
 	criticalFailureShare = 0.25
 )
@@ -37,6 +37,7 @@ type outcomes struct {
 type routeOutcomes struct {
 	name, route   string
 	total, failed int64
+	slow          slowOutcomes
 
 	// The failure that says the most.
 	request uint64
@@ -112,6 +113,7 @@ func (f *facts) addRequest(r *event.Record) {
 		}
 		o.byRoute[w.Route] = route
 	}
+	route.slow.add(r, &w)
 	if route.total++; r.Failure == "" && w.Status < http.StatusInternalServerError {
 		return
 	}
@@ -151,16 +153,21 @@ func checkErrors(f *facts) (found []*Finding, cannotTell string) {
 		}
 		found = append(found, f.dig(finding, askRequests, r.route).placed(r.clue.at))
 	}
-	return found, f.whyNoRequests()
+	if len(routes) > 0 {
+		return found, ""
+	}
+	return nil, f.whyNoRequests()
 }
 
 // whyNoRequests says why requests cannot be judged, or returns "".
 func (f *facts) whyNoRequests() string {
 	switch {
-	case f.explained == nil:
+	case !f.info.TakesRole(event.RoleRequest):
 		return "The recording did not take requests, as @request does."
+	case f.explained == nil:
+		return whyOutOfTime
 	case f.explained.Total == 0:
-		return "No request was recorded. Requests come from diag.Middleware, diag.StartJob and the integrations."
+		return "No request began while it was recording. Requests come from diag.Middleware, diag.StartJob and the integrations."
 	}
 	return ""
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/store/death"
@@ -25,13 +26,17 @@ type facts struct {
 	readings   []reading
 	outcomes   outcomes
 	places     places
-	explained  *explain.Report // nil if the recording took no requests
+	explained  *explain.Report // nil if the recording took no requests, or with outOfTime
 	goroutines *goroutines.Report
 	mayBeStuck bool // by the counts of goroutines alone
 
 	death        *death.Death // that the recording ends with
 	earlierDeath *EarlierDeath
 	logs         lastLogs
+
+	allowance  allowance
+	outOfTime  bool // the later passes did not all finish
+	partlyRead bool // nor did the first
 
 	losses profile.Losses
 	meter  memory.Meter
@@ -51,21 +56,41 @@ func gather(ctx context.Context, src *explain.Source, o Options) (*facts, error)
 	if err != nil {
 		return nil, err
 	}
-	// Reading the execution trace is most of the cost, so it is done only where it can add something.
-	if f.mayBeStuck = counts.MayBeStuck(); f.mayBeStuck {
-		if f.goroutines, err = counts.WithTrace(ctx, src, o.Range, f.info); err != nil {
-			return nil, err
-		}
-	} else {
-		f.goroutines = counts.Report(f.info)
-	}
-	if f.info.TakesRole(event.RoleRequest) {
-		f.explained, err = explain.Slowest(ctx, src, explain.Query{Range: o.Range})
+	f.goroutines, f.mayBeStuck = counts.Report(f.info), counts.MayBeStuck()
+	inTime, cancel := f.allowance.afterFirstPass(ctx)
+	defer cancel()
+	err = f.study(inTime, src, o.Range, counts)
+	if f.outOfTime = err != nil && inTime.Err() != nil && ctx.Err() == nil; f.outOfTime {
+		return f, nil
 	}
 	return f, err
 }
 
-// read makes the one pass over the recording's events.
+// study makes the later passes, which follow single goroutines and requests. After an
+// error, the facts have what those that finished found.
+func (f *facts) study(ctx context.Context, src *explain.Source, span event.Range, counts *goroutines.Counts) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// Reading the execution trace is most of the cost, so it is done only where it can add something.
+	if f.mayBeStuck {
+		traced, err := counts.WithTrace(ctx, src, span, f.info)
+		if err != nil {
+			return err
+		}
+		f.goroutines = traced
+	}
+	if f.info.TakesRole(event.RoleRequest) {
+		explained, err := explain.Slowest(ctx, src, explain.Query{Range: span})
+		if err != nil {
+			return err
+		}
+		f.explained = explained
+	}
+	return nil
+}
+
+// read makes the first pass over the recording's events.
 func (f *facts) read(ctx context.Context, src *explain.Source, span event.Range) (*goroutines.Counts, error) {
 	reader, done, err := src.Read(ctx, event.ReadOptions{Range: span})
 	if err != nil {
@@ -73,7 +98,7 @@ func (f *facts) read(ctx context.Context, src *explain.Source, span event.Range)
 	}
 	defer done()
 	process := reader.Info().Process
-	f.program = frames.For(process)
+	f.program, f.allowance = frames.For(process), allowanceFor(f.target, reader.Info())
 	counts := goroutines.NewCounts(process, src.Memory)
 	for r, err := range event.Records(reader) {
 		if err != nil {
@@ -87,6 +112,7 @@ func (f *facts) read(ctx context.Context, src *explain.Source, span event.Range)
 		switch r.Schema.Role {
 		case event.RoleCounters:
 			f.addReading(r)
+			f.partlyRead = len(f.readings) >= trend.MinPoints && f.allowance.isSpent()
 		case event.RoleRequest, event.RoleCall:
 			f.addOutcome(r)
 		case event.RoleLog:
@@ -99,6 +125,9 @@ func (f *facts) read(ctx context.Context, src *explain.Source, span event.Range)
 			if d, ok := death.Read(r); ok {
 				f.death = d
 			}
+		}
+		if f.partlyRead {
+			break
 		}
 	}
 	f.info = reader.Info()
@@ -114,6 +143,9 @@ func (f *facts) notes() []string {
 		if n.Aspect() != event.AspectEngine && !slices.Contains(notes, n.Text) {
 			notes = append(notes, n.Text)
 		}
+	}
+	if f.partlyRead {
+		notes = append(notes, f.partlyReadNote())
 	}
 	if f.meter.Refused {
 		notes = append(notes, "The memory limit had no room for all of the recording, so some routes and functions were not looked at.")

@@ -31,13 +31,25 @@ var adviceByPattern = map[explain.Pattern]string{
 
 // checkSlowRequests gives each cause of slow requests that no other rule tells of.
 func checkSlowRequests(f *facts) (found []*Finding, cannotTell string) {
+	if f.outOfTime {
+		return f.slowRoutes(), f.whyNoRequests()
+	}
 	for _, g := range f.slowGroups() {
 		told := g.Cause.Kind == explain.Pool || f.isToldAsUnmoved(g)
-		if !told && len(found) < maxCauses {
-			found = append(found, f.slowFinding(g, cmp.Or(adviceByKind[g.Cause.Kind], "Look at what it waits for.")))
+		// Only the execution trace shows where a request waited, and it has gaps on a busy process.
+		onPurpose := g.Cause.Kind == explain.Unknown && f.hasLongPolls(g.Slowest.Request.Route)
+		if !told && !onPurpose && len(found) < maxCauses {
+			found = append(found, f.slowFinding(g, f.adviceOnCause(g.Cause.Kind)))
 		}
 	}
 	return found, f.whyNoRequests()
+}
+
+func (f *facts) adviceOnCause(kind explain.Kind) string {
+	if slices.Contains([]explain.Kind{explain.Unknown, explain.Runnable, explain.GC}, kind) && f.whyNoReadings() == "" && f.isThrashing() {
+		return "The garbage collector slows every request while it runs this much, so mend that first."
+	}
+	return cmp.Or(adviceByKind[kind], "Look at what it waits for.")
 }
 
 // isToldAsUnmoved reports whether the deadlock or the stuck rule has these requests.

@@ -36,6 +36,9 @@ func checkStuck(f *facts) (found []*Finding, cannotTell string) {
 	if why := f.whyNoGoroutines(); why != "" || f.goroutines.Traced || !f.mayBeStuck {
 		return found, why
 	}
+	if f.outOfTime {
+		return found, whyOutOfTime
+	}
 	return found, "Some handlers were at the same place each time, but only the execution trace of go.sched tells whether they were the same ones."
 }
 

@@ -17,6 +17,9 @@ type Target struct {
 	File string
 }
 
+// isLive reports whether the diagnosis is of the server itself, and not of a recording that it keeps.
+func (t Target) isLive() bool { return t.Server != "" && t.URL == t.Server }
+
 // question is a way to dig deeper.
 type question int
 
@@ -42,7 +45,7 @@ func (f *facts) dig(finding *Finding, q question, route string) *Finding {
 	t, ask := f.target, questions[q]
 	base, link := t.URL, ask.recorded
 	// Only the process itself can say what keeps memory alive.
-	if t.Server != "" && (t.URL == t.Server || q == askHeap) {
+	if t.isLive() || t.Server != "" && q == askHeap {
 		base, link = t.Server, ask.live
 	}
 	if route != "" {

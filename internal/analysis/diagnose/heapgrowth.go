@@ -62,7 +62,7 @@ func (f *facts) leaksByPlace() (leaks []leak) {
 		l := leak{place: p, collected: live.Change() >= least/2}
 		// A heap that grows is collected ever more seldom. Between collections a place
 		// seems to hold all that it allocated, which is true if it hardly ever frees any.
-		if keeps := p.heap.live >= least/4 && p.heap.freed <= p.heap.live/4; keeps {
+		if keeps := p.heap.live >= least/4 && p.fate() == stayedAlive; keeps {
 			l.rise = held.Rise(least)
 		}
 		if l.rise == nil {
@@ -114,20 +114,4 @@ func (f *facts) leakFinding(l leak) *Finding {
 		}
 	}
 	return f.dig(finding, askHeap, "")
-}
-
-// whyGrowthIsUnclear says so if the heap grew much, and no collection told garbage from the rest.
-func (f *facts) whyGrowthIsUnclear() string {
-	if len(f.readings) < 2 {
-		return ""
-	}
-	first, now := f.readings[0], f.latest()
-	if grown := now.heapBytes - first.heapBytes; now.gcCycles == first.gcCycles && grown >= leastLeak {
-		why := fmt.Sprintf("The heap grew by %s, but no collection ran to tell how much of that is garbage.", words.Size(grown))
-		if p, bytes := f.places.top(func(p *place) int64 { return p.allocated }); p != nil && bytes >= leastLeak {
-			why += fmt.Sprintf(" About %s was allocated in %s.", words.Size(bytes), p.at)
-		}
-		return why + " Watch for longer, or ask /heap?seconds=10, which tells without a collection."
-	}
-	return ""
 }

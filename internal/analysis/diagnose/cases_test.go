@@ -22,7 +22,14 @@ func countVisit(http.ResponseWriter, *http.Request) {
 	visits.Add(1)
 }
 
+func sendNews(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	_ = http.NewResponseController(w).Flush()
+	<-make(chan string)
+}
+
 func init() {
+	plants["an idle stream"] = func(a app) { a.mux.HandleFunc("/debug/news", sendNews) }
 	plants["panics"] = func(a app) {
 		a.serve("/visit", 1, 50*time.Millisecond, countVisit)
 	}
@@ -80,5 +87,23 @@ func TestLongPollsAreNotSlowWithoutTheTrace(t *testing.T) {
 	time.Sleep(2500 * time.Millisecond)
 	for _, f := range h.diagnose("/sessions/" + session.ID + "/diagnose?format=json").Findings {
 		t.Errorf("a false alarm of the kind %s: %s", f.Kind, f.Summary)
+	}
+}
+
+func TestAnIdleStreamIsNotStuck(t *testing.T) {
+	t.Parallel()
+	h := startHost(t, nil, "an idle stream", "stuck")
+	var session struct{ ID string }
+	h.decode("POST", "/sessions?providers=@request,go.sched,go.goroutines:::interval=300ms", &session)
+	stream, err := http.Get(strings.TrimSuffix(h.url, "/diag") + "/news")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stream.Body.Close()
+	time.Sleep(4 * time.Second)
+	h.call("POST", "/sessions/"+session.ID+"/stop")
+	r := h.diagnose("/sessions/" + session.ID + "/diagnose?format=json")
+	if wantFinding(t, r, "stuck", "awaitReply"); len(r.Findings) != 1 {
+		t.Errorf("there are %d findings", len(r.Findings))
 	}
 }

@@ -36,7 +36,7 @@ var rules = []rule{
 	{"gc", checkGC, []string{"cpu", "throttling", "slow-requests"}},
 	{"throttling", checkThrottling, []string{"cpu", "slow-requests"}},
 	{"cpu", checkCPU, []string{"slow-requests"}},
-	{"pool", checkPool, []string{"stuck", "slow-requests", "errors"}},
+	{"pool", checkPool, []string{"goroutine-growth", "slow-requests", "errors"}},
 	{"stuck", checkStuck, []string{"goroutine-growth", "slow-requests"}},
 	{"goroutine-growth", checkGoroutineGrowth, []string{"heap-growth", "threads", "descriptors"}},
 	{"heap-growth", checkHeapGrowth, nil},

@@ -23,12 +23,13 @@ type facts struct {
 	program  frames.Program
 	from, to int64 // the time that the recording covers
 
-	readings   []reading
-	outcomes   outcomes
-	places     places
-	explained  *explain.Report // nil if the recording took no requests, or with outOfTime
-	goroutines *goroutines.Report
-	mayBeStuck bool // by the counts of goroutines alone
+	readings    []reading
+	outcomes    outcomes
+	places      places
+	explained   *explain.Report // nil if the recording took no requests, or with outOfTime
+	goroutines  *goroutines.Report
+	mayBeStuck  bool // by the counts of goroutines alone
+	idleStreams []*goroutines.Group
 
 	death        *death.Death // that the recording ends with
 	earlierDeath *EarlierDeath
@@ -86,6 +87,7 @@ func (f *facts) study(ctx context.Context, src *explain.Source, span event.Range
 			return err
 		}
 		f.explained = explained
+		return f.findIdleStreams(ctx, src, span)
 	}
 	return nil
 }

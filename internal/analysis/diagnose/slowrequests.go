@@ -31,7 +31,7 @@ var adviceByPattern = map[explain.Pattern]string{
 
 // checkSlowRequests gives each cause of slow requests that no other rule tells of.
 func checkSlowRequests(f *facts) (found []*Finding, cannotTell string) {
-	if f.outOfTime {
+	if f.explained == nil && f.outOfTime {
 		return f.slowRoutes(), f.whyNoRequests()
 	}
 	for _, g := range f.slowGroups() {

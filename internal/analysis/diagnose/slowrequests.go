@@ -36,9 +36,7 @@ func checkSlowRequests(f *facts) (found []*Finding, cannotTell string) {
 	}
 	for _, g := range f.slowGroups() {
 		told := g.Cause.Kind == explain.Pool || f.isToldAsUnmoved(g)
-		// Only the execution trace shows where a request waited, and it has gaps on a busy process.
-		onPurpose := g.Cause.Kind == explain.Unknown && f.hasLongPolls(g.Slowest.Request.Route)
-		if !told && !onPurpose && len(found) < maxCauses {
+		if !told && !f.mayBeLongPolls(g) && len(found) < maxCauses {
 			found = append(found, f.slowFinding(g, f.adviceOnCause(g.Cause.Kind)))
 		}
 	}
@@ -52,9 +50,19 @@ func (f *facts) adviceOnCause(kind explain.Kind) string {
 	return cmp.Or(adviceByKind[kind], "Look at what it waits for.")
 }
 
+// mayBeLongPolls is for requests that the execution trace did not see. It has gaps on a busy
+// process, and lacks the last second or two of one that died, whose finding lists those in flight.
+func (f *facts) mayBeLongPolls(g *explain.Group) bool {
+	return g.Cause.Kind == explain.Unknown && (f.death != nil && allInFlight(g) || f.hasLongPolls(g.Slowest.Request.Route))
+}
+
+func allInFlight(g *explain.Group) bool {
+	return !slices.ContainsFunc(g.Requests, func(r *explain.Request) bool { return !r.InFlight })
+}
+
 // isToldAsUnmoved reports whether the deadlock or the stuck rule has these requests.
 func (f *facts) isToldAsUnmoved(slow *explain.Group) bool {
-	if slow.Cause.At == nil || slices.ContainsFunc(slow.Requests, func(r *explain.Request) bool { return !r.InFlight }) {
+	if slow.Cause.At == nil || !allInFlight(slow) {
 		return false
 	}
 	for _, g := range f.goroutines.Groups {

@@ -54,11 +54,11 @@ func main() {
 	}
 }
 
-var hosts = map[string]func(time.Duration) error{"busy": busyHost, "big": bigHost, "small": smallHost}
+var hosts = map[string]func(length time.Duration, box diag.Option) error{"busy": busyHost, "big": bigHost, "small": smallHost}
 
 func run(only string, length time.Duration) error {
 	if host := hosts[only]; host != nil {
-		return host(length)
+		return withBlackBox(func(box diag.Option) error { return host(length, box) })
 	} else if only != "" {
 		return fmt.Errorf("there is no host %q", only)
 	}
@@ -75,12 +75,12 @@ func run(only string, length time.Duration) error {
 }
 
 // busyHost does everything at once.
-func busyHost(length time.Duration) error {
+func busyHost(length time.Duration, box diag.Option) error {
 	census := leaktest.Take()
 	slog.SetDefault(slog.New(diag.LogHandler(slog.NewTextHandler(io.Discard, nil))))
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /work", serveWork)
-	d := diag.Mount(mux, diag.WithMemoryLimit(memoryLimit), diag.WithTrigger(diag.Trigger{
+	d := diag.Mount(mux, box, diag.WithMemoryLimit(memoryLimit), diag.WithTrigger(diag.Trigger{
 		Providers: "go.http,go.cpu", When: "go.http/Request duration > 1ms", Before: time.Second, After: time.Second, Cooldown: 5 * time.Second, Limit: 1000,
 	}))
 	server := httptest.NewServer(diag.Middleware(mux))

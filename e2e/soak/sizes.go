@@ -22,14 +22,14 @@ import (
 const longPause = 200 * time.Millisecond
 
 // bigHost has many deep goroutines.
-func bigHost(length time.Duration) error {
+func bigHost(length time.Duration, box diag.Option) error {
 	var parked sync.WaitGroup
 	for range 20_000 {
 		parked.Add(1)
 		go park(50, &parked)
 	}
 	parked.Wait()
-	return watchHost(length, heldBytes, memoryLimit*6/5, diag.WithMemoryLimit(memoryLimit))
+	return watchHost(length, heldBytes, memoryLimit*6/5, box, diag.WithMemoryLimit(memoryLimit))
 }
 
 // heldBytes is the resident memory less the heap's garbage and free pages. A host with
@@ -56,7 +56,7 @@ func park(depth int, parked *sync.WaitGroup) {
 }
 
 // smallHost has the memory of a small container, and goroutines that switch as fast as they can.
-func smallHost(length time.Duration) error {
+func smallHost(length time.Duration, box diag.Option) error {
 	debug.SetMemoryLimit(64 << 20)
 	ball := make(chan int)
 	go func() {
@@ -68,7 +68,7 @@ func smallHost(length time.Duration) error {
 			ball <- 1
 		}
 	}()
-	return watchHost(length, residentBytes, 20e6)
+	return watchHost(length, residentBytes, 20e6, box)
 }
 
 // watchHost looks at a host as people do in an incident. It fails on a long pause, and

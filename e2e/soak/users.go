@@ -133,6 +133,7 @@ func (c client) userChores() map[string]chore {
 		"exports":                {200 * time.Millisecond, c.export},
 		"clients that drop":      {50 * time.Millisecond, c.drop},
 		"questions":              {500 * time.Millisecond, c.ask},
+		"walks of the heap":      {500 * time.Millisecond, c.walk},
 		"checks of the limit":    {100 * time.Millisecond, c.checkLimit},
 	}
 }
@@ -175,8 +176,24 @@ func (c client) export(turn int) error {
 }
 
 func (c client) ask(turn int) error {
-	paths := []string{"/heap", "/diagnose?seconds=1", "/goroutines?seconds=0.5", "/sample?mode=alloc&seconds=0.5"}
+	paths := []string{"/diagnose?seconds=1", "/goroutines?seconds=0.5", "/sample?mode=alloc&seconds=0.5"}
 	return unless(c.call("GET", prefix+paths[turn%len(paths)], nil), http.StatusTooManyRequests)
+}
+
+// walk asks until it has an answer, so that each turn is a whole walk.
+func (c client) walk(turn int) error {
+	var heap struct{ FoundBytes int64 }
+	path := prefix + []string{"/heap?format=json", "/heap?format=json&seconds=1"}[turn%2]
+	for {
+		err := c.call("GET", path, into(&heap))
+		if err == nil && heap.FoundBytes == 0 {
+			return errors.New("the walk found nothing")
+		}
+		if err == nil || unless(err, http.StatusTooManyRequests) != nil {
+			return err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 // drop leaves with no goodbye, in the middle of a stream, a profile or a WebSocket.

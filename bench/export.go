@@ -98,8 +98,8 @@ func benchConvert(formats ...string) error {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	command, small, large := filepath.Join(dir, "diagpipe"), filepath.Join(dir, "small"), filepath.Join(dir, "large")
-	if out, err := exec.Command("go", "build", "-o", command, "github.com/diagpipe/diagpipe/cmd/diagpipe").CombinedOutput(); err != nil {
-		return fmt.Errorf("building the command: %w\n%s", err, out)
+	if err := goBuild("-o", command, "github.com/diagpipe/diagpipe/cmd/diagpipe"); err != nil {
+		return err
 	}
 	size := int64(100e6 * *scaleFlag)
 	for name, size := range map[string]int64{small: size, large: 10 * size} {

@@ -28,7 +28,11 @@ var (
 	_ = register("middleware/default-session", defaultSession)
 )
 
-const defaultProviders = config.DefaultProviders
+const (
+	defaultProviders = config.DefaultProviders
+	// labellingProviders is the default session on the engine whose samples carry labels.
+	labellingProviders = "go.runtime,go.cpu:::engine=signal,go.http,@request,@call"
+)
 
 // nullResponse costs nothing, so that what is left is the middleware.
 type nullResponse struct{}
@@ -106,18 +110,21 @@ func middlewareRecording() error {
 	otel := sdktrace.NewTracerProvider(sdktrace.WithBatcher(tracetest.NewNoopExporter(), sdktrace.WithBlocking()))
 	ours := nsPerOp(n, serveOrders(diag.Middleware(mux)))
 	var counts tally
-	r := interleave(12,
+	r := interleave(30,
 		nsPerOp(n, serveOrders(mux)),
 		counts.listening("go.http", ours),
 		counts.listening(defaultProviders, ours),
+		counts.listening(labellingProviders, ours),
 		nsPerOp(n/4, serveOrders(otelhttp.NewHandler(mux, "", otelhttp.WithTracerProvider(otel)))))
-	alone, labelled, peer := addedTo(r[0], r[1]), addedTo(r[0], r[2]), addedTo(r[0], r[3])
+	alone, usual, labelled, peer := addedTo(r[0], r[1]), addedTo(r[0], r[2]), addedTo(r[0], r[3]), addedTo(r[0], r[4])
 	report("a bare ServeMux", r[0].mean(), "ns", noTarget)
 	report("Middleware, recording go.http: time added", alone.mean(), "ns", atMost(1000))
-	report("Middleware, default session, with labels: time added", labelled.mean(), "ns", atMost(1000))
+	report("Middleware, default session: time added", usual.mean(), "ns", atMost(1000))
+	report("Middleware, recording with labels: time added", labelled.mean(), "ns", atMost(1000))
 	report("otelhttp, recording: time added", peer.mean(), "ns", noTarget)
 	report("otelhttp / go.http", ratio(peer, alone), "×", atLeast(3))
-	report("otelhttp / default session", ratio(peer, labelled), "×", atLeast(12))
+	report("otelhttp / default session", ratio(peer, usual), "×", noTarget)
+	report("otelhttp / recording with labels", ratio(peer, labelled), "×", atLeast(12))
 	report("events dropped", counts.lostPercent(), "%", noTarget)
 	return otel.Shutdown(context.Background())
 }

@@ -67,7 +67,7 @@ func stayingOn() error {
 		return float64(processCPU()-before) / float64(len(work)) / work.quantile(0.5)
 	}
 	var counts tally
-	r := interleave(8, perRequest, underTheRuntimesOwn(perRequest),
+	r := interleave(60, perRequest, underTheRuntimesOwn(perRequest),
 		counts.listening(stayingOnProviders, perRequest), counts.listening(defaultProviders, perRequest))
 	added := func(s, base series) estimate {
 		e := ratio(s, base)

@@ -3,10 +3,8 @@
 package main
 
 import (
-	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -28,9 +26,8 @@ func mountedAndUnused() error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	const hosts = "github.com/diagpipe/diagpipe/bench/hosts/"
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, hosts+"bare", hosts+"mounted").CombinedOutput(); err != nil {
-		return fmt.Errorf("building the hosts: %w\n%s", err, out)
+	if err := goBuild("-ldflags=-s -w", "-o", dir, "./hosts/bare", "./hosts/mounted"); err != nil {
+		return err
 	}
 	bare, err := os.Stat(filepath.Join(dir, "bare"))
 	if err != nil {

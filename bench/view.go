@@ -30,8 +30,8 @@ func benchView() error {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	command, file := filepath.Join(dir, "diagpipe"), filepath.Join(dir, "large.nettrace")
-	if out, err := exec.Command("go", "build", "-o", command, "github.com/diagpipe/diagpipe/cmd/diagpipe").CombinedOutput(); err != nil {
-		return fmt.Errorf("building the command: %w\n%s", err, out)
+	if err := goBuild("-o", command, "github.com/diagpipe/diagpipe/cmd/diagpipe"); err != nil {
+		return err
 	}
 	if err := writeBusyRecording(file, int64(1e9**scaleFlag)); err != nil {
 		return err

@@ -2,9 +2,10 @@ package explain
 
 import (
 	"cmp"
-	"slices"
 	"sort"
 	"time"
+
+	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // interval is a span of Unix nanoseconds.
@@ -23,7 +24,7 @@ func (in interval) overlap(other interval) interval {
 type intervals []interval
 
 func merge(all []interval) intervals {
-	slices.SortFunc(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
+	sorting.Sort(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
 	var merged intervals
 	for _, next := range all {
 		if n := len(merged); n > 0 && next.from <= merged[n-1].to {

@@ -93,6 +93,7 @@ func busyHost(length time.Duration, box diag.Option) error {
 	chores := hostChores(c)
 	maps.Copy(chores, c.userChores())
 	err = errors.Join(repeat(chores, length), watched("the audit", audit))
+	fmt.Printf("%10d  reads refused for memory, and answered later\n", refusals.Load())
 
 	err = errors.Join(err, watched("Close", d.Close))
 	server.Close()

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -53,6 +54,22 @@ func (c client) call(method, path string, read func(io.Reader) error) error {
 	}
 	_, err = io.Copy(io.Discard, response.Body)
 	return err
+}
+
+// refusals counts the times that insist had to ask again.
+var refusals atomic.Int64
+
+// insist asks until the server has memory for the answer, since reads share one part of
+// the limit. If that memory never comes back, the chore hangs, which fails the soak.
+func (c client) insist(path string, read func(io.Reader) error) error {
+	for {
+		err := c.call("GET", prefix+path, read)
+		if err == nil || unless(err, http.StatusTooManyRequests) != nil {
+			return err
+		}
+		refusals.Add(1)
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 // unless forgives the statuses with which a server under pressure rightly refuses.
@@ -160,7 +177,7 @@ func (c client) profile(turn int) error {
 		"/sample?seconds=0.5", "/sample?seconds=0.5&mode=wall", "/sample?seconds=0.3&hz=5000", "/pprof/profile?seconds=1",
 		"/sample?seconds=0.5&engine=perf", "/sample?seconds=0.3&mode=wall&engine=snapshot", "/pprof/mutex?seconds=1",
 	}
-	err := c.call("GET", prefix+paths[turn%len(paths)], func(body io.Reader) error {
+	err := c.insist(paths[turn%len(paths)], func(body io.Reader) error {
 		_, err := profile.Parse(body)
 		return err
 	})
@@ -170,30 +187,23 @@ func (c client) profile(turn int) error {
 func (c client) export(turn int) error {
 	formats := []string{"nettrace", "chrome", "speedscope", "html", "folded", "top"}
 	if turn%3 == 2 {
-		return c.call("GET", prefix+"/explain?seconds=0.5", nil)
+		return c.insist("/explain?seconds=0.5", nil)
 	}
-	return c.call("GET", prefix+"/trace?duration=200ms&providers=Soak,Work,go.cpu,go.http&format="+formats[turn/3%len(formats)], nil)
+	return c.insist("/trace?duration=200ms&providers=Soak,Work,go.cpu,go.http&format="+formats[turn/3%len(formats)], nil)
 }
 
 func (c client) ask(turn int) error {
 	paths := []string{"/diagnose?seconds=1", "/goroutines?seconds=0.5", "/sample?mode=alloc&seconds=0.5"}
-	return unless(c.call("GET", prefix+paths[turn%len(paths)], nil), http.StatusTooManyRequests)
+	return c.insist(paths[turn%len(paths)], nil)
 }
 
-// walk asks until it has an answer, so that each turn is a whole walk.
 func (c client) walk(turn int) error {
 	var heap struct{ FoundBytes int64 }
-	path := prefix + []string{"/heap?format=json", "/heap?format=json&seconds=1"}[turn%2]
-	for {
-		err := c.call("GET", path, into(&heap))
-		if err == nil && heap.FoundBytes == 0 {
-			return errors.New("the walk found nothing")
-		}
-		if err == nil || unless(err, http.StatusTooManyRequests) != nil {
-			return err
-		}
-		time.Sleep(100 * time.Millisecond)
+	err := c.insist([]string{"/heap?format=json", "/heap?format=json&seconds=1"}[turn%2], into(&heap))
+	if err == nil && heap.FoundBytes == 0 {
+		return errors.New("the walk found nothing")
 	}
+	return err
 }
 
 // drop leaves with no goodbye, in the middle of a stream, a profile or a WebSocket.

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -12,31 +13,47 @@ import (
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
-// unpackSampledStack keeps where the code is, which only profiles need.
-func unpackSampledStack(b []byte) *event.Stack {
+// stackKind says where a packed stack came from.
+type stackKind uint8
+
+const (
+	// given is a stack that the event's writer passed in.
+	given stackKind = iota
+	// sampled is that of a sample. It keeps where the code is, which only profiles need.
+	sampled
+	// walked was taken inside the write path, whose frames are left out so that the leaf is
+	// the line that wrote the event. How many there are depends on the compiler.
+	walked
+)
+
+// scratchStacks has room to symbolize in. Inlined calls make the number of frames unknown
+// beforehand, and growing each stack to its size would leave more garbage than stacks.
+var scratchStacks = sync.Pool{New: func() any { return new(event.Stack) }}
+
+func unpackStack(kind stackKind, b []byte) *event.Stack {
 	pcs := make([]uintptr, len(b)/pcSize)
 	copy(pcBytes(pcs), b)
-	return symbolizeWithCode(pcs)
-}
+	s := scratchStacks.Get().(*event.Stack)
+	defer scratchStacks.Put(s)
+	s.Frames, s.Code = s.Frames[:0], s.Code[:0]
+	appendFrames(s, pcs)
 
-func unpackStack(b []byte) *event.Stack { return &event.Stack{Frames: unpackSampledStack(b).Frames} }
-
-// unpackWalkedStack leaves out the frames of the write path, so that the leaf is
-// the line that wrote the event. How many there are depends on the compiler.
-func unpackWalkedStack(b []byte) *event.Stack {
-	stack := unpackStack(b)
-	for len(stack.Frames) > 0 && frames.Is(stack.Frames[0].Func, frames.OurWrite) {
-		stack.Frames = stack.Frames[1:]
+	list := s.Frames
+	for kind == walked && len(list) > 0 && frames.Is(list[0].Func, frames.OurWrite) {
+		list = list[1:]
+	}
+	stack := &event.Stack{Frames: slices.Clone(list)}
+	if kind == sampled {
+		stack.Code = slices.Clone(s.Code)
 	}
 	return stack
 }
 
 // Symbolize turns return addresses, as [pipe.Extra.Stack] holds them, into
 // logical frames. It leaves out runtime.goexit and the compiler's wrappers.
-func Symbolize(pcs []uintptr) []event.Frame { return symbolizeWithCode(pcs).Frames }
+func Symbolize(pcs []uintptr) []event.Frame { return unpackStack(given, pcBytes(pcs)).Frames }
 
-func symbolizeWithCode(pcs []uintptr) *event.Stack {
-	s := &event.Stack{Frames: make([]event.Frame, 0, len(pcs)), Code: make([]event.Code, 0, len(pcs))}
+func appendFrames(s *event.Stack, pcs []uintptr) {
 	for len(pcs) > 0 {
 		n := 0
 		for n < len(pcs) && runtime.FuncForPC(pcs[n]-1) != nil {
@@ -51,7 +68,6 @@ func symbolizeWithCode(pcs []uintptr) *event.Stack {
 		}
 		pcs = pcs[max(1, n):]
 	}
-	return s
 }
 
 func appendGo(s *event.Stack, pcs []uintptr) {

@@ -2,8 +2,10 @@ package packed
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Unpacker turns packed events into records. It remembers the stacks and label
@@ -11,10 +13,17 @@ import (
 type Unpacker struct {
 	// Epoch is the Unix time, in nanoseconds, at which rt.Now was 0.
 	Epoch int64
+	// Memory, if set, is charged for what is remembered. The caller closes it.
+	Memory *memory.Account
 
-	schemas                 []*event.Schema
-	walked, sampled, stacks memo[*event.Stack]
-	labels                  memo[[]event.Label]
+	schemas []*event.Schema
+	stacks  memory.Cache[stackKey, *event.Stack]
+	labels  memory.Cache[string, []event.Label]
+}
+
+type stackKey struct {
+	pcs  string
+	kind stackKind
 }
 
 // Unpack fills out, but for its Seq, from one whole event. The payload is part of rec.
@@ -44,45 +53,49 @@ func (u *Unpacker) Unpack(rec []byte, out *event.Record) {
 		out.Failure = string(d.Bytes())
 	}
 	if flags&hasLabels != 0 {
-		out.Labels = u.labels.get(d.Bytes(), unpackLabels)
+		out.Labels = u.labelsOf(d.Bytes())
 	}
 	if flags&isWalked != 0 {
-		out.Stack = u.walked.get(d.Bytes(), unpackWalkedStack)
+		out.Stack = u.stackOf(walked, d.Bytes())
 	} else if flags&hasStack != 0 && out.Schema.IsSample() {
-		out.Stack = u.sampled.get(d.Bytes(), unpackSampledStack)
+		out.Stack = u.stackOf(sampled, d.Bytes())
 	} else if flags&hasStack != 0 {
-		out.Stack = u.stacks.get(d.Bytes(), unpackStack)
+		out.Stack = u.stackOf(given, d.Bytes())
 	}
 	out.Cut = flags&isCut != 0
 	out.Payload = d.Rest()
 }
 
-func unpackLabels(b []byte) []event.Label {
-	var labels []event.Label
-	for d := event.NewDecoder(b); len(d.Rest()) > 0; {
-		labels = append(labels, event.Label{Key: string(d.Bytes()), Value: string(d.Bytes())})
+func (u *Unpacker) labelsOf(b []byte) []event.Label {
+	labels, ok := u.labels.Entries[string(b)]
+	if !ok {
+		for d := event.NewDecoder(b); len(d.Rest()) > 0; {
+			labels = append(labels, event.Label{Key: string(d.Bytes()), Value: string(d.Bytes())})
+		}
+		u.labels.Account = u.Memory
+		u.labels.Put(string(b), labels, 2*len(b)+cap(labels)*int(unsafe.Sizeof(event.Label{})))
 	}
 	return labels
 }
 
-// memo caches what byte strings decode to. It starts afresh when its keys pass
-// memoBytes; a decoded stack takes ten to twenty times the size of its key.
-type memo[V any] struct {
-	values map[string]V
-	bytes  int
+func (u *Unpacker) stackOf(kind stackKind, pcs []byte) *event.Stack {
+	stack, ok := u.stacks.Entries[stackKey{string(pcs), kind}]
+	if !ok {
+		stack = unpackStack(kind, pcs)
+		// The names are the program's own, and take no room.
+		size := len(pcs) + int(unsafe.Sizeof(*stack)) +
+			cap(stack.Frames)*int(unsafe.Sizeof(event.Frame{})) + cap(stack.Code)*int(unsafe.Sizeof(event.Code{}))
+		u.stacks.Account = u.Memory
+		u.stacks.Put(stackKey{string(pcs), kind}, stack, size)
+	}
+	return stack
 }
 
-const memoBytes = 256 << 10
-
-func (m *memo[V]) get(key []byte, decode func([]byte) V) V {
-	v, ok := m.values[string(key)]
-	if !ok {
-		if m.values == nil || m.bytes > memoBytes {
-			m.values, m.bytes = map[string]V{}, 0
-		}
-		v = decode(key)
-		m.values[string(key)] = v
-		m.bytes += len(key) + 16
+// WalkedStack returns the frames of a stack that was taken inside the write path,
+// as a record would have them, or nil if it is empty.
+func (u *Unpacker) WalkedStack(pcs []uintptr) *event.Stack {
+	if len(pcs) == 0 {
+		return nil
 	}
-	return v
+	return u.stackOf(walked, pcBytes(pcs))
 }

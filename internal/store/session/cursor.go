@@ -8,12 +8,17 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 // copySize is the most that a cursor takes from the log at once. Any record fits.
 const copySize = 32 << 10
+
+// stackCacheShare is the part of the memory limit that one cursor may fill with stacks. It
+// is small, since some cursors stay open for good and would leave other caches no room.
+const stackCacheShare = 64
 
 // Cursor reads a session: events and Lost records, then any attachments, then End
 // if the session has ended. It is an [event.Reader] for one goroutine.
@@ -55,7 +60,9 @@ func (s *Session) Read(ctx context.Context, options event.ReadOptions) *Cursor {
 }
 
 func (s *Session) newCursor(ctx context.Context, options event.ReadOptions) *Cursor {
-	c := &Cursor{ctx: ctx, session: s, options: options, limit: math.MaxUint64, unpacker: packed.Unpacker{Epoch: s.epoch}}
+	c := &Cursor{ctx: ctx, session: s, options: options, limit: math.MaxUint64}
+	limit := s.store.limit
+	c.unpacker = packed.Unpacker{Epoch: s.epoch, Memory: memory.NewAccount(limit.Caches(), limit.Bytes()/stackCacheShare)}
 	s.pipe.Flush()
 	if !options.Follow || s.isDone() {
 		c.bound()
@@ -75,6 +82,7 @@ func (c *Cursor) bound() {
 
 // Close releases the cursor. It is safe twice.
 func (c *Cursor) Close() {
+	c.unpacker.Memory.Close()
 	if c.stopPieces != nil {
 		c.stopPieces()
 	}

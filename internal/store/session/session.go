@@ -161,6 +161,7 @@ func (s *Session) watch() {
 	reason := ReasonStopOn
 	err := fault.Contain("stopOn", func() {
 		c := s.newCursor(context.Background(), event.ReadOptions{Follow: true})
+		defer c.Close()
 		var unseen uint64
 		for r, err := range event.Records(c) {
 			if err != nil || r.Schema.IsEvent() && s.config.StopOn(r) {

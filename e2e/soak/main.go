@@ -45,7 +45,7 @@ type chore struct {
 
 func main() {
 	length := flag.Duration("for", 10*time.Minute, "how long each host goes on")
-	only := flag.String("host", "", "run only this host, in this process: busy, big or small")
+	only := flag.String("host", "", "run only this host: busy, big or small")
 	flag.Parse()
 	debug.SetTraceback("all")
 	if err := run(*only, *length); err != nil {
@@ -57,6 +57,9 @@ func main() {
 var hosts = map[string]func(length time.Duration, box diag.Option) error{"busy": busyHost, "big": bigHost, "small": smallHost}
 
 func run(only string, length time.Duration) error {
+	if only == "big" && os.Getenv("GODEBUG") != exactCollections {
+		return inChild(only, length, "GODEBUG="+exactCollections)
+	}
 	if host := hosts[only]; host != nil {
 		return withBlackBox(func(box diag.Option) error { return host(length, box) })
 	} else if only != "" {
@@ -64,13 +67,20 @@ func run(only string, length time.Duration) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
 		fmt.Printf("the %s host\n", name)
-		child := exec.Command(os.Args[0], "-host", name, "-for", length.String())
-		child.Stdout, child.Stderr = os.Stdout, os.Stderr
-		if err := child.Run(); err != nil {
-			return fmt.Errorf("the %s host: %w", name, err)
+		if err := inChild(name, length); err != nil {
+			return err
 		}
 	}
 	fmt.Println("soak: no crash, hang, long pause, leak or miscount")
+	return nil
+}
+
+func inChild(host string, length time.Duration, variables ...string) error {
+	child := exec.Command(os.Args[0], "-host", host, "-for", length.String())
+	child.Env, child.Stdout, child.Stderr = append(os.Environ(), variables...), os.Stdout, os.Stderr
+	if err := child.Run(); err != nil {
+		return fmt.Errorf("the %s host: %w", host, err)
+	}
 	return nil
 }
 

@@ -32,6 +32,10 @@ func bigHost(length time.Duration, box diag.Option) error {
 	return watchHost(length, heldBytes, memoryLimit*6/5, box, diag.WithMemoryLimit(memoryLimit))
 }
 
+// exactCollections is the GODEBUG that heldBytes needs. A concurrent collection counts as
+// live all that is allocated while it scans the stacks, which is tens of megabytes here.
+const exactCollections = "gcstoptheworld=1"
+
 // heldBytes is the resident memory less the heap's garbage and free pages. A host with
 // large stacks lets those grow to the size of its stacks, whoever allocates.
 func heldBytes() (int64, error) {

@@ -73,9 +73,9 @@ func appendFrames(s *event.Stack, pcs []uintptr) {
 func appendGo(s *event.Stack, pcs []uintptr) {
 	before, mapping := len(s.Frames), mappingOf(pcs[0])
 	// CallersFrames expands an address's inlined calls only if another address follows.
-	callers := runtime.CallersFrames(append(slices.Clip(pcs), 0))
+	callers := runtime.CallersFrames(slices.Concat(pcs, []uintptr{0}))
+	var f runtime.Frame // on the heap, so one serves every frame
 	for more := true; more; {
-		var f runtime.Frame
 		f, more = callers.Next()
 		switch {
 		case f.Function == "" || f.Function == "runtime.goexit":

@@ -29,8 +29,10 @@ var (
 )
 
 const (
+	// defaultProviders gets the perf engine where that works, since our sessions have no end.
 	defaultProviders = config.DefaultProviders
-	// labellingProviders is the default session on the engine whose samples carry labels.
+	// labellingProviders is the default session on the engine that it gets if it has an
+	// end, whose samples carry labels.
 	labellingProviders = "go.runtime,go.cpu:::engine=signal,go.http,@request,@call"
 )
 
@@ -119,7 +121,7 @@ func middlewareRecording() error {
 	alone, usual, labelled, peer := addedTo(r[0], r[1]), addedTo(r[0], r[2]), addedTo(r[0], r[3]), addedTo(r[0], r[4])
 	report("a bare ServeMux", r[0].mean(), "ns", noTarget)
 	report("Middleware, recording go.http: time added", alone.mean(), "ns", atMost(1000))
-	report("Middleware, default session: time added", usual.mean(), "ns", atMost(1000))
+	report("Middleware, default session with no end: time added", usual.mean(), "ns", atMost(1000))
 	report("Middleware, recording with labels: time added", labelled.mean(), "ns", atMost(1000))
 	report("otelhttp, recording: time added", peer.mean(), "ns", noTarget)
 	report("otelhttp / go.http", ratio(peer, alone), "×", atLeast(3))

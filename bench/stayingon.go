@@ -68,7 +68,8 @@ func stayingOn() error {
 	}
 	var counts tally
 	r := interleave(60, perRequest, underTheRuntimesOwn(perRequest),
-		counts.listening(stayingOnProviders, perRequest), counts.listening(defaultProviders, perRequest))
+		counts.listening(stayingOnProviders, perRequest), counts.listening(defaultProviders, perRequest),
+		counts.listening(labellingProviders, perRequest))
 	added := func(s, base series) estimate {
 		e := ratio(s, base)
 		return estimate{100 * (e.value - 1), 100 * (e.low - 1), 100 * (e.high - 1)}
@@ -77,7 +78,8 @@ func stayingOn() error {
 	report("added by the runtime's flight recorder and profiler: the floor", added(r[1], r[0]), "%", noTarget)
 	report("added by "+stayingOnProviders, added(r[2], r[0]), "%", atMost(4))
 	report("  above the floor", added(r[2], r[1]), "%", atMost(2))
-	report("added by the default session", added(r[3], r[0]), "%", atMost(1.5))
+	report("added by the default session with no end", added(r[3], r[0]), "%", atMost(1.5))
+	report("  with labels, as when it has an end", added(r[4], r[0]), "%", atMost(1.5))
 	report("events dropped", counts.lostPercent(), "%", noTarget)
 	return errors.Join(untilClosed.Close(), client.Wait())
 }

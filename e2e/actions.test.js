@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
+import { launchBrowser, openPage, panel, rows, sampleAMessage, startProgram, until } from "./harness.js";
 import { startProxy } from "./proxy.js";
 
 const token = "s3cret-for-the-tests";
@@ -60,7 +60,7 @@ test("stopping a trigger's session warns that it disarms the trigger", async (t)
 
 test("Open goes to a view that has something to show", async (t) => {
   const { id } = await program.call("POST", "sessions", { name: "only wall", providers: "go.wall" });
-  await program.call("POST", "/message");
+  await sampleAMessage(program, id);
   await program.call("POST", `sessions/${id}/stop`);
   const page = await openPage(t, browser, `${url}#/sessions?session=${id}`);
   await page.getByRole("link", { name: "Open" }).click();

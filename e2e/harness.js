@@ -116,6 +116,20 @@ export async function until(what, probe) {
 }
 
 /**
+ * Has the fixture serve messages until a session has a wall sample of one, since a short request can fall between two snapshots.
+ * @param {Awaited<ReturnType<typeof startProgram>>} fixture
+ * @param {string} session
+ */
+export function sampleAMessage(fixture, session) {
+  return until("a wall sample of a message", async () => {
+    await fixture.call("POST", "/message");
+    return (
+      (await fixture.call("GET", `sessions/${session}/trace?format=flame&mode=wall&route=orders.placed`)).total > 0
+    );
+  });
+}
+
+/**
  * Opens a page for one test, which then fails on any error in the console.
  * @param {import("node:test").TestContext} t
  * @param {import("playwright-core").Browser} browser

@@ -14,6 +14,7 @@ import {
   openPage,
   panel,
   rows,
+  sampleAMessage,
   sampleCount,
   startProgram,
   status,
@@ -30,11 +31,7 @@ const { id } = await program.call("POST", "sessions", {
 for (const path of ["/collect", "/late/7", "/message", "/leak?carts=128", "/collect", "/collect", "/late/7"])
   await program.call("POST", path);
 const download = (params) => program.call("GET", `sessions/${id}/trace?${new URLSearchParams(params)}`);
-// On a busy machine, a short request can fall between two snapshots.
-await until("a wall sample of a message", async () => {
-  await program.call("POST", "/message");
-  return (await download({ format: "flame", mode: "wall", route: "orders.placed" })).total > 0;
-});
+await sampleAMessage(program, id);
 await program.call("POST", `sessions/${id}/stop`);
 
 test("every measure, range and filter sums as the server does", async () => {

@@ -74,7 +74,7 @@ func TestPlantedLeaks(t *testing.T) {
 			variant{"Go 1.27", []string{go127}, nil},
 			variant{"Go 1.27 stripped", []string{go127}, []string{strip}},
 			variant{"arm64", []string{"GOARCH=arm64", "CGO_ENABLED=0"}, nil},
-			variant{"pie stripped", nil, []string{"-buildmode=pie", strip}},
+			variant{"pie and trimpath, stripped", nil, []string{"-buildmode=pie", "-trimpath", strip}},
 			variant{"nogreenteagc", []string{"GOEXPERIMENT=nogreenteagc"}, nil},
 		)
 	}

@@ -65,8 +65,8 @@ func TestBuilds(t *testing.T) {
 		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof", usualTraffic},
 		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal", usualTraffic},
 		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal", usualTraffic},
-		{"stripped", nil, []string{"-trimpath", "-ldflags=-s -w"}, "signal", usualTraffic},
-		{"pie", nil, []string{"-buildmode=pie"}, "signal", usualTraffic},
+		{"stripped", nil, []string{"-ldflags=-s -w"}, "signal", usualTraffic},
+		{"pie and trimpath", nil, []string{"-buildmode=pie", "-trimpath"}, "signal", usualTraffic},
 		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal", usualTraffic},
 	}
 	for _, b := range builds {

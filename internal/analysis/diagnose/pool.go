@@ -6,14 +6,9 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 )
-
-// poolDepth is how far above a wait a pool's function may be. One that is further up is
-// making a new connection.
-const poolDepth = 3
 
 // checkPool finds requests that wait for a pool's connection or slot. Goroutines that are
 // stuck in such a wait are the same fault, so they are told of here.
@@ -66,16 +61,8 @@ func (f *facts) stuckPoolQueues() (queues []poolQueue) {
 // waitsForPool knows a library's pool by its stack, and a channel that works as one by the requests that waited there.
 func (f *facts) waitsForPool(g *goroutines.Group) bool {
 	stack := stackOf(g)
-	if i := frames.Caller(stack); i >= 0 && frames.StateOf(stack) != frames.Network {
-		end := min(i+poolDepth, len(stack))
-		if user := f.program.Site(stack).Index; user >= 0 {
-			end = max(min(end, user), i)
-		}
-		if frames.TraitsOf(stack[i:end]).Has(frames.Pool) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(f.slowGroups(), func(slow *explain.Group) bool { return slow.Cause.Kind == explain.Pool && isAt(slow.Cause.At, g) })
+	return f.program.Site(stack).WaitsForPool(stack) ||
+		slices.ContainsFunc(f.slowGroups(), func(slow *explain.Group) bool { return slow.Cause.Kind == explain.Pool && isAt(slow.Cause.At, g) })
 }
 
 func (q poolQueue) isExplainedBy(slow *explain.Group) bool {

@@ -14,9 +14,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// slowRequest is the duration from which package explain always counts a request as slow.
-const slowRequest = 100 * time.Millisecond
-
 // slowOutcomes counts the slow requests of a route, and keeps the slowest.
 type slowOutcomes struct {
 	count int64
@@ -27,7 +24,7 @@ type slowOutcomes struct {
 }
 
 func (s *slowOutcomes) add(r *event.Record, w *event.Work) {
-	if r.Duration < slowRequest || w.Stream {
+	if r.Duration < explain.AlwaysSlow || w.Stream {
 		return
 	}
 	if s.count++; r.Duration > s.duration {
@@ -47,7 +44,7 @@ func (f *facts) slowRoutes() (found []*Finding) {
 		finding := &Finding{
 			Severity: Warning,
 			Summary: fmt.Sprintf("%s of %s to %s took %s or more, and request %d took %s. The process is too short of CPU to find where that time went.",
-				words.Number(r.slow.count), words.Count(r.total, "request"), r.slow.name, words.Duration(slowRequest), r.slow.request, words.Duration(r.slow.duration)),
+				words.Number(r.slow.count), words.Count(r.total, "request"), r.slow.name, words.Duration(explain.AlwaysSlow), r.slow.request, words.Duration(r.slow.duration)),
 			Advice:   f.adviceOnCause(explain.Runnable),
 			Evidence: Evidence{"cause": explain.Unknown, "count": r.slow.count, "routes": []string{r.slow.name}, "request": r.slow.request, "slowestNs": r.slow.duration},
 		}

@@ -34,7 +34,7 @@ func (s *study) draft(h *history) *draft {
 	known := r.Duration - unknown
 	stuck := k != nil && r.InFlight && known > 0 && s.waitedThroughout(s.goroutineOf(r))
 	// And a good stretch of the trace says more than events that show nothing.
-	telling := known >= 2*alwaysSlow && h.timeInCalls(anyCall)+h.cpu.total <= r.Duration/2
+	telling := known >= 2*AlwaysSlow && h.timeInCalls(anyCall)+h.cpu.total <= r.Duration/2
 	if d.Traced = k != nil && (unknown <= r.Duration/2 || stuck || telling); !d.Traced {
 		s.draftFromEvents(d, h)
 		return d

@@ -132,7 +132,7 @@ func (a *analysis) report() *Report {
 		Process: a.info.Process,
 		Start:   time.Unix(0, from).UTC(), Duration: interval{from, to}.length(), Total: a.total, Streams: a.streams,
 		Explained: len(a.explanations), InFlight: []*Request{}, Earlier: a.earlier, Notes: a.notes,
-		asked: a.Route != "" || a.Trace != "", slowFrom: cmp.Or(a.Slow, alwaysSlow),
+		asked: a.Route != "" || a.Trace != "", slowFrom: cmp.Or(a.Slow, AlwaysSlow),
 	}
 	for _, e := range a.explanations {
 		if e.Request.InFlight {

@@ -8,10 +8,12 @@ import (
 	"time"
 )
 
-// Where slow begins. Below alwaysSlow it takes more than one request's duration to tell
-// a fault from a busy machine; see [analysis.isSlow].
+// AlwaysSlow is the duration from which any request counts as slow.
+const AlwaysSlow = 100 * time.Millisecond
+
+// Below that it takes more than one request's duration to tell a fault from a busy
+// machine; see [analysis.isSlow].
 const (
-	alwaysSlow = 100 * time.Millisecond
 	oftenSlow  = 50 * time.Millisecond
 	seldomSlow = 25 * time.Millisecond
 	quick      = 10 * time.Millisecond // never slow, unless the query says so
@@ -109,7 +111,7 @@ func (e *Explanation) unexplained() bool { return e.Cause.Kind == Unknown && e.C
 
 // coveredBy reports whether every route on which g was slow has a known cause too.
 func (g *Group) coveredBy(groups []*Group) bool {
-	for _, r := range g.Requests[:max(g.countFrom(alwaysSlow), 1)] {
+	for _, r := range g.Requests[:max(g.countFrom(AlwaysSlow), 1)] {
 		if !slices.ContainsFunc(groups, func(other *Group) bool {
 			return !other.Minor && !other.Slowest.unexplained() && slices.Contains(other.Routes, r.Name)
 		}) {
@@ -171,7 +173,7 @@ func (a *analysis) isSlow(g *Group, median time.Duration) bool {
 		return false // they were nearly over when the recording began, and may have been long polls
 	case a.Slow > 0:
 		return r.Duration >= a.Slow
-	case r.Duration >= alwaysSlow:
+	case r.Duration >= AlwaysSlow:
 		return true
 	case c.Pattern == NPlusOne:
 		return r.Duration >= quick

@@ -73,12 +73,7 @@ func (t *stackTable) ofRecord(recorded *event.Stack) *stack {
 	return s
 }
 
-const (
-	maxCallers = 2
-	// poolDepth is how far above a wait a pool's function may be. One that is further up
-	// is doing something else, such as connecting.
-	poolDepth = 3
-)
+const maxCallers = 2
 
 func (t *stackTable) describe(all []event.Frame) *stack {
 	const pathBytes = 256
@@ -89,7 +84,7 @@ func (t *stackTable) describe(all []event.Frame) *stack {
 	s := &stack{
 		frames: all, traits: frames.TraitsOf(all), called: site.Called.Func, library: site.Library,
 		place: t.frame(t.program.Place(all)), lockCaller: t.frame(frames.LockCaller(all)),
-		output: make([]Frame, len(all)),
+		pool: site.WaitsForPool(all), output: make([]Frame, len(all)),
 	}
 	key := []byte(s.library.Name + " " + s.place.Func)
 	for i, f := range all {
@@ -103,9 +98,6 @@ func (t *stackTable) describe(all []event.Frame) *stack {
 	}
 	for i := site.Index + 1; site.Index >= 0 && i < len(all) && s.output[i].User && len(s.callers) < maxCallers; i++ {
 		s.callers = append(s.callers, s.output[i])
-	}
-	if i := frames.Caller(all); i >= 0 && !s.has(frames.SocketRead|frames.SocketWrite) {
-		s.pool = frames.TraitsOf(all[i:min(i+poolDepth, len(all))]).Has(frames.Pool) && (site.Index < 0 || site.Index > i)
 	}
 	return s
 }

@@ -144,3 +144,22 @@ func TestHousekeeping(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitsForPool(t *testing.T) {
+	const conn = " database/sql.(*DB).conn database/sql.(*DB).query main.list"
+	for text, want := range map[string]bool{
+		"runtime.gopark runtime.selectgo" + conn: true,
+		"runtime.selectgo" + conn:                true,
+		// It is connecting.
+		"runtime.selectgo net.(*Resolver).lookup net.Dial github.com/lib/pq.dial" + conn:   false,
+		"runtime.gopark runtime.netpollblock net.(*netFD).connect" + conn:                  false,
+		"internal/poll.(*FD).Read net.(*netFD).Read net.(*conn).Read" + conn:               false,
+		"runtime.selectgo golang.org/x/time/rate.(*Limiter).Wait main.(*hook).Dial" + conn: false,
+		"runtime.chanrecv1 main.(*hook).Dial" + conn:                                       false,
+		"runtime.selectgo": false,
+	} {
+		if stack := stackOf(text); shop.Site(stack).WaitsForPool(stack) != want {
+			t.Errorf("%s: want %v", text, want)
+		}
+	}
+}

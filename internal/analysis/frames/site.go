@@ -93,6 +93,21 @@ func (p Program) Site(stack []event.Frame) Site {
 	return s
 }
 
+// poolDepth is how far above a wait a pool's function may be. One that is further up
+// is doing something else, such as connecting.
+const poolDepth = 3
+
+// WaitsForPool reports whether a goroutine that waits at the site's stack wants a
+// connection or a slot of a library's pool.
+func (s Site) WaitsForPool(stack []event.Frame) bool {
+	if s.Index >= 0 {
+		stack = stack[:s.Index]
+	}
+	i := Caller(stack)
+	return i >= 0 && TraitsOf(stack[i:min(i+poolDepth, len(stack))]).Has(Pool) &&
+		WaitOf(stack) != Network && !TraitsOf(stack).Has(SocketRead|SocketWrite)
+}
+
 func (p Program) innermost(stack []event.Frame) int {
 	stub := -1
 	for i, f := range stack {

@@ -182,3 +182,23 @@ func FuzzQuantities(f *testing.F) {
 		Nearest(input, []string{"providers", "", "é"})
 	})
 }
+
+func TestInterval(t *testing.T) {
+	read := func(arguments map[string]string) (time.Duration, error) {
+		return Interval("go.heap", arguments, time.Second, 10*time.Millisecond)
+	}
+	if d, err := read(nil); d != time.Second || err != nil {
+		t.Errorf("with none: %v, %v", d, err)
+	}
+	for text, want := range map[string]time.Duration{"10ms": 10 * time.Millisecond, " 2 ": 2 * time.Second, "1h": time.Hour} {
+		if d, err := read(map[string]string{"interval": text}); d != want || err != nil {
+			t.Errorf("interval=%s: %v, %v", text, d, err)
+		}
+	}
+	for _, text := range []string{"0", "1ms", "2h", "soon", ""} {
+		_, err := read(map[string]string{"interval": text})
+		if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "go.heap's interval") {
+			t.Errorf("interval=%s: %v", text, err)
+		}
+	}
+}

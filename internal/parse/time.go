@@ -156,3 +156,20 @@ func bound(t time.Time) int64 {
 	}
 	return t.UnixNano()
 }
+
+// Interval reads the argument interval of a provider that reports on a timer. It may be
+// from least to an hour, and is usual if the session gave none.
+func Interval(provider string, arguments map[string]string, usual, least time.Duration) (time.Duration, error) {
+	text, ok := arguments["interval"]
+	if !ok {
+		return usual, nil
+	}
+	d, err := Duration(text)
+	if err != nil {
+		return 0, fault.Invalid.Errorf("%s's interval: %w", provider, err)
+	}
+	if d < least || d > time.Hour {
+		return 0, fault.Invalid.Errorf("%s's interval is %v; give one from %v to 1h, such as interval=1s", provider, d, least)
+	}
+	return d, nil
+}

@@ -54,7 +54,7 @@ func init() {
 		Name:    Name,
 		Summary: "How many goroutines are at each stack, for finding those that leak.",
 		Arguments: []pipe.Argument{
-			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between counts, from 50ms. It is longer where counting is costly."},
+			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between counts, from 50ms to 1h. It is longer where counting is costly."},
 		},
 		Start: start,
 	})
@@ -63,12 +63,9 @@ func init() {
 }
 
 func start(l *pipe.Listener) (stop func(), err error) {
-	interval, err := parse.Duration(cmp.Or(l.Arguments["interval"], defaultInterval.String()))
+	interval, err := parse.Interval(Name, l.Arguments, defaultInterval, minInterval)
 	if err != nil {
-		return nil, fault.Invalid.Errorf("%s's interval: %w", Name, err)
-	}
-	if interval < minInterval {
-		return nil, fault.Invalid.Errorf("%s's interval is %v; give one of %v or more", Name, interval, minInterval)
+		return nil, err
 	}
 	release := activity.Watch(activity.Routes)
 	quit := make(chan struct{})

@@ -26,7 +26,6 @@ const Name = "go.heap"
 const (
 	defaultInterval = time.Second
 	minInterval     = 100 * time.Millisecond
-	maxInterval     = time.Hour
 
 	// fullReportEvery is how often Live is written for the sites that have not changed,
 	// so that a part of a recording has them too.
@@ -84,7 +83,7 @@ func declare() *provider {
 }
 
 func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
-	interval, err := intervalOf(l)
+	interval, err := parse.Interval(Name, l.Arguments, defaultInterval, minInterval)
 	if err != nil {
 		return nil, err
 	}
@@ -110,18 +109,6 @@ func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
 		running.Wait()
 		s.sites.memory.Close()
 	}, nil
-}
-
-func intervalOf(l *pipe.Listener) (time.Duration, error) {
-	text, ok := l.Arguments["interval"]
-	if !ok {
-		return defaultInterval, nil
-	}
-	d, err := parse.Duration(text)
-	if err != nil || d < minInterval || d > maxInterval {
-		return 0, fault.Invalid.Errorf("%s's interval is %s; give a time from 100ms to 1h, such as interval=1s", Name, parse.Quote(text))
-	}
-	return d, nil
 }
 
 // session reports to one listener. Once started, only its goroutine touches it.

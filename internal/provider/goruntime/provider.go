@@ -19,7 +19,6 @@ import (
 const (
 	defaultInterval = time.Second
 	minInterval     = 10 * time.Millisecond
-	maxInterval     = time.Hour
 )
 
 // provider holds the events. They are declared in a function because Start
@@ -55,7 +54,7 @@ type session struct {
 }
 
 func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
-	interval, err := intervalOf(l)
+	interval, err := parse.Interval("go.runtime", l.Arguments, defaultInterval, minInterval)
 	if err != nil {
 		return nil, err
 	}
@@ -78,21 +77,6 @@ func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
 		running.Wait()
 		release()
 	}, nil
-}
-
-func intervalOf(l *pipe.Listener) (time.Duration, error) {
-	text, ok := l.Arguments["interval"]
-	if !ok {
-		return defaultInterval, nil
-	}
-	d, err := parse.Duration(text)
-	if err != nil {
-		return 0, fault.Invalid.Errorf("go.runtime's interval: %w", err)
-	}
-	if d < minInterval || d > maxInterval {
-		return 0, fault.Invalid.Errorf("go.runtime's interval is %v; give one from 10ms to 1h, such as interval=1s", d)
-	}
-	return d, nil
 }
 
 func (s *session) run(interval time.Duration, quit <-chan struct{}) {

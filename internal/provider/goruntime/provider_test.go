@@ -7,15 +7,12 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/diagtest"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -136,12 +133,6 @@ func TestIntervalIsEachSessionsOwn(t *testing.T) {
 	fast.Wait(5, "Counters")
 	if len(slow.Events("Counters")) != 1 || len(none.Events()) != 0 {
 		t.Errorf("hourly: %d events; at warning: %d", len(slow.Events("Counters")), len(none.Events()))
-	}
-	for _, text := range []string{"0", "1ms", "2h", "soon", ""} {
-		_, err := intervalOf(&pipe.Listener{Arguments: map[string]string{"interval": text}})
-		if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "interval") {
-			t.Errorf("interval=%s: %v", text, err)
-		}
 	}
 }
 

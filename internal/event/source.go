@@ -33,7 +33,14 @@ type ReadOptions struct {
 	Polling bool
 	// Range keeps the records whose When lies in it, and the losses that may.
 	Range Range
+	// NeedsStack, unless nil, says which events the reader needs the stack of. A source may
+	// leave out the others, since naming frames is most of what it costs to read a session.
+	// It is given the event without its stack and its Seq. Attachments keep their stacks.
+	NeedsStack func(*Record) bool
 }
+
+// NoStacks is the NeedsStack of a reader that needs none.
+func NoStacks(*Record) bool { return false }
 
 // Source is a recording that can be read more than once: a session, a capture or a file.
 type Source interface {

@@ -49,7 +49,7 @@ func (s *Source) catalog(ctx context.Context, q Query, listing bool) (*catalog, 
 		Query: q, room: newRoom(s.Memory), listing: listing, slowest: ranking{limit: q.Limit}, notes: []string{},
 		tracedParents: map[uint64]string{}, flights: map[uint64]*gotrace.InFlight{}, openCalls: map[uint64]*gotrace.OpenCall{},
 	}
-	options := event.ReadOptions{Bulk: s.Running == nil, Polling: listing}
+	options := event.ReadOptions{Bulk: s.Running == nil, Polling: listing, NeedsStack: event.NoStacks}
 	if s.Running != nil {
 		c.askProcess(s.Running)
 		if listing {
@@ -61,7 +61,7 @@ func (s *Source) catalog(ctx context.Context, q Query, listing bool) (*catalog, 
 		return nil, err
 	}
 	if c.stale {
-		if _, err := s.scan(ctx, event.ReadOptions{}, c.dropEnded); err != nil {
+		if _, err := s.scan(ctx, event.ReadOptions{NeedsStack: event.NoStacks}, c.dropEnded); err != nil {
 			return nil, err
 		}
 	}

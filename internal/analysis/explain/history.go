@@ -87,6 +87,14 @@ func eachOwner[T any](c *catalog, r *event.Record, owners map[uint64]*T, visit f
 	}
 }
 
+// isOwned returns a test of whether [eachOwner] finds anyone for a record.
+func isOwned[T any](c *catalog, owners map[uint64]*T) func(*event.Record) bool {
+	return func(r *event.Record) (owned bool) {
+		eachOwner(c, r, owners, func(*T) { owned = true })
+		return owned
+	}
+}
+
 func (s *study) addToHistory(h *history, r *event.Record) {
 	switch schema := r.Schema; {
 	case schema.IsSample() && schema.Measure == event.MeasureWall:

@@ -77,7 +77,8 @@ func (s *study) findHolds(ctx context.Context, drafts []*draft) error {
 	for _, open := range s.catalog.openCalls {
 		search.stillHolding[open.Request] = true
 	}
-	if _, err := s.source.scan(ctx, event.ReadOptions{}, search.add); err != nil {
+	isCall := func(r *event.Record) bool { return r.Schema.Role == event.RoleCall }
+	if _, err := s.source.scan(ctx, event.ReadOptions{NeedsStack: isCall}, search.add); err != nil {
 		return err
 	}
 	for _, open := range s.catalog.sortedOpenCalls() {

@@ -46,7 +46,7 @@ func (s *Source) study(ctx context.Context, c *catalog, requests []*Request, lat
 	st.dispose = func(g *gotrace.Generation) { st.traceMemory.Release(int64(len(g.Data))) }
 
 	pieces := gotrace.Assembler{Memory: st.traceMemory}
-	o.Bulk = true
+	o.Bulk, o.NeedsStack = true, isOwned(c, st.histories)
 	info, err := s.scan(ctx, o, func(r *event.Record) {
 		if !r.Schema.Bulk {
 			eachOwner(c, r, st.histories, func(h *history) { st.addToHistory(h, r) })
@@ -164,7 +164,7 @@ func (s *study) nameOthers(ctx context.Context) error {
 		root := s.catalog.root(id)
 		wanted[root] = append(wanted[root], r)
 	}
-	_, err := s.source.scan(ctx, event.ReadOptions{}, func(r *event.Record) {
+	_, err := s.source.scan(ctx, event.ReadOptions{NeedsStack: event.NoStacks}, func(r *event.Record) {
 		if r.Ends {
 			for _, other := range wanted[r.Activity] {
 				*other = *requestOf(r)

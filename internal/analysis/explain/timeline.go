@@ -53,7 +53,7 @@ func (s *Source) addTimelines(ctx context.Context, c *catalog, all []*Explanatio
 	for _, e := range all {
 		byID[e.Request.ID] = &timeline{Explanation: e, stacks: stacks, room: r}
 	}
-	if _, err := s.scan(ctx, event.ReadOptions{}, func(r *event.Record) {
+	if _, err := s.scan(ctx, event.ReadOptions{NeedsStack: isOwned(c, byID)}, func(r *event.Record) {
 		eachOwner(c, r, byID, func(t *timeline) { t.add(r) })
 	}); err != nil {
 		return err

@@ -70,7 +70,7 @@ func (s *study) findCreators(ctx context.Context, wanted map[uint64]*hold) error
 		}
 	}
 	pieces := gotrace.Assembler{Memory: s.traceMemory}
-	_, err := s.source.scan(ctx, event.ReadOptions{Bulk: true}, func(r *event.Record) {
+	_, err := s.source.scan(ctx, event.ReadOptions{Bulk: true, NeedsStack: event.NoStacks}, func(r *event.Record) {
 		if g := pieces.Add(r); g != nil {
 			if len(wanted) > 0 && g.From < s.run.to {
 				_ = s.parser.Parse(g, visit) // what cannot be read only leaves a place unknown

@@ -51,7 +51,7 @@ func (c *Counts) follow(ctx context.Context, src event.Source, span event.Range)
 	defer account.Close()
 	h.parser.Memory = account
 	pieces := gotrace.Assembler{Memory: account}
-	_, err := event.Scan(ctx, src, event.ReadOptions{Bulk: true, Range: span}, func(r *event.Record) {
+	_, err := event.Scan(ctx, src, event.ReadOptions{Bulk: true, Range: span, NeedsStack: event.NoStacks}, func(r *event.Record) {
 		g := pieces.Add(r)
 		if g == nil {
 			return

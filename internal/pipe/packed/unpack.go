@@ -15,6 +15,8 @@ type Unpacker struct {
 	Epoch int64
 	// Memory, if set, is charged for what is remembered. The caller closes it.
 	Memory *memory.Account
+	// NeedsStack, if set, says which records get their stacks.
+	NeedsStack func(*event.Record) bool
 
 	schemas []*event.Schema
 	stacks  memory.Cache[stackKey, *event.Stack]
@@ -55,15 +57,22 @@ func (u *Unpacker) Unpack(rec []byte, out *event.Record) {
 	if flags&hasLabels != 0 {
 		out.Labels = u.labelsOf(d.Bytes())
 	}
-	if flags&isWalked != 0 {
-		out.Stack = u.stackOf(walked, d.Bytes())
-	} else if flags&hasStack != 0 && out.Schema.IsSample() {
-		out.Stack = u.stackOf(sampled, d.Bytes())
-	} else if flags&hasStack != 0 {
-		out.Stack = u.stackOf(given, d.Bytes())
+	var pcs []byte
+	if flags&(isWalked|hasStack) != 0 {
+		pcs = d.Bytes()
 	}
 	out.Cut = flags&isCut != 0
 	out.Payload = d.Rest()
+
+	switch {
+	case flags&(isWalked|hasStack) == 0, u.NeedsStack != nil && !u.NeedsStack(out):
+	case flags&isWalked != 0:
+		out.Stack = u.stackOf(walked, pcs)
+	case out.Schema.IsSample():
+		out.Stack = u.stackOf(sampled, pcs)
+	default:
+		out.Stack = u.stackOf(given, pcs)
+	}
 }
 
 func (u *Unpacker) labelsOf(b []byte) []event.Label {

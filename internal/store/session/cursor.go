@@ -63,6 +63,9 @@ func (s *Session) newCursor(ctx context.Context, options event.ReadOptions) *Cur
 	c := &Cursor{ctx: ctx, session: s, options: options, limit: math.MaxUint64}
 	limit := s.store.limit
 	c.unpacker = packed.Unpacker{Epoch: s.epoch, Memory: memory.NewAccount(limit.Caches(), limit.Bytes()/stackCacheShare)}
+	c.unpacker.NeedsStack = func(r *event.Record) bool {
+		return options.Range.Contains(r.When()) && (options.NeedsStack == nil || options.NeedsStack(r))
+	}
 	s.pipe.Flush()
 	if !options.Follow || s.isDone() {
 		c.bound()

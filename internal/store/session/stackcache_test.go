@@ -60,3 +60,36 @@ func TestACursorPaysForTheStacksThatItRemembers(t *testing.T) {
 		t.Errorf("after Close, %d bytes are still charged", st.Memory().Reading)
 	}
 }
+
+func TestACursorNamesOnlyTheStacksThatAreNeeded(t *testing.T) {
+	const depth = 12
+	st := newStore(t, 0)
+	s := start(t, st, Config{Filters: []pipe.Filter{{Name: "Leaves"}}})
+	before := s.Now().UnixNano()
+	writeLeaves(s, depth)
+	s.Stop(ReasonStopped)
+
+	asked := 0
+	for name, c := range map[string]struct {
+		options        event.ReadOptions
+		events, stacks int
+	}{
+		"none":         {event.ReadOptions{NeedsStack: event.NoStacks}, 1 << depth, 0},
+		"the first":    {event.ReadOptions{NeedsStack: func(*event.Record) bool { asked++; return asked == 1 }}, 1 << depth, 1},
+		"out of range": {event.ReadOptions{Range: event.Range{To: before}}, 0, 0},
+	} {
+		var events, stacks int
+		var charged int64
+		_, err := event.Scan(t.Context(), s.Source(), c.options, func(r *event.Record) {
+			if charged = max(charged, st.Memory().Reading); r.Schema.IsEvent() {
+				events++
+			}
+			if r.Stack != nil {
+				stacks++
+			}
+		})
+		if err != nil || events != c.events || stacks != c.stacks || charged > 0 {
+			t.Errorf("%s: %d events, %d stacks, %d bytes charged, %v", name, events, stacks, charged, err)
+		}
+	}
+}

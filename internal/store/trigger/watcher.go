@@ -84,9 +84,11 @@ func (w *watcher) run() {
 
 // watch follows the session until the rule reaches its limit, or else says why not.
 func (w *watcher) watch() error {
-	cursor := w.session.Read(context.Background(), event.ReadOptions{Follow: true})
-	defer cursor.Close()
 	detector := newDetector(&w.rule)
+	// A capture keeps the event that fired it, with its stack.
+	mayFire := func(r *event.Record) bool { return detector.concerns(r.Schema) }
+	cursor := w.session.Read(context.Background(), event.ReadOptions{Follow: true, NeedsStack: mayFire})
+	defer cursor.Close()
 	var quietUntil int64
 	for r, err := range event.Records(cursor) {
 		switch {

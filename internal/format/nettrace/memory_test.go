@@ -66,3 +66,20 @@ func TestSmallFileCannotStandForGigabytes(t *testing.T) {
 		}
 	}
 }
+
+// A session's reader forgets its stacks when it is short of memory, and makes them anew.
+func TestStacksThatAreMadeAnewAreWrittenOnce(t *testing.T) {
+	src := &recording{}
+	for i := range 5000 {
+		r := order(i + 1)
+		r.Stack = &event.Stack{Frames: slices.Repeat([]event.Frame{{Func: "main.work", Line: i % 50}}, 40)}
+		src.records = append(src.records, r)
+	}
+	var short bytes.Buffer
+	if err := WriteWith(&short, src.rewound(), Options{Memory: memory.NewAccount(nil, 1)}); err != nil {
+		t.Fatal(err)
+	}
+	if roomy := src.file(t); !bytes.Equal(short.Bytes(), roomy) {
+		t.Errorf("with little memory the file has %d bytes, and with plenty %d", short.Len(), len(roomy))
+	}
+}

@@ -25,6 +25,7 @@ type tables struct {
 	frameCount      uint64 // addresses are never reused either
 	labelLists      map[string]uint64
 	cost            memory.Meter
+	copiesCost      int // the part of cost that is for further pointers to a known stack
 
 	key []byte // scratch
 }
@@ -61,9 +62,24 @@ func newTables() tables {
 	}
 }
 
+// fit reports whether the tables are within their bounds. If they are not, it first lets go
+// of the callers' stacks, which are only a short cut, and so adds nothing to the file.
+func (t *tables) fit() bool {
+	if !t.cost.Within(tableBudget) && t.copiesCost >= t.cost.Used/4 {
+		t.forgetPointers()
+	}
+	return t.cost.Within(tableBudget) && t.metadataCost <= tableBudget
+}
+
+func (t *tables) forgetPointers() {
+	clear(t.stacksByPointer)
+	t.cost.Used -= t.copiesCost
+	t.copiesCost = 0
+}
+
 // forget empties the tables, and returns the flags of the sequence point that says so.
 func (t *tables) forget() (flags uint32) {
-	clear(t.stacksByPointer)
+	t.forgetPointers()
 	clear(t.stacksByContent)
 	clear(t.frames)
 	clear(t.mappings)
@@ -153,12 +169,16 @@ func (w *writer) stackEntry(s *event.Stack, at int64) *stackEntry {
 		}
 		w.key = le.AppendUint64(w.key, w.address(f, at))
 	}
+	// The key keeps s alive. A new stack costs a reader as much, until the next sequence point.
+	held := entryCost + len(s.Frames)*frameCost + len(s.Code)*codeCost
+	w.cost.Used += held
 	e := w.stacksByContent[string(w.key)]
 	if e == nil {
 		e = w.addStack(string(w.key))
+	} else {
+		w.copiesCost += held
 	}
 	w.stacksByPointer[s] = e
-	w.cost.Used += entryCost + len(s.Frames)*frameCost + len(s.Code)*codeCost // the key keeps s alive
 	return e
 }
 

@@ -159,7 +159,7 @@ func (w *writer) fileRow(s *event.Schema, at int64, payload []byte) {
 // numbers of table entries, so it comes before a row looks any up.
 func (w *writer) makeRoom() {
 	switch {
-	case !w.cost.Within(tableBudget) || w.metadataCost > tableBudget:
+	case !w.fit():
 		w.flush()
 		w.sequencePoint(w.forget())
 		w.seq = seqCounter{}

@@ -213,7 +213,7 @@ func (r *recorder) makeRun() (err error) {
 	if err := r.offerOutput(); err != nil {
 		return err
 	}
-	r.ring = ring{dir: r.dir, budget: r.sessions.Limit().Caches(), made: r.ring.made, fileBytes: mostFileBytes}
+	r.ring = ring{dir: r.dir, limit: r.sessions.Limit(), made: r.ring.made, fileBytes: mostFileBytes}
 	return writeJSON(filepath.Join(r.dir, manifestFile), r.manifest)
 }
 

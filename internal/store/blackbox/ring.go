@@ -24,13 +24,15 @@ const (
 	mostFileBytes = 3 << 20
 	// After a failure files are smaller, so that a nearly full disk still holds a few.
 	leastFileBytes = 64 << 10
-	writerTables   = 2 << 20
+	// The writer's tables are held for good, so they leave most of the caches' room to others.
+	mostTableBytes = 2 << 20
+	tableShare     = 16 // of the memory limit
 )
 
 // ring writes a run's rolling files. One goroutine uses it.
 type ring struct {
 	dir       string
-	budget    memory.Budget
+	limit     *memory.Limit
 	made      int
 	files     []ringFile // the finished ones, oldest first
 	fileBytes int64      // the size at which a file is finished
@@ -79,7 +81,7 @@ func (g *ring) writeFile(f *feed, pause func() bool) error {
 		}
 	})
 	defer stop()
-	tables := memory.NewAccount(g.budget, writerTables)
+	tables := memory.NewAccount(g.limit.Caches(), min(g.limit.Bytes()/tableShare, mostTableBytes))
 	defer tables.Close()
 	err = nettrace.WriteWith(out, fileReader{next, func() event.Info { return f.info(start) }}, nettrace.Options{Memory: tables})
 	if err = errors.Join(err, file.Close()); out.written == 0 {

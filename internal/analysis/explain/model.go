@@ -213,6 +213,9 @@ func (m *model) addGoroutine(id uint64, s stillGoroutine) *goroutine {
 func (m *model) step(s *gotrace.Step) {
 	// Generations overlap by a hair, and a damaged file may say anything.
 	now := max(s.Time, m.run.to)
+	if s.Op == gotrace.Change {
+		now = max(now, m.run.to+1) // a walk would pass over a state that took no time
+	}
 	m.run.to = now
 	switch {
 	case s.Op == gotrace.StopWorld:

@@ -78,6 +78,26 @@ func TestLibraryThatNobodyHasHeardOf(t *testing.T) {
 	}
 }
 
+// Steps share a time where generations overlap, and where the clock is coarse.
+func TestRoundTripsWhoseSystemCallsTakeNoTime(t *testing.T) {
+	const trips = 40
+	s := newScript(1)
+	write := s.stackOf("syscall.Write", "net.(*netFD).Write", "main.load")
+	read := s.stackOf("syscall.Read", "net.(*netFD).Read", "main.load")
+	wait := s.stackOf("internal/poll.(*pollDesc).wait", "net.(*netFD).Read", "main.load")
+	for i := range int64(trips) {
+		at := 1100 + i*1000
+		for _, call := range []gotrace.StackID{write, read} {
+			s.add(at, gotrace.Step{G: 1, State: frames.Syscall, Stack: call})
+			s.add(at, gotrace.Step{G: 1, State: frames.Running})
+		}
+		s.block(1, at, at+990, wait, gotrace.Step{})
+	}
+	if c := s.explain(1100 + trips*1000); c.Count != trips {
+		t.Errorf("%d round trips: %s", c.Count, c.Summary)
+	}
+}
+
 func TestFollowerOfASharedCall(t *testing.T) {
 	const leader, runner, doCall = 2, 9, "golang.org/x/sync/singleflight.(*Group).doCall"
 	s := newScript(2)

@@ -46,7 +46,10 @@ func Records(p *profile.Profile, mode string, process event.Process) (r event.Re
 			if weight <= 0 {
 				continue
 			}
-			payload, _ := binary.Append(nil, binary.LittleEndian, [...]int64{weight, count, int64(i)}) // its size is fixed
+			payload := make([]byte, 0, 3*8)
+			for _, field := range [...]int64{weight, count, int64(i)} {
+				payload = binary.LittleEndian.AppendUint64(payload, uint64(field))
+			}
 			if !yield(&event.Record{Schema: schema, Time: p.TimeNanos, Payload: payload, Stack: stackOf(s, mappings), Labels: gopprof.Labels(s)}) {
 				return
 			}

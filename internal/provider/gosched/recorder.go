@@ -174,6 +174,8 @@ func (r *recorder) start() {
 		r.stop()
 		return
 	}
+	// On a crowded machine, starting the tracer can take thousands of switches, which are not the host's.
+	r.pace.skipSwitches(rt.Now())
 	r.flight, r.stopMarks = flight, activity.Watch(activity.Marks)
 	r.shift++
 	if r.gap.Why != nil {

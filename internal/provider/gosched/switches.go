@@ -51,8 +51,15 @@ func (p *pace) switchesTooFast(now int64) bool {
 	if p.limit > fastestTrace {
 		return false
 	}
+	return p.switches.look(countSwitches(now), p.switchRate())
+}
+
+// skipSwitches leaves out the switches since the last look.
+func (p *pace) skipSwitches(now int64) { p.switches.last = countSwitches(now) }
+
+func countSwitches(now int64) switchCount {
 	user, system := rt.CPUTime()
-	return p.switches.look(switchCount{now, rt.SwitchBytes(), user + system}, p.switchRate())
+	return switchCount{now, rt.SwitchBytes(), user + system}
 }
 
 // checkSwitching refuses to begin a trace that would soon have to rest, since even the

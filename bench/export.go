@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/diagpipe/diagpipe/diag"
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 

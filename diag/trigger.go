@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
 

@@ -13,7 +13,7 @@ import { build, launchBrowser } from "./harness.js";
 const root = join(import.meta.dirname, "..");
 const speedscope = join(import.meta.dirname, "node_modules/speedscope/dist/release");
 const dir = mkdtempSync(join(tmpdir(), "diagpipe-formats-"));
-const recording = execFileSync("go", ["run", "./internal/format/export/testdata/recording"], { cwd: root });
+const recording = execFileSync("go", ["run", "./internal/export/testdata/recording"], { cwd: root });
 
 /** @type {import("playwright-core").Browser} */
 let browser;

@@ -17,8 +17,8 @@ import (
 	"unicode"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 )
 

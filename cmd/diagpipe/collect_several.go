@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 )
 
 // collectSeveral records each server to a file of its own. It fails if any file is missing

@@ -11,7 +11,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/store/file"
 
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // flags parses a command's flags. Unlike the flag package it takes them among the

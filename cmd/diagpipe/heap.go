@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 )
 
 var heapCommand = &command{

@@ -7,9 +7,9 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/fleet"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 var reportCommand = &command{

@@ -17,7 +17,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 

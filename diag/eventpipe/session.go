@@ -14,7 +14,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // session implements [pipe.Session].
@@ -146,7 +145,7 @@ func (s *session) Taken() []event.Taken {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	taken := slices.Clone(s.taken)
-	sorting.Sort(taken, func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
+	slices.SortFunc(taken, func(a, b event.Taken) int { return strings.Compare(a.Provider, b.Provider) })
 	return taken
 }
 

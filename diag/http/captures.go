@@ -4,13 +4,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
@@ -66,7 +66,7 @@ func captureRoutes() []route {
 func (s *Server) listCaptures() capture.Listing {
 	list := s.captures.List()
 	list.Captures = append(list.Captures, s.box.Deaths()...)
-	sorting.Stable(list.Captures, func(a, b capture.Capture) int { return b.Time.Compare(a.Time) })
+	slices.SortStableFunc(list.Captures, func(a, b capture.Capture) int { return b.Time.Compare(a.Time) })
 	return list
 }
 

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // param declares one parameter of a route. All are read and checked before the

@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
 

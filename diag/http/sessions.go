@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )

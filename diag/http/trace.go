@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/export"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 

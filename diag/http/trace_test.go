@@ -17,7 +17,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/diag/sampler"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 

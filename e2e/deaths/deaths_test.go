@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/store/blackbox"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 

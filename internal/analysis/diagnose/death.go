@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/sorting"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 const (
@@ -168,7 +167,7 @@ func (f *facts) growingAtDeath() []growth {
 			all = append(all, g)
 		}
 	}
-	sorting.Sort(all, func(a, b growth) int {
+	slices.SortFunc(all, func(a, b growth) int {
 		return cmp.Or(cmp.Compare(b.Growth, a.Growth), cmp.Compare(a.At.Func, b.At.Func))
 	})
 	return all[:min(len(all), maxLeaks)]

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 // facts is all that the rules may look at.

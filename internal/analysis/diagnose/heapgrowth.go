@@ -3,12 +3,12 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 const (
@@ -77,7 +77,7 @@ func (f *facts) leaksByPlace() (leaks []leak) {
 			leaks = append(leaks, l)
 		}
 	}
-	sorting.Sort(leaks, func(a, b leak) int {
+	slices.SortFunc(leaks, func(a, b leak) int {
 		return cmp.Or(cmp.Compare(b.rise.PerSecond(), a.rise.PerSecond()), cmp.Compare(a.place.at.Func, b.place.at.Func))
 	})
 	return leaks

@@ -6,7 +6,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
 	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
-	"github.com/diagpipe/diagpipe/internal/store/death"
+	"github.com/diagpipe/diagpipe/internal/death"
 )
 
 func TestARequestIsNotSlowForBeingInFlightAtADeath(t *testing.T) {

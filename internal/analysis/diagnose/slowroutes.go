@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // slowOutcomes counts the slow requests of a route, and keeps the slowest.

@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 const (

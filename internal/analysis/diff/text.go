@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 func (p ProfileChange) amount(v float64) string { return profile.Amount(int64(math.Round(v)), p.Unit) }

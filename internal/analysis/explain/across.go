@@ -7,10 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/sorting"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // Service is one of several recordings that were made at the same time.
@@ -224,7 +223,7 @@ func (j *join) report() *Report {
 			"Use OpenTelemetry, or have diag.Transport send one with diag.SendTraceparent().")
 	}
 	merged.Median, merged.P99 = percentile(routes, 50), percentile(routes, 99)
-	sorting.Stable(merged.Earlier, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
+	slices.SortStableFunc(merged.Earlier, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
 	merged.Groups = mergeReplicas(merged.Groups, merged.Services)
 	rank(merged.Groups)
 	merged.summarize()

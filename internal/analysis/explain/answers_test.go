@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // analysisOf has some requests of one cause, among others on their route that take the usual time.

@@ -10,7 +10,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // catalog is what the first pass learns: which requests there are, and which are slowest.
@@ -67,7 +66,7 @@ func (s *Source) catalog(ctx context.Context, q Query, listing bool) (*catalog, 
 	}
 	c.addFlights()
 	c.slowest.trim()
-	sorting.Sort(c.parents, func(a, b parentLink) int { return cmp.Compare(a.child, b.child) })
+	slices.SortFunc(c.parents, func(a, b parentLink) int { return cmp.Compare(a.child, b.child) })
 	c.addNotes(c.info.Notes)
 	if c.lost > 0 {
 		c.note("The recording lost %s, so requests or their events may be missing: "+

@@ -3,8 +3,8 @@ package explain
 import (
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 var kindOfState = [1 << stateBits]Kind{

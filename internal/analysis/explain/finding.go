@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // finding is the time that a request spent at one site, and its cause.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 

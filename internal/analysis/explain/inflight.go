@@ -8,11 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // locate says where the study's requests in flight are: by the trace, or else by the process.
@@ -113,7 +112,7 @@ func (s *study) earlier(known []*Request) []Earlier {
 	lost := s.source.Stacks == nil || slices.ContainsFunc(known, func(r *Request) bool { return r.InFlight && r.stack == nil })
 	var found []Earlier
 	commonest := slices.Collect(maps.Keys(s.waiting))
-	sorting.Sort(commonest, func(a, b gotrace.StackID) int { return cmp.Or(s.waiting[b]-s.waiting[a], cmp.Compare(a, b)) })
+	slices.SortFunc(commonest, func(a, b gotrace.StackID) int { return cmp.Or(s.waiting[b]-s.waiting[a], cmp.Compare(a, b)) })
 	for _, id := range commonest {
 		at := s.stack(id)
 		if at.has(frames.Handler) && !at.has(frames.OurRoute) && (!at.has(frames.OurRequest) || lost && !placed[at.path]) {
@@ -124,7 +123,7 @@ func (s *study) earlier(known []*Request) []Earlier {
 			})
 		}
 	}
-	sorting.Stable(found, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
+	slices.SortStableFunc(found, func(a, b Earlier) int { return compareBools(b.stuck, a.stuck) })
 	return found
 }
 

@@ -2,10 +2,9 @@ package explain
 
 import (
 	"cmp"
+	"slices"
 	"sort"
 	"time"
-
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // interval is a span of Unix nanoseconds.
@@ -24,7 +23,7 @@ func (in interval) overlap(other interval) interval {
 type intervals []interval
 
 func merge(all []interval) intervals {
-	sorting.Sort(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
+	slices.SortFunc(all, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
 	var merged intervals
 	for _, next := range all {
 		if n := len(merged); n > 0 && next.from <= merged[n-1].to {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // ledger adds up the time that a walk charges: by the site where the request's own
@@ -258,7 +257,7 @@ func (m *model) hottest(e *ending) gotrace.StackID {
 		byFunc[m.stack(id).place.Func] += d
 	}
 	var best gotrace.StackID
-	for _, id := range sorting.Keys(e.seen) {
+	for _, id := range slices.Sorted(maps.Keys(e.seen)) {
 		if best == 0 || cmp.Or(cmp.Compare(byFunc[m.stack(id).place.Func], byFunc[m.stack(best).place.Func]), cmp.Compare(e.seen[id], e.seen[best])) > 0 {
 			best = id
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // The trace does not say which mutex a goroutine waits for, nor when one is taken

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/sorting"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // lockIndex is what the model knows of locks as a whole. It is built on first use.
@@ -85,7 +84,7 @@ func (m *model) sections(at Frame) []section {
 	for _, sec := range byStart {
 		sections = append(sections, sec)
 	}
-	sorting.Sort(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
+	slices.SortFunc(sections, func(a, b section) int { return cmp.Or(cmp.Compare(a.fn, b.fn), a.first-b.first) })
 	return sections
 }
 
@@ -115,7 +114,7 @@ func (m *model) moves(at Frame) []move {
 			}
 		}
 	}
-	sorting.Sort(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
+	slices.SortFunc(moves, func(a, b move) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.g.id, b.g.id)) })
 	m.locks.moves[at] = moves
 	return moves
 }

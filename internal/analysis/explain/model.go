@@ -4,10 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // model is what the goroutines did during some windows of time, by the execution trace.
@@ -174,7 +173,7 @@ func (m *model) endRun() {
 	still := m.still
 	m.still = map[uint64]stillGoroutine{}
 	clear(m.stillAt)
-	for _, stack := range sorting.Keys(oldest) {
+	for _, stack := range slices.Sorted(maps.Keys(oldest)) {
 		for _, id := range oldest[stack] {
 			m.addGoroutine(id, still[id])
 		}

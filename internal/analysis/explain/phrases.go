@@ -10,8 +10,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // This file puts one step into words.

@@ -3,7 +3,7 @@ package explain
 import (
 	"fmt"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // unfinishedChild explains a wait that timed out, or has not ended, by what the oldest

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // stuckFor is how long a wait must have lasted, at the end of the trace, to count as stuck.

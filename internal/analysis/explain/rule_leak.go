@@ -3,8 +3,8 @@ package explain
 import (
 	"fmt"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // leakedTransactions explains a wait for a pool that nobody gave anything back to, when no

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // The words by which a route or a function says that it waits for news.

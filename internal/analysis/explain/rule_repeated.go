@@ -3,8 +3,8 @@ package explain
 import (
 	"fmt"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // manyCalls is how many calls from one place make an N+1.

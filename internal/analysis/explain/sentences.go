@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // describe says in a sentence or a few what a request did at one site, and why.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // stack is a call stack, with what package frames says of it worked out once.

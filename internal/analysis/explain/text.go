@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // How much of each thing the text shows. JSON has the rest.

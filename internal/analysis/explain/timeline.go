@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/sorting"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // What one request's timeline and its list of calls hold at most.
@@ -64,8 +64,8 @@ func (s *Source) addTimelines(ctx context.Context, c *catalog, all []*Explanatio
 		}
 	}
 	for _, t := range byID {
-		sorting.Stable(t.Timeline, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
-		sorting.Stable(t.Calls, func(a, b CallEntry) int { return cmp.Compare(a.Offset, b.Offset) })
+		slices.SortStableFunc(t.Timeline, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
+		slices.SortStableFunc(t.Calls, func(a, b CallEntry) int { return cmp.Compare(a.Offset, b.Offset) })
 		if t.omitted > 0 {
 			t.note("The timeline leaves out its last %s.", words.Count(t.omitted, "event"))
 		}

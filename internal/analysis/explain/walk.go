@@ -1,7 +1,7 @@
 package explain
 
 import (
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // How a goroutine stands to the one before it in a chain.

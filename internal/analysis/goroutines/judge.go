@@ -7,12 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 const (
@@ -111,7 +110,7 @@ func (c *Counts) describe(t *tally, sizes trend.Series, h *histories) *Group {
 	for route, count := range t.routes {
 		g.Routes = append(g.Routes, Route{route, count})
 	}
-	sorting.Sort(g.Routes, func(a, b Route) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Route, b.Route)) })
+	slices.SortFunc(g.Routes, func(a, b Route) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Route, b.Route)) })
 	if len(t.starters) > 0 {
 		g.StartedBy = new(words.FrameOf(slices.MaxFunc(slices.Collect(maps.Keys(t.starters)), func(a, b event.Frame) int {
 			return cmp.Or(cmp.Compare(t.starters[a], t.starters[b]), cmp.Compare(a.Func, b.Func), cmp.Compare(a.Line, b.Line))

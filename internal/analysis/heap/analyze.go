@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )

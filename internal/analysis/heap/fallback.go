@@ -6,9 +6,9 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/sorting"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // Path is a stack of functions, root first, whatever the lines and labels.
@@ -25,7 +24,7 @@ func (p *Profile) Paths() (funcs []event.Frame, paths []Path) {
 		funcs[i] = f.Frame
 	}
 	byName := func(a, b event.Frame) int { return strings.Compare(a.Func, b.Func) }
-	sorting.Stable(funcs, byName)
+	slices.SortStableFunc(funcs, byName)
 	funcs = slices.CompactFunc(funcs, func(a, b event.Frame) bool { return a.Func == b.Func })
 	funcOf := make([]int, len(p.Frames))
 	for i, f := range p.Frames {
@@ -45,7 +44,7 @@ func (p *Profile) Paths() (funcs []event.Frame, paths []Path) {
 	for list, weight := range weights {
 		paths = append(paths, Path{list, weight})
 	}
-	sorting.Sort(paths, func(a, b Path) int { return cmp.Compare(a.Funcs, b.Funcs) })
+	slices.SortFunc(paths, func(a, b Path) int { return cmp.Compare(a.Funcs, b.Funcs) })
 	return funcs, paths
 }
 

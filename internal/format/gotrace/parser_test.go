@@ -18,7 +18,7 @@ import (
 
 	xtrace "golang.org/x/exp/trace"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 

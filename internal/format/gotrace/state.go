@@ -1,7 +1,7 @@
 package gotrace
 
 import (
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // State is what a goroutine is doing.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"unsafe"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/sorting"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // tables index the generation that is being parsed. Strings and stacks stay in its
@@ -91,8 +91,8 @@ func (p *Parser) index(data []byte) {
 	if p.clocks.ticksPerSecond == 0 {
 		p.fail(errFraming)
 	}
-	sorting.Stable(p.batches, func(a, b batch) int { return cmp.Compare(a.thread, b.thread) })
-	sorting.Sort(p.samples, func(a, b cpuSample) int { return cmp.Compare(a.time, b.time) })
+	slices.SortStableFunc(p.batches, func(a, b batch) int { return cmp.Compare(a.thread, b.thread) })
+	slices.SortFunc(p.samples, func(a, b cpuSample) int { return cmp.Compare(a.time, b.time) })
 }
 
 // cutEntry reads the id and the length of a table's entry. body ends at offset end in

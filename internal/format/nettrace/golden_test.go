@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 )
 
 var update = flag.Bool("update", false, "write what is expected of golden recordings that have no expectation yet")

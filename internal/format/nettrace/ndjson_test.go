@@ -11,7 +11,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/export"
+	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/store/session"

@@ -9,9 +9,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"

@@ -5,7 +5,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"

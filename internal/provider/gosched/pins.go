@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 const (
@@ -44,7 +43,7 @@ func (b *pinBoard) ended(e activity.Ended) {
 	defer b.mu.Unlock()
 	b.pins = append(b.pins, pin{max(e.Start, end-int64(pinReach)) - int64(pinLead), end, e.Duration})
 	if len(b.pins) > maxPins {
-		sorting.Sort(b.pins, func(x, y pin) int { return cmp.Compare(y.worth, x.worth) })
+		slices.SortFunc(b.pins, func(x, y pin) int { return cmp.Compare(y.worth, x.worth) })
 		b.pins = b.pins[:maxPins]
 		b.floor.Store(int64(b.pins[maxPins-1].worth))
 	}

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"

@@ -12,8 +12,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // globals names the global variables: from the symbol table, or in a stripped binary by
@@ -77,7 +75,7 @@ func (g *globals) add(p place) {
 }
 
 func (g *globals) sort() {
-	sorting.Sort(g.places, func(a, b place) int { return cmp.Compare(a.address, b.address) })
+	slices.SortFunc(g.places, func(a, b place) int { return cmp.Compare(a.address, b.address) })
 }
 
 // readSymbols reports whether the executable has a symbol table that describes this program.

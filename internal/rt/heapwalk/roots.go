@@ -3,9 +3,9 @@
 package heapwalk
 
 import (
+	"maps"
+	"slices"
 	"unsafe"
-
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // scanRoots does the whole walk. Roots that say most about who holds an object come first.
@@ -79,7 +79,7 @@ func (w *Walker) scanGlobals(owner Owner) {
 
 // scanFinalizers scans what only finalizers and cleanups keep alive.
 func (w *Walker) scanFinalizers() {
-	for _, arena := range sorting.Keys(w.marks.arenas) {
+	for _, arena := range slices.Sorted(maps.Keys(w.marks.arenas)) {
 		for page := arena * arenaSize; page < (arena+1)*arenaSize && w.going(); page += pageSize {
 			w.guarded(func() {
 				if o := w.find(page); o.spanStart == page {

@@ -6,10 +6,9 @@ import (
 	"html"
 	"net/url"
 	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // entry is a row of the index.
@@ -23,7 +22,7 @@ func entries() []entry {
 	for _, p := range pprof.Profiles() {
 		list = append(list, entry{p.Name(), p})
 	}
-	sorting.Sort(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(list, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	return list
 }
 

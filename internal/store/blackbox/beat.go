@@ -3,8 +3,8 @@ package blackbox
 import (
 	"encoding/binary"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 // The ring has two kinds of record for its own use, which a run's readers never see. Fields

@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 

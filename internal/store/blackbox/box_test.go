@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	_ "github.com/diagpipe/diagpipe/internal/provider" // declares the built-in providers
-	"github.com/diagpipe/diagpipe/internal/store/death"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 

@@ -6,11 +6,11 @@ import (
 	"io"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 

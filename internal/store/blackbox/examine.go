@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/provider/goruntime"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 const (

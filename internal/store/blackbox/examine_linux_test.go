@@ -6,9 +6,9 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/provider/goruntime"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 func TestKillsCountOnlyInTheSameGroupAndBoot(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 

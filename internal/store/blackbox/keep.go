@@ -3,7 +3,7 @@ package blackbox
 import (
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/store/death"
+	"github.com/diagpipe/diagpipe/internal/death"
 )
 
 const (

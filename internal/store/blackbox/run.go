@@ -13,11 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 
@@ -118,7 +117,7 @@ func wasClosed(dir string) bool {
 
 func (r *Run) openSegments(entries []fs.DirEntry) {
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), segmentExt) })
-	sorting.Stable(entries, func(a, b fs.DirEntry) int { return cmp.Compare(len(a.Name()), len(b.Name())) })
+	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(len(a.Name()), len(b.Name())) })
 	for _, e := range entries {
 		// One that has gone meanwhile reads as a loss.
 		if f, info, err := openRegular(filepath.Join(r.dir, e.Name())); err == nil {

@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory/offheap"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 func TestTableKeepsWhatIsInFlight(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
-	"github.com/diagpipe/diagpipe/internal/store/death"
 )
 
 // Cause says why a capture was made.

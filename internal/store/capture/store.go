@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/sorting"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -120,7 +119,7 @@ func (s *Store) trim(keep string) {
 	s.trimming.Lock()
 	defer s.trimming.Unlock()
 	items, _ := s.shelf.list() // List reports a folder that cannot be read
-	sorting.Sort(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.saved, b.saved), cmp.Compare(a.id, b.id)) })
 	var used int64
 	for _, it := range items {
 		used += it.size
@@ -174,7 +173,7 @@ func (s *Store) List() Listing {
 	s.mu.Lock()
 	s.described = described
 	s.mu.Unlock()
-	sorting.Sort(list.Captures, func(a, b Capture) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(list.Captures, func(a, b Capture) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.ID, a.ID)) })
 	return list
 }
 

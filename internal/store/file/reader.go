@@ -8,11 +8,11 @@ import (
 	"io"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // Options says how to read a file.

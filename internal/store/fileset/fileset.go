@@ -18,7 +18,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/file"
 )
@@ -108,7 +107,7 @@ func (s *Set) addFolder(dir string) error {
 		}
 		found = append(found, r)
 	}
-	sorting.Stable(found, func(a, b Recording) int {
+	slices.SortStableFunc(found, func(a, b Recording) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), b.Time.Compare(a.Time))
 	})
 	if len(found) == 0 {

@@ -3,8 +3,8 @@ package trigger
 import (
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // detector follows a stream, and says at which records a rule's condition holds.

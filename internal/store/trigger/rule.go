@@ -14,9 +14,9 @@ package trigger
 import (
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // What a rule has unless it says otherwise.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"

@@ -11,31 +11,27 @@ import (
 
 const module = "github.com/diagpipe/diagpipe/"
 
-// stages lists the groups in the order that data passes through them. A package may
-// import its own stage and earlier ones. It belongs to the longest path that it lies under.
+// stages lists the folders in the order that data passes through them. A package may import
+// its own stage and earlier ones. It belongs to the folder, directly below internal or diag, that it lies in.
 var stages = [][]string{
-	{"internal/event", "internal/fault", "internal/memory", "internal/sorting", "internal/rt", "internal/analysis/frames"},
-	{"internal/pipe", "internal/parse", "diag/poll"},
-	// These know a syntax, and nothing of where its data comes from. So any later stage may use them.
-	{"internal/format/nettrace", "internal/format/gotrace", "internal/format/gopprof", "internal/analysis/query"},
+	{"internal/event", "internal/fault", "internal/memory", "internal/rt", "internal/frames"},
+	{"internal/pipe", "internal/parse", "internal/query", "diag/poll", "diag/redact"},
+	{"internal/format", "internal/death"},
 	{"diag/eventpipe"},
-	{"internal/provider", "diag/sampler", "diag/diagsql", "diag/redact"},
+	{"internal/provider", "diag/sampler", "diag/diagsql"},
 	{"internal/store"},
-	{"internal/format", "internal/analysis", "web"},
+	{"internal/analysis", "internal/export", "web"},
 	{"internal/serve", "diag/http"},
-	{"diag", "cmd", "examples", "internal/testkit"},
+	{"diag", "diag/diagtest", "cmd", "examples", "internal/testkit"},
 }
 
 func stageOf(path string) int {
-	stage, longest := -1, 0
-	for i, groups := range stages {
-		for _, group := range groups {
-			if strings.HasPrefix(path+"/", group+"/") && len(group) > longest {
-				stage, longest = i, len(group)
-			}
-		}
+	parts := strings.Split(path, "/")
+	folder := parts[0]
+	if len(parts) > 1 && (folder == "internal" || folder == "diag") {
+		folder += "/" + parts[1]
 	}
-	return stage
+	return slices.IndexFunc(stages, func(folders []string) bool { return slices.Contains(folders, folder) })
 }
 
 // packages returns what each package of the module imports from the module.

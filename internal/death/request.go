@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // Served is a request, and the goroutine that began it.
@@ -41,7 +40,7 @@ func (s Served) request(last int64) Request {
 func (e *Evidence) InFlight() []Served {
 	open := slices.DeleteFunc(slices.Clone(e.Requests), func(s Served) bool { return s.End != 0 })
 	rank := map[bool]int{true: 1}
-	sorting.Sort(open, func(a, b Served) int {
+	slices.SortFunc(open, func(a, b Served) int {
 		return cmp.Or(cmp.Compare(rank[a.Work.Stream], rank[b.Work.Stream]), cmp.Compare(a.ID, b.ID))
 	})
 	return open
@@ -53,7 +52,7 @@ func (e *Evidence) begunOn(goroutine uint64, route string) []Served {
 	list := slices.DeleteFunc(slices.Clone(e.Requests), func(s Served) bool {
 		return goroutine == 0 || s.Goroutine != goroutine || route != "" && s.Work.Route != route
 	})
-	sorting.Sort(list, func(a, b Served) int { return cmp.Compare(b.ID, a.ID) })
+	slices.SortFunc(list, func(a, b Served) int { return cmp.Compare(b.ID, a.ID) })
 	return list
 }
 

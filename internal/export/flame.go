@@ -4,9 +4,9 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // renderFlame writes the JSON that a flame graph is drawn from, in the dashboard and in

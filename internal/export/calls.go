@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/sorting"
 )
 
 // printablePaths is [profile.Profile.Paths], with names that are safe to show.
@@ -43,7 +43,7 @@ const defaultRows = 30
 
 func renderTop(w io.Writer, p *profile.Profile, o Options) error {
 	lines := p.Functions()
-	sorting.Stable(lines, func(a, b profile.Function) int {
+	slices.SortStableFunc(lines, func(a, b profile.Function) int {
 		self, total := cmp.Compare(b.Self, a.Self), cmp.Compare(b.Total, a.Total)
 		if o.Inclusive {
 			return cmp.Or(total, self)

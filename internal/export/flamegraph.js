@@ -1,14 +1,14 @@
 // The script of the html format: the dashboard's flame graph, with a few controls.
 // html.go puts the modules that it imports before it, in the same script.
 
-import { buildTree, nameMatcher } from "../../../web/static/js/model/calltree.js";
-import { profileOf } from "../../../web/static/js/model/flamedata.js";
-import { amount, percent } from "../../../web/static/js/model/format.js";
-import { h } from "../../../web/static/js/ui/dom.js";
-import { FlameGraph } from "../../../web/static/js/ui/flamegraph.js";
-import { startTheme } from "../../../web/static/js/ui/theme.js";
+import { buildTree, nameMatcher } from "../../web/static/js/model/calltree.js";
+import { profileOf } from "../../web/static/js/model/flamedata.js";
+import { amount, percent } from "../../web/static/js/model/format.js";
+import { h } from "../../web/static/js/ui/dom.js";
+import { FlameGraph } from "../../web/static/js/ui/flamegraph.js";
+import { startTheme } from "../../web/static/js/ui/theme.js";
 
-/** @param {import("../../../web/static/js/model/flamedata.js").FlameData} data */
+/** @param {import("../../web/static/js/model/flamedata.js").FlameData} data */
 function showProfile(data) {
   const { unit } = data;
   const profile = profileOf(data);

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/frames"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )

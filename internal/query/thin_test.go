@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/query"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/query"
 )
 
 // reusingReader gives every record in the same memory, as real readers do.

@@ -21,6 +21,9 @@ import (
 	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
+// letIn lets a test call its own process, which the rule for a server with no credentials refuses.
+var letIn = diag.WithAuthorizer(func(*http.Request) error { return nil })
+
 // site is a host on a real socket.
 type site struct {
 	t *testing.T
@@ -80,7 +83,7 @@ func (s *site) expectServerAt(prefix string) {
 
 func newServer(t *testing.T, opts ...diag.Option) *diag.Server {
 	t.Helper()
-	d, err := diag.New(opts...)
+	d, err := diag.New(append(opts, letIn)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +100,7 @@ func TestMountBesideTheHostsRoot(t *testing.T) {
 			if hostFirst {
 				mux.HandleFunc(pattern, serveHome)
 			}
-			s := serveSite(t, mux, diag.Mount(mux))
+			s := serveSite(t, mux, diag.Mount(mux, letIn))
 			if !hostFirst {
 				mux.HandleFunc(pattern, serveHome)
 			}
@@ -128,7 +131,7 @@ func TestWaysToMount(t *testing.T) {
 		"chi": {"/debug/diag", func(*testing.T) (http.Handler, *diag.Server) {
 			r := chi.NewRouter()
 			r.Get("/*", serveHome)
-			return r, diag.Mount(r)
+			return r, diag.Mount(r, letIn)
 		}},
 		"chi, nested under a wildcard named as ours is": {"/tenants/7/debug/diag", func(t *testing.T) (_ http.Handler, d *diag.Server) {
 			r := chi.NewRouter()
@@ -141,7 +144,7 @@ func TestWaysToMount(t *testing.T) {
 						}
 					})
 				})
-				d = diag.Mount(r)
+				d = diag.Mount(r, letIn)
 			})
 			return r, d
 		}},
@@ -157,7 +160,7 @@ func TestWaysToMount(t *testing.T) {
 		}},
 		"ServeMux inside StripPrefix": {"/admin/debug/diag", func(*testing.T) (http.Handler, *diag.Server) {
 			mux := http.NewServeMux()
-			return http.StripPrefix("/admin", mux), diag.Mount(mux)
+			return http.StripPrefix("/admin", mux), diag.Mount(mux, letIn)
 		}},
 		"directly inside StripPrefix": {"/ops", func(t *testing.T) (http.Handler, *diag.Server) {
 			d := newServer(t)
@@ -165,11 +168,11 @@ func TestWaysToMount(t *testing.T) {
 		}},
 		"WithPrefix": {"/_/ops", func(*testing.T) (http.Handler, *diag.Server) {
 			mux := http.NewServeMux()
-			return mux, diag.Mount(mux, diag.WithPrefix("_/ops/"))
+			return mux, diag.Mount(mux, letIn, diag.WithPrefix("_/ops/"))
 		}},
 		"WithPrefix at the root": {"", func(*testing.T) (http.Handler, *diag.Server) {
 			mux := http.NewServeMux()
-			return mux, diag.Mount(mux, diag.WithPrefix("/"))
+			return mux, diag.Mount(mux, letIn, diag.WithPrefix("/"))
 		}},
 		"a port of its own": {"/debug/diag", func(t *testing.T) (http.Handler, *diag.Server) {
 			d := newServer(t)
@@ -181,7 +184,7 @@ func TestWaysToMount(t *testing.T) {
 		}},
 		"another type of mux": {"/debug/diag", func(t *testing.T) (http.Handler, *diag.Server) {
 			mux := &otherMux{ServeMux: http.NewServeMux()}
-			d := diag.Mount(mux)
+			d := diag.Mount(mux, letIn)
 			if got := strings.Join(mux.patterns, " "); got != "/debug/diag/" {
 				t.Errorf("it was given %s", got)
 			}
@@ -244,7 +247,7 @@ func TestMountingCostsTheHostNothing(t *testing.T) {
 func TestCloseLeavesNothing(t *testing.T) {
 	leaktest.Check(t)
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, letIn)
 	s := serveSite(t, mux, d)
 	s.expect("POST", "/debug/diag/sessions?providers=*", 201, "running")
 	if err := errors.Join(d.Close(), d.Close()); err != nil {
@@ -300,7 +303,7 @@ func TestMistakenOptions(t *testing.T) {
 			t.Errorf("New gives %v and logs %q", err, logged)
 		}
 		mux := http.NewServeMux()
-		serveSite(t, mux, diag.Mount(mux, opt, diag.WithPrefix("/ops"))).expect("GET", "/ops/info", 503, cause)
+		serveSite(t, mux, diag.Mount(mux, letIn, opt, diag.WithPrefix("/ops"))).expect("GET", "/ops/info", 503, cause)
 		if strings.Count(logged.String(), cause) != 1 {
 			t.Errorf("Mount logs %q", logged)
 		}

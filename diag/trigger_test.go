@@ -59,7 +59,7 @@ func TestTriggersOnTheUsualTroubles(t *testing.T) {
 				w.WriteHeader(c.status)
 			})
 			c.rule.After = -1
-			s := serveSite(t, diag.Middleware(mux), diag.Mount(mux, diag.WithCaptureDir(t.TempDir()), diag.WithTrigger(c.rule)))
+			s := serveSite(t, diag.Middleware(mux), diag.Mount(mux, letIn, diag.WithCaptureDir(t.TempDir()), diag.WithTrigger(c.rule)))
 			s.expect("GET", "/"+name, c.status, "")
 			s.expect("GET", s.firstCapture()+"/events", 200, c.phrase)
 		})
@@ -90,7 +90,7 @@ func TestCaptureQuotaVariable(t *testing.T) {
 	}{"1MiB": {200, "1048576"}, "200": {503, "DIAG_CAPTURE_QUOTA"}} {
 		t.Setenv("DIAG_CAPTURE_QUOTA", value)
 		mux := http.NewServeMux()
-		serveSite(t, mux, diag.Mount(mux)).expect("GET", "/debug/diag/captures", want.status, want.phrase)
+		serveSite(t, mux, diag.Mount(mux, letIn)).expect("GET", "/debug/diag/captures", want.status, want.phrase)
 	}
 	if bytes.Count(logged.Bytes(), []byte("\n")) != 1 {
 		t.Errorf("logged %q", logged)

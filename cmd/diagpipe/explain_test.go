@@ -87,7 +87,7 @@ func TestExplainServer(t *testing.T) {
 // recordRequest serves one request of a service, and saves the recording.
 func recordRequest(t *testing.T, name string, handler http.Handler, send func(url string)) (path string) {
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, diag.WithAuthorizer(func(*http.Request) error { return nil }))
 	defer closeQuietly(d)
 	mux.Handle("GET /"+name, handler)
 	server := httptest.NewServer(diag.Middleware(mux))

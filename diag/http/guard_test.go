@@ -71,14 +71,14 @@ func TestAuthorizer(t *testing.T) {
 		}
 	}
 
-	both := newHarness(t, admins, withToken("s3cret"))
+	both := newHarness(t, withToken("s3cret"), admins)
 	both.get("/info", "X-Role", "admin").want(401)
 	both.get("/info", "Authorization", "Bearer s3cret").want(403, "authorizer")
 	both.get("/info", "Authorization", "Bearer s3cret", "X-Role", "admin").want(200)
 }
 
 func TestLocalRule(t *testing.T) {
-	h := newHarness(t)
+	h := newHarness(t, withNoCredentials)
 	for _, host := range []string{"localhost", "LOCALHOST:80", "127.0.0.1:1", "127.9.9.9", "[::1]:8080"} {
 		h.get("/info", "Host", host).want(200)
 	}
@@ -108,10 +108,10 @@ func claimingPeer(address string) func(http.Handler) http.Handler {
 }
 
 func TestLocalRuleNeedsALocalPeer(t *testing.T) {
-	newHarness(t, claimingPeer("192.0.2.1:4000")).get("/info").want(403, "loopback", "DIAG_TOKEN")
-	newHarness(t, claimingPeer("")).get("/info").want(403, "loopback")
+	newHarness(t, withNoCredentials, claimingPeer("192.0.2.1:4000")).get("/info").want(403, "loopback", "DIAG_TOKEN")
+	newHarness(t, withNoCredentials, claimingPeer("")).get("/info").want(403, "loopback")
 	if runtime.GOOS == "linux" {
-		newHarness(t, claimingPeer("127.0.0.1:1")).get("/info").want(403, "kernel could not say")
+		newHarness(t, withNoCredentials, claimingPeer("127.0.0.1:1")).get("/info").want(403, "kernel could not say")
 	}
 }
 
@@ -131,7 +131,7 @@ func TestUnixSocket(t *testing.T) {
 			next.ServeHTTP(w, r.WithContext(ctx))
 		})
 	}
-	h := newHarness(t, leaving, func(host *httptest.Server) { _, host.Listener = host.Listener.Close(), listener })
+	h := newHarness(t, withNoCredentials, leaving, func(host *httptest.Server) { _, host.Listener = host.Listener.Close(), listener })
 	h.host.Client().Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", name)
 	}
@@ -146,7 +146,7 @@ func TestUnixSocket(t *testing.T) {
 func TestOtherOriginsAreRefused(t *testing.T) {
 	const other = "https://other.example"
 	open := withAuthorizer(func(*http.Request) error { return nil })
-	for _, h := range []*harness{newHarness(t), newHarness(t, open)} {
+	for _, h := range []*harness{newHarness(t, withNoCredentials), newHarness(t, open)} {
 		own := h.host.URL
 		for _, headers := range [][]string{
 			{"Sec-Fetch-Site", "same-origin"}, {"Sec-Fetch-Site", "none"}, {"Origin", own}, {"Referer", own + "/debug/diag/"},
@@ -209,8 +209,8 @@ func TestRefusedCallersLearnNothing(t *testing.T) {
 	const shut = "DIAG_MEMORY_LIMIT is wrong"
 	for name, h := range map[string]*harness{
 		"token": newHarness(t, withToken("s3cret")),
-		"local": newHarness(t),
-		"shut":  newHarness(t, func(cfg *config.Server) { cfg.Shut = errors.New(shut) }),
+		"local": newHarness(t, withNoCredentials),
+		"shut":  newHarness(t, withNoCredentials, func(cfg *config.Server) { cfg.Shut = errors.New(shut) }),
 	} {
 		requests := [][2]string{{"GET", "/index.html"}, {"GET", "/nothing"}, {"PUT", "/info"}, {"OPTIONS", "/sessions"}, {"GET", "/info?x=1"}}
 		for _, rt := range h.server.routes {

@@ -47,7 +47,7 @@ type harness struct {
 // func(*httptest.Server), or middleware. A host with EnableHTTP2 is started with TLS.
 func newHarness(t *testing.T, options ...any) *harness {
 	t.Helper()
-	cfg := config.Server{Prefix: config.DefaultPrefix, MemoryLimit: 256 << 20, CaptureDir: t.TempDir()}
+	cfg := config.Server{Prefix: config.DefaultPrefix, MemoryLimit: 256 << 20, CaptureDir: t.TempDir(), Authorizer: letIn}
 	for _, option := range options {
 		if configure, ok := option.(func(*config.Server)); ok {
 			configure(&cfg)
@@ -87,8 +87,13 @@ func newHarness(t *testing.T, options ...any) *harness {
 	return &harness{t: t, server: server, host: host, url: host.URL + cfg.Prefix}
 }
 
+// letIn lets a test call its own process, which the rule for a server with no credentials refuses.
+func letIn(*http.Request) error { return nil }
+
+func withNoCredentials(cfg *config.Server) { cfg.Authorizer = nil }
+
 func withToken(token string) func(*config.Server) {
-	return func(cfg *config.Server) { cfg.HasToken, cfg.Token = true, token }
+	return func(cfg *config.Server) { cfg.HasToken, cfg.Token, cfg.Authorizer = true, token, nil }
 }
 
 func withHTTP2(host *httptest.Server) { host.EnableHTTP2 = true }

@@ -243,7 +243,7 @@ func TestInfoAndProviders(t *testing.T) {
 	var info serverInfo
 	got := h.get("/info").want(200)
 	got.json(&info)
-	if info.Process.PID != os.Getpid() || info.Access != "local" || info.Memory.Limit != 256<<20 || info.Memory.Used < 20e6 || info.Limits.Sessions != 64 {
+	if info.Process.PID != os.Getpid() || info.Access != "authorizer" || info.Memory.Limit != 256<<20 || info.Memory.Used < 20e6 || info.Limits.Sessions != 64 {
 		t.Errorf("got %+v", info)
 	}
 	if strings.Contains(got.body, "-test.") {

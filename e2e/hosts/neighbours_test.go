@@ -34,6 +34,9 @@ const thisPackage = "github.com/diagpipe/diagpipe/e2e/hosts."
 
 var sold = eventpipe.NewEvent[[]byte](eventpipe.NewProvider("Shop"), "Sold", eventpipe.Options{})
 
+// letIn lets a test call its own process, which the rule for a server with no credentials refuses.
+var letIn = diag.WithAuthorizer(func(*http.Request) error { return nil })
+
 // keepShop makes this process a host with a little traffic, and returns a server for it.
 func keepShop(t *testing.T, opts ...diag.Option) *diag.Server {
 	stock := make([]byte, 1<<20)
@@ -78,14 +81,14 @@ func TestRouters(t *testing.T) {
 		"ServeMux": func(t *testing.T, _ *diag.Server) http.Handler {
 			mux := http.NewServeMux()
 			mux.Handle("GET /", http.NotFoundHandler())
-			d := diag.Mount(mux)
+			d := diag.Mount(mux, letIn)
 			t.Cleanup(func() { d.Close() })
 			return diag.Middleware(mux)
 		},
 		"chi": func(t *testing.T, _ *diag.Server) http.Handler {
 			r := chi.NewRouter()
 			r.Use(middleware.RequestID, middleware.Recoverer, middleware.Compress(5), diag.Middleware)
-			d := diag.Mount(r)
+			d := diag.Mount(r, letIn)
 			t.Cleanup(func() { d.Close() })
 			return r
 		},
@@ -111,13 +114,13 @@ func TestRouters(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			mainJob(t, target{url: serve(t, route(t, keepShop(t))) + "/debug/diag", host: thisPackage})
+			mainJob(t, target{url: serve(t, route(t, keepShop(t, letIn))) + "/debug/diag", host: thisPackage})
 		})
 	}
 }
 
 func TestTLSWithHTTP2(t *testing.T) {
-	server := httptest.NewUnstartedServer(keepShop(t))
+	server := httptest.NewUnstartedServer(keepShop(t, letIn))
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -130,7 +133,7 @@ func TestUnixSocket(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: keepShop(t)}}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: keepShop(t, letIn)}}
 	server.Start()
 	t.Cleanup(server.Close)
 	client := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {

@@ -18,7 +18,7 @@ func TestTheJobFaultIsExplained(t *testing.T) {
 		t.Fatal(err)
 	}
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, diag.WithAuthorizer(func(*http.Request) error { return nil }))
 	defer d.Close()
 	server := httptest.NewServer(mux)
 	defer server.Close()

@@ -142,7 +142,7 @@ func main() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /rates", refreshRates)
 	mux.HandleFunc("GET /quote", quote)
-	d := diag.Mount(mux, diag.WithCaptureDir(captures))
+	d := diag.Mount(mux, diag.WithCaptureDir(captures), diag.WithAuthorizer(func(*http.Request) error { return nil }))
 	host := httptest.NewServer(diag.Middleware(mux))
 	defer host.Close()
 	base := host.URL + "/debug/diag"

@@ -27,7 +27,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t, mux: http.NewServeMux()}
-	d := diag.Mount(r.mux)
+	d := diag.Mount(r.mux, diag.WithAuthorizer(func(*http.Request) error { return nil }))
 	r.server = httptest.NewServer(diag.Middleware(r.mux))
 	r.server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 64
 	t.Cleanup(func() {

@@ -6,13 +6,14 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/cgroup"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/gauge"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 // unknown is the value of what this system cannot tell.
-const unknown = -1
+const unknown = cgroup.Unknown
 
 // counters is the Counters event. docs/providers.md describes each field.
 type counters struct {
@@ -66,6 +67,7 @@ type counters struct {
 
 	ContainerMemoryBytes int64   `diag:"containerMemoryBytes"`
 	ContainerLimitBytes  int64   `diag:"containerLimitBytes"`
+	ContainerMaxBytes    int64   `diag:"containerMaxBytes"`
 	OOMKills             int64   `diag:"oomKills"`
 	ThrottledShare       float64 `diag:"throttledShare"`
 	GCLimited            bool    `diag:"gcLimited"`
@@ -109,19 +111,19 @@ var metricNames = [...]string{
 type process struct {
 	user, system                    time.Duration
 	rssBytes, threads, fds, fdLimit int64
-	cgroup
+	container
 }
 
-// cgroup is what the tightest control groups over the process say. A limit is 0 if there is none.
-type cgroup struct {
-	quota                         float64       // in cores
-	throttled                     time.Duration // in all
-	periods, throttledPeriods     int64
-	memory, memoryLimit, oomKills int64
-	taskLimit                     int64
+// container is what the tightest control groups over the process say. A limit is 0 if there is none.
+type container struct {
+	quota                     float64       // in cores
+	throttled                 time.Duration // in all
+	periods, throttledPeriods int64
+	memory                    cgroup.Memory
+	taskLimit                 int64
 }
 
-var noCgroup = cgroup{throttled: unknown, memory: unknown, oomKills: unknown}
+var noContainer = container{throttled: unknown, memory: cgroup.Memory{Used: unknown, OOMKills: unknown}}
 
 // snapshot is everything at one moment.
 type snapshot struct {
@@ -145,7 +147,7 @@ func takeSnapshot() *snapshot {
 	for _, sample := range samples {
 		s.metrics[sample.Name] = sample.Value
 	}
-	s.rssBytes, s.threads, s.fds, s.fdLimit, s.cgroup = unknown, s.count(threads), unknown, unknown, noCgroup
+	s.rssBytes, s.threads, s.fds, s.fdLimit, s.container = unknown, s.count(threads), unknown, unknown, noContainer
 	s.readSystem()
 	return s
 }
@@ -187,8 +189,8 @@ func (s *snapshot) levels() counters {
 		InFlight: int64(activity.CountInFlight()),
 		Gauges:   gauge.Read(),
 
-		ContainerMemoryBytes: s.memory, ContainerLimitBytes: s.memoryLimit, OOMKills: s.oomKills,
-		ThreadLimit: s.taskLimit,
+		ContainerMemoryBytes: s.memory.Used, ContainerLimitBytes: s.memory.Limit, ContainerMaxBytes: s.memory.Max,
+		OOMKills: s.memory.OOMKills, ThreadLimit: s.taskLimit,
 	}
 	if s.quota > 0 {
 		c.CPULimit = min(c.CPULimit, s.quota)

@@ -4,19 +4,19 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"strconv"
-	"strings"
 	"syscall"
+
+	"github.com/diagpipe/diagpipe/internal/cgroup"
 )
 
 // readSystem fills in what /proc and the cgroup say, and leaves the rest as it is.
 func (p *process) readSystem() {
 	root := os.DirFS("/")
 	status := readText(root, "proc/self/status")
-	if kib := valueOf(status, "VmRSS:"); kib != unknown {
+	if kib := cgroup.Value(status, "VmRSS:"); kib != unknown {
 		p.rssBytes = kib << 10
 	}
-	if n := valueOf(status, "Threads:"); n != unknown {
+	if n := cgroup.Value(status, "Threads:"); n != unknown {
 		p.threads = n
 	}
 	p.fds = countDescriptors()
@@ -24,7 +24,7 @@ func (p *process) readSystem() {
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
 		p.fdLimit = int64(min(limit.Cur, math.MaxInt64))
 	}
-	p.cgroup = readCgroup(root)
+	p.container = readContainer(root)
 }
 
 func countDescriptors() int64 {
@@ -52,24 +52,4 @@ func countDescriptors() int64 {
 func readText(root fs.FS, name string) string {
 	text, _ := fs.ReadFile(root, name)
 	return string(text)
-}
-
-// valueOf returns the number on the line that starts with key.
-func valueOf(text, key string) int64 {
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, key) {
-			if f := strings.Fields(line); len(f) >= 2 && f[0] == key {
-				return number(f[1])
-			}
-		}
-	}
-	return unknown
-}
-
-func number(text string) int64 {
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || n < 0 {
-		return unknown
-	}
-	return n
 }

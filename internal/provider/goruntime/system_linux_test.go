@@ -55,36 +55,23 @@ func TestCgroups(t *testing.T) {
 		"v1 in a container": {files(self, "5:cpuset:/x\n4:cpu,cpuacct:/docker/abc\n0::/\n",
 			top+"cpu/cpu.cfs_quota_us", "50000\n", top+"cpu/cpu.cfs_period_us", "100000\n", top+"cpu/cpu.stat", "throttled_time 7\n"), 0.5, 7},
 	} {
-		if got := readCgroup(c.root); got.quota != c.quota || got.throttled != c.throttled {
+		if got := readContainer(c.root); got.quota != c.quota || got.throttled != c.throttled {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
 }
 
-func TestCgroupMemoryAndTasks(t *testing.T) {
-	const self, top = "proc/self/cgroup", "sys/fs/cgroup/"
-	for name, c := range map[string]struct {
-		root                      fstest.MapFS
-		used, limit, kills, tasks int64
-	}{
-		"none": {files(), unknown, 0, unknown, 0},
-		"v2 limited by its parent": {files(self, "0::/pod/app\n",
-			top+"pod/app/memory.max", "max\n", top+"pod/app/memory.current", "5\n", top+"pod/app/pids.max", "300\n",
-			top+"pod/memory.max", "1000\n", top+"pod/memory.current", "900\n", top+"pod/pids.max", "max\n",
-			top+"pod/memory.stat", "anon 1\ninactive_file 200\n", top+"pod/memory.events", "oom 3\noom_kill 2\n"), 700, 1000, 2, 300},
-		"v1 unlimited": {files(self, "4:memory:/docker/abc\n", top+"memory/memory.limit_in_bytes", "9223372036854771712\n",
-			top+"memory/memory.usage_in_bytes", "50\n", top+"memory/memory.oom_control", "oom_kill_disable 1\noom_kill 0\n"), 50, 0, 0, 0},
-	} {
-		if got := readCgroup(c.root); got.memory != c.used || got.memoryLimit != c.limit || got.oomKills != c.kills || got.taskLimit != c.tasks {
-			t.Errorf("%s: %+v", name, got)
-		}
+func TestTheTightestLimitOfTasksCounts(t *testing.T) {
+	root := files("proc/self/cgroup", "0::/pod/app\n", "sys/fs/cgroup/pod/app/pids.max", "300\n", "sys/fs/cgroup/pod/pids.max", "max\n")
+	if got := readContainer(root).taskLimit; got != 300 {
+		t.Errorf("got %d", got)
 	}
 }
 
 func FuzzCgroup(f *testing.F) {
 	f.Add("0::/../a\n", "1 2", "throttled_usec 3")
 	f.Fuzz(func(t *testing.T, self, limit, stat string) {
-		if quota := readCgroup(files("proc/self/cgroup", self, "sys/fs/cgroup/cpu.max", limit, "sys/fs/cgroup/cpu.stat", stat)).quota; quota < 0 {
+		if quota := readContainer(files("proc/self/cgroup", self, "sys/fs/cgroup/cpu.max", limit, "sys/fs/cgroup/cpu.stat", stat)).quota; quota < 0 {
 			t.Errorf("quota %v", quota)
 		}
 	})

@@ -2,17 +2,10 @@ package diaghttp
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/parse"
-	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/provider/gogoroutines"
-	"github.com/diagpipe/diagpipe/internal/provider/goheap"
-	"github.com/diagpipe/diagpipe/internal/provider/gosched"
-	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/serve/question"
 )
 
 func diagnoseRoutes() []route {
@@ -40,18 +33,7 @@ func serveDiagnosis(c *call) error {
 	if err != nil {
 		return err
 	}
-	filters, err := parse.Merge(slices.Concat(explainFilters(), []pipe.Filter{
-		{Name: "go.runtime", Arguments: every(d, 40)},
-		{Name: goheap.Name, Arguments: every(d, 20)},
-		{Name: gogoroutines.Name, Arguments: every(d, 20)},
-	}))
-	if err != nil {
-		return err
-	}
-	if gosched.IsCrowded() { // tracing it would take collections
-		filters = slices.DeleteFunc(filters, func(f pipe.Filter) bool { return f.Name == gotrace.Provider })
-	}
-	src, err := c.recordToAnalyze(session.Config{Kind: "diagnose", Filters: filters, Duration: d})
+	src, err := c.recordToAnalyze(question.Diagnose(d))
 	if err != nil {
 		return err
 	}

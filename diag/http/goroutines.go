@@ -3,21 +3,13 @@ package diaghttp
 import (
 	"context"
 	"net/http"
-	"runtime"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
-	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/provider/gogoroutines"
-	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/serve/question"
 )
-
-// maxTracedGoroutines is the most that /goroutines follows one by one. The runtime
-// lists every goroutine in each second of its trace, which past this costs too much.
-const maxTracedGoroutines = 20_000
 
 func goroutineRoutes() []route {
 	return append(onRecordings(route{
@@ -42,11 +34,6 @@ func (c *call) watchTime() (time.Duration, error) {
 		return 0, fault.Invalid.Errorf("seconds must be more than 0: it is how long to watch")
 	}
 	return d, nil
-}
-
-// every returns the arguments that have a provider report some number of times in d.
-func every(d time.Duration, times int) map[string]string {
-	return map[string]string{"interval": min(max(d/time.Duration(times), 100*time.Millisecond), time.Minute).String()}
 }
 
 // recordedRange returns the recording that the path names and the range that was asked for, ready to be analysed.
@@ -85,11 +72,7 @@ func serveGoroutines(c *call) error {
 	if err != nil {
 		return err
 	}
-	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}}
-	if runtime.NumGoroutine() <= maxTracedGoroutines {
-		filters = append(filters, pipe.Filter{Name: gotrace.Provider})
-	}
-	src, err := c.recordToAnalyze(session.Config{Kind: "goroutines", Filters: filters, Duration: d})
+	src, err := c.recordToAnalyze(question.Goroutines(d))
 	if err != nil {
 		return err
 	}

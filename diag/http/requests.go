@@ -17,7 +17,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/provider/gosched"
 	"github.com/diagpipe/diagpipe/internal/rt"
-	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/serve/question"
 )
 
 const (
@@ -103,12 +103,6 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 	return in, nil
 }
 
-// explainFilters returns what a recording needs for a full explanation.
-func explainFilters() []pipe.Filter {
-	filters, _ := parse.Providers(explain.Providers) // a constant, which every test of /explain reads
-	return filters
-}
-
 // chosen returns the recording and the requests that the call asks about.
 func (c *call) chosen() (*explain.Source, explain.Query, error) {
 	q, err := c.query()
@@ -187,8 +181,7 @@ func serveExplain(c *call) error {
 	if err != nil {
 		return err
 	}
-	filters := append(explainFilters(), arg[[]pipe.Filter](c, "providers")...)
-	src, err := c.recordToAnalyze(session.Config{Kind: "explain", Filters: filters, Duration: d})
+	src, err := c.recordToAnalyze(question.Explain(d, arg[[]pipe.Filter](c, "providers")))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,61 @@
+// Package question decides what each question records while it watches the process.
+//
+// It asks for all the evidence that the answer can use. A provider that the process has
+// no room for does less by itself, and leaves a note in the recording.
+package question
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/provider/gogoroutines"
+	"github.com/diagpipe/diagpipe/internal/provider/goheap"
+	"github.com/diagpipe/diagpipe/internal/provider/gosched"
+	"github.com/diagpipe/diagpipe/internal/store/session"
+)
+
+// maxTracedGoroutines is the most that Goroutines follows one by one. The runtime
+// lists every goroutine in each second of its trace, which past this costs too much.
+const maxTracedGoroutines = 20_000
+
+// Explain returns the session that explains the requests of the next d, with more providers if wanted.
+func Explain(d time.Duration, more []pipe.Filter) session.Config {
+	return session.Config{Kind: "explain", Filters: append(explainFilters(), more...), Duration: d}
+}
+
+// Diagnose returns the session that finds what is wrong in the next d.
+func Diagnose(d time.Duration) session.Config {
+	filters, _ := parse.Merge(slices.Concat(explainFilters(), []pipe.Filter{ // no two give one argument
+		{Name: "go.runtime", Arguments: every(d, 40)},
+		{Name: goheap.Name, Arguments: every(d, 20)},
+		{Name: gogoroutines.Name, Arguments: every(d, 20)},
+	}))
+	if gosched.IsCrowded() { // tracing it would take collections
+		filters = slices.DeleteFunc(filters, func(f pipe.Filter) bool { return f.Name == gotrace.Provider })
+	}
+	return session.Config{Kind: "diagnose", Filters: filters, Duration: d}
+}
+
+// Goroutines returns the session that shows which goroutines grow or are stuck in the next d.
+func Goroutines(d time.Duration) session.Config {
+	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}}
+	if runtime.NumGoroutine() <= maxTracedGoroutines {
+		filters = append(filters, pipe.Filter{Name: gotrace.Provider})
+	}
+	return session.Config{Kind: "goroutines", Filters: filters, Duration: d}
+}
+
+func explainFilters() []pipe.Filter {
+	filters, _ := parse.Providers(explain.Providers) // a constant, which every test of /explain reads
+	return filters
+}
+
+// every returns the arguments that have a provider report some number of times in d.
+func every(d time.Duration, times int) map[string]string {
+	return map[string]string{"interval": min(max(d/time.Duration(times), 100*time.Millisecond), time.Minute).String()}
+}

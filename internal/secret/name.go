@@ -1,0 +1,83 @@
+package secret
+
+import "strings"
+
+// nameParts make a name a secret's wherever they stand in it. They are listed by first letter.
+var nameParts = [26][]string{
+	'a' - 'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation"},
+	'b' - 'a': {"bearer"},
+	'c' - 'a': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring"},
+	'e' - 'a': {"encryptionkey"},
+	'h' - 'a': {"hmackey"},
+	'l' - 'a': {"licensekey"},
+	'm' - 'a': {"masterkey", "mnemonic"},
+	'p' - 'a': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode"},
+	'r' - 'a': {"recoverycode"},
+	's' - 'a': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
+	't' - 'a': {"token"},
+}
+
+// lastWords are too short to look for inside other words: they count at the end of a name.
+var lastWords = []string{
+	"pass", "pwd", "pw", "pin", "otp", "totp", "auth", "creds", "jwt", "psk", "dsn",
+	"session", "signature", "csrf", "xsrf", "cvv", "cvc", "ssn",
+}
+
+// factEndings end the name of a fact about a secret, such as token_count, or of something else.
+var factEndings = []string{
+	"count", "length", "len", "size", "type", "kind", "name", "file", "path", "url", "endpoint", "source",
+	"expiry", "expires", "expiresat", "expiresin", "ttl", "age", "error", "err", "status", "policy", "limit", "used",
+	"bucket", "izer", "secretary", "secretid", "tokenid",
+}
+
+// Name reports whether a field of this name holds a secret. It ignores case, digits and
+// punctuation, so apiKey, X-Api-Key and DB_PASSWORD_2 all do.
+func Name(name string) bool {
+	var room [64]byte
+	flat := room[:0]
+	for i := max(0, len(name)-len(room)); i < len(name); i++ {
+		if letters[name[i]] {
+			flat = append(flat, name[i]|0x20)
+		}
+	}
+	for i := 0; i+len("token") <= len(flat); i++ {
+		for _, part := range nameParts[flat[i]-'a'] {
+			if rest := flat[i:]; len(rest) >= len(part) && rest[1] == part[1] && string(rest[:len(part)]) == part {
+				return !endsAsFact(rest, len(rest)-len(part))
+			}
+		}
+	}
+	return isOneOf(lastWord(name), lastWords...)
+}
+
+// endsAsFact reports whether flat has one of factEndings, given how many letters follow the part.
+func endsAsFact(flat []byte, after int) bool {
+	for _, ending := range factEndings {
+		if n := len(flat) - len(ending); after > 0 && n >= 0 && string(flat[n:]) == ending {
+			return true
+		}
+	}
+	return false
+}
+
+// lastWord returns "Pass" for dbPass, "PASS" for DB_PASS_2, and "bypass" for bypass.
+func lastWord(name string) string {
+	end := len(name)
+	for end > 0 && !letters[name[end-1]] {
+		end--
+	}
+	start := end
+	for start > 0 && letters[name[start-1]] {
+		if start--; isUpper(name[start]) && (isLower(at(name, start-1)) || isLower(at(name, start+1))) {
+			break
+		}
+	}
+	return name[start:end]
+}
+
+// saysNothing reports whether a value under a secret's name gives nothing away, as in
+// has_password=true and max_tokens=100.
+func saysNothing(name, value string) bool {
+	return isOneOf(value, "", "true", "false", "null", "nil", "<nil>", Mask) ||
+		digits.all(value) && strings.Contains(strings.ToLower(name), "tokens")
+}

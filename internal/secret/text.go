@@ -1,0 +1,81 @@
+package secret
+
+import "strings"
+
+// Text returns free text, such as an error, a log message or a crash's output, without the
+// credentials in it. A URL loses its user, password, query and fragment; any other secret
+// becomes [Mask]. Goroutine stacks, addresses and the paths of files stay whole.
+func Text(text string) string {
+	s := textScanner{edit: edit{text: text}, nextAt: -1}
+	return s.run()
+}
+
+// textScanner reads free text once, word by word. Each of its rules is given a place in the
+// text, and returns the place to go on from, or 0 if it does not apply there.
+type textScanner struct {
+	edit
+	urlEnd   int    // of the last URL or path met
+	part     string // the last part of that path
+	nextAt   int    // the next @, kept so that the text is searched once
+	inBraces bool   // a struct or a map has been printed
+}
+
+func (s *textScanner) run() string {
+	for i := 0; i < len(s.text); {
+		next := 0
+		switch c := s.text[i]; {
+		case wordBytes[c]:
+			next = s.word(i, wordBytes.skip(s.text, i))
+		case c == ' ':
+		case c == '/':
+			next = s.slash(i)
+		case c == '?', c == '#':
+			if i < s.urlEnd {
+				next = s.replace(i, s.urlEnd, "")
+			}
+		case c == ':':
+			next = s.url(i)
+		case c == '{', c == '[':
+			s.inBraces = true
+		case c == '\n':
+			next = s.stackFrame(i + 1)
+		}
+		i = max(next, i+1)
+	}
+	return s.result()
+}
+
+func (s *textScanner) word(start, end int) int {
+	word := s.text[start:end]
+	if isKey(word) {
+		return s.replace(start, keyEnd(s.text, end), Mask)
+	}
+	if next := s.phrase(start); next > 0 {
+		return next
+	}
+	if next := s.named(start, end); next > 0 {
+		return next
+	}
+	if at(s.text, end) == ':' {
+		return max(end, s.login(start, end))
+	}
+	return end
+}
+
+var keyBytes = setOf(letterBytes + digitBytes + "_-.+/=")
+
+// keyEnd returns the end of a key that may go on in more parts, as base64 and web tokens do.
+func keyEnd(text string, i int) int {
+	return i + len(strings.TrimRight(text[i:keyBytes.skip(text, i)], "."))
+}
+
+// stackFrame skips the line at i if it names a function in a goroutine's stack.
+func (s *textScanner) stackFrame(i int) int {
+	line, rest, _ := strings.Cut(s.text[i:], "\n")
+	name, _, _ := strings.Cut(line, "(")
+	isCall := strings.HasSuffix(line, ")") && !strings.ContainsAny(name, " :=")
+	if strings.HasPrefix(rest, "\t") && (isCall || strings.HasPrefix(line, "created by ")) {
+		return i + len(line)
+	}
+	return 0
+}

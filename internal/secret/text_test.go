@@ -1,0 +1,81 @@
+package secret
+
+import (
+	"runtime/debug"
+	"strings"
+	"testing"
+)
+
+// In the wanted texts, § stands for the mask.
+var leakyTexts = [][2]string{
+	{"cannot reach postgres://shop:hunter2@db.invalid/shop?sslpassword=hunter3", "cannot reach postgres://db.invalid/shop"},
+	{`Get "https://api.test/v1?q=a b#x": EOF`, `Get "https://api.test/v1": EOF`},
+	{`parse "amqp://shop:hunter2/Qx@mq/": invalid port ":hunter2" after host`, `parse "amqp://mq/": invalid port ":§" after host`},
+	{`parse "amqp://shop:hunter2": invalid port ":hunter2" after host`, `parse "amqp://shop:§": invalid port ":§" after host`},
+	{"redis://:12/a?b@c@cache:6379/0 is down", "redis://cache:6379/0 is down"},
+	{"postgres://shop:two words@db/shop?x=1 is down", "postgres://db/shop is down"},
+	{"https://u:p@host/a?mail=a@b.c&sig=x", "https://host/a"},
+	{`Post "https://api.test/bot110201543:AAHdqTcvCH1vGWJxfSeofSAs0K5PALDsaw/send": EOF`, `Post "https://api.test/§/send": EOF`},
+	{"GET /reset/9f8e7d6c5b4a39281706f5e4d3c2b1a0?next=x took 3s", "GET /reset/§ took 3s"},
+	{"open shop:hun/t@er2@tcp(db:3306)/shop: refused", "open shop:§@tcp(db:3306)/shop: refused"},
+	{"host=db password=hunter2 dbname=shop", "host=db password=§ dbname=shop"},
+	{`host=db password = 'two \' words' dbname=shop`, "host=db password = '§' dbname=shop"},
+	{"Server=db;Pwd=two words;Database=shop", "Server=db;Pwd=§;Database=shop"},
+	{"sqlserver://db:1433;user=sa;password=hunter2", "sqlserver://db:1433;user=sa;password=§"},
+	{`got {"user":"ann","api_key": "a\"b","n":1}`, `got {"user":"ann","api_key": "§","n":1}`},
+	{`body "{\"token\":\"hunter\"}"`, `body "{\"token\":\"§\"}"`},
+	{"{User:ann Password:two words Port:5}", "{User:ann Password:§ Port:5}"},
+	{"map[Accept:[*/*] Authorization:[Bearer abc]]", "map[Accept:[*/*] Authorization:[§]]"},
+	{`http.Header{"Cookie":[]string{"a=b"}}`, `http.Header{"Cookie":[]string{§}}`},
+	{"Authorization: Basic YTpi\r\nCookie: a=b; c=d\r\nHost: x", "Authorization: §\r\nCookie: §\r\nHost: x"},
+	{"refused Bearer abc123def", "refused Bearer §"},
+	{"wrong password: swordfish", "wrong password: §"},
+	{`login with password "swordfish" failed`, `login with password "§" failed`},
+	{"invalid API key: k3y-of-mine.", "invalid API key: §."},
+	{"run psql --password swordfish -h db", "run psql --password § -h db"},
+	{"sent AUTH default hunter2", "sent AUTH default §"},
+	{"bad eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln.", "bad §."},
+	{"no such key AKIA" + "ABCDEFGHIJKLMNOP here", "no such key § here"},
+	{"-----BEGIN EC PRIVATE KEY-----\nabc\n-----END EC PRIVATE KEY-----", "-----BEGIN §-----END EC PRIVATE KEY-----"},
+	{"ERR unknown command 'hello', with args beginning with: 3 auth default x", "ERR unknown command 'hello', with args beginning with: §"},
+}
+
+var cleanTexts = []string{
+	"", "order 7 was sent to the warehouse in 35ms",
+	"dial tcp 10.0.0.7:5432: connect: connection refused",
+	`Get "http://[::1]:8080/users/@ann": context deadline exceeded`,
+	"refresh token: context deadline exceeded", "invalid token: expired", `unexpected token "}"`,
+	`password authentication failed for user "shop"`, "check password: crypto/bcrypt: too short",
+	"max_tokens=100 token_count=3 has_password=true password= host=db",
+	"trace 4bf92f3577b34da6a3ce929d0e0e4736 of 123e4567-e89b-12d3-a456-426614174000",
+	"open /var/lib/9f8e7d6c5b4a39281706f5e4d3c2b1a0/token: no such file or directory",
+	"{Email:ann@example.com} pulled shop:1.2@sha256:9f8e",
+	"mongodb://a:27017,b:27017/shop and http://localhost:8080.",
+	"[signal SIGSEGV: segmentation violation code=0x1 addr=0x0 pc=0x4a5b6c]\n\ngoroutine 1 [running]:\n" +
+		"crypto/internal/fips140/nistec.p256OrdSqr(0xc000012345, {0x7f3a12345678abcd?, 0x2})\n" +
+		"\t/build/9f8e7d6c5b4a39281706f5e4d3c2b1a0/x@v0.0.0-20260101010101-084b33a85f63/token.go:12 +0x1d\n" +
+		"created by example.com/auth/x509v3.p256Token in goroutine 7\n\tC:/go/x@v1.2.3/a.go:1 +0x2\n",
+	string(debug.Stack()),
+}
+
+func TestTextMasksCredentials(t *testing.T) {
+	for _, c := range leakyTexts {
+		want := strings.ReplaceAll(c[1], "§", Mask)
+		if got := Text(c[0]); got != want {
+			t.Errorf("Text(%q)\n got %q\nwant %q", c[0], got, want)
+		}
+		if again := Text(want); again != want {
+			t.Errorf("a second pass turns %q into %q", want, again)
+		}
+	}
+}
+
+func TestCleanTextIsKeptAndCostsNoAllocation(t *testing.T) {
+	for _, text := range cleanTexts {
+		if got := Text(text); got != text {
+			t.Errorf("Text(%q) = %q", text, got)
+		} else if n := testing.AllocsPerRun(10, func() { Text(text) }); n != 0 {
+			t.Errorf("Text(%q) allocates %v times", text, n)
+		}
+	}
+}

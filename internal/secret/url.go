@@ -1,0 +1,137 @@
+package secret
+
+import "strings"
+
+// maxLogin bounds a user's name and password together, and so how far ahead an @ is looked for.
+const maxLogin = 2048
+
+var (
+	authorityEnds = setOf("/?#")
+	partEnds      = setOf("/?# \t\r\n\"'`\\<>,;()")
+	pathEnds      = setOf(" \t\r\n\"<>")
+	schemeBytes   = setOf(letterBytes + digitBytes + "+-.:")
+)
+
+// url takes the user and password out of a URL whose scheme ends at colon. The scan goes on
+// at its path.
+func (s *textScanner) url(colon int) int {
+	if !strings.HasPrefix(s.text[colon:], "://") {
+		return 0
+	}
+	scheme, start := colon, colon+len("://")
+	for scheme > 0 && schemeBytes[s.text[scheme-1]] {
+		scheme--
+	}
+	if start > s.urlEnd {
+		s.urlEnd = urlEnd(s.text, start, at(s.text, scheme-1))
+	}
+	s.part = ""
+	rest := s.text[start:min(s.urlEnd, start+maxLogin)]
+	authority := rest[:authorityEnds.find(rest, 0)]
+	_, port, hasColon := strings.Cut(authority[strings.LastIndexByte(authority, ']')+1:], ":")
+	if !strings.Contains(authority, "@") {
+		// A password with a /, ? or # in it looks like a port, and need not be followed by its @.
+		afterPort := strings.TrimLeft(port, digitBytes)
+		badPort := afterPort != "" && !strings.Contains(",;", afterPort[:1]) && strings.Trim(afterPort, ".:)]}'") != ""
+		switch {
+		case badPort && !strings.Contains(rest, "@"):
+			return s.brokenLogin(start, start+len(authority)-len(port), start+len(rest))
+		case !badPort && (!hasColon || port != "" && hasPrefixFold(s.text[scheme:], "http") || strings.HasPrefix(afterPort, ";")):
+			return start
+		}
+	}
+	if n := loginLength(rest); n > 0 {
+		return s.replace(start, start+n, "")
+	}
+	return start
+}
+
+// brokenLogin masks a password that has no @ before its URL seems to end: it was cut short, or
+// holds a space or a quote.
+func (s *textScanner) brokenLogin(user, password, end int) int {
+	ahead := s.text[end:min(len(s.text), end+64)]
+	if n := strings.IndexAny(ahead, "@:\n"); n >= 0 && ahead[n] == '@' {
+		s.urlEnd = urlEnd(s.text, end+n, 0)
+		return s.replace(user, end+n+1, "")
+	}
+	return s.replace(password, end, Mask)
+}
+
+// loginLength measures "user:password@", where the password may hold any character. An @ in a
+// value of the query is not its end.
+func loginLength(url string) int {
+	first := strings.IndexByte(url, '@')
+	if first < 0 {
+		return 0
+	}
+	if query := strings.IndexByte(url[first:], '?'); query >= 0 {
+		if value := strings.IndexByte(url[first+query:], '='); value >= 0 {
+			url = url[:first+query+value]
+		}
+	}
+	return strings.LastIndexByte(url, '@') + 1
+}
+
+// urlEnd returns the end of a URL that goes on at i. One that follows a double quote may hold
+// spaces, and escaped quotes.
+func urlEnd(text string, i int, before byte) int {
+	for ; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && at(text, i+1) == '"':
+			i++
+		case c == '\n', before != '"' && spaces[c], c == '"' && !alphanumerics[at(text, i+1)]:
+			return i
+		}
+	}
+	return len(text)
+}
+
+// login masks the password in user:password@host, which has no scheme. MySQL's driver takes that form.
+func (s *textScanner) login(user, colon int) int {
+	if s.nextAt < colon {
+		s.nextAt = len(s.text)
+		if n := strings.IndexByte(s.text[colon:], '@'); n >= 0 {
+			s.nextAt = colon + n
+		}
+	}
+	if s.nextAt == len(s.text) || s.nextAt-colon > 128 || strings.HasPrefix(s.text[colon:], "://") {
+		return 0
+	}
+	ahead := s.text[colon+1 : min(len(s.text), colon+256)]
+	field := ahead[:spaces.find(ahead, 0)]
+	if socket := strings.Index(ahead, "@tcp("); socket > len(field) && field != "" && !strings.Contains(ahead[len(field):socket], ":") {
+		field = ahead[:socket+1]
+	}
+	n := loginLength(field)
+	if n < 2 || strings.Contains(field[:n], "://") || isOneOf(lastWord(s.text[user:colon]), "mail", "email", "mailto", "to", "from", "cc") {
+		return 0
+	}
+	if host := field[n:]; strings.HasPrefix(host, "sha256:") || at(host, 0) == 'v' && digits[at(host, 1)] { // an image or a module
+		return 0
+	}
+	return s.replace(colon+1, colon+n, Mask)
+}
+
+// slash masks the part of a path that follows it, or skips a file's whole path.
+func (s *textScanner) slash(i int) int {
+	if i >= s.urlEnd {
+		end := pathEnds.find(s.text, i)
+		if isFile(s.text[i:end]) && !strings.ContainsAny(s.text[i:end], "=?") {
+			return end
+		}
+		s.urlEnd, s.part = end, ""
+	}
+	previous, end := s.part, partEnds.find(s.text, i+1)
+	s.part = strings.TrimRight(s.text[i+1:end], ".:]}")
+	if !strings.ContainsAny(s.part, "=@") && !strings.HasPrefix(s.part, Mask[:len(Mask)-1]) && isSecretPart(previous, s.part) {
+		return s.replace(i+1, i+1+len(s.part), Mask)
+	}
+	return 0
+}
+
+// isFile reports whether a path is a line of source, or lies where systems keep files.
+func isFile(path string) bool {
+	root, _, _ := strings.Cut(path[1:], "/")
+	return strings.Contains(path, ".go:") || strings.Contains(path, ".s:") ||
+		strings.Contains(" etc home Users mnt nix opt proc root run srv sys tmp usr var ", " "+root[:min(len(root), 8)]+" ")
+}

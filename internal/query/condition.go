@@ -173,6 +173,9 @@ func (c *Condition) Applies(s *event.Schema) bool {
 // Role returns the role that the condition is about, or "" if it names its events.
 func (c *Condition) Role() event.Role { return pipe.Filter{Name: c.event}.Role() }
 
+// Field returns the name of the field that the condition tests, or "".
+func (c *Condition) Field() string { return c.field }
+
 func roleNames() (names []string) {
 	for _, role := range event.Roles {
 		names = append(names, pipe.ByRole(role).Name)

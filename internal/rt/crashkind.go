@@ -107,6 +107,17 @@ func classifyCrash(preamble []string, stack []event.Frame) (kind CrashKind, mess
 	return CrashFatal, ""
 }
 
+// PanicOrigin returns the part of a stack, leaf first, at which its first panic began. Deferred
+// calls run on top of a panic, so one that panics again hides that place under its own frames.
+func PanicOrigin(stack []event.Frame) []event.Frame {
+	for i, f := range slices.Backward(stack) {
+		if f.Func == panicFunc {
+			return stack[i:]
+		}
+	}
+	return stack
+}
+
 // IsPanicking reports whether the caller is a deferred call, or is inside one, that a panic is running.
 func IsPanicking() bool {
 	pcs := make([]uintptr, 64)

@@ -31,8 +31,8 @@ type Work struct {
 	Stream bool
 	// Fallback is for integrations that see the work of any library, and so may
 	// see the same work as a more specific one. If a request begins inside a
-	// fallback request, or a round trip directly inside a fallback call, it takes
-	// over the traceparent and only it is recorded.
+	// fallback request, or a call directly inside a fallback call of its kind, it
+	// takes over the traceparent and only it is recorded.
 	Fallback bool
 }
 
@@ -158,6 +158,18 @@ func AmendRequest(ctx context.Context, w Work) bool {
 // AmendCall is [AmendRequest] for the round trip that ctx is directly inside.
 func AmendCall(ctx context.Context, w Work) bool {
 	return activity.Needs() != 0 && amend(activity.Calling(ctx), &w)
+}
+
+// CurrentCall describes the call that ctx is directly inside, if one is being recorded
+// and has not ended. An integration uses it to leave out a call that another, further
+// out, records already.
+func CurrentCall(ctx context.Context) (w Work, ok bool) {
+	a := activity.OpenCall(ctx)
+	if a == nil {
+		return w, false
+	}
+	n := a.Name()
+	return Work{n.Route, n.System, CallKind(n.Call), n.Traceparent, n.Stream, n.Fallback}, true
 }
 
 // NextTraceparent returns a W3C traceparent for a call to send, for hosts that have

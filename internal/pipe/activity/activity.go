@@ -104,9 +104,17 @@ func Serving(ctx context.Context) *Activity {
 	return nil
 }
 
-// Calling returns the round trip that ctx is directly inside, or nil.
+// OpenCall returns the call of any kind that ctx is directly inside, or nil.
+func OpenCall(ctx context.Context) *Activity {
+	if a := from(ctx); a != nil && a.name.Kind == Client && a.isOpen() {
+		return a
+	}
+	return nil
+}
+
+// Calling is [OpenCall] for a round trip.
 func Calling(ctx context.Context) *Activity {
-	if a := from(ctx); a != nil && a.name.isRoundTrip() && a.isOpen() {
+	if a := OpenCall(ctx); a != nil && a.name.isRoundTrip() {
 		return a
 	}
 	return nil
@@ -142,12 +150,16 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 // descendFrom makes a the child of parent, or replaces a fallback with it.
 func (a *Activity) descendFrom(parent *Activity) {
 	a.parent, a.request = parent.id, parent.request
+	// A call that was replaced has no record, and what is held outlasts the call that took it.
+	if parent.name.Kind == Client && (!a.name.isMarked() || parent.state.Load() == replaced) {
+		a.parent = parent.parent
+	}
 	var outer *Activity
 	switch {
 	case a.name.Fallback || a.name.Background:
 	case a.name.Kind == Request:
 		outer = parent.request
-	case a.name.isRoundTrip() && parent.name.isRoundTrip():
+	case a.name.Kind == Client && parent.name.Kind == Client && a.name.Call == parent.name.Call:
 		outer = parent
 	}
 	if outer == nil || !outer.name.Fallback {

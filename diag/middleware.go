@@ -59,6 +59,12 @@ func httpOptions(opts []HTTPOption) gohttp.Options {
 // RecordQuery records each request's query string, which often holds secrets.
 func RecordQuery() HTTPOption { return HTTPOption{func(o *gohttp.Options) { o.Query = true }} }
 
+// RecordWholePaths records each path as it is. Without it, the parts that may be tokens
+// are masked, and UUIDs are among those.
+func RecordWholePaths() HTTPOption {
+	return HTTPOption{func(o *gohttp.Options) { o.WholePaths = true }}
+}
+
 // RecordHeaders records the named headers of each request.
 func RecordHeaders(names ...string) HTTPOption {
 	return HTTPOption{func(o *gohttp.Options) {

@@ -12,6 +12,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // An event is packed before the writer pins itself, so whatever can run the
@@ -232,5 +233,5 @@ func errorText(err error) (text string) {
 			text = fmt.Sprintf("(the Error method of %T panicked)", err)
 		}
 	}()
-	return err.Error()
+	return secret.Text(err.Error())
 }

@@ -1,11 +1,14 @@
 package eventpipe
 
 import (
+	"cmp"
 	"context"
+	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // Log lets a logging library copy its lines to sessions, as go.log does for slog.
@@ -48,18 +51,19 @@ func (l *Log) Enabled(level Level) bool { return l.at(level).Enabled() }
 
 // Write records a line as part of the activity in ctx, and keeps nothing of it. If ctx
 // has none, the line goes to the request that the calling goroutine works for.
+// Credentials in it are masked, and so is each attribute that has a secret's name.
 func (l *Log) Write(ctx context.Context, line LogLine) {
-	attrs := event.JSON(line.Attrs)
-	if len(attrs) == 0 {
-		attrs = noAttrs
+	e := l.at(line.Level)
+	if !e.Enabled() {
+		return
 	}
-	if e := l.at(line.Level); e.Enabled() {
-		x := pipe.Extra{Activity: activity.ID(ctx)}
-		if x.Activity == 0 {
-			x.Activity = activity.OfGoroutine()
-		}
-		e.Emit(pipe.Key{}, logFields{line.LevelName, line.Message, line.Source, attrs}, &x)
+	x := pipe.Extra{Activity: activity.ID(ctx)}
+	if x.Activity == 0 {
+		x.Activity = activity.OfGoroutine()
 	}
+	// The attributes are only read, so they pass as a string and back with no copy.
+	text := cmp.Or(secret.JSON(unsafe.String(unsafe.SliceData(line.Attrs), len(line.Attrs))), "{}")
+	message, attrs := secret.Text(line.Message), event.JSON(unsafe.Slice(unsafe.StringData(text), len(text)))
+	pipe.NoteLog(pipe.LogNote{Level: event.Level(line.Level.normal()), LevelName: line.LevelName, Message: message, Source: line.Source, Attrs: attrs, Activity: x.Activity})
+	e.Emit(pipe.Key{}, logFields{line.LevelName, message, line.Source, attrs}, &x)
 }
-
-var noAttrs = event.JSON("{}")

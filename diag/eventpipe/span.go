@@ -9,6 +9,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // Span is one run of an [Activity], a [Request] or a [Call]. Its methods may be
@@ -92,15 +93,14 @@ func (s *Span) Amend(w Work) {
 	}
 }
 
-// Fail marks the span as failed, with the text of err less the credentials and
-// query of any URL in it. It does not end the span. The first error stands, and
-// nil is none.
+// Fail marks the span as failed, with the text of err less any credentials and any
+// values that a database quotes in it. It does not end the span. The first error
+// stands, and nil is none.
 func (s *Span) Fail(err error) {
 	if s == nil || err == nil {
 		return
 	}
-	// fmt survives an Error method that panics, as one on a nil pointer may.
-	text := activity.StripURLs(fmt.Sprint(err))
+	text := secret.Failure(err)
 	if text == "" {
 		text = fmt.Sprintf("%T", err)
 	}

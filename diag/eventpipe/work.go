@@ -16,7 +16,7 @@ import (
 type Work struct {
 	// Name is what work of one kind shares: for a request its route, RPC method or
 	// job; for a call its operation, such as a statement without its literals.
-	// Keep ids and secrets out of it.
+	// Keep ids out of it. Tokens and credentials in it are masked.
 	Name string
 	// System is what a call talks to, such as "PostgreSQL", or how a request came,
 	// such as "gRPC".

@@ -11,6 +11,8 @@ import (
 	"os"
 	"reflect"
 	"syscall"
+
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // plainErrors have texts that never vary.
@@ -40,6 +42,16 @@ func Error(err error) error {
 		return nil
 	}
 	return kindOf(err)
+}
+
+// KeepValues is for hosts that have asked for their values to be recorded. Given its result,
+// Span.Fail keeps the values that a database quotes in err, and masks only credentials.
+// It returns nil for nil.
+func KeepValues(err error) error {
+	if err == nil {
+		return nil
+	}
+	return secret.ValuesWanted{Err: err}
 }
 
 func kindOf(err error) (kind error) {

@@ -12,7 +12,7 @@ var nameParts = [26][]string{
 	'l' - 'a': {"licensekey"},
 	'm' - 'a': {"masterkey", "mnemonic"},
 	'p' - 'a': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode"},
-	'r' - 'a': {"recoverycode"},
+	'r' - 'a': {"recoverycode", "rawquery"},
 	's' - 'a': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
 	't' - 'a': {"token"},
 }
@@ -78,6 +78,6 @@ func lastWord(name string) string {
 // saysNothing reports whether a value under a secret's name gives nothing away, as in
 // has_password=true and max_tokens=100.
 func saysNothing(name, value string) bool {
-	return isOneOf(value, "", "true", "false", "null", "nil", "<nil>", Mask) ||
+	return isOneOf(value, "true", "false", "null", "nil", "<nil>", "?", Mask) || strings.Trim(value, "*") == "" ||
 		digits.all(value) && strings.Contains(strings.ToLower(name), "tokens")
 }

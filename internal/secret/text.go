@@ -6,7 +6,7 @@ import "strings"
 // credentials in it. A URL loses its user, password, query and fragment; any other secret
 // becomes [Mask]. Goroutine stacks, addresses and the paths of files stay whole.
 func Text(text string) string {
-	s := textScanner{edit: edit{text: text}, nextAt: -1}
+	s := textScanner{edit: edit{text: text}}
 	return s.run()
 }
 
@@ -14,10 +14,13 @@ func Text(text string) string {
 // text, and returns the place to go on from, or 0 if it does not apply there.
 type textScanner struct {
 	edit
-	urlEnd   int    // of the last URL or path met
-	part     string // the last part of that path
-	nextAt   int    // the next @, kept so that the text is searched once
-	inBraces bool   // a struct or a map has been printed
+	keepsValues bool // only credentials are masked
+
+	urlEnd    int    // of the last URL or path met
+	hasScheme bool   // it is a URL
+	part      string // the last part of that path
+	nextAt    int    // the next @, kept so that the text is searched once
+	inBraces  bool   // a struct or a map has been printed
 }
 
 func (s *textScanner) run() string {
@@ -30,9 +33,7 @@ func (s *textScanner) run() string {
 		case c == '/':
 			next = s.slash(i)
 		case c == '?', c == '#':
-			if i < s.urlEnd {
-				next = s.replace(i, s.urlEnd, "")
-			}
+			next = s.query(i)
 		case c == ':':
 			next = s.url(i)
 		case c == '{', c == '[':

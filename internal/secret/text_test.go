@@ -14,6 +14,8 @@ var leakyTexts = [][2]string{
 	{`parse "amqp://shop:hunter2": invalid port ":hunter2" after host`, `parse "amqp://shop:§": invalid port ":§" after host`},
 	{"redis://:12/a?b@c@cache:6379/0 is down", "redis://cache:6379/0 is down"},
 	{"postgres://shop:two words@db/shop?x=1 is down", "postgres://db/shop is down"},
+	{`Get "http://u:p@h.test/a@b?k=v w\"x#f": EOF`, `Get "http://h.test/a@b": EOF`},
+	{"from https://a/?next=http://b/?x to pg://u:p@db?y=2", "from https://a/ to pg://db"},
 	{"https://u:p@host/a?mail=a@b.c&sig=x", "https://host/a"},
 	{`Post "https://api.test/bot110201543:AAHdqTcvCH1vGWJxfSeofSAs0K5PALDsaw/send": EOF`, `Post "https://api.test/§/send": EOF`},
 	{"GET /reset/9f8e7d6c5b4a39281706f5e4d3c2b1a0?next=x took 3s", "GET /reset/§ took 3s"},

@@ -25,7 +25,7 @@ func (s *textScanner) url(colon int) int {
 	if start > s.urlEnd {
 		s.urlEnd = urlEnd(s.text, start, at(s.text, scheme-1))
 	}
-	s.part = ""
+	s.part, s.hasScheme = "", true
 	rest := s.text[start:min(s.urlEnd, start+maxLogin)]
 	authority := rest[:authorityEnds.find(rest, 0)]
 	_, port, hasColon := strings.Cut(authority[strings.LastIndexByte(authority, ']')+1:], ":")
@@ -39,6 +39,9 @@ func (s *textScanner) url(colon int) int {
 		case !badPort && (!hasColon || port != "" && hasPrefixFold(s.text[scheme:], "http") || strings.HasPrefix(afterPort, ";")):
 			return start
 		}
+	}
+	if n := strings.LastIndexByte(authority, '@'); n >= 0 && hasPrefixFold(s.text[scheme:], "http") && strings.ContainsAny(authority[n:], ".:") {
+		rest = authority // the web's paths hold an @ more often than its passwords hold a /
 	}
 	if n := loginLength(rest); n > 0 {
 		return s.replace(start, start+n, "")
@@ -119,7 +122,7 @@ func (s *textScanner) slash(i int) int {
 		if isFile(s.text[i:end]) && !strings.ContainsAny(s.text[i:end], "=?") {
 			return end
 		}
-		s.urlEnd, s.part = end, ""
+		s.urlEnd, s.part, s.hasScheme = end, "", false
 	}
 	previous, end := s.part, partEnds.find(s.text, i+1)
 	s.part = strings.TrimRight(s.text[i+1:end], ".:]}")
@@ -127,6 +130,18 @@ func (s *textScanner) slash(i int) int {
 		return s.replace(i+1, i+1+len(s.part), Mask)
 	}
 	return 0
+}
+
+// query drops the query or fragment that starts at i. After a bare path it must hold an =,
+// or "owner/name#12" would be taken for one.
+func (s *textScanner) query(i int) int {
+	if i >= s.urlEnd || !s.hasScheme && !strings.Contains(s.text[i:min(s.urlEnd, i+64)], "=") {
+		return 0
+	}
+	if at(s.text, s.urlEnd) == '"' {
+		return s.replace(i, s.urlEnd, "")
+	}
+	return s.replace(i, trimEnd(s.text, i, s.urlEnd), "")
 }
 
 // isFile reports whether a path is a line of source, or lies where systems keep files.

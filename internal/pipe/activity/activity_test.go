@@ -212,27 +212,9 @@ func TestMarksAndHooks(t *testing.T) {
 	}
 }
 
-func TestStripURLs(t *testing.T) {
-	for text, want := range map[string]string{
-		`what? no URL`:                           `what? no URL`,
-		`Get "http://u:p@h/a@b?k=v w\"x#f": EOF`: `Get "http://h/a@b": EOF`,
-		`from https://a/?x=1 to pg://u:p@db?y=2`: `from https://a/ to pg://db`,
-		`http://a/?next=http://b/?secret`:        `http://a/`,
-		`://\`:                                   `://\`,
-	} {
-		if got := StripURLs(text); got != want {
-			t.Errorf("StripURLs(%q) = %q, want %q", text, got, want)
-		}
-	}
-}
-
-func FuzzText(f *testing.F) {
-	f.Add(`Get "http://u:p@h/a?k=v": EOF`)
+func FuzzParseMark(f *testing.F) {
 	f.Add("7 3 request GET /a b")
 	f.Fuzz(func(t *testing.T, text string) {
-		if got := StripURLs(text); len(got) > len(text) {
-			t.Errorf("StripURLs(%q) = %q", text, got)
-		}
 		if m, ok := ParseMark(MarkStart, text); ok && (m.ID == 0 || !strings.Contains(text, m.Kind.String())) {
 			t.Errorf("ParseMark(%q) = %+v", text, m)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // Kind says what an activity is.
@@ -42,6 +43,8 @@ type Name struct {
 	Background bool
 	// Nested promises that the function that begins it ends it, on the same goroutine.
 	Nested bool
+	// WholePath says that the host has asked for Path as it is, tokens and all.
+	WholePath bool
 
 	// Route is a request's pattern or name; an HTTP call's host or another call's
 	// operation; or a span's Provider/Activity.
@@ -50,6 +53,26 @@ type Name struct {
 	System       string
 	Traceparent  string // valid, or ""
 }
+
+func (n *Name) hideSecrets() {
+	if isHost := n.Kind == Client && n.Method != ""; !isHost && n.Kind != Span {
+		n.Route = secret.Label(n.Route)
+	}
+	if !n.WholePath {
+		n.Path = secret.Wildcards(n.Route, secret.Path(n.Path))
+	}
+}
+
+// pathOn returns the path as it may be shown once its route is known.
+func (n *Name) pathOn(route string) string {
+	if n.WholePath {
+		return n.Path
+	}
+	return secret.Wildcards(route, n.Path)
+}
+
+// PathOn returns a's path without its secrets, given the route that it took.
+func (a *Activity) PathOn(route string) string { return a.current().pathOn(route) }
 
 func (n *Name) isRoundTrip() bool { return n.Kind == Client && n.Call.Stored() == event.RoundTrip }
 
@@ -88,6 +111,7 @@ func (a *Activity) current() *Name {
 // Amend replaces a's route, system and traceparent with those of n that are set,
 // and makes it a stream if n is one. Any goroutine may call it.
 func (a *Activity) Amend(n Name) {
+	n.Route = secret.Label(n.Route)
 	a.amend(n, false)
 	if a.name.Kind == Client && n.Traceparent != "" {
 		a.lendTrace(n.Traceparent)
@@ -111,6 +135,7 @@ func (a *Activity) amend(n Name, keepTrace bool) {
 		if m.Name == before.Name && m.renamed == before.renamed {
 			return
 		}
+		m.Path = m.pathOn(n.Route)
 		if n.Route != "" && a.name.Kind == Request && a.labelled {
 			m.ctx = a.scope.With(a.labels(Needs(), n.Route))
 		}
@@ -130,11 +155,12 @@ func SetRoute(ctx context.Context, route string) {
 	if a == nil {
 		return
 	}
+	route = secret.Label(route)
 	if a.labelled {
 		here := rt.LabelScope{Context: ctx}
 		here.Push(a.labels(Needs(), route)) // undone when the request ends
 	}
-	a.Amend(Name{Route: route})
+	a.amend(Name{Route: route}, false)
 }
 
 // RouteFinder returns the route that a request takes. Any goroutine may call it.
@@ -144,7 +170,8 @@ type RouteFinder func(method, host, path string) string
 func RoutesCanWait() bool { need := Needs(); return !labelsRoutes(need) && need&Marks == 0 }
 
 // RouteLater has [Activity.Route] call find, which spares routing for the many
-// requests that nobody asks about while they run. Call it before Begin.
+// requests that nobody asks about while they run. Call it before Begin, and only if
+// the path has no secret, since find is given the path as it is shown.
 func (a *Activity) RouteLater(host string, find RouteFinder) { a.host, a.findRoute = host, find }
 
 // Route returns a's route, and whether it was given after the start.
@@ -153,7 +180,7 @@ func (a *Activity) Route() (route string, explicit bool) {
 		return a.current().Route, true
 	}
 	if a.findRoute != nil {
-		return a.findRoute(a.name.Method, a.host, a.name.Path), false
+		return secret.Label(a.findRoute(a.name.Method, a.host, a.name.Path)), false
 	}
 	return a.name.Route, false
 }
@@ -168,6 +195,7 @@ func (a *Activity) Renamed() bool {
 func (a *Activity) Name() Name {
 	n := *a.current()
 	n.Route, _ = a.Route()
+	n.Path = n.pathOn(n.Route)
 	return n
 }
 

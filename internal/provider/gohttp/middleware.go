@@ -1,7 +1,6 @@
 package gohttp
 
 import (
-	"fmt"
 	"io"
 	"net/http"
 	"runtime"
@@ -10,6 +9,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 type requestFields struct {
@@ -82,8 +82,8 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	n := notes{headers: m.headers(r.Header)}
 	x := new(exchange)
 	x.ResponseWriter = w
-	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Traceparent: traceparent(r.Header), Nested: true}
-	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() {
+	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Traceparent: traceparent(r.Header), Nested: true, WholePath: m.WholePaths}
+	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() && secret.Path(name.Path) == name.Path {
 		x.activity.RouteLater(r.Host, m.routeLater)
 	} else {
 		name.Route = findRoute(m.next, r)
@@ -105,7 +105,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any) {
 	taken := routeTaken(&x.request, r.Pattern)
-	fields := requestFields{Method: clip(r.Method), Path: clip(r.URL.Path), RequestBytes: r.ContentLength, Proto: r.Proto, Query: m.query(r.URL), Headers: n.headers}
+	fields := requestFields{Method: clip(r.Method), RequestBytes: r.ContentLength, Proto: r.Proto, Query: m.query(r.URL), Headers: n.headers}
 	x.handBack(r, n.body)
 
 	// ReverseProxy aborts when its client hangs up, and net/http calls that no error.
@@ -123,8 +123,10 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 		return
 	}
 	extra := x.activity.Extra(e)
+	fields.Route = finalRoute(&x.activity, taken)
+	path := x.activity.PathOn(fields.Route)
 	if crashed && panicked != nil {
-		extra.Failure = failure(fmt.Sprint("panic: ", panicked), r.URL)
+		extra.Failure = "panic: " + failure(panicked, r.URL, path)
 		pcs := make([]uintptr, pipe.MaxFrames) // the frames that panicked are still on the stack
 		extra.Stack = pcs[:runtime.Callers(1, pcs)]
 	} else if crashed {
@@ -133,7 +135,7 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 	if fields.Method != http.MethodHead { // the server accepts a body, and sends none
 		fields.Bytes = x.bytes
 	}
-	fields.Route, fields.Traceparent, fields.Stream = finalRoute(&x.activity, taken), x.activity.Traceparent(), e.Stream
+	fields.Path, fields.Traceparent, fields.Stream = clip(path), x.activity.Traceparent(), e.Stream
 	requestEvent.EmitEnd(pipe.Key{}, fields, &extra)
 }
 

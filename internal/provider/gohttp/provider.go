@@ -13,7 +13,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/pipe"
-	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 var provider = eventpipe.NewBuiltin(pipe.Builtin{
@@ -23,8 +23,9 @@ var provider = eventpipe.NewBuiltin(pipe.Builtin{
 
 // Options says what the host has opted in to.
 type Options struct {
-	Query   bool
-	Headers []string // in canonical form
+	Query      bool
+	WholePaths bool
+	Headers    []string // in canonical form
 	// Propagate has Transport send a traceparent with calls that have none.
 	Propagate bool
 }
@@ -61,9 +62,12 @@ func (o *Options) headers(h http.Header) string {
 	return clip(strings.Join(lines, "\n"))
 }
 
-// failure returns an error's text less what the host has not opted in to.
-func failure(text string, u *url.URL) string {
-	text = activity.StripURLs(text)
+// failure returns the text of an error or a panic without its secrets. shown is u's path as it is recorded.
+func failure(v any, u *url.URL, shown string) string {
+	text := secret.Failure(v)
+	if shown != u.Path {
+		text = strings.ReplaceAll(text, u.Path, shown)
+	}
 	if u.RawQuery != "" {
 		text = strings.ReplaceAll(text, "?"+u.RawQuery, "")
 	}

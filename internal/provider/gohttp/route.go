@@ -12,6 +12,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // mounted holds the routers that diagpipe is mounted on. Where other middleware
@@ -108,7 +109,7 @@ func ask(h any, r *http.Request) (route string, isRouter bool) {
 // before on the way in; or "".
 func routeTaken(r *http.Request, before string) string {
 	if r.Pattern != before {
-		return withoutMethod(r.Pattern)
+		return secret.Label(withoutMethod(r.Pattern)) // a webhook's pattern may be its token
 	}
 	return ""
 }

@@ -2,9 +2,9 @@ package gohttp
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -18,6 +18,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 type callFields struct {
@@ -66,11 +67,15 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	if need := activity.Needs(); need == 0 || need&activity.Marks == 0 && !t.Propagate && !callEvent.Enabled() || req.URL == nil {
 		return t.next.RoundTrip(req)
 	}
-	c := &call{url: *req.URL, fields: callFields{
-		Method: cmp.Or(req.Method, http.MethodGet), Host: req.URL.Host, Path: clip(req.URL.Path),
-		Query: t.query(req.URL), Headers: t.headers(req.Header),
-	}}
-	callEvent.Begin(req.Context(), pipe.Key{}, &c.activity, &activity.Name{Kind: activity.Client, Method: c.fields.Method, Route: c.fields.Host, Path: c.fields.Path, Traceparent: traceparent(req.Header)})
+	name := activity.Name{
+		Kind: activity.Client, Method: cmp.Or(req.Method, http.MethodGet), Route: req.URL.Host, Path: req.URL.Path,
+		WholePath: t.WholePaths, Traceparent: traceparent(req.Header),
+	}
+	if isRecorded(req.Context(), &name) {
+		return t.next.RoundTrip(req)
+	}
+	c := &call{url: *req.URL, fields: callFields{Method: name.Method, Host: name.Route, Query: t.query(req.URL), Headers: t.headers(req.Header)}}
+	callEvent.Begin(req.Context(), pipe.Key{}, &c.activity, &name)
 	traced := req.WithContext(httptrace.WithClientTrace(&c.activity, c.hooks()))
 	if t.Propagate && req.Header != nil && len(req.Header.Values("Traceparent")) == 0 {
 		next := activity.NextTraceparent(req.Context())
@@ -103,6 +108,16 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		c.body, resp.Body = resp.Body, c
 	}
 	return resp, nil
+}
+
+// isRecorded reports whether a Transport round this one has begun the same call.
+func isRecorded(ctx context.Context, call *activity.Name) bool {
+	a := activity.Calling(ctx)
+	if a == nil {
+		return false
+	}
+	outer := a.Name()
+	return !outer.Fallback && outer.Method == call.Method && outer.Route == call.Route && secret.Path(outer.Path) == secret.Path(call.Path)
 }
 
 // call is an outbound request, and the body of its response.
@@ -182,8 +197,9 @@ func (c *call) end(err error) {
 		return
 	}
 	extra := c.activity.Extra(e)
+	path := c.activity.PathOn("")
 	if err != nil {
-		extra.Failure = failure(fmt.Sprint(err), &c.url)
+		extra.Failure = failure(err, &c.url, path)
 	}
 	var f callFields
 	c.update(func() {
@@ -198,6 +214,6 @@ func (c *call) end(err error) {
 			f.FirstByte = time.Duration(min(c.firstByte, end) - e.Start)
 		}
 	})
-	f.Traceparent, f.Stream = c.activity.Traceparent(), e.Stream
+	f.Path, f.Traceparent, f.Stream = clip(path), c.activity.Traceparent(), e.Stream
 	callEvent.EmitEnd(pipe.Key{}, f, &extra)
 }

@@ -108,22 +108,22 @@ type explosive struct{}
 func (explosive) MarshalJSON() ([]byte, error) { panic("boom") }
 
 func TestAwkwardValues(t *testing.T) {
-	hideTokens := func(groups []string, a slog.Attr) slog.Attr {
-		if a.Key == "token" {
+	hideIBANs := func(groups []string, a slog.Attr) slog.Attr {
+		if a.Key == "iban" {
 			return slog.String(a.Key, "hidden in "+strings.Join(groups, "."))
 		}
 		return a
 	}
 	cycle, changing := map[string]any{}, map[string]int{"n": 1}
 	cycle["self"] = cycle
-	logger := slog.New(Handler(nil, Options{ReplaceAttr: hideTokens})).With("changing", changing).WithGroup("g").With("token", "t")
+	logger := slog.New(Handler(nil, Options{ReplaceAttr: hideIBANs})).With("changing", changing).WithGroup("g").With("iban", "t")
 	changing["n"] = 2
 
 	rec := diagtest.Record(t, "go.log")
 	logger.Info("m", "err", errors.New("a\nb"), "nan", math.NaN(), "pw", password{"secret"}, "bad", explosive{},
-		"cycle", cycle, "nil", nil, slog.Group("h", "token", "t"))
-	want := `^{"changing":{"n":1},"g":{"token":"hidden in g","err":"a\\nb","nan":"NaN","pw":"\*\*\*","bad":"!PANIC[^"]*boom",` +
-		`"cycle":"!ERROR[^"]*cycle[^"]*","nil":null,"h":{"token":"hidden in g.h"}}}$`
+		"cycle", cycle, "nil", nil, slog.Group("h", "iban", "t"))
+	want := `^{"changing":{"n":1},"g":{"iban":"hidden in g","err":"a\\nb","nan":"NaN","pw":"\*\*\*","bad":"!PANIC[^"]*boom",` +
+		`"cycle":"!ERROR[^"]*cycle[^"]*","nil":null,"h":{"iban":"hidden in g.h"}}}$`
 	if got := rec.Events()[0].Fields["attrs"].(string); !regexp.MustCompile(want).MatchString(got) {
 		t.Errorf("attrs: %s", got)
 	}

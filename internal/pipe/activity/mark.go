@@ -26,6 +26,8 @@ type Mark struct {
 	// Name is "GET /route" for a request, with the path where the route was not
 	// yet known; "GET host/path" for a call; and "Provider/Activity" for a span.
 	Name string
+	// Route is a request's Name without its method.
+	Route string
 }
 
 func (a *Activity) markStart() {
@@ -33,7 +35,7 @@ func (a *Activity) markStart() {
 	b = strconv.AppendUint(append(b, ' '), a.parent, 10)
 	b = append(append(append(b, ' '), a.name.Kind.String()...), ' ')
 	limit := len(b) + maxMarkName
-	if a.name.Method != "" {
+	if a.name.Method != "" || a.name.Kind == Request { // a request has the space even with no method
 		b = append(append(b, a.name.Method...), ' ')
 	}
 	b = append(b, a.name.Route...)
@@ -67,5 +69,6 @@ func ParseMark(category, message string) (Mark, bool) {
 	if err != nil || kind < 0 {
 		return Mark{}, false
 	}
-	return Mark{ID: id, Parent: parent, Kind: Kind(kind), Name: name}, true
+	_, route, _ := strings.Cut(name, " ")
+	return Mark{ID: id, Parent: parent, Kind: Kind(kind), Name: strings.TrimPrefix(name, " "), Route: route}, true
 }

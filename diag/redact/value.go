@@ -20,7 +20,7 @@ func Shorten(value any) string {
 		text = fmt.Sprint(v)
 	}
 	if len(text) > maxValue {
-		return strings.ToValidUTF8(text[:maxValue], "") + ellipsis
+		return strings.ToValidUTF8(text[:maxValue], "") + "…"
 	}
 	return text
 }

@@ -79,5 +79,6 @@ func lastWord(name string) string {
 // has_password=true and max_tokens=100.
 func saysNothing(name, value string) bool {
 	return isOneOf(value, "true", "false", "null", "nil", "<nil>", "?", Mask) || strings.Trim(value, "*") == "" ||
+		len(value) <= 3 && value[0] == '$' && digits.all(value[1:]) || // a statement's parameter
 		digits.all(value) && strings.Contains(strings.ToLower(name), "tokens")
 }

@@ -2,32 +2,86 @@ package secret
 
 import "strings"
 
-// phrase is the wording round a secret that has no name or shape of its own.
+// phrase is the wording that goes before a secret with no name or shape of its own.
 type phrase struct {
 	before string // starts a word
-	after  string // its last occurrence in the paragraph ends the secret; without one, the paragraph does
+	after  string // its last occurrence ends the secret; without one, the message does
+	kind   phraseKind
 }
 
-var phrases = []phrase{
-	{`invalid port ":`, `" after host`}, // net/url, of a password with a / in it
-	{`invalid URL escape "`, `"`},
-	{"-----BEGIN ", "-----END"},
-	{"with args beginning with: ", ""}, // Redis, of any command that it does not know
-}
+type phraseKind uint8
+
+const (
+	beforeCredential phraseKind = iota
+	beforeValue                 // of a statement
+	beforeQuotes                // it shows that a database is speaking, and may quote a value later
+)
+
+// phrases are listed by their first byte.
+var phrases = func() (index [128][]phrase) {
+	list := []phrase{
+		{before: `invalid port ":`, after: `" after host`}, // net/url, of a password with a / in it
+		{before: `invalid URL escape "`, after: `"`},
+		{before: "-----BEGIN ", after: "-----END"},
+		{before: "with args beginning with: "},                            // Redis, of any command that it does not know
+		{before: "unable to encode ", after: " into ", kind: beforeValue}, // pgx
+		{before: "LINE 1: ", kind: beforeValue},
+		{before: "dup key: ", kind: beforeValue}, // MongoDB
+	}
+	for _, opening := range []string{
+		"pq: ", "ERROR: ", "DETAIL: ", "Key (", "Failing row ", "invalid input syntax", "invalid input value", // PostgreSQL
+		"Error 1", "Error 3", "Error 4", "ERROR 1", "ERROR 3", "ERROR 4", "Duplicate entry ", "Incorrect ", "Truncated incorrect ", // MySQL
+		"SQL logic error", "unrecognized token: ", "no such column: ", "near ", "path error", // SQLite
+		"mssql: ", "duplicate key ", "ORA-", "Exception: ", "sql: ",
+	} {
+		list = append(list, phrase{before: opening, kind: beforeQuotes})
+	}
+	for _, p := range list {
+		index[p.before[0]] = append(index[p.before[0]], p)
+	}
+	return index
+}()
 
 func (s *textScanner) phrase(start int) int {
 	rest := s.text[start:]
-	for i := range phrases {
-		p := &phrases[i]
-		if rest[0] != p.before[0] || !strings.HasPrefix(rest, p.before) {
+	for i := range phrases[rest[0]] {
+		p := &phrases[rest[0]][i]
+		if at(rest, 1) != p.before[1] || !strings.HasPrefix(rest, p.before) || s.keepsValues && p.kind != beforeCredential {
 			continue
 		}
 		from := start + len(p.before)
-		inside, _, _ := strings.Cut(s.text[from:], "\n\n")
+		if p.kind == beforeQuotes {
+			s.fromDatabase = s.fromDatabase || confirms(p.before, s.text[from:])
+			return 0
+		}
+		inside := s.message(from)
 		if n := strings.LastIndex(inside, p.after); n >= 0 {
 			inside = inside[:n]
 		}
 		return s.replace(from, from+len(inside), Mask)
 	}
 	return 0
+}
+
+// confirms looks at what follows an opening that others than databases use too.
+func confirms(opening, rest string) bool {
+	switch {
+	case opening == "ERROR: ": // psql, or else pgx, whose code comes last
+		next, _, _ := strings.Cut(rest, opening)
+		return at(rest, 0) == ' ' || strings.Contains(next, "(SQLSTATE ")
+	case opening == "near ":
+		return quotes[at(rest, 0)]
+	case digits[opening[len(opening)-1]]: // MySQL's codes have four digits, and HTTP's three
+		return digits.skip(rest, 0) == 3
+	}
+	return true
+}
+
+// message returns the text from i on, less the stacks that follow the message of a panic.
+func (s *textScanner) message(i int) string {
+	if s.messageEnd <= i {
+		message, _, _ := strings.Cut(s.text[i:], "\n\ngoroutine ")
+		s.messageEnd = i + len(message)
+	}
+	return s.text[i:s.messageEnd]
 }

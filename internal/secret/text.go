@@ -3,8 +3,9 @@ package secret
 import "strings"
 
 // Text returns free text, such as an error, a log message or a crash's output, without the
-// credentials in it. A URL loses its user, password, query and fragment; any other secret
-// becomes [Mask]. Goroutine stacks, addresses and the paths of files stay whole.
+// credentials in it, the literals of a statement, and the values that a database quotes back.
+// A URL loses its user, password, query and fragment; any other secret becomes [Mask].
+// Goroutine stacks, addresses and the paths of files stay whole.
 func Text(text string) string {
 	s := textScanner{edit: edit{text: text}}
 	return s.run()
@@ -16,11 +17,13 @@ type textScanner struct {
 	edit
 	keepsValues bool // only credentials are masked
 
-	urlEnd    int    // of the last URL or path met
-	hasScheme bool   // it is a URL
-	part      string // the last part of that path
-	nextAt    int    // the next @, kept so that the text is searched once
-	inBraces  bool   // a struct or a map has been printed
+	urlEnd       int    // of the last URL or path met
+	hasScheme    bool   // it is a URL
+	part         string // the last part of that path
+	messageEnd   int    // kept so that the text is searched once
+	nextAt       int    // the next @, likewise
+	fromDatabase bool   // what is quoted from here on may be a statement's value
+	inBraces     bool   // a struct or a map has been printed
 }
 
 func (s *textScanner) run() string {
@@ -38,6 +41,9 @@ func (s *textScanner) run() string {
 			next = s.url(i)
 		case c == '{', c == '[':
 			s.inBraces = true
+			next = s.quotedValue(i)
+		case c == '\'', c == '"', c == '(':
+			next = s.quotedValue(i)
 		case c == '\n':
 			next = s.stackFrame(i + 1)
 		}
@@ -52,6 +58,9 @@ func (s *textScanner) word(start, end int) int {
 		return s.replace(start, keyEnd(s.text, end), Mask)
 	}
 	if next := s.phrase(start); next > 0 {
+		return next
+	}
+	if next := s.statement(start, end); next > 0 {
 		return next
 	}
 	if next := s.named(start, end); next > 0 {

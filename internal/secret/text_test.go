@@ -40,6 +40,17 @@ var leakyTexts = [][2]string{
 	{"no such key AKIA" + "ABCDEFGHIJKLMNOP here", "no such key § here"},
 	{"-----BEGIN EC PRIVATE KEY-----\nabc\n-----END EC PRIVATE KEY-----", "-----BEGIN §-----END EC PRIVATE KEY-----"},
 	{"ERR unknown command 'hello', with args beginning with: 3 auth default x", "ERR unknown command 'hello', with args beginning with: §"},
+
+	{"Error 1062 (23000): Duplicate entry 'it's me' for key 'users.mail'", "Error 1062 (23000): Duplicate entry '§' for key 'users.mail'"},
+	{"Error 1064 (42000): check the manual near ''a', 2)' at line 1", "Error 1064 (42000): check the manual near '§' at line 1"},
+	{`load "x": ERROR: invalid input syntax for type integer: "a" b" (SQLSTATE 22P02)`, `load "x": ERROR: invalid input syntax for type integer: "§" (SQLSTATE 22P02)`},
+	{`pq: violates constraint "mail_key": Key (mail)=(a) b) already exists.`, `pq: violates constraint "mail_key": Key (mail)=(§) already exists.`},
+	{"DETAIL:  Failing row contains (1, ann, null).\n\ngoroutine 1 [running]:", "DETAIL:  Failing row contains (§)\n\ngoroutine 1 [running]:"},
+	{`near "'ann'": syntax error`, `near "§": syntax error`},
+	{"mssql: Cannot insert duplicate key in object 'dbo.t'. The duplicate key value is (ann).", "mssql: Cannot insert duplicate key in object 'dbo.t'. The duplicate key value is (§)"},
+	{`exec "insert into t values ('a\\b', \"c\")": timeout after 3s`, `exec "insert into t values (?, ?)": timeout after 3s`},
+	{"UPDATE t SET a = 'x: y' WHERE id = 7 failed: Duplicate entry 'x' for key 'a'", "UPDATE t SET a = ? WHERE id = ? failed: Duplicate entry '§' for key 'a'"},
+	{"alter role ann password 'x'", "alter role ann password ?"},
 }
 
 var cleanTexts = []string{
@@ -57,6 +68,8 @@ var cleanTexts = []string{
 		"crypto/internal/fips140/nistec.p256OrdSqr(0xc000012345, {0x7f3a12345678abcd?, 0x2})\n" +
 		"\t/build/9f8e7d6c5b4a39281706f5e4d3c2b1a0/x@v0.0.0-20260101010101-084b33a85f63/token.go:12 +0x1d\n" +
 		"created by example.com/auth/x509v3.p256Token in goroutine 7\n\tC:/go/x@v1.2.3/a.go:1 +0x2\n",
+	`ERROR: relation "users" does not exist (SQLSTATE 42P01)`, "Error 1146 (42S02): Table 'shop.t' doesn't exist", `Error 404: "x" is gone`,
+	"can't select a node from the 3 pools: timeout after 30s", "DELETE /orders/7 from 10.0.0.1", "see owner/name#12",
 	string(debug.Stack()),
 }
 

@@ -199,10 +199,10 @@ func TestMarksAndHooks(t *testing.T) {
 		}
 	}
 	want := []Mark{
-		{ID: request.id, Kind: Request, Name: "GET /a/{b}"},
+		{ID: request.id, Kind: Request, Name: "GET /a/{b}", Route: "/a/{b}"},
 		{ID: call.id, Parent: request.id, Kind: Client, Name: "PUT bank:80/x y"},
 		{End: true, ID: call.id}, {End: true, ID: request.id},
-		{ID: own.id, Kind: Request, Name: "GET /debug/diag/"}, {End: true, ID: own.id},
+		{ID: own.id, Kind: Request, Name: "GET /debug/diag/", Route: "/debug/diag/"}, {End: true, ID: own.id},
 	}
 	if !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
 		t.Errorf("marks: %+v, %v\nwant %+v", got, err, want)

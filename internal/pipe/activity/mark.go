@@ -69,6 +69,9 @@ func ParseMark(category, message string) (Mark, bool) {
 	if err != nil || kind < 0 {
 		return Mark{}, false
 	}
-	_, route, _ := strings.Cut(name, " ")
-	return Mark{ID: id, Parent: parent, Kind: Kind(kind), Name: strings.TrimPrefix(name, " "), Route: route}, true
+	m := Mark{ID: id, Parent: parent, Kind: Kind(kind), Name: strings.TrimPrefix(name, " ")}
+	if m.Kind == Request {
+		_, m.Route, _ = strings.Cut(name, " ")
+	}
+	return m, true
 }

@@ -28,6 +28,8 @@ type Server struct {
 	HasToken   bool
 	Token      string
 	Authorizer func(*http.Request) error
+	// FallbackToken, with neither of those, admits a caller who cannot be proved to be at the machine.
+	FallbackToken string
 
 	MemoryLimit       int64 // bytes; 0 is the default
 	CaptureDir        string

@@ -14,8 +14,9 @@ import (
 // session listens and only where next calls it too. A value that would need any
 // other call is shown by its type, so that what the method hides stays hidden.
 //
-// Sessions see attributes before next does. If next hides secrets with a
-// ReplaceAttr function, pass the same one to [ReplaceLogAttr].
+// Credentials are masked, and so are attributes with a secret's name. Fields tagged
+// diag:"-" are left out, and the ReplaceAttr of next applies to sessions too. A handler
+// that hides attributes in any other way belongs round this one, not inside it.
 func LogHandler(next slog.Handler, opts ...LogOption) slog.Handler {
 	var o golog.Options
 	for _, opt := range opts {
@@ -30,7 +31,7 @@ func LogHandler(next slog.Handler, opts ...LogOption) slog.Handler {
 type LogOption struct{ apply func(*golog.Options) }
 
 // ReplaceLogAttr rewrites or drops attributes on their way to sessions, as
-// ReplaceAttr in slog.HandlerOptions does. It is not called for a record's time,
+// ReplaceAttr in slog.HandlerOptions does, in place of the one that next has. It is not called for a record's time,
 // level, message or source.
 func ReplaceLogAttr(replace func(groups []string, a slog.Attr) slog.Attr) LogOption {
 	return LogOption{func(o *golog.Options) { o.ReplaceAttr = replace }}

@@ -9,7 +9,11 @@
 // A line belongs to the request whose goroutine wrote it. On another goroutine, name the
 // request with a field that holds its context, such as zap.Any("ctx", ctx).
 //
-// Sessions see fields before the logger's core does, so they see what that core would hide.
+// Credentials are masked, and so are fields with a secret's name. Sessions see fields before the
+// logger's core does, so a core that hides any others belongs round this one.
+//
+// A value's methods are called only for a line that the logger's core takes. In any other, a
+// value that needs one is shown by its type.
 package diagzap
 
 import (
@@ -69,7 +73,7 @@ func (c *core) With(fields []zapcore.Field) zapcore.Core {
 	child := newLink(fields)
 	child.next, child.parent = c.next.With(fields), c
 	if wanted(zapcore.ErrorLevel) {
-		child.prepare()
+		child.prepare(c.next.Enabled(zapcore.FatalLevel)) // a core that writes at all has just encoded them
 	} else {
 		dropChangeable(child.fields)
 	}
@@ -80,31 +84,47 @@ func (c *core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcor
 	if !wanted(entry.Level) {
 		return c.next.Check(entry, checked)
 	}
-	return c.next.Check(entry, checked).AddCore(entry, sessions{c})
+	if checked = c.next.Check(entry, checked); checked != nil && c.next.Enabled(entry.Level) {
+		return checked.AddCore(entry, besideHost{c})
+	}
+	return checked.AddCore(entry, withoutHost{c})
 }
 
 // Write is called only by a core round this one that does its own checking.
 func (c *core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if wanted(entry.Level) {
-		c.record(entry, fields)
-		if !c.next.Enabled(entry.Level) {
+		hostWrites := c.next.Enabled(entry.Level)
+		c.record(entry, fields, hostWrites)
+		if !hostWrites {
 			return nil
 		}
 	}
 	return c.next.Write(entry, fields)
 }
 
-// sessions is a core whose Write leaves out the host's core, which has added itself.
-type sessions struct{ *core }
+// These cores write only to sessions: the host's core has added itself to the line, or does not want it.
+type (
+	besideHost  struct{ *core }
+	withoutHost struct{ *core }
+)
 
-func (s sessions) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	s.record(entry, fields)
+func (c besideHost) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	c.record(entry, fields, true)
 	return nil
 }
 
-func (c *core) record(entry zapcore.Entry, fields []zapcore.Field) {
-	c.prepare()
+func (c withoutHost) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	c.record(entry, fields, false)
+	return nil
+}
+
+// record calls the methods of the fields' values only if the host's core does.
+func (c *core) record(entry zapcore.Entry, fields []zapcore.Field, hostCalls bool) {
+	c.prepare(false)
 	fields, ctx := splitContext(fields, c.ctx)
+	if !hostCalls {
+		fields = withoutMethods(fields)
+	}
 	line := eventpipe.LogLine{Level: levelOf(entry.Level), LevelName: entry.Level.CapitalString(), Message: entry.Message}
 	if entry.Caller.Defined {
 		line.Source = entry.Caller.TrimmedPath()
@@ -116,16 +136,19 @@ func (c *core) record(entry zapcore.Entry, fields []zapcore.Field) {
 	log.Write(ctx, line)
 }
 
-// prepare encodes the fields of the chain, once.
-func (c *core) prepare() {
+// prepare encodes the fields of the chain, once. hostCalls is as for record, of this link's fields.
+func (c *core) prepare(hostCalls bool) {
 	c.once.Do(func() {
 		if c.parent == nil {
 			c.encoder, c.ctx = newEncoder(), context.Background()
 			return
 		}
-		c.parent.prepare()
+		c.parent.prepare(false)
 		c.encoder = c.parent.encoder.Clone()
 		c.fields, c.ctx = splitContext(c.fields, c.parent.ctx)
+		if !hostCalls {
+			c.fields = withoutMethods(c.fields)
+		}
 		for _, field := range c.fields {
 			field.AddTo(c.encoder)
 		}

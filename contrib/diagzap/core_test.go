@@ -2,7 +2,10 @@ package diagzap
 
 import (
 	"context"
+	"io"
+	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -36,6 +39,64 @@ func TestSessionsGetMoreAndTheHostTheSame(t *testing.T) {
 			t.Fatalf("recorded %v, and printed %v", events, printed.All())
 		}
 		if f := events[1].Fields; f["level"] != "WARN" || f["message"] != "loud" || f["attrs"] != `{"logger":"cart","qty":2}` || f["source"] == "" {
+			t.Errorf("got %v", f)
+		}
+	}
+}
+
+type locked struct{ calls *int }
+
+func (l locked) String() string               { *l.calls++; return "shown" }
+func (l locked) Error() string                { return l.String() }
+func (l locked) MarshalJSON() ([]byte, error) { return []byte(`"` + l.String() + `"`), nil }
+
+func (l locked) MarshalLogObject(e zapcore.ObjectEncoder) error {
+	e.AddString("state", l.String())
+	return nil
+}
+
+func TestOnlyTheHostsLinesCallMethods(t *testing.T) {
+	var calls int
+	v := locked{&calls}
+	fields := []zap.Field{
+		zap.Stringer("a", v), zap.NamedError("b", v), zap.Object("c", v), zap.Inline(v), zap.Reflect("d", []any{v}),
+		zap.Stringers("e", []locked{v}), zap.Errors("f", []error{v}), zap.Dict("g", zap.Stringer("a", v)),
+		zap.Strings("plain", []string{"x"}), zap.Error(io.EOF),
+	}
+	host := zapcore.NewCore(newEncoder(), zapcore.AddSync(io.Discard), zap.InfoLevel)
+	logger := zap.New(Core(zapcore.NewSamplerWithOptions(host, time.Hour, 1, 0)))
+	earlier := logger.With(fields...)
+	r := diagtest.Record(t, "zap::debug")
+	logger.Info("sampled", fields...)
+
+	calls = 0
+	logger.Info("sampled", fields...)
+	logger.Debug("below the level", fields...)
+	earlier.Debug("given before the recording")
+	if calls != 0 {
+		t.Errorf("%d calls for lines that the host does not write", calls)
+	}
+	events := r.Events("Log")
+	if got := events[0].Fields["attrs"].(string); strings.Count(got, "shown") != 8 {
+		t.Errorf("the line that the host writes has %s", got)
+	}
+	if got := events[2].Fields["attrs"].(string); !strings.HasPrefix(got, `{"a":"(diagzap.locked)"`) || !strings.HasSuffix(got, `"plain":["x"],"error":"EOF"}`) {
+		t.Errorf("the line that it does not has %s", got)
+	}
+}
+
+func TestSecretsAreMasked(t *testing.T) {
+	account := struct {
+		Name string
+		IBAN string `diag:"-"`
+	}{"ann", "hunter2"}
+	logger, _ := newLogger()
+	r := diagtest.Record(t, "zap::debug")
+	for _, level := range []zapcore.Level{zap.InfoLevel, zap.DebugLevel} {
+		logger.With(zap.String("apiKey", "hunter2")).Log(level, "dial amqp://shop:hunter2@mq", zap.Any("account", account), zap.Namespace("db"), zap.Int("PIN", 1234))
+	}
+	for _, e := range r.Wait(2, "Log") {
+		if f := e.Fields; f["message"] != "dial amqp://mq" || f["attrs"] != `{"apiKey":"[redacted]","account":{"Name":"ann"},"db":{"PIN":"[redacted]"}}` {
 			t.Errorf("got %v", f)
 		}
 	}

@@ -2,9 +2,15 @@ package diagzap
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"reflect"
 	"slices"
 
+	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/diagpipe/diagpipe/diag/redact"
 )
 
 // newEncoder returns an encoder that writes a line's fields, and its logger's name, as one JSON object.
@@ -13,7 +19,42 @@ func newEncoder() zapcore.Encoder {
 		NameKey:        "logger",
 		EncodeTime:     zapcore.RFC3339NanoTimeEncoder,
 		EncodeDuration: zapcore.NanosDurationEncoder,
+
+		NewReflectedEncoder: func(w io.Writer) zapcore.ReflectedEncoder { return reflectedEncoder{w} },
 	})
+}
+
+// reflectedEncoder stands in for encoding/json, which knows nothing of diag:"-".
+type reflectedEncoder struct{ io.Writer }
+
+func (e reflectedEncoder) Encode(value any) error {
+	_, err := e.Write(redact.Marshal(value))
+	return err
+}
+
+// withoutMethods returns a copy of fields that can be encoded with no call to the host's code.
+func withoutMethods(fields []zapcore.Field) []zapcore.Field {
+	fields = slices.Clone(fields)
+	for i, field := range fields {
+		switch field.Type {
+		case zapcore.ReflectType, zapcore.StringerType, zapcore.ErrorType:
+			fields[i] = zap.Reflect(field.Key, redact.Data(field.Interface))
+		case zapcore.ArrayMarshalerType, zapcore.ObjectMarshalerType:
+			if !isPlainArray(field.Interface) {
+				fields[i] = zap.String(field.Key, fmt.Sprintf("(%T)", field.Interface))
+			}
+		case zapcore.InlineMarshalerType:
+			fields[i] = zap.Skip()
+		}
+	}
+	return fields
+}
+
+// isPlainArray reports whether v is from zap.Strings, zap.Ints or the like.
+func isPlainArray(v any) bool {
+	t := reflect.TypeOf(v)
+	return t != nil && t.Kind() == reflect.Slice && t.PkgPath() == "go.uber.org/zap" &&
+		(t.Elem().PkgPath() == "time" || t.Elem().PkgPath() == "" && t.Elem().NumMethod() == 0)
 }
 
 // newLink returns a core with a copy of fields. A few fields share its allocation.

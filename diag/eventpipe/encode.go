@@ -3,6 +3,7 @@ package eventpipe
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -102,6 +103,9 @@ func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra, name *activity.
 	default:
 		walked = callers(&s.pcs)
 	}
+	if x != nil {
+		x.Labels = withoutSecrets(x.Labels)
+	}
 	s.rec = packed.Begin(s.rec, x, walked)
 	room, cut := event.MaxPayload, false
 	if d.head != nil {
@@ -118,6 +122,22 @@ func (d *declaration) recordAny(v unsafe.Pointer, x *pipe.Extra, name *activity.
 	if !rt.Race && cap(s.rec) <= 2*packed.MaxSize {
 		scratches.Put(s)
 	}
+}
+
+// withoutSecrets returns a sample's labels, or a copy if the host has put a secret in one.
+func withoutSecrets(labels []event.Label) []event.Label {
+	clean := labels
+	for i, l := range labels {
+		value := secret.Mask
+		if !secret.Name(l.Key) {
+			value = secret.Label(l.Value)
+		}
+		if value != l.Value {
+			clean = slices.Clone(clean)
+			clean[i].Value = value
+		}
+	}
+	return clean
 }
 
 // callers returns the caller's stack, in room. One that is too deep ends with a mark.

@@ -1,8 +1,11 @@
 package redact
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 const maxValue = 256
@@ -22,5 +25,22 @@ func Shorten(value any) string {
 	if len(text) > maxValue {
 		return strings.ToValidUTF8(text[:maxValue], "") + "…"
 	}
+	return text
+}
+
+// Data returns a logged value as JSON, for the Attrs of an eventpipe.LogLine. Fields that are
+// tagged diag:"-" are left out.
+//
+// It calls none of the host's methods, which may want a lock that the caller holds. Since they
+// may also be what hides a secret, a part that has one for showing itself is shown by its type.
+func Data(value any) json.RawMessage {
+	text, _ := secret.Data(value, secret.Fields)
+	return text
+}
+
+// Marshal is [Data] for a value that the host's own logger gives to encoding/json. It calls
+// MarshalJSON and MarshalText as that does.
+func Marshal(value any) json.RawMessage {
+	text, _ := secret.Data(value, secret.Marshalers)
 	return text
 }

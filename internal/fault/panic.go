@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // Panics describes the panics that [Contain] has stopped in this process.
@@ -23,7 +25,7 @@ var contained struct {
 func Contain(what string, fn func()) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
-			err = fmt.Errorf("%s panicked: %v", what, v)
+			err = fmt.Errorf("%s panicked: %s", what, secret.Failure(v))
 			contained.Lock()
 			defer contained.Unlock()
 			contained.Count++

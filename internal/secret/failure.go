@@ -1,6 +1,9 @@
 package secret
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+)
 
 // ValuesWanted marks an error whose host has asked for the values in it.
 type ValuesWanted struct{ Err error }
@@ -19,5 +22,9 @@ func Failure(v any) string {
 	case error, fmt.Stringer:
 		return Text(fmt.Sprint(v))
 	}
-	return Text(fmt.Sprintf("%+v", v))
+	if v != nil && HidesFields(reflect.TypeOf(v)) {
+		text, _ := Data(v, Fields)
+		return JSON(string(text))
+	}
+	return Text(fmt.Sprintf("%+v", v)) // with the names of its fields, by which secrets are known
 }

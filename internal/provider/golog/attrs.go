@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // scope is one call of WithAttrs or WithGroup. It never changes.
@@ -18,7 +19,7 @@ type scope struct {
 	outer  *scope
 	groups []string    // all that are open here
 	opens  string      // from WithGroup
-	attrs  []slog.Attr // from WithAttrs, as a snapshot
+	attrs  []slog.Attr // from WithAttrs, as keep returns them
 }
 
 func (s *scope) path() []string {
@@ -45,15 +46,34 @@ func (h *handler) attrs(r *slog.Record, read reader) []slog.Attr {
 		if s.opens != "" {
 			attrs = []slog.Attr{slog.GroupAttrs(s.opens, attrs...)}
 		} else {
-			attrs = slices.Concat(s.attrs, attrs)
+			attrs = append(h.snapshot(readsNothing, s.groups, s.attrs), attrs...)
 		}
 	}
 	return attrs
 }
 
-// snapshot returns a copy of attrs that refers to nothing of the host's. A logger
-// may outlive the moment when it was safe to read what it was given: a map that
-// is read later, while the host writes it, would end the process.
+// settled is an attribute that snapshotOne has been through.
+type settled slog.Attr
+
+// keep returns a copy of attrs that refers to nothing of the host's. A logger may outlive
+// the moment when it was safe to read what it was given: a map that is read later, while the
+// host writes it, would end the process. Strings and numbers can wait until somebody listens.
+func (f *family) keep(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
+	kept := make([]slog.Attr, len(attrs))
+	for i, a := range attrs {
+		switch a.Value = r.resolve(a.Value); a.Value.Kind() {
+		case slog.KindGroup:
+			a.Value = slog.GroupValue(f.keep(r, within(groups, a.Key), a.Value.Group())...)
+		case slog.KindAny:
+			a.Value = slog.AnyValue(settled(f.snapshotOne(r, groups, a)))
+		default:
+		}
+		kept[i] = a
+	}
+	return kept
+}
+
+// snapshot returns attrs as they are recorded: resolved, replaced, and as text or JSON.
 func (f *family) snapshot(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
 	copied := make([]slog.Attr, len(attrs))
 	for i, a := range attrs {
@@ -64,8 +84,19 @@ func (f *family) snapshot(r reader, groups []string, attrs []slog.Attr) []slog.A
 
 func (f *family) snapshotOne(r reader, groups []string, a slog.Attr) slog.Attr {
 	a.Value = r.resolve(a.Value)
-	if f.ReplaceAttr != nil && a.Value.Kind() != slog.KindGroup {
-		a = f.ReplaceAttr(groups, a)
+	if a.Value.Kind() == slog.KindAny {
+		if done, ok := a.Value.Any().(settled); ok {
+			return slog.Attr(done)
+		}
+		// ReplaceAttr must see the value to hide it, but could call the methods that we may not.
+		if r == readsNothing && f.replaceAttr != nil {
+			if _, whole := secret.Data(a.Value.Any(), f.host.reach()); !whole {
+				a.Value = byType(a.Value.Any())
+			}
+		}
+	}
+	if f.replaceAttr != nil && a.Value.Kind() != slog.KindGroup {
+		a = f.replaceAttr.apply(groups, a)
 		a.Value = r.resolve(a.Value)
 	}
 	switch a.Value.Kind() {

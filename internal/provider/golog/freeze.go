@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // A logged value's methods are the host's code. They may take a lock that the caller
@@ -43,7 +45,7 @@ func readerOf(h slog.Handler) reader {
 
 func (r reader) resolve(v slog.Value) slog.Value {
 	if r == readsNothing && v.Kind() == slog.KindLogValuer {
-		return slog.StringValue(byType(reflect.TypeOf(v.Any())))
+		return byType(v.Any())
 	}
 	return v.Resolve()
 }
@@ -64,29 +66,35 @@ func (r reader) freeze(v any, host reader) (frozen slog.Value) {
 	marshals, prints := marshalsJSON || marshalsText, isError || isStringer || isFormatter
 
 	switch {
+	case (marshals || prints) && secret.HidesFields(reflect.TypeOf(v)):
+		return byType(v)
 	case r == readsAsJSON && isError && !marshalsJSON,
 		(r == readsSomehow || r == readsAsWeDo) && isError && !marshals:
 		return slog.StringValue(err.Error())
 	case (r == readsAsJSON || r == readsAsWeDo) && (marshals || !prints):
-		return jsonValue(json.Marshal(v))
+		return data(v, secret.Marshalers)
 	case r == readsAsText && marshalsText:
 		text, err := marshaler.MarshalText()
 		if err != nil {
-			return jsonValue(nil, err)
+			return slog.StringValue("!ERROR: " + err.Error())
 		}
 		return slog.StringValue(string(text))
 	case r == readsAsText && prints && !isBytes(reflect.TypeOf(v)), r == readsAsWeDo:
 		return slog.StringValue(fmt.Sprintf("%+v", v))
 	}
-	w := dataWriter{followsPointers: host == readsAsJSON || host == readsAsWeDo}
-	w.value(reflect.ValueOf(v), 0)
-	return jsonValue(w.json, nil)
+	return data(v, host.reach())
 }
 
-func jsonValue(text []byte, err error) slog.Value {
-	if err != nil {
-		return slog.StringValue("!ERROR: " + err.Error())
+// reach says what is safe to read of a value without calling its methods.
+func (r reader) reach() secret.Reach {
+	if r == readsAsJSON || r == readsAsWeDo {
+		return secret.Pointers
 	}
+	return secret.Fields
+}
+
+func data(v any, reach secret.Reach) slog.Value {
+	text, _ := secret.Data(v, reach)
 	return slog.AnyValue(json.RawMessage(text))
 }
 
@@ -94,5 +102,4 @@ func isBytes(t reflect.Type) bool {
 	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
 }
 
-// byType stands for a value that is not shown.
-func byType(t reflect.Type) string { return "(" + t.String() + ")" }
+func byType(v any) slog.Value { return slog.StringValue(secret.ByType(reflect.TypeOf(v))) }

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
-	"reflect"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +33,14 @@ type (
 	valuer      struct{ Text string }
 	textFailure struct{ Text string }
 	pin         string
+	plain       struct{ Text string }
+	tagged      struct {
+		Text string `diag:"-"`
+	}
+	printed struct{ tagged }
 )
+
+func (p printed) String() string { return p.Text }
 
 func (stringer) String() string                  { return called("String") }
 func (pin) String() string                       { return called("pin.String") }
@@ -49,6 +56,15 @@ var hidingValues = []any{
 	stringer{"secret"}, &stringer{"secret"}, pin("secret"), formatter{"secret"}, failure{"secret"}, jsonish{"secret"},
 	textish{"secret"}, valuer{"secret"}, textFailure{"secret"}, &fs.PathError{Op: "open", Err: failure{"secret"}},
 	struct{ Inner jsonish }{jsonish{"secret"}}, []any{textish{"secret"}}, map[textish]int{{"secret"}: 1},
+	[]stringer{{"secret"}}, map[string]any{"a": valuer{"secret"}}, tagged{"secret"}, []any{&tagged{"secret"}},
+	struct{ *tagged }{&tagged{"secret"}}, printed{tagged{"secret"}}, url.UserPassword("ann", "secret"),
+	struct {
+		Password string `json:"p"`
+	}{"secret"},
+	struct {
+		plain
+		Text *struct{} `json:",omitempty"`
+	}{plain: plain{"secret"}},
 	slog.GroupValue(slog.Any("inner", valuer{"secret"})),
 	struct {
 		Tagged string `json:"-"`
@@ -135,14 +151,5 @@ func TestWhatNeedsNoMethodOfTheHostsIsStillShown(t *testing.T) {
 		`"Lines":{"a":[0.1]},"Card":"(golog.pin)","Next":"(*golog.order)"}}`
 	if got := rec.Events()[0].Fields["attrs"]; got != want {
 		t.Errorf("attrs: %s", got)
-	}
-}
-
-func TestAValueThatContainsItselfEnds(t *testing.T) {
-	cycle := map[string]any{}
-	cycle["a"], cycle["b"], cycle["c"] = cycle, cycle, cycle
-	var w dataWriter
-	if w.value(reflect.ValueOf(cycle), 0); !json.Valid(w.json) || len(w.json) > 20000 {
-		t.Errorf("%d bytes: %.200s", len(w.json), w.json)
 	}
 }

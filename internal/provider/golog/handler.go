@@ -35,7 +35,8 @@ func levelOf(level slog.Level) eventpipe.Level {
 
 // Options configures a handler.
 type Options struct {
-	// ReplaceAttr is as in slog.HandlerOptions, for the copies that sessions get.
+	// ReplaceAttr is as in slog.HandlerOptions, for the copies that sessions get. If it is
+	// nil, the one that the host's handler has is used.
 	ReplaceAttr func(groups []string, a slog.Attr) slog.Attr
 }
 
@@ -47,8 +48,9 @@ type handler struct {
 
 // family is shared by a handler and all that are derived from it.
 type family struct {
-	Options
 	host reader
+	// Either may be nil.
+	replaceAttr, replaceMessage replacer
 	// widened is the highest level that Enabled has let in for a session alone. Above
 	// it Handle has no reason to ask next, and so cannot overrule an outer handler
 	// that has a level of its own.
@@ -60,7 +62,10 @@ func Handler(next slog.Handler, o Options) slog.Handler {
 	if next != nil && isStock(next) {
 		next = newStandIn(next)
 	}
-	f := &family{Options: o, host: readerOf(next)}
+	f := &family{host: readerOf(next), replaceAttr: o.ReplaceAttr, replaceMessage: replacerIn(next)}
+	if f.replaceAttr == nil {
+		f.replaceAttr = f.replaceMessage
+	}
 	f.widened.Store(math.MinInt64)
 	if next == nil {
 		next = slog.DiscardHandler
@@ -90,7 +95,8 @@ func (h *handler) Handle(ctx context.Context, r slog.Record) error {
 		}
 		enc := encoders.Get().(*encoder)
 		sink.Write(ctx, eventpipe.LogLine{
-			Level: level, LevelName: r.Level.String(), Message: r.Message, Source: source(r.PC), Attrs: enc.encode(h.attrs(&r, read)),
+			Level: level, LevelName: r.Level.String(), Message: h.replaceMessage.message(r.Message),
+			Source: source(r.PC), Attrs: enc.encode(h.attrs(&r, read)),
 		})
 		enc.recycle()
 	}
@@ -114,7 +120,7 @@ func (h *handler) WithAttrs(attrs []slog.Attr) slog.Handler {
 		read = readsNothing
 	}
 	// Before next sees them, since it may change the slice.
-	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.snapshot(read, h.scope.path(), attrs)}
+	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.keep(read, h.scope.path(), attrs)}
 	return &handler{h.next.WithAttrs(attrs), s, h.family}
 }
 

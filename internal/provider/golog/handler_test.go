@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log"
 	"log/slog"
 	"math"
@@ -123,7 +124,7 @@ func TestAwkwardValues(t *testing.T) {
 	logger.Info("m", "err", errors.New("a\nb"), "nan", math.NaN(), "pw", password{"secret"}, "bad", explosive{},
 		"cycle", cycle, "nil", nil, slog.Group("h", "iban", "t"))
 	want := `^{"changing":{"n":1},"g":{"iban":"hidden in g","err":"a\\nb","nan":"NaN","pw":"\*\*\*","bad":"!PANIC[^"]*boom",` +
-		`"cycle":"!ERROR[^"]*cycle[^"]*","nil":null,"h":{"iban":"hidden in g.h"}}}$`
+		`"cycle":({"self":)+"\(map[^"]*"}+,"nil":null,"h":{"iban":"hidden in g.h"}}}$`
 	if got := rec.Events()[0].Fields["attrs"].(string); !regexp.MustCompile(want).MatchString(got) {
 		t.Errorf("attrs: %s", got)
 	}
@@ -157,5 +158,45 @@ func TestWrappingTheStockHandler(t *testing.T) {
 	log.Print("from log")
 	if e := rec.Events(); len(e) != 4 || !strings.HasSuffix(out.String(), "from log\n") {
 		t.Errorf("events %+v, output %q", e, out.String())
+	}
+}
+
+func TestTheHostsReplaceAttrHidesFromSessionsToo(t *testing.T) {
+	type card struct{ Digits string }
+	hide := &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if _, isCard := a.Value.Any().(card); isCard || a.Key == "iban" {
+			return slog.String(a.Key, "x")
+		}
+		if a.Key == "count" {
+			return slog.Int64(a.Key, a.Value.Int64()+1) // panics on a string
+		}
+		return slog.String(a.Key, strings.ReplaceAll(a.Value.String(), "ann", "x"))
+	}}
+	type wrapper struct {
+		slog.Handler
+		self *wrapper
+	}
+	wrapped := &wrapper{Handler: slog.NewJSONHandler(io.Discard, hide)}
+	wrapped.self = wrapped
+	for _, host := range []slog.Handler{
+		slog.NewJSONHandler(io.Discard, hide), slog.NewTextHandler(io.Discard, hide), wrapped, everything{wrapped},
+		slog.NewMultiHandler(slog.DiscardHandler, wrapped),
+	} {
+		logger := slog.New(Handler(host, Options{})).With("iban", "DE1", "kept", card{"1"}, "count", 1)
+		rec := diagtest.Record(t, "go.log")
+		logger.Info("for ann", "card", card{"2"})
+		logger.Debug("for ann", "card", card{"2"})
+		for _, e := range rec.Wait(2) {
+			if f := e.Fields; f["message"] != "for x" || f["attrs"] != `{"iban":"x","kept":"x","count":2,"card":"x"}` {
+				t.Errorf("under %T: %v", host, f)
+			}
+		}
+		rec.Stop()
+	}
+
+	rec := diagtest.Record(t, "go.log")
+	slog.New(Handler(wrapped, Options{})).Debug("m", "count", "many")
+	if got := rec.Events()[0].Fields["attrs"]; got != `{"count":"[redacted]"}` {
+		t.Errorf("after a panic: %v", got)
 	}
 }

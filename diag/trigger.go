@@ -24,7 +24,8 @@ type Trigger struct {
 	// Name labels the rule and its captures.
 	Name string
 	// Providers says what to record, as the providers parameter does. The default is
-	// go.runtime,go.cpu,go.http,@request,@call. The provider that When names is added if it is missing.
+	// go.runtime,go.cpu,go.http,@request,@call, and go.sched if When tests a duration, so that
+	// the capture can explain it. The provider that When names is added if it is missing.
 	Providers string
 	// When is Provider/Event or a role such as @request, or that followed by a field, a comparison and a value.
 	When string
@@ -52,7 +53,7 @@ func WithTrigger(t Trigger) Option {
 		if err != nil {
 			return fmt.Errorf("WithTrigger: %w", err)
 		}
-		filters, err := parse.Providers(cmp.Or(t.Providers, config.DefaultProviders))
+		filters, err := parse.Providers(cmp.Or(t.Providers, config.TriggerProviders(when)))
 		if err != nil {
 			return fmt.Errorf("WithTrigger: %w", err)
 		}

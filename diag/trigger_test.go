@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -64,6 +65,28 @@ func TestTriggersOnTheUsualTroubles(t *testing.T) {
 			s.expect("GET", s.firstCapture()+"/events", 200, c.phrase)
 		})
 	}
+}
+
+func TestATriggerOnSlowRequestsExplainsItsCapture(t *testing.T) {
+	var rates sync.Mutex
+	mux := http.NewServeMux()
+	mux.HandleFunc("/quote", func(http.ResponseWriter, *http.Request) {
+		held := make(chan struct{})
+		go refreshRates(&rates, held)
+		<-held
+		rates.Lock()
+		defer rates.Unlock()
+	})
+	s := serveSite(t, diag.Middleware(mux), diag.Mount(mux, letIn, diag.WithTrigger(diag.Trigger{When: "@request duration > 50ms", After: -1})))
+	s.expect("GET", "/quote", 200, "")
+	s.expect("GET", s.firstCapture()+"/explain", 200, "refreshRates")
+}
+
+func refreshRates(rates *sync.Mutex, held chan struct{}) {
+	rates.Lock()
+	defer rates.Unlock()
+	close(held)
+	time.Sleep(300 * time.Millisecond)
 }
 
 func TestMistakesInTriggerOptions(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/query"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
 
@@ -55,7 +56,7 @@ type triggerList struct {
 
 func triggerParams() []param {
 	params := []param{
-		{name: "when", kind: conditionKind(), summary: "The condition, such as go.http/Request duration > 500ms. Required. Its provider is added to providers if it is missing."},
+		{name: "when", kind: conditionKind(), summary: "The condition, such as go.http/Request duration > 500ms. Required. Its provider is added to providers if it is missing. One on a duration adds go.sched to the default providers."},
 		{name: "for", kind: durationKind(), summary: "Fire only once every event of the condition's type has met it for this long, as a counter that stays high does."},
 		{name: "before", kind: durationKind(), def: trigger.DefaultBefore.String(), summary: "How much to keep from before the trouble began."},
 		{name: "after", kind: durationKind(), def: trigger.DefaultAfter.String(), summary: "How long to go on recording before the capture is saved."},
@@ -71,10 +72,14 @@ func triggerParams() []param {
 }
 
 func addTrigger(c *call) error {
+	when, filters := arg[*query.Condition](c, "when"), arg[[]pipe.Filter](c, "providers")
+	if !c.given("providers") {
+		filters, _ = parse.Providers(config.TriggerProviders(when)) // the defaults are well formed
+	}
 	status, err := c.server.arm(trigger.Rule{
 		Name:     arg[string](c, "name"),
-		Filters:  arg[[]pipe.Filter](c, "providers"),
-		When:     arg[*query.Condition](c, "when"),
+		Filters:  filters,
+		When:     when,
 		For:      arg[time.Duration](c, "for"),
 		Before:   arg[time.Duration](c, "before"),
 		After:    arg[time.Duration](c, "after"),

@@ -6,9 +6,11 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
 )
 
@@ -18,6 +20,15 @@ const DefaultPrefix = "/debug/diag"
 // DefaultProviders is what is recorded unless somebody says otherwise. The roles take
 // the requests and calls of every provider, so that nobody has to name an integration.
 const DefaultProviders = "go.runtime,go.cpu,go.http,@request,@call"
+
+// TriggerProviders is what a trigger records unless somebody says otherwise. One that waits for
+// something slow also needs the execution trace, to say why it was. when may be nil.
+func TriggerProviders(when *query.Condition) string {
+	if when != nil && strings.HasPrefix(strings.ToLower(when.Field()), "duration") {
+		return DefaultProviders + ",go.sched"
+	}
+	return DefaultProviders
+}
 
 // Server is the configuration of one server.
 type Server struct {

@@ -44,6 +44,7 @@ func (c Capture) Open() (io.ReadCloser, error) {
 // come one at a time, on a goroutine of their own, and a panic in one is contained. ctx ends
 // after five minutes, or two seconds into [Server.Close]. The option may be given more than once.
 //
+// An end with no sign of a fault, as by an unhandled SIGTERM, is not handed over.
 // A death goes to one of the processes that share its folder. If that one ends before handle
 // has returned, another gets it.
 func WithCaptureHandler(handle func(ctx context.Context, c Capture)) Option {

@@ -7,11 +7,15 @@ ignore node_modules
 require (
 	github.com/coder/websocket v1.8.15
 	github.com/diagpipe/diagpipe v0.0.0
+	github.com/diagpipe/diagpipe/contrib/diagzap v0.0.0
 	github.com/gin-gonic/gin v1.12.0
 	github.com/go-chi/chi/v5 v5.5.0
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
 	github.com/gorilla/mux v1.8.1
 	github.com/labstack/echo/v4 v4.16.6
+	github.com/sourcegraph/conc v0.3.0
+	go.uber.org/zap v1.28.0
+	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.50.0
 )
 
@@ -44,6 +48,7 @@ require (
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
 	github.com/valyala/fasttemplate v1.2.2 // indirect
 	go.mongodb.org/mongo-driver/v2 v2.5.0 // indirect
+	go.uber.org/multierr v1.10.0 // indirect
 	golang.org/x/arch v0.22.0 // indirect
 	golang.org/x/crypto v0.57.0 // indirect
 	golang.org/x/net v0.60.0 // indirect
@@ -53,3 +58,5 @@ require (
 )
 
 replace github.com/diagpipe/diagpipe => ../
+
+replace github.com/diagpipe/diagpipe/contrib/diagzap => ../contrib/diagzap

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"log"
+	"slices"
 	"sync"
 	"time"
 
@@ -102,6 +103,9 @@ func (h *handover) handle(id string) {
 	if err != nil {
 		log.Printf("diag: the capture handler gets capture %s without findings: %v", id, err)
 	}
+	if saved.Death && !slices.ContainsFunc(saved.Findings, isSignOfFault) {
+		return
+	}
 	for _, handle := range h.server.config.CaptureHandlers {
 		// A goroutine of its own, since a handler may also call runtime.Goexit or never return.
 		returned := make(chan struct{})
@@ -116,6 +120,12 @@ func (h *handover) handle(id string) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// isSignOfFault tells a death from an ordinary stop, which handlers do not get. A process that
+// stops in the ordinary way may well have had a slow request.
+func isSignOfFault(f *diagnose.Finding) bool {
+	return f.Kind == "death" && f.Severity != diagnose.Note
 }
 
 // describeSaved diagnoses a capture. After an error the result still has its id and Open.
@@ -135,8 +145,12 @@ func (s *Server) describeSaved(ctx context.Context, id string) (config.Saved, er
 	defer tables.Close()
 	report, err := diagnose.Diagnose(ctx, &explain.Source{Source: found, Memory: tables}, diagnose.Options{})
 	if err != nil {
-		if saved.Death {
-			saved.Findings = []*diagnose.Finding{{Kind: "death", Severity: diagnose.Critical, Summary: found.Death.Summary}}
+		if saved.Death && !found.Death.IsQuiet() {
+			severity := diagnose.Critical
+			if found.Death.Doubt != "" {
+				severity = diagnose.Warning
+			}
+			saved.Findings = []*diagnose.Finding{{Kind: "death", Severity: severity, Summary: found.Death.Summary}}
 		}
 		return saved, err
 	}

@@ -54,12 +54,11 @@ func TestWaysToDie(t *testing.T) {
 		{"out of memory", asks("/oom"), "out-of-memory", "", "", []string{"main.leak"}},
 		{"out of memory at once", asks("/oom-once"), "out-of-memory", "GET /oom-once", "", []string{"main.allocateOnce", "8GiB at once"}},
 		{"fault in C", asks("/c"), "fault", "GET /c", "", []string{"SIGSEGV", "in C code", "(ways.go:"}},
-		{"fault on a thread of C's", asks("/c-thread"), "unknown", "", "", []string{"cannot tell", "GET /c-thread"}},
+		{"fault on a thread of C's", asks("/c-thread"), "unknown", "", "", []string{"GET /c-thread"}},
 		{"killed in a slow leak", killedAfter("/slow-leak", "main.leak", 20<<20), "unknown", "", "", []string{"Memory allocated in main.leak"}},
 		{"killed in a fast leak", killedAfter("/fast-leak", "main.leak", 100<<20), "unknown", "", "", []string{"Memory allocated in main.leak", "probably grew"}},
 		{"killed in one allocation", killedAfter("/huge", "main.allocateOnce", 1<<29), "unknown", "", "", []string{"Memory allocated in main.allocateOnce", "1.00GiB"}},
-		{"os.Exit", asks("/exit"), "unknown", "", "", []string{"cannot tell", "os.Exit", "GET /exit"}},
-		{"SIGTERM", signals(syscall.SIGTERM), "unknown", "", "", []string{"cannot tell", "SIGTERM"}},
+		{"os.Exit", asks("/exit"), "unknown", "", "", []string{"GET /exit"}},
 		{"SIGQUIT", signals(syscall.SIGQUIT), "signal", "", "", []string{"SIGQUIT"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -88,7 +87,12 @@ func TestWaysToDie(t *testing.T) {
 			if d.Kind != c.kind || blamed[false] != c.fact || blamed[true] != c.guess || c.fact != "" && d.Request.TraceID != traceID {
 				t.Errorf("got %s, blamed on %+v:\n%s", d.Kind, d.Request, report)
 			}
-			wantText(t, report, append(c.says, "[critical] death: "+d.Summary, "GET /wait (request 1), for", `waiting for stock {"item":7}`)...)
+			if c.kind != death.Unknown {
+				wantText(t, report, "[critical] death: ")
+			} else if strings.HasPrefix(c.name, "killed") && strings.Contains(report, "[note] death") {
+				t.Errorf("a kill in a leak is only a note:\n%s", report)
+			}
+			wantText(t, report, append(c.says, "] death: "+d.Summary, "GET /wait (request 1), for", `waiting for stock {"item":7}`)...)
 
 			next := start(t, folder)
 			listed := next.captures()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/store/blackbox"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
@@ -47,21 +48,58 @@ type process struct {
 	folder string
 	url    string
 	stdin  io.Closer
+	stdout *bufio.Reader
 	stderr bytes.Buffer // to be read once it has ended
 }
 
 func start(t *testing.T, folder string, args ...string) *process {
 	t.Helper()
-	p := &process{Cmd: exec.CommandContext(t.Context(), binary, args...), t: t, folder: folder}
+	return startProgram(t, binary, folder, args...)
+}
+
+func startProgram(t *testing.T, program, folder string, args ...string) *process {
+	t.Helper()
+	p := &process{Cmd: exec.CommandContext(t.Context(), program, args...), t: t, folder: folder}
 	p.Env, p.Stderr = append(os.Environ(), "DIAG_BLACKBOX="+folder, "GOTRACEBACK=single"), &p.stderr
 	p.stdin = must(p.StdinPipe())
-	stdout := must(p.StdoutPipe())
+	p.stdout = bufio.NewReader(must(p.StdoutPipe()))
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = p.Wait() })
-	p.url = "http://" + strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+	p.readAddress()
 	return p
+}
+
+func (p *process) readAddress() {
+	p.url = "http://" + strings.TrimSpace(must(p.stdout.ReadString('\n')))
+}
+
+// onlyDeath waits for the process to end, and returns what its folder then tells.
+func (p *process) onlyDeath() (d *death.Death, report string) {
+	p.t.Helper()
+	_ = p.Wait()
+	runs := must(blackbox.Runs(p.folder, nil))
+	if len(runs) != 1 || runs[0].Death == nil {
+		p.t.Fatalf("the folder has %+v, after %.500s", runs, &p.stderr)
+	}
+	defer runs[0].Close()
+	p.t.Cleanup(func() { _ = os.Remove(sharedTable(runs[0].ID)) })
+	return runs[0].Death, diagnosis(p.t, runs[0])
+}
+
+func sharedTable(id string) string { return "/dev/shm/diagpipe-" + id }
+
+// awaitReadings waits for some more of the counters, which are read four times a second.
+func (p *process) awaitReadings(n int64) {
+	p.t.Helper()
+	now := time.Now().UnixNano()
+	p.awaitOnDisk(n, func(r *event.Record) int64 {
+		if r.Schema.Role == event.RoleCounters && r.Time > now {
+			return 1
+		}
+		return 0
+	})
 }
 
 func must[T any](v T, err error) T {
@@ -136,7 +174,11 @@ func (p *process) awaitOnDisk(enough int64, count func(*event.Record) int64) {
 // holdRequest leaves a request in flight, whose log line is on the disk.
 func (p *process) holdRequest() {
 	p.send("/wait")
-	p.awaitOnDisk(1, func(r *event.Record) int64 { return int64(strings.Count(r.TextField("message"), "waiting for stock")) })
+	p.awaitLogged(1, "waiting for stock")
+}
+
+func (p *process) awaitLogged(times int64, message string) {
+	p.awaitOnDisk(times, func(r *event.Record) int64 { return int64(strings.Count(r.TextField("message"), message)) })
 }
 
 func diagnosis(t *testing.T, src event.Source) string {

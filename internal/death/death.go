@@ -16,19 +16,34 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
-// Kind is one of the values of [rt.CrashKind], or [Unknown].
+// Kind is one of the values of [rt.CrashKind], or of those below.
 type Kind = rt.CrashKind
 
-// Unknown is the kind of a death that left no crash text and no other sign.
-const Unknown Kind = "unknown"
+// The kinds of death that leave no crash text.
+const (
+	LoggedError Kind = "logged-error" // an exit just after an error was logged
+	Unknown     Kind = "unknown"
+)
+
+// Doubt says why an [Unknown] end may have been a fault all the same. Its values are stored in files.
+type Doubt string
+
+// The doubts.
+const (
+	Stalled    Doubt = "stalled"     // a request had been in flight for long
+	UsualError Doubt = "usual-error" // it had just logged an error, but one that it had outlived before
+	NoEvidence Doubt = "no-evidence" // a crash text, or the last events, would not have reached the black box
+)
 
 // Death is how a process ended. It is stored in files, so keys are only ever added.
 type Death struct {
 	Kind Kind `json:"kind"`
 	// Probable says that Kind is a guess.
 	Probable bool      `json:"probable,omitempty"`
+	Doubt    Doubt     `json:"doubt,omitempty"`
 	Summary  string    `json:"summary"`
 	Time     time.Time `json:"time"` // of the last sign of life
 	Started  time.Time `json:"started"`
@@ -36,6 +51,8 @@ type Death struct {
 	Message string `json:"message,omitempty"`
 	At      *Frame `json:"at,omitempty"`
 	Text    string `json:"text,omitempty"` // the start of what the runtime printed
+	// LastErrors has what was logged just before an exit, oldest first.
+	LastErrors []LogLine `json:"lastErrors,omitempty"`
 
 	// Request is the one that crashed the process. Candidates takes its place where
 	// any of several may have.
@@ -72,8 +89,30 @@ type Request struct {
 
 func (r Request) String() string { return fmt.Sprintf("%s (request %d)", r.Name, r.ID) }
 
+// IsQuiet reports whether the end shows no sign of a fault, as one by an unhandled SIGTERM does.
+func (d *Death) IsQuiet() bool { return d.Kind == Unknown && d.Doubt == "" }
+
 // Signature is the same for deaths of one kind at one place.
-func (d *Death) Signature() string { return fmt.Sprint(d.Kind, d.At) }
+func (d *Death) Signature() string {
+	if d.Kind == LoggedError {
+		return fmt.Sprint(d.Kind, LogLine{Message: d.Message}.kind())
+	}
+	return fmt.Sprint(d.Kind, d.Doubt, d.At)
+}
+
+// MaskSecrets takes the credentials out of a death's texts. Stored ones may have some.
+func (d *Death) MaskSecrets() {
+	d.Summary, d.Message, d.Text = secret.Text(d.Summary), secret.Text(d.Message), secret.Text(d.Text)
+	mask := func(r *Request) { r.Name, r.Path = secret.Text(r.Name), secret.Path(r.Path) }
+	if d.Request != nil {
+		mask(d.Request)
+	}
+	for _, list := range [][]Request{d.Candidates, d.InFlight} {
+		for i := range list {
+			mask(&list[i])
+		}
+	}
+}
 
 // Schema is that of the event which carries a death.
 var Schema = &event.Schema{Provider: "go.blackbox", Name: "Death", Level: event.Critical, Fields: []event.Field{
@@ -93,7 +132,7 @@ func (d Death) Record() *event.Record {
 		case len(d.InFlight)+len(d.Candidates) > 0:
 			d.InFlight, d.Candidates = d.InFlight[:len(d.InFlight)/2], d.Candidates[:len(d.Candidates)/2]
 		default:
-			d = Death{Kind: Kind(clip(string(d.Kind), 32)), Probable: d.Probable, Summary: clip(d.Summary, 1<<10), Time: d.Time, Started: d.Started}
+			d = Death{Kind: Kind(clip(string(d.Kind), 32)), Probable: d.Probable, Doubt: Doubt(clip(string(d.Doubt), 32)), Summary: clip(d.Summary, 1<<10), Time: d.Time, Started: d.Started}
 		}
 	}
 }
@@ -113,6 +152,7 @@ func Parse(text []byte) (*Death, bool) {
 	if json.Unmarshal(text, d) != nil || d.Kind == "" {
 		return nil, false
 	}
+	d.MaskSecrets()
 	return d, true
 }
 

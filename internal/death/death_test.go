@@ -71,6 +71,55 @@ func TestDeathWithNoText(t *testing.T) {
 	}
 }
 
+func TestLastErrorsAndDoubts(t *testing.T) {
+	const last = 60 * second
+	line := func(before time.Duration, message string) LogLine {
+		return LogLine{Time: time.Unix(0, last).Add(-before), Message: message, Fatal: message == "fatal"}
+	}
+	ofRequest := line(0, "declined")
+	ofRequest.Activity = 1
+	usual := []LogLine{line(9*time.Second, "job 1 failed"), line(time.Second, "job 2 failed"), line(0, "job 3 failed")}
+	full, poll := []Reading{{last, 510 * mib, 512 * mib, 0}}, served(1, 7, "/poll", 0)
+	stream := poll
+	stream.Work.Stream = true
+	for name, c := range map[string]struct {
+		logged   []LogLine
+		evidence Evidence
+		kind     Kind
+		doubt    Doubt
+		message  string
+	}{
+		"just before":          {logged: []LogLine{line(time.Millisecond, "no disk")}, kind: LoggedError, message: "no disk"},
+		"outlived":             {logged: []LogLine{line(time.Second, "no disk")}, kind: Unknown},
+		"its request ended":    {logged: []LogLine{ofRequest}, evidence: Evidence{Requests: []Served{served(1, 7, "/pay", last)}}, kind: Unknown},
+		"usual":                {logged: usual, kind: Unknown, doubt: UsualError},
+		"new among the usual":  {logged: append([]LogLine{line(time.Millisecond, "no disk")}, usual...), kind: LoggedError, message: "no disk"},
+		"fatal, then a flush":  {logged: []LogLine{line(2*time.Second, "fatal"), line(0, "closed")}, kind: LoggedError, message: "fatal"},
+		"error in full memory": {logged: []LogLine{line(0, "timeout")}, evidence: Evidence{Memory: full}, kind: "out-of-memory"},
+		"fatal in full memory": {logged: []LogLine{line(0, "fatal")}, evidence: Evidence{Memory: full}, kind: LoggedError, message: "fatal"},
+		"stalled":              {evidence: Evidence{Requests: []Served{poll}}, kind: Unknown, doubt: Stalled},
+		"long poll":            {evidence: Evidence{Requests: []Served{poll}, Longest: map[string]time.Duration{"/poll": time.Minute}}, kind: Unknown},
+		"stream":               {evidence: Evidence{Requests: []Served{stream}}, kind: Unknown},
+		"another crash output": {evidence: Evidence{WhyNoText: "x"}, kind: Unknown, doubt: NoEvidence},
+	} {
+		c.evidence.Last = last
+		for _, l := range c.logged {
+			c.evidence.Errors.Add(l)
+		}
+		if d := Judge(&c.evidence); d.Kind != c.kind || d.Doubt != c.doubt || d.Message != c.message {
+			t.Errorf("%s: %+v", name, d)
+		}
+	}
+}
+
+func TestStoredDeathLosesItsSecrets(t *testing.T) {
+	const text = "cannot reach postgres://shop:hunter2@db/shop"
+	d, _ := Read(Death{Kind: "panic", Summary: text, Message: text, Text: text, InFlight: []Request{{Path: "/reset/hunter2F9f8e7d6c5b4a39281706f5e4d3c2"}}}.Record())
+	if stored := string(d.Record().Payload); strings.Contains(stored, "hunter2") || !strings.Contains(d.Message, "db/shop") {
+		t.Error(stored)
+	}
+}
+
 func FuzzJudge(f *testing.F) {
 	f.Add("panic: "+strings.Repeat("<\x01", 20_000)+"\n\ngoroutine 7 [running]:\nmain.f()\n", strings.Repeat("<", 200))
 	f.Add("", `{"kind":"panic"}`)

@@ -27,15 +27,20 @@ type Evidence struct {
 	// Unrecorded is how long the process lived on after its last recorded event.
 	Unrecorded time.Duration
 
-	CrashText string
+	CrashText string // without its secrets
 	// WhyNoText is set if a crash would have left no text here. It completes "since …".
 	WhyNoText string
+	// ClosedInPanic says that the diagnostics server was closed while a panic was under way.
+	ClosedInPanic bool
+	Errors        Errors
 
 	// Requests has those in flight, and may have some that had ended. Exact says that it
 	// is as of the death itself, and lacks none that was in flight.
 	Requests      []Served
 	Exact         bool
 	InFlightTotal int
+	// Longest has, by route, the longest time that a request took to end.
+	Longest map[string]time.Duration
 
 	Memory []Reading // oldest first
 	// Killed says that the kernel has since killed a process of this one's cgroup for memory.
@@ -53,7 +58,7 @@ func Judge(e *Evidence) *Death {
 		}
 	}
 	d.InFlightTotal = max(d.InFlightTotal, e.InFlightTotal)
-	d.Text = clip(strings.TrimLeft(e.CrashText, "\n"), maxText)
+	d.Text = startOf(e.CrashText)
 	if crash, ok := rt.ParseCrash(e.CrashText); ok {
 		d.judgeCrash(e, &crash)
 	} else {
@@ -70,8 +75,7 @@ func (d *Death) judgeCrash(e *Evidence, c *rt.Crash) {
 	huge := c.Kind == rt.CrashOutOfMemory && c.Allocating >= hugeAllocation
 	culpable := !c.MayBeBystander() || huge
 	program := frames.For(e.Process)
-	stack := slices.Concat(c.Goroutine.Stack, []event.Frame{c.Goroutine.CreatedBy})
-	stack = slices.DeleteFunc(stack, func(f event.Frame) bool { return f.File == "_cgo_gotypes.go" }) // cgo's stubs are in no file of the user's
+	stack := slices.DeleteFunc(c.Origin, func(f event.Frame) bool { return f.File == "_cgo_gotypes.go" }) // cgo's stubs are in no file of the user's
 	var where string
 	if at := program.Place(stack); at.Func != "" && culpable {
 		d.At = &Frame{at.Func, at.File, at.Line}
@@ -104,28 +108,13 @@ func (d *Death) judgeCrash(e *Evidence, c *rt.Crash) {
 	}
 }
 
-// judgeSilence is for a death with no crash text.
-func (d *Death) judgeSilence(e *Evidence) {
-	full, use := reachedLimit(e.Memory)
-	switch {
-	case full && e.Killed:
-		d.Kind = rt.CrashOutOfMemory
-		d.Summary = "The process ran out of memory, and the kernel killed it: " + use + ", and its cgroup has counted the kill."
-	case full:
-		d.Kind, d.Probable = rt.CrashOutOfMemory, true
-		d.Summary = "The process probably ran out of memory and was killed: " + use + "."
-	case e.Killed:
-		d.Kind, d.Probable = rt.CrashOutOfMemory, true
-		d.Summary = "The process probably ran out of memory and was killed: its cgroup has counted such a kill, though that may have been of another process."
-	case e.WhyNoText != "":
-		d.Summary = "The process ended without closing its diagnostics server. The black box cannot tell a crash from a kill or os.Exit, since " + e.WhyNoText + "."
-	default:
-		d.Summary = "The process ended with no crash text, and without closing its diagnostics server. The black box cannot tell why: " +
-			"SIGKILL (as from kill -9, or for lack of memory), an unhandled SIGTERM, os.Exit, a return from main and a fault on a thread of C's all look alike."
+// startOf shortens a crash's text so that a long value leaves room for the stack after it.
+func startOf(text string) string {
+	text = strings.TrimLeft(text, "\n")
+	if stack := strings.Index(text, "\ngoroutine "); stack > maxText/2 && len(text) > maxText {
+		text = clip(text, maxText/2) + "\n" + text[stack:]
 	}
-	if e.Rebooted && d.Kind == Unknown {
-		d.Summary += " The machine has been restarted since."
-	}
+	return clip(text, maxText)
 }
 
 func size(bytes int64) string { return parse.FormatSize((bytes + 1<<19) >> 20 << 20) }

@@ -1,7 +1,6 @@
 package rt
 
 import (
-	"runtime"
 	"slices"
 	"strings"
 
@@ -20,8 +19,6 @@ const (
 	CrashFault         CrashKind = "fault"  // a bad access or an abort, in C or in unsafe code
 	CrashSignal        CrashKind = "signal" // SIGQUIT or the like, from outside
 )
-
-const panicFunc = "runtime.gopanic"
 
 // fatalError is a row of [fatalErrors].
 type fatalError struct {
@@ -67,19 +64,21 @@ func (c *Crash) MayBeBystander() bool {
 }
 
 // classifyCrash takes the lines before the first stack, and the frames of the thread that failed.
+// For a panic, the message is all that follows the first "panic: ".
 func classifyCrash(preamble []string, stack []event.Frame) (kind CrashKind, message string) {
 	all := strings.Join(preamble, "\n")
 	for i, line := range preamble {
 		if value, ok := strings.CutPrefix(line, "panic: "); ok {
 			// The runtime indents the rest of a value, and the panics that followed.
-			for _, more := range preamble[i+1:] {
-				if !strings.HasPrefix(more, "\t") {
-					break
-				}
-				value += "\n" + more[1:]
+			rest := preamble[i+1:]
+			if end := slices.IndexFunc(rest, func(more string) bool { return !strings.HasPrefix(more, "\t") }); end >= 0 {
+				rest = rest[:end]
 			}
-			value = strings.TrimSuffix(value, " [recovered, repanicked]")
-			return CrashPanic, strings.TrimSuffix(value, " [recovered]")
+			return CrashPanic, strings.ReplaceAll(strings.Join(append([]string{value}, rest...), "\n"), "\n\t", "\n")
+		}
+		if code, ok := strings.CutPrefix(line, "Exception 0x"); ok { // on Windows
+			code, _, _ = strings.Cut(code, " ")
+			return CrashFault, "exception 0x" + code
 		}
 		if name, _, ok := strings.Cut(line, ": "); ok && strings.HasPrefix(name, "SIG") {
 			// A code of 0 says that kill sent it.
@@ -105,25 +104,4 @@ func classifyCrash(preamble []string, stack []event.Frame) (kind CrashKind, mess
 		return CrashFault, "a bad memory access"
 	}
 	return CrashFatal, ""
-}
-
-// PanicOrigin returns the part of a stack, leaf first, at which its first panic began. Deferred
-// calls run on top of a panic, so one that panics again hides that place under its own frames.
-func PanicOrigin(stack []event.Frame) []event.Frame {
-	for i, f := range slices.Backward(stack) {
-		if f.Func == panicFunc {
-			return stack[i:]
-		}
-	}
-	return stack
-}
-
-// IsPanicking reports whether the caller is a deferred call, or is inside one, that a panic is running.
-func IsPanicking() bool {
-	pcs := make([]uintptr, 64)
-	for callers := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs)]); ; {
-		if frame, more := callers.Next(); frame.Function == panicFunc || !more {
-			return frame.Function == panicFunc
-		}
-	}
 }

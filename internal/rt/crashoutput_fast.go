@@ -36,8 +36,8 @@ func fileOf(fd int) (id fileID) {
 }
 
 // OfferCrashOutput makes f the crash output, unless the host has set one. A host that sets
-// one later replaces ours in the usual way.
-func OfferCrashOutput(f *os.File) (CrashOutput, error) {
+// one later replaces ours in the usual way. The portable build needs the second argument.
+func OfferCrashOutput(f *os.File, _ func() bool) (CrashOutput, error) {
 	syscall.ForkLock.RLock() // so that no child inherits the copy
 	fd, err := syscall.Dup(int(f.Fd()))
 	if err == nil {

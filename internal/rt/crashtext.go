@@ -1,6 +1,7 @@
 package rt
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,10 +11,13 @@ import (
 // Crash is what the runtime wrote to the crash output as the process died.
 type Crash struct {
 	Kind CrashKind
-	// Message is the panic's value, the signal's name, or the fatal error as its frames tell it.
+	// Message is the first panic's value, the signal's name, or the fatal error as its frames tell it.
 	Message string
 	// Goroutine is the one that was running. Its ID is 0 if the text has none.
 	Goroutine Traceback
+	// Origin is the stack on which the trouble began, and then the frame that started its goroutine.
+	// It differs from Goroutine's if a panic was thrown again, or carried there from another.
+	Origin []event.Frame
 	// Creator is the stack of the goroutine that started it, if the text has all goroutines.
 	Creator []event.Frame
 	// Allocating is the size of the object that was being allocated, or 0.
@@ -69,6 +73,16 @@ func ParseCrash(text string) (Crash, bool) {
 		}
 	}
 	c.Kind, c.Message = classifyCrash(preamble, append(system.Stack, c.Goroutine.Stack...))
+	if c.Kind == CrashPanic {
+		c.Message, c.Origin = firstPanic(c.Message)
+	}
+	if c.Origin == nil {
+		stack := c.Goroutine.Stack
+		if c.Kind == CrashPanic {
+			stack = PanicOrigin(stack)
+		}
+		c.Origin = append(slices.Clone(stack), c.Goroutine.CreatedBy)
+	}
 	return c, c.Kind != ""
 }
 

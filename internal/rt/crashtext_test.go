@@ -2,6 +2,7 @@ package rt
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -42,6 +43,7 @@ var crashTexts = []struct {
 	{"\ngoroutine 5 [running]:\nruntime.throw({0x1})\n\t/p.go:1\nruntime.badPointer()\n", CrashFatal, "", true},
 	{"SIGSEGV: segmentation violation\nPC=0x1 m=0 sigcode=1 addr=0x0\nsignal arrived during cgo execution\n", CrashFault, "SIGSEGV: segmentation violation, in C code", false},
 	{"SIGABRT: abort\nPC=0x1 m=0 sigcode=0\nsignal arrived during cgo execution\n", CrashSignal, "SIGABRT: abort", true},
+	{"Exception 0xc0000005 0x0 0x0 0x7ff6\nPC=0x7ff6\n", CrashFault, "exception 0xc0000005", false},
 	{"root:x:0:0:root:/root:/bin/sh\n", "", "", false},
 }
 
@@ -76,16 +78,45 @@ func TestGoroutineID(t *testing.T) {
 	}
 }
 
-func TestIsPanicking(t *testing.T) {
-	defer func() {
-		if !IsPanicking() || recover() == nil {
-			t.Error("a deferred call did not see the panic")
-		}
-	}()
-	if IsPanicking() {
+func TestFindPanic(t *testing.T) {
+	if FindPanic() == Panicking {
 		t.Error("saw a panic before there was one")
 	}
-	panic("now")
+	began, seen := make(chan PanicState), make(chan struct{})
+	go func() {
+		defer func() {
+			began <- FindPanic()
+			<-seen
+			_ = recover()
+			close(began)
+		}()
+		panic("now")
+	}()
+	if own, other := <-began, FindPanic(); own != Panicking || other != Panicking {
+		t.Errorf("its own goroutine saw %d, and another %d", own, other)
+	}
+	close(seen)
+	<-began
+}
+
+func TestWhereAPanicBegan(t *testing.T) {
+	const (
+		dying  = "\n\ngoroutine 1 [running]:\nmain.wait()\n\t/m.go:9 +0x1\n"
+		header = "\n\tgoroutine 7 [running]:"
+		stack  = "\n\truntime/debug.Stack()\n\t\t/s.go:1 +0x1\n\tmain.catch()\n\t\t/m.go:2\n\tpanic({0x1, 0x2})\n\t\t/p.go:3\n\tmain.work(...)\n\t\t/m.go:4\n\t"
+	)
+	for text, want := range map[string][2]string{
+		"panic: recovered from errgroup.Group: boom" + header + stack + dying:                                      {"boom", "main.work"},
+		"panic: boom\n\tmain.catch\n\t\t/m.go:2\n\truntime.gopanic\n\t\t/p.go:3\n\tmain.work\n\t\t/m.go:4" + dying: {"boom", "main.work"},
+		"panic: boom\n\tmain.open\n\t\t/m.go:2" + dying:                                                            {"boom\nmain.open\n\t/m.go:2", "main.wait"},
+		"panic: boom [recovered]\n\tpanic: wrapped" + header + stack + dying:                                       {"boom", "main.wait"},
+	} {
+		c, _ := ParseCrash(text)
+		origin := slices.DeleteFunc(c.Origin, func(f event.Frame) bool { return f.Func == panicFunc })
+		if got := [2]string{c.Message, origin[0].Func}; got != want {
+			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
 }
 
 func FuzzParseCrash(f *testing.F) {

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"io"
@@ -14,13 +15,18 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
+	"time"
 
 	"github.com/diagpipe/diagpipe/diag"
 )
 
 var (
-	before = flag.String("before", "", "set this `file` as the crash output before mounting")
-	after  = flag.String("after", "", "set this `file` as the crash output after mounting")
+	before  = flag.String("before", "", "set this `file` as the crash output before mounting")
+	after   = flag.String("after", "", "set this `file` as the crash output after mounting")
+	handler = flag.Bool("handler", false, "log each capture that is handed over")
+
+	// linger is how long main waits after Close, for a crash that is due.
+	linger time.Duration
 
 	logger = slog.New(diag.LogHandler(slog.NewTextHandler(io.Discard, nil)))
 	inMain = make(chan func())
@@ -30,10 +36,20 @@ func main() {
 	flag.Parse()
 	setCrashOutput(*before)
 	mux := http.NewServeMux()
-	defer diag.Mount(mux).Close() // DIAG_BLACKBOX names the folder
+	var options []diag.Option
+	if *handler {
+		options = append(options, diag.WithCaptureHandler(func(_ context.Context, c diag.Capture) { log.Println("handed", c.ID, c.Findings[0].Severity) }))
+	}
+	defer func() { close(closed); time.Sleep(linger) }()
+	defer diag.Mount(mux, options...).Close() // DIAG_BLACKBOX names the folder
 	setCrashOutput(*after)
 	for route, handler := range routes {
 		mux.HandleFunc("GET "+route, handler)
+	}
+	for _, ways := range []map[string]func(){panics, exits} {
+		for route, fn := range ways {
+			mux.HandleFunc("GET "+route, onMain(fn))
+		}
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -43,11 +59,9 @@ func main() {
 	fmt.Println(listener.Addr())
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
-		close(inMain)
+		inMain <- func() {}
 	}()
-	for fn := range inMain {
-		fn()
-	}
+	(<-inMain)()
 }
 
 func setCrashOutput(path string) {

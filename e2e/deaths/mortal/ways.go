@@ -18,6 +18,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"syscall"
 	"time"
 
@@ -37,7 +38,7 @@ var routes = map[string]http.HandlerFunc{
 	"/panic":     func(http.ResponseWriter, *http.Request) { explode() },
 	"/goroutine": func(http.ResponseWriter, *http.Request) { go explode(); select {} },
 	"/late":      func(http.ResponseWriter, *http.Request) { go func() { <-innocentBegan; explode() }() },
-	"/main":      func(http.ResponseWriter, *http.Request) { inMain <- explode; select {} },
+	"/main":      onMain(explode),
 	"/job": func(_ http.ResponseWriter, r *http.Request) {
 		go func() {
 			_, job := diag.StartJob(r.Context(), "Reindex")
@@ -56,11 +57,15 @@ var routes = map[string]http.HandlerFunc{
 	"/fast-leak": func(http.ResponseWriter, *http.Request) { debug.SetGCPercent(-1); go leak(2<<20, 10*time.Millisecond) },
 	"/huge":      func(http.ResponseWriter, *http.Request) { debug.SetGCPercent(-1); allocateOnce(1 << 30) },
 	"/exit":      func(http.ResponseWriter, *http.Request) { os.Exit(3) },
+	"/error":     func(http.ResponseWriter, *http.Request) { logger.Error("the cache is down") },
+	"/errors":    func(http.ResponseWriter, *http.Request) { go logErrorsOften() },
+	"/locked":    func(http.ResponseWriter, *http.Request) { neverUnlocked.Lock() },
 }
 
 var (
 	innocentBegan = make(chan struct{})
 	stock         = map[int]int{}
+	neverUnlocked sync.Mutex
 	kept          [][]byte
 )
 

@@ -55,7 +55,15 @@ func (f *facts) earlierDeathNote(e *EarlierDeath) *Finding {
 
 func (f *facts) deathFinding() *Finding {
 	d, logs, growing := f.death, f.logs.list(), f.growingAtDeath()
-	finding := &Finding{Severity: Critical, Summary: d.Summary, Advice: adviceOn(d), Evidence: Evidence{"death": d, "logs": logs, "growing": growing}}
+	hung := d.Kind == death.Unknown && f.wasHung()
+	finding := &Finding{
+		Severity: severityOfDeath(d, hung, growing), Summary: d.Summary, Advice: adviceOn(d),
+		Evidence: Evidence{"death": d, "logs": logs, "growing": growing},
+	}
+	if hung {
+		finding.Summary += " It was hung at the time, so it was probably killed for that."
+		finding.Advice = "Mend the hang that the other findings show."
+	}
 	if d.At != nil {
 		finding.placed(words.Frame{Func: d.At.Func, File: d.At.File, Line: d.At.Line})
 	}
@@ -84,6 +92,26 @@ func (f *facts) deathFinding() *Finding {
 	return f.dig(finding, ask, "")
 }
 
+// wasHung reports whether the recording has a deadlock, or requests that did not move.
+func (f *facts) wasHung() bool {
+	deadlocks, _ := checkDeadlock(f)
+	stuck, _ := checkStuck(f)
+	return len(deadlocks)+len(stuck) > 0
+}
+
+// suspectGrowth is enough to suspect a kill for memory where no limit was in sight, as by a node that evicts.
+const suspectGrowth = 16 << 20
+
+func severityOfDeath(d *death.Death, hung bool, growing []growth) Severity {
+	switch {
+	case d.Kind != death.Unknown || hung:
+		return Critical
+	case !d.IsQuiet() || len(growing) > 0 && growing[0].Growth >= suspectGrowth:
+		return Warning
+	}
+	return Note
+}
+
 func adviceOn(d *death.Death) string {
 	switch d.Kind {
 	case rt.CrashPanic:
@@ -96,6 +124,8 @@ func adviceOn(d *death.Death) string {
 		return "Check the pointers that this code gives to C or gets from unsafe."
 	case rt.CrashSignal:
 		return "Find who sent the signal: often a supervisor, for a process that did not answer."
+	case death.LoggedError:
+		return "Mend what that error says. The last logs show what led to it."
 	case death.Unknown:
 		return "Ask the supervisor for the exit status (kubectl describe pod, systemctl status). If this was a normal stop, call Close on the diagnostics server before exiting."
 	}
@@ -118,7 +148,7 @@ func crashLines(d *death.Death) []string {
 		lines = append(lines, strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "    "))
 	}
 	if len(lines) > maxCrashLines {
-		lines = append(lines[:maxCrashLines], "… format=json has more, and crash.txt in the black box's folder has all.")
+		lines = append(lines[:maxCrashLines], "… format=json has more, and so has crash.txt in the black box's folder.")
 	}
 	return section("Crash text:", lines)
 }

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,9 @@ const (
 	// searchEvery is how often to look for deaths of the processes that share the folder.
 	searchEvery = 10 * time.Second
 )
+
+// unclosed keeps the locks on deaths that could not be marked as handed over. A finalizer would free them.
+var unclosed sync.Map
 
 // Handler is given a death that no handler has had. It must not block. It calls done once,
 // with false if the death should be offered again, to this process or a later one.
@@ -89,8 +93,8 @@ func await(all ...chan struct{}) bool {
 	return true
 }
 
-// Close ends the recording and removes it, so that it is no death. Called during a panic,
-// it leaves all in place for the crash. Call it once, after Start.
+// Close ends the recording and removes it, so that it is no death. While a panic is or may be under
+// way on any goroutine, it leaves all in place for the crash. Call it once, after Start.
 func (b *Box) Close() error {
 	if b == nil {
 		return nil
@@ -101,9 +105,12 @@ func (b *Box) Close() error {
 		await(b.done)
 		return nil
 	}
-	r.panicking.Store(rt.IsPanicking())
+	r.panic = rt.FindPanic()
 	close(r.quit)
-	if await(r.done, b.done) || r.panicking.Load() {
+	if await(r.done, b.done) {
+		return nil
+	}
+	if r.panic == rt.Panicking {
 		return nil
 	}
 	// A write may be stuck while the directory still works.
@@ -133,8 +140,8 @@ func (b *Box) search() {
 		}
 	}
 	var latest *capture.Capture
-	if len(runs) > 0 {
-		latest = new(runs[0].Capture)
+	if i := slices.IndexFunc(deaths, func(d *death.Death) bool { return !d.IsQuiet() }); i >= 0 {
+		latest = new(runs[i].Capture)
 	}
 	b.latest.Store(latest)
 	b.removeDebris()
@@ -159,13 +166,18 @@ func (b *Box) report(r *Run, kept bool) {
 		return
 	}
 	if !exists(path(deathFile)) && !b.logged[r.ID] {
+		replaceCrashText(r.dir, r.crashText)
 		if writeJSON(path(deathFile), r.verdict) == nil {
 			removeSharedTable(r.ID)
 		} else {
 			b.logged[r.ID] = true
 		}
 		summary := strconv.Quote(r.Death.Summary) // a panic's text could forge lines
-		log.Printf("diag: process %d died at %s, and is capture %s in %s: %s", r.Process.PID, r.Time.Format(time.RFC3339), r.ID, b.folder, summary)
+		verb := "died"
+		if r.Death.Kind == death.Unknown {
+			verb = "ended"
+		}
+		log.Printf("diag: process %d %s at %s, and is capture %s in %s: %s", r.Process.PID, verb, r.Time.Format(time.RFC3339), r.ID, b.folder, summary)
 	}
 	if !isDue() {
 		release()
@@ -183,7 +195,7 @@ func (b *Box) report(r *Run, kept bool) {
 	})
 }
 
-// removeDebris removes the runs that were closed during a panic and outlived it, and the
+// removeDebris removes the runs that ended without a death, and the
 // directories of processes that died before or while they made or removed theirs.
 func (b *Box) removeDebris() {
 	ids, _ := runIDs(b.folder) // as in search
@@ -193,14 +205,21 @@ func (b *Box) removeDebris() {
 		if err != nil || exists(filepath.Join(dir, deathFile)) {
 			continue
 		}
-		abandoned := !exists(filepath.Join(dir, manifestFile)) && time.Since(lock.ModTime()) > time.Minute
-		if (abandoned || exists(filepath.Join(dir, closedFile))) && !isLocked(filepath.Join(dir, lockFile)) && (abandoned || wasClosed(dir)) {
+		if isLocked(filepath.Join(dir, lockFile)) {
+			continue
+		}
+		run, err := openRun(dir, b.sessions.Limit().Reads(), false)
+		if err == nil {
+			run.Close()
+		}
+		if errors.Is(err, errNoDeath) || !exists(filepath.Join(dir, manifestFile)) && time.Since(lock.ModTime()) > time.Minute {
 			_ = removeRun(dir) // it may be another user's
 		}
 	}
 }
 
-// Latest returns the newest death that the last search found, or nil. It never touches the disk.
+// Latest returns the newest death with a sign of a fault that the last search found, or nil.
+// It never touches the disk.
 func (b *Box) Latest() *capture.Capture {
 	if b == nil {
 		return nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	_ "github.com/diagpipe/diagpipe/internal/provider" // declares the built-in providers
 	"github.com/diagpipe/diagpipe/internal/store/session"
@@ -171,6 +172,72 @@ func TestDeathIsReportedOnce(t *testing.T) {
 	}
 	if lines := strings.Count(logged.String(), "\n"); offered != 2 || lines != 1 {
 		t.Errorf("offered %d times, and logged:\n%s", offered, &logged)
+	}
+}
+
+func TestStuckDiskHoldsFewErrorsUp(t *testing.T) {
+	release := make(chan struct{})
+	var writes atomic.Int32
+	defer func(usual func(*os.File, []byte, int64) (int, error)) { writeAt = usual }(writeAt)
+	writeAt = func(*os.File, []byte, int64) (int, error) { writes.Add(1); <-release; return 0, nil }
+	b, _ := startBox(t, t.TempDir(), nil)
+	lines := &lastLines{table: &table{new(tableLayout)}, session: b.sessions.List()[0]}
+	for range 1000 {
+		lines.note(pipe.LogNote{Level: event.Error, Message: strings.Repeat("é", 1000), Attrs: []byte(`{"a":"` + strings.Repeat("b", 1000) + `"}`)})
+	}
+	close(release)
+	eventually(t, "the writes over", func() bool { return lines.writes.Load() == 0 })
+	kept := readLastLines(t.TempDir(), lines.table)
+	if writes.Load() > maxWrites || len(kept) != lineSlots || death.ReadLogLine(kept[0].record()).Attrs[:7] != `{"cut":` {
+		t.Errorf("%d lines waited, and %d are kept", writes.Load(), len(kept))
+	}
+	lines.table.layout.lines[100]++
+	if kept := readLastLines(t.TempDir(), lines.table); len(kept) != lineSlots-1 {
+		t.Errorf("%d lines are read, though one is torn", len(kept))
+	}
+}
+
+func TestNewServerRemovesARunThatOutlivedItsPanic(t *testing.T) {
+	folder := t.TempDir()
+	_, closeBox := startBox(t, folder, nil)
+	func() {
+		defer func() { _ = recover() }()
+		defer closeBox()
+		panic("recovered")
+	}()
+	left := len(must(os.ReadDir(folder)))
+	b, closeBox := startBox(t, folder, nil)
+	if exists(filepath.Join(b.recorder.dir, outputFile)) {
+		t.Error("the earlier run's crash output is taken for the host's")
+	}
+	if closeBox(); left != 1 || len(must(os.ReadDir(folder))) != 0 {
+		t.Errorf("%d runs waited for the crash, and %v are left", left, must(os.ReadDir(folder)))
+	}
+}
+
+func TestDeploymentsPushOutNoFault(t *testing.T) {
+	deaths := slices.Repeat([]*death.Death{{Kind: death.Unknown, Time: time.Time{}.Add(time.Hour)}}, 20)
+	deaths[10], deaths[11] = &death.Death{Kind: "panic"}, &death.Death{Kind: "panic"}
+	if kept := keep(deaths); !kept[0] || kept[keptLatest] || !kept[10] || !kept[11] {
+		t.Errorf("kept %v", kept)
+	}
+}
+
+func BenchmarkLastLine(b *testing.B) {
+	sessions := session.NewStore(session.Options{})
+	defer sessions.Close()
+	file := must(createWithRoom(filepath.Join(b.TempDir(), errorsFile), linesSize))
+	defer file.Close()
+	lines := &lastLines{table: &table{new(tableLayout)}, session: must(sessions.Start(session.Config{Filters: []pipe.Filter{pipe.ByRole(event.RoleLog)}})), file: file}
+	for _, level := range []event.Level{event.Informational, event.Error} {
+		b.Run(level.String(), func(b *testing.B) {
+			b.ReportAllocs()
+			line := pipe.LogNote{Level: level, Message: "the order was placed", Attrs: []byte(`{"id":7}`)}
+			for b.Loop() {
+				lines.paidUntil.Store(0) // so that every error is written
+				lines.note(line)
+			}
+		})
 	}
 }
 

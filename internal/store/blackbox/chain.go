@@ -153,6 +153,11 @@ func (c *chain) number(r *event.Record) {
 // addLast queues what the files themselves do not have.
 func (c *chain) addLast() {
 	v, at := &c.run.verdict, max(c.run.info.End-1, c.time)
+	for _, line := range v.LastLines {
+		c.seq++
+		r := line.record()
+		r.Seq, c.queue = c.seq, append(c.queue, r)
+	}
 	if v.Death != nil {
 		c.seq++
 		r := v.Death.Record()

@@ -1,13 +1,10 @@
 package blackbox
 
 import (
-	"bytes"
 	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/death"
@@ -27,24 +24,34 @@ const (
 var systemRoot = func() fs.FS { return os.DirFS("/") }
 
 // examine gathers the evidence of a run, and judges it unless its process is alive. It also
-// returns the last sign of life.
+// returns the last sign of life. A run that is over has no Death if its process did not die.
 func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
-	e := &death.Evidence{Process: m.Process, Started: m.Started.UnixNano(), Last: m.Started.UnixNano()}
-	kills := r.readTail(e, m)
+	e := &death.Evidence{Process: m.Process, Started: m.Started.UnixNano(), Last: m.Started.UnixNano(), Longest: map[string]time.Duration{}}
+	kills, lastLog := r.readTail(e, m)
 	recorded := e.Last
 	if stamp := readFrom(filepath.Join(r.dir, lockFile), 0); len(stamp) == 8 {
 		e.Last = max(e.Last, int64(le.Uint64(stamp)))
 	}
-	hasTable := !alive && r.readTable(e)
+	var v verdict
+	var t *table
+	if !alive {
+		t = r.readTable(e)
+		// A line much older than the ring's end is in the ring, if not in the part that was read.
+		v.LastLines = takeLastLines(e, readLastLines(r.dir, t), max(lastLog, recorded-int64(time.Second)))
+	}
 	if gap := time.Duration(e.Last - recorded); gap > stale {
-		if e.Unrecorded = gap; !hasTable {
+		if e.Unrecorded = gap; t == nil {
 			e.Requests, e.InFlightTotal = nil, 0
 		}
 	}
-
-	var v verdict
 	if !alive {
-		r.readCrashText(e)
+		readCrashText(r.dir, e)
+		r.crashText = e.CrashText
+		closed := exists(filepath.Join(r.dir, closedFile))
+		e.ClosedInPanic = closed && e.WhyNoText != "" && !exists(filepath.Join(r.dir, unsureFile))
+		if e.CrashText == "" && (closed && !e.ClosedInPanic || hasReplacedProgram(m)) {
+			return verdict{}, time.Time{}
+		}
 		compareMachines(e, m, kills)
 		v.Death = death.Judge(e)
 	}
@@ -57,9 +64,28 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 	return v, time.Unix(0, e.Last)
 }
 
-// readTail takes the last readings and the last beat from the ring. It returns the
-// cgroup's count of kills as it last stood.
-func (r *Run) readTail(e *death.Evidence, m *manifest) (kills int64) {
+// takeLastLines returns the lines that came after a time, and adds them to the evidence.
+func takeLastLines(e *death.Evidence, lines []lastLine, after int64) (late []lastLine) {
+	for _, line := range lines {
+		if line.Time > after {
+			late, e.Last = append(late, line), max(e.Last, line.Time)
+		}
+		// The ring may have a fatal line too, but not marked as one.
+		if line.Time > after && line.Level <= event.Error || death.IsFatalLevel(line.LevelName) {
+			e.Errors.Add(death.ReadLogLine(line.record()))
+		}
+	}
+	return late
+}
+
+// hasReplacedProgram reports whether the process of a run that is over still lives, as after syscall.Exec.
+func hasReplacedProgram(m *manifest) bool {
+	return m.Birth != "" && m.Birth == birthOf(m.Process.PID) && m.Machine.Boot == goruntime.ReadMachine(systemRoot()).Boot
+}
+
+// readTail takes the last readings, errors and beat from the ring. It returns the cgroup's count
+// of kills as it last stood, and the time of the last log line.
+func (r *Run) readTail(e *death.Evidence, m *manifest) (kills, lastLog int64) {
 	kills = m.Machine.OOMKills
 	begun, listed := map[uint64]death.Served{}, map[uint64]death.Served{}
 	c := r.newChain(context.Background(), r.segments[max(len(r.segments)-examinedSegments, 0):])
@@ -94,7 +120,15 @@ func (r *Run) readTail(e *death.Evidence, m *manifest) (kills int64) {
 		}
 		e.Last = max(e.Last, record.Time)
 		switch record.Schema.Role {
+		case event.RoleLog:
+			if lastLog = record.Time; record.Schema.Level <= event.Error {
+				e.Errors.Add(death.ReadLogLine(record))
+			}
 		case event.RoleRequest:
+			if record.Duration > time.Second && len(e.Longest) < maxFlights {
+				route := record.Work().Route
+				e.Longest[route] = max(e.Longest[route], record.Duration)
+			}
 			if _, ok := listed[record.Activity]; ok {
 				delete(listed, record.Activity)
 				e.InFlightTotal--
@@ -108,7 +142,7 @@ func (r *Run) readTail(e *death.Evidence, m *manifest) (kills int64) {
 	for _, s := range listed {
 		e.Requests = append(e.Requests, s)
 	}
-	return kills
+	return kills, lastLog
 }
 
 func readCounters(r *event.Record, m *manifest) (reading death.Reading, kills int64, ok bool) {
@@ -121,7 +155,8 @@ func readCounters(r *event.Record, m *manifest) (reading death.Reading, kills in
 }
 
 // readTable puts the requests as of the death in the place of those as of the last beat.
-func (r *Run) readTable(e *death.Evidence) (found bool) {
+// It returns nil if the table is lost.
+func (r *Run) readTable(e *death.Evidence) *table {
 	for _, path := range tablePaths(r.dir) {
 		t := parseTable(readFrom(path, 0))
 		if t == nil {
@@ -135,33 +170,9 @@ func (r *Run) readTable(e *death.Evidence) (found bool) {
 		if e.Exact = overflow == 0 || time.Duration(e.Last-t.layout.epoch-overflow) > ringTime; e.Exact {
 			e.InFlightTotal = 0
 		}
-		return true
+		return t
 	}
-	return false
-}
-
-func ownCrashText(dir string) string {
-	text, _, _ := bytes.Cut(readFrom(filepath.Join(dir, crashFile), 0), make([]byte, 64))
-	return strings.TrimRight(string(text), "\x00")
-}
-
-func (r *Run) readCrashText(e *death.Evidence) {
-	var other otherOutput
-	if e.CrashText = ownCrashText(r.dir); e.CrashText != "" || !readJSON(filepath.Join(r.dir, outputFile), &other) {
-		return
-	}
-	e.WhyNoText = other.Why
-	// The host's file may have been reused since, or be a log too. Only a text that begins
-	// as a crash does, and was written as the process died, is taken.
-	info, err := os.Lstat(other.Path)
-	if err != nil || info.ModTime().Sub(time.Unix(0, e.Last)).Abs() > stale {
-		return
-	}
-	text := string(readFrom(other.Path, other.Offset))
-	starts := []string{"panic: ", "\ngoroutine ", "\nruntime stack:", "[signal ", "SIG"}
-	if slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(text, s) }) && strings.Contains(text, "\ngoroutine ") {
-		e.CrashText = text
-	}
+	return nil
 }
 
 // compareMachines sees what has happened since the death, if this is where it died. A count of

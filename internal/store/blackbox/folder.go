@@ -24,6 +24,8 @@ const (
 	deathFile    = "death.json"
 	handedFile   = "handed"
 	closedFile   = "closed"
+	unsureFile   = "unsure"
+	errorsFile   = "errors"
 	tableFile    = "requests"
 	segmentExt   = ".nettrace"
 )
@@ -36,6 +38,7 @@ type manifest struct {
 	Process event.Process     `json:"process"`
 	Started time.Time         `json:"started"`
 	Machine goruntime.Machine `json:"machine"`
+	Birth   string            `json:"birth,omitempty"` // see birthOf
 }
 
 // otherOutput is the content of output.json.
@@ -107,6 +110,18 @@ func writeJSON(path string, v any) error {
 func create(path string) (*os.File, error) {
 	_ = os.Remove(path) // if it stays, the next call fails
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// createWithRoom makes a file of zeros, which can be overwritten when the disk is full.
+func createWithRoom(path string, size int) (*os.File, error) {
+	f, err := create(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := f.WriteAt(make([]byte, size), 0); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
 }
 
 // mark makes an empty file, which even a full disk usually has room for.

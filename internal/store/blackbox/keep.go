@@ -14,18 +14,26 @@ const (
 	longLife = 10 * time.Minute
 )
 
-// keep says which deaths stay, of a list that has the newest first. They are the latest
-// few, and whatever may be the first crash of a loop: the oldest of all, the first of each
-// kind and place, and one that ended a long life.
+// keep says which deaths stay, of a list that has the newest first. They are the latest few and
+// the oldest. So that deployments push out no fault, the same goes for the faults by themselves, and for
+// whatever else may be the first crash of a loop: the first of each kind and place, and one that ended a long life.
 func keep(deaths []*death.Death) []bool {
-	first := map[string]int{}
+	first, oldestFault := map[string]int{}, -1
 	for i, d := range deaths {
-		first[d.Signature()] = i
+		if first[d.Signature()] = i; !d.IsQuiet() {
+			oldestFault = i
+		}
 	}
 	kept := make([]bool, len(deaths))
-	var longLived, signatures int
+	var faults, longLived, signatures int
 	for i, d := range deaths {
-		kept[i] = i < keptLatest || i == len(deaths)-1
+		kept[i] = i < keptLatest || i == len(deaths)-1 || i == oldestFault
+		if d.IsQuiet() {
+			continue
+		}
+		if faults < keptLatest {
+			kept[i], faults = true, faults+1
+		}
 		if d.Time.Sub(d.Started) >= longLife && longLived < keptLongLived {
 			kept[i], longLived = true, longLived+1
 		}

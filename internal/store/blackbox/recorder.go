@@ -3,7 +3,6 @@ package blackbox
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -50,27 +49,30 @@ func filters() []pipe.Filter {
 // recording says that the process has a recorder. It has one crash output, and dies once.
 var recording atomic.Bool
 
-// unclosed keeps the locks of runs that were closed during a panic. A finalizer would free them.
-var unclosed sync.Map
+// awaitingCrash is the recorder that was closed beside a panic, and still has its lock and the crash output.
+var awaitingCrash atomic.Pointer[recorder]
 
 // recorder writes the run of this process. Only its goroutine touches the fields below done.
 type recorder struct {
-	dir       string
-	sessions  *session.Store
-	ready     chan struct{} // closed after the first write, or the first failure
-	quit      chan struct{}
-	panicking atomic.Bool // set before quit is closed
-	done      chan struct{}
+	dir      string
+	sessions *session.Store
+	ready    chan struct{} // closed after the first write, or the first failure
+	quit     chan struct{}
+	panic    rt.PanicState // set before quit is closed
+	done     chan struct{}
 
-	manifest   manifest
-	lock       *os.File // nil while there is no directory
-	output     rt.CrashOutput
-	table      *table
-	unjournal  func()
-	account    *memory.Account
-	ring       ring
-	feed       *feed // nil while there is no session
-	complained time.Time
+	manifest      manifest
+	lock          *os.File // nil while there is no directory
+	output        rt.CrashOutput
+	table         *table
+	errors        *os.File // nil while there is no directory
+	unjournal     func()
+	unjournalLogs func()
+	untap         func()
+	account       *memory.Account
+	ring          ring
+	feed          *feed // nil while there is no session
+	complained    time.Time
 }
 
 // startRecorder returns nil if the process already has one.
@@ -82,11 +84,14 @@ func startRecorder(folder string, sessions *session.Store) *recorder {
 	r := &recorder{
 		dir: filepath.Join(folder, capture.NewID(now)), sessions: sessions, account: memory.NewAccount(sessions, 0),
 		ready: make(chan struct{}), quit: make(chan struct{}), done: make(chan struct{}),
-		manifest: manifest{Process: sessions.Process(), Started: now.UTC(), Machine: goruntime.ReadMachine(systemRoot())},
+		manifest: manifest{Process: sessions.Process(), Started: now.UTC(), Machine: goruntime.ReadMachine(systemRoot()), Birth: birthOf(os.Getpid())},
 	}
 	go func() {
 		defer close(r.done)
 		defer recording.Store(false)
+		if earlier := awaitingCrash.Swap(nil); earlier != nil {
+			earlier.remove() // the process has outlived that panic
+		}
 		isReady := sync.OnceFunc(func() { close(r.ready) })
 		for again := true; again; {
 			var err error
@@ -148,7 +153,7 @@ func (r *recorder) record(isReady func()) error {
 			return err
 		}
 	}
-	if r.isQuitting() && r.panicking.Load() {
+	if r.isQuitting() && r.panic != rt.NoPanic {
 		return r.ring.writeFile(r.feed, func() bool { return false })
 	}
 	return nil
@@ -171,11 +176,19 @@ func (r *recorder) prepare() error {
 			return errors.New("the memory limit has no room for its table of requests; raise DIAG_MEMORY_LIMIT")
 		}
 		r.table = newTable(r.dir, time.Now().UnixNano()-rt.Now())
-		r.unjournal = activity.SetJournal(r.table)
+		r.unjournal, r.untap = activity.SetJournal(r.table), tapLogFatal()
 	}
-	if r.feed != nil && !r.feed.over {
-		return nil
+	if r.feed == nil || r.feed.over {
+		if err := r.startSession(); err != nil {
+			return err
+		}
 	}
+	// The session and the file may both be new. A write that is under way can at worst tear one slot.
+	r.unjournalLogs = pipe.SetLogJournal((&lastLines{table: r.table, session: r.feed.session, file: r.errors}).note)
+	return nil
+}
+
+func (r *recorder) startSession() error {
 	r.endSession()
 	config := session.Config{
 		Kind: "blackbox", Name: sessionName, Filters: filters(), LongLived: true,
@@ -213,6 +226,9 @@ func (r *recorder) makeRun() (err error) {
 	if err := r.offerOutput(); err != nil {
 		return err
 	}
+	if r.errors, err = createWithRoom(filepath.Join(r.dir, errorsFile), linesSize); err != nil {
+		return err
+	}
 	r.ring = ring{dir: r.dir, limit: r.sessions.Limit(), made: r.ring.made, fileBytes: mostFileBytes}
 	return writeJSON(filepath.Join(r.dir, manifestFile), r.manifest)
 }
@@ -227,19 +243,17 @@ func (r *recorder) stamp() {
 
 // offerOutput makes crash.txt the crash output, or else notes where a crash's text will go.
 func (r *recorder) offerOutput() error {
-	f, err := create(filepath.Join(r.dir, crashFile))
+	path, note := filepath.Join(r.dir, crashFile), filepath.Join(r.dir, outputFile)
+	f, err := createWithRoom(path, crashRoom)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if _, err := f.Write(make([]byte, crashRoom)); err != nil {
+	// A lock lasts as long as any copy of the descriptor, so it shows whether the runtime still has one.
+	if err := tryLock(f, true); err != nil {
 		return err
 	}
-	if _, err := f.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	note := filepath.Join(r.dir, outputFile)
-	if r.output, err = rt.OfferCrashOutput(f); err != nil {
+	if r.output, err = rt.OfferCrashOutput(f, func() bool { return !exists(path) || isLocked(path) }); err != nil {
 		return writeJSON(note, otherOutput{Why: err.Error()})
 	}
 	if r.output.Ours {
@@ -260,13 +274,11 @@ func (r *recorder) watchOutput() {
 	}
 }
 
-// release gives up the crash output and the lock.
+// release gives up the crash output, the errors file and the lock.
 func (r *recorder) release() {
 	r.output.Withdraw()
-	if r.output = (rt.CrashOutput{}); r.lock != nil {
-		_ = r.lock.Close() // only the time was written
-		r.lock = nil
-	}
+	_, _ = r.errors.Close(), r.lock.Close() // either may be nil
+	r.output, r.errors, r.lock = rt.CrashOutput{}, nil, nil
 }
 
 func (r *recorder) endSession() {
@@ -277,19 +289,28 @@ func (r *recorder) endSession() {
 	}
 }
 
+func (r *recorder) remove() {
+	_ = os.Remove(filepath.Join(r.dir, manifestFile)) // while the lock is held, or it would look like a death
+	r.release()
+	_ = removeRun(r.dir) // the next start removes what is left
+}
+
 func (r *recorder) finish() {
-	if r.unjournal != nil {
-		r.unjournal()
-	}
-	if r.panicking.Load() && r.lock != nil {
-		// A deferred Close must not erase the crash that is about to come.
+	if r.panic != rt.NoPanic && r.lock != nil {
+		// Close must not erase the crash that may be about to come.
+		if r.panic == rt.MaybePanic {
+			mark(filepath.Join(r.dir, unsureFile))
+		}
 		mark(filepath.Join(r.dir, closedFile))
-		unclosed.Store(r.lock, nil)
+		awaitingCrash.Store(r)
 	} else {
-		_ = os.Remove(filepath.Join(r.dir, manifestFile)) // while the lock is held, or it would look like a death
-		r.release()
-		_ = removeRun(r.dir) // the next start removes what is left
+		r.remove()
 	}
 	r.endSession()
 	r.account.Close()
+	for _, undo := range []func(){r.unjournal, r.unjournalLogs, r.untap} {
+		if undo != nil {
+			undo()
+		}
+	}
 }

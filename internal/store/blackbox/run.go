@@ -25,12 +25,13 @@ import (
 // nil while the process lives; otherwise that is also its last event.
 type Run struct {
 	capture.Capture
-	dir      string
-	budget   memory.Budget
-	info     event.Info
-	segments []segment // oldest first
-	verdict  verdict
-	judged   bool // the verdict was read from death.json
+	dir       string
+	budget    memory.Budget
+	info      event.Info
+	segments  []segment // oldest first
+	verdict   verdict
+	judged    bool   // the verdict was read from death.json
+	crashText string // what is to be kept of it, if the run was not judged
 }
 
 // segment is one file of the ring.
@@ -45,6 +46,8 @@ type verdict struct {
 	// InFlight has more of the requests than Death, and more of each.
 	InFlight []flight `json:"inFlight,omitempty"`
 	Total    int      `json:"inFlightTotal"`
+	// LastLines has what was logged after the ring's last write.
+	LastLines []lastLine `json:"lastLines,omitempty"`
 }
 
 type flight struct {
@@ -85,8 +88,12 @@ func openRuns(folder string, budget memory.Budget, living bool) (runs []*Run, er
 	return runs, nil
 }
 
-// openRun fails with fs.ErrNotExist for a directory that is no run, for a run that was
-// closed, and for one whose process lives unless living is set.
+// errNoDeath is for a run that is over, though its process did not die: it was closed beside a
+// panic that did not end it, or it replaced its program.
+var errNoDeath = errors.New("the run ended without a death")
+
+// openRun fails with fs.ErrNotExist for a directory that is no run, and for a run whose process
+// lives unless living is set.
 func openRun(dir string, budget memory.Budget, living bool) (*Run, error) {
 	r := &Run{dir: dir, budget: budget}
 	r.judged = readJSON(filepath.Join(dir, deathFile), &r.verdict) && r.verdict.Death != nil
@@ -97,22 +104,20 @@ func openRun(dir string, budget memory.Budget, living bool) (*Run, error) {
 		return nil, err
 	}
 	var m manifest
-	if alive && !living || !readJSON(filepath.Join(dir, manifestFile), &m) || !alive && !r.judged && wasClosed(dir) {
+	if alive && !living || !readJSON(filepath.Join(dir, manifestFile), &m) {
 		return nil, fs.ErrNotExist
 	}
 	r.openSegments(entries)
 	r.readHeaders(&m)
 	last := m.Started
-	if !r.judged {
-		r.verdict, last = r.examine(&m, alive)
+	if r.judged {
+		r.verdict.Death.MaskSecrets()
+	} else if r.verdict, last = r.examine(&m, alive); !alive && r.verdict.Death == nil {
+		r.Close()
+		return nil, errNoDeath
 	}
 	r.describe(last)
 	return r, nil
-}
-
-// wasClosed reports whether a run was closed during a panic that did not end it.
-func wasClosed(dir string) bool {
-	return exists(filepath.Join(dir, closedFile)) && ownCrashText(dir) == "" && !exists(filepath.Join(dir, outputFile))
 }
 
 func (r *Run) openSegments(entries []fs.DirEntry) {

@@ -9,3 +9,5 @@ func mapShared(string, int) (memory []byte, unmap func()) { return nil, nil }
 func removeSharedTable(string)                            {}
 func sweepSharedTables()                                  {}
 func fileBehind(int) (path string, offset int64)          { return "", 0 }
+
+func birthOf(int) string { return "" }

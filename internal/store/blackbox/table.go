@@ -26,7 +26,8 @@ const (
 // table lists the requests in flight and the latest that ended. It implements [activity.Journal].
 //
 // Each request writes its own slot, with no lock: a slot's tag says whose it is and whether
-// it is being written. A reader copies a slot and then checks that the tag has not changed.
+// it is being written. A reader copies a slot and then checks that the tag has not changed,
+// so the tag also counts the renames, after which it would be the same again.
 // The memory is freed only once the table is unreachable, since a request may still be
 // writing after the journal is removed.
 type table struct{ layout *tableLayout }
@@ -39,10 +40,11 @@ type tableLayout struct {
 	overflow atomic.Int64
 	_        [232]byte
 	slots    [tableSlots]slot
+	lines    [linesSize]byte // see lastLines; a stored table may end before them
 }
 
 type slot struct {
-	tag atomic.Uint64 // a request's id, shifted, and its state; 0 if the slot is free
+	tag atomic.Uint64 // from the top: a count of renames, a request's id and its state; 0 if the slot is free
 	slotData
 }
 
@@ -65,9 +67,13 @@ const (
 
 	stateBits = 2
 	stateMask = 1<<stateBits - 1
+	idBits    = 48
+	oneRename = 1 << (idBits + stateBits)
 )
 
 func tagOf(id, state uint64) uint64 { return id<<stateBits | state }
+
+func idOf(tag uint64) uint64 { return tag % oneRename >> stateBits }
 
 // newTable makes the table of the run in dir. Without shared memory it dies with the
 // process, and only what the ring copied from it is left.
@@ -86,7 +92,7 @@ func newTable(dir string, epoch int64) *table {
 
 // parseTable reads the file of a dead process's table, or returns nil.
 func parseTable(data []byte) *table {
-	if len(data) != tableSize {
+	if len(data) != tableSize && len(data) != tableSize-linesSize {
 		return nil
 	}
 	t := &table{new(tableLayout)}
@@ -117,8 +123,8 @@ func (t *table) Begin(id uint64, start int64, n *activity.Name) {
 func (t *table) claim(id uint64) *slot {
 	for try := range uint64(maxProbes) {
 		s := t.probe(id, try)
-		for tag := s.tag.Load(); tag>>stateBits == id && tag&stateMask != ended; tag = s.tag.Load() {
-			if s.tag.CompareAndSwap(tagOf(id, inFlight), tagOf(id, writing)) {
+		for tag := s.tag.Load(); idOf(tag) == id && tag&stateMask != ended; tag = s.tag.Load() {
+			if tag&stateMask == inFlight && s.tag.CompareAndSwap(tag, tag&^stateMask|writing) {
 				return s
 			}
 			runtime.Gosched() // another goroutine is renaming the request
@@ -131,7 +137,7 @@ func (t *table) claim(id uint64) *slot {
 func (t *table) Rename(id uint64, n *activity.Name) {
 	if s := t.claim(id); s != nil {
 		s.setName(n)
-		s.tag.Store(tagOf(id, inFlight))
+		s.tag.Store((s.tag.Load()+oneRename)&^stateMask | inFlight)
 	}
 	runtime.KeepAlive(t)
 }
@@ -177,8 +183,9 @@ func (t *table) requests(all bool) (list []death.Served) {
 		if state := tag & stateMask; state != inFlight && (state != ended || !all) {
 			continue
 		}
-		if data := s.slotData; s.tag.Load() == tag {
-			list = append(list, data.served(tag>>stateBits, t.layout.epoch))
+		// A plain load of the tag would let the processor finish the copy after it.
+		if data := s.slotData; s.tag.CompareAndSwap(tag, tag) {
+			list = append(list, data.served(idOf(tag), t.layout.epoch))
 		}
 	}
 	runtime.KeepAlive(t)

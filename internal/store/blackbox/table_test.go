@@ -37,6 +37,31 @@ func TestTableKeepsWhatIsInFlight(t *testing.T) {
 	}
 }
 
+// TestRenameChangesTheTag is what keeps a reader from accepting a slot that was renamed while it copied.
+func TestRenameChangesTheTag(t *testing.T) {
+	table := &table{new(tableLayout)}
+	table.Begin(7, 5, &activity.Name{Route: "/a"})
+	seen := map[uint64]bool{table.probe(7, 0).tag.Load(): true}
+	for range 1000 {
+		table.Rename(7, &activity.Name{Route: "/b"})
+		seen[table.probe(7, 0).tag.Load()] = true
+	}
+	open := table.requests(false)
+	if table.End(7, 6); len(seen) != 1001 || len(open) != 1 || open[0].ID != 7 || len(table.requests(false)) != 0 {
+		t.Errorf("%d tags, and in flight: %+v", len(seen), open)
+	}
+}
+
+func TestTableWithoutLogLinesIsRead(t *testing.T) {
+	table := &table{new(tableLayout)}
+	table.layout.magic = tableMagic
+	table.Begin(7, 5, &activity.Name{Route: "/a"})
+	const size = 256 * (1 + tableSlots)
+	if list := parseTable(unsafe.Slice((*byte)(unsafe.Pointer(table.layout)), size)).requests(true); len(list) != 1 || list[0].Work.Route != "/a" {
+		t.Errorf("got %+v", list)
+	}
+}
+
 func FuzzTableAndBeats(f *testing.F) {
 	f.Add(begunRecord(death.Served{ID: 1, Work: event.Work{Route: "/a"}}).Payload)
 	f.Add(beat{1, 2, []uint64{3}}.record().Payload)

@@ -1,0 +1,105 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sourcegraph/conc"
+	"golang.org/x/sync/singleflight"
+)
+
+const dsn = "postgres://shop:hunter2@db.invalid/shop?sslpassword=hunter3"
+
+// panics run on main's goroutine, which closes the server once they are over.
+var panics = map[string]func(){
+	"/worker":      func() { besideWorker(explode, func() {}) },
+	"/worker-slow": func() { besideWorker(explode, func() { <-closed }) },
+	"/worker-deep": func() { besideWorker(explode, func() { below(40, func() { <-closed }) }) },
+	"/worker-crowd": func() {
+		for range 6000 {
+			go func() { select {} }()
+		}
+		besideWorker(explode, func() { <-closed })
+	},
+	"/worker-recovers": func() {
+		var done sync.WaitGroup
+		done.Add(1)
+		go func() {
+			defer func() { <-closed; _ = recover() }()
+			defer done.Done()
+			explode()
+		}()
+		done.Wait()
+	},
+	"/again": func() {
+		defer func() { panic(recover()) }()
+		explode()
+	},
+	"/another": func() {
+		defer func() { panic("the rollback failed") }()
+		explode()
+	},
+	"/wait-group": func() {
+		var group sync.WaitGroup
+		group.Go(explode)
+		group.Wait()
+	},
+	"/singleflight":      func() { _, _, _ = new(singleflight.Group).Do("", func() (any, error) { explode(); return 0, nil }) },
+	"/singleflight-chan": func() { <-new(singleflight.Group).DoChan("", func() (any, error) { explode(); return 0, nil }) },
+	"/conc":              func() { inConc(explode) },
+	"/conc-twice":        func() { inConc(func() { inConc(explode) }) },
+	"/by-hand": func() {
+		carried := make(chan error)
+		go func() {
+			defer func() { carried <- fmt.Errorf("%v: %s", recover(), debug.Stack()) }()
+			explode()
+		}()
+		panic(<-carried)
+	},
+	"/zeros":  func() { reject(string(make([]byte, 100))) },
+	"/long":   func() { reject(strings.Repeat("x", 3<<20)) },
+	"/lines":  func() { inConc(func() { reject(strings.Repeat(strings.Repeat("x", 999)+"\n", 3000)) }) },
+	"/secret": func() { reject(dsn + " " + strings.Repeat("x ", 1000) + dsn) },
+}
+
+// closed is closed once the server is.
+var closed = make(chan struct{})
+
+func onMain(fn func()) http.HandlerFunc {
+	return func(http.ResponseWriter, *http.Request) { inMain <- fn; select {} }
+}
+
+// besideWorker returns as soon as a worker has begun to panic. The worker then runs rest.
+func besideWorker(work, rest func()) {
+	var done sync.WaitGroup
+	done.Add(1)
+	go func() {
+		defer rest()
+		defer done.Done()
+		work()
+	}()
+	done.Wait()
+	linger = time.Hour
+}
+
+func below(depth int, fn func()) {
+	if depth == 0 {
+		fn()
+		return
+	}
+	below(depth-1, fn)
+}
+
+func inConc(fn func()) {
+	var group conc.WaitGroup
+	group.Go(fn)
+	group.Wait()
+}
+
+func reject(packet string) { panic("bad packet: " + packet) }

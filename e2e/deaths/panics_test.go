@@ -1,0 +1,96 @@
+//go:build linux && cgo
+
+package deaths
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/diagpipe/diagpipe/internal/store/blackbox"
+)
+
+func TestAPanicIsKeptAndPlacedWhereItBegan(t *testing.T) {
+	for _, path := range []string{
+		"/worker", "/worker-slow", "/worker-deep", "/worker-crowd", "/again", "/another", "/wait-group",
+		"/singleflight", "/singleflight-chan", "/conc", "/conc-twice", "/by-hand",
+	} {
+		t.Run(path[1:], func(t *testing.T) {
+			t.Parallel()
+			p := start(t, t.TempDir())
+			p.send(path)
+			if d, report := p.onlyDeath(); d.Kind != "panic" || d.Message != "the cart is nil" || d.At == nil || d.At.Func != "main.explode" {
+				t.Errorf("got %q at %v:\n%s", d.Message, d.At, report)
+			}
+		})
+	}
+}
+
+func TestARecoveredPanicBesideCloseIsNoDeath(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	p := start(t, folder)
+	p.send("/worker-recovers")
+	if err := p.Wait(); err != nil {
+		t.Fatalf("%v: %s", err, &p.stderr)
+	}
+	if runs := must(blackbox.Runs(folder, nil)); len(runs) != 0 {
+		t.Errorf("got %+v", runs[0].Death)
+	}
+	if logged, left := start(t, folder).close(), must(os.ReadDir(folder)); logged != "" || len(left) != 0 {
+		t.Errorf("the next start logged %q, and left %v", logged, left)
+	}
+}
+
+func TestOddValuesKeepTheirPlaceAndLoseTheirSecrets(t *testing.T) {
+	for _, path := range []string{"/zeros", "/long", "/lines", "/secret"} {
+		t.Run(path[1:], func(t *testing.T) {
+			t.Parallel()
+			folder := t.TempDir()
+			p := start(t, folder)
+			p.send(path)
+			d, report := p.onlyDeath()
+			if d.At == nil || d.At.Func != "main.reject" || !strings.HasPrefix(d.Message, "bad packet: ") || !strings.Contains(d.Text, "\ngoroutine 1 ") {
+				t.Errorf("got %q at %v:\n%s", d.Message, d.At, report)
+			}
+			next := start(t, folder)
+			texts := map[string]string{"the report": report, "the download": string(next.get("/captures/" + next.captures()[0].ID + "/trace"))}
+			texts["the log"] = next.close()
+			for _, file := range must(filepath.Glob(folder + "/*/*")) {
+				texts[filepath.Base(file)] = string(must(os.ReadFile(file)))
+			}
+			for name, text := range texts {
+				if strings.Contains(text, "hunter") {
+					t.Errorf("%s has the password", name)
+				}
+			}
+			if kept := texts["crash.txt"]; len(kept) > 100<<10 || !strings.Contains(kept, "main.reject(") {
+				t.Errorf("crash.txt has %d bytes:\n%.500s", len(kept), kept)
+			}
+		})
+	}
+}
+
+// The build for a Go that is not known yet is also that of Windows, as far as crashes go.
+func TestPortableBuildGetsTheCrashText(t *testing.T) {
+	t.Parallel()
+	program := filepath.Join(t.TempDir(), "portable")
+	if out, err := exec.Command("go", "build", "-tags", "diag_portable", "-o", program, "./mortal").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	p := startProgram(t, program, t.TempDir())
+	p.send("/worker-slow")
+	_, report := p.onlyDeath()
+	wantText(t, report, "[critical] death: The process died of a panic in main.explode")
+
+	own := filepath.Join(t.TempDir(), "crash.log")
+	p = startProgram(t, program, t.TempDir(), "-after", own)
+	p.holdRequest()
+	p.awaitReadings(1)
+	p.send("/main")
+	_, report = p.onlyDeath()
+	wantText(t, report, "[critical] death: The process probably died of a panic", "a crash output of its own")
+	wantText(t, string(must(os.ReadFile(own))), "panic: the cart is nil")
+}

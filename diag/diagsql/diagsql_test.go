@@ -48,35 +48,67 @@ func wantCalls(t *testing.T, r *diagtest.Recorder, want string) {
 	}
 }
 
-func connInterfaces(v any) int {
-	return bits(has[driver.Pinger](v), has[driver.ConnPrepareContext](v), has[driver.ConnBeginTx](v), has[driver.SessionResetter](v),
-		has[driver.Validator](v), has[driver.NamedValueChecker](v), has[execer](v), has[driver.ExecerContext](v), has[queryer](v), has[driver.QueryerContext](v))
+func TestAWrapperHasItsDriversShape(t *testing.T) {
+	for set := range 16 {
+		want := shape{set&1 != 0, set&2 != 0, set&4 != 0, set&8 != 0}
+		if got := shapeOf(withShape(new(conn), want)); got != want {
+			t.Errorf("a connection with %+v is wrapped as %+v", want, got)
+		}
+	}
 }
 
-// A wrapper of every shape stands in for a driver of that shape.
-func TestWrappersHaveExactlyTheDriversInterfaces(t *testing.T) {
-	for set := range 1 << 10 {
-		if set>>6&3 == 3 || set>>8&3 == 3 {
-			continue
-		}
-		if got := connInterfaces(wrapConn(&conn{inner: newConn(connBase{}, set)})); got != set {
-			t.Errorf("a connection with %010b is wrapped as %010b", set, got)
-		}
+// Drivers with few optional interfaces are where the wrapper does database/sql's part.
+func TestOldDriversBehaveAsBefore(t *testing.T) {
+	run := func(c driver.Connector) string {
+		db := sql.OpenDB(c)
+		defer db.Close()
+		var saw []any
+		note := func(_ any, err error) { saw = append(saw, err) }
+		note(nil, db.Ping())
+		note(db.Exec("a", sql.Named("n", 1)))
+		note(db.Query("a", sql.Named("n", 1)))
+		note(db.Exec("a", struct{}{}))
+		note(db.Exec("convert", struct{}{}))
+		note(db.BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true}))
+		note(db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelSerializable}))
+		rows, err := db.Query("a")
+		check(t, err)
+		types, err := rows.ColumnTypes()
+		saw = append(saw, *types[0], err, rows.Next(), rows.NextResultSet(), rows.Next(), rows.Err(), db.Stats().InUse)
+		return fmt.Sprint(saw...)
 	}
-	for set := range 1 << 4 {
-		v := wrapStmt(stmtBase{&stmt{inner: newStmt(stmtBase{}, set)}})
-		if got := bits(has[driver.StmtExecContext](v), has[driver.StmtQueryContext](v), has[driver.NamedValueChecker](v), has[converter](v)); got != set {
-			t.Errorf("a statement with %04b is wrapped as %04b", set, got)
+	for _, c := range []driver.Conn{bareConn{}, oldConn{}, modernConn{}} {
+		plain := fakeConnector(func() driver.Conn { return c })
+		want, idle := run(plain), run(Wrap(plain))
+		r := diagtest.Record(t, "database.sql")
+		if recorded := run(Wrap(plain)); idle != want || recorded != want {
+			t.Errorf("%T:\nplain    %s\nidle     %s\nrecorded %s", c, want, idle, recorded)
 		}
+		r.Stop()
 	}
-	for set := range 1 << 7 {
-		inner := newRows(rowsBase{}, set)
-		v := wrapRows(&rows{inner: inner})
-		got := bits(has[driver.RowsNextResultSet](v), has[driver.RowsColumnTypeScanType](v), has[driver.RowsColumnTypeDatabaseTypeName](v),
-			has[driver.RowsColumnTypeLength](v), has[driver.RowsColumnTypeNullable](v), has[driver.RowsColumnTypePrecisionScale](v))
-		if got != set&63 || scansColumns(v) != scansColumns(inner) {
-			t.Errorf("rows with %07b are wrapped as %07b", set, got)
-		}
+}
+
+func TestAStatementThatNeverRanIsOnlyPrepared(t *testing.T) {
+	db := open(t, bareConn{})
+	r := diagtest.Record(t, "database.sql")
+	if _, err := db.Exec("a", struct{}{}); err == nil {
+		t.Error("the argument was taken")
+	}
+	stmt, err := db.Prepare("b")
+	check(t, err)
+	wantCalls(t, r, "prepare a; prepare b; hold; hold")
+	check(t, stmt.Close())
+}
+
+func TestOnlyTheLastTryOfAStatementCounts(t *testing.T) {
+	db := open(t, oldConn{})
+	r := diagtest.Record(t, "database.sql")
+	if _, err := db.Exec("bad"); !errors.Is(err, driver.ErrBadConn) {
+		t.Errorf("the caller gets %v", err)
+	}
+	tried := r.Events("Statement")
+	if first, last := tried[0], tried[len(tried)-1]; first.Fields["operation"] != "try a stale connection" || first.Failure != "" || last.Failure == "" {
+		t.Errorf("got %+v", tried)
 	}
 }
 
@@ -102,17 +134,13 @@ func TestStatementsBelongToTheirRequest(t *testing.T) {
 }
 
 func TestEveryKindOfDriverIsRecorded(t *testing.T) {
-	for want, c := range map[string]driver.Conn{
-		"prepare a ?; a ?; prepare b; b; hold; hold; hold; hold": bareConn{},
-		"a ?; b; hold; hold":              oldConn{},
-		"prepare a ?; a ?; b; hold; hold": modernConn{}, // its declined try is no round trip
-	} {
+	for _, c := range []driver.Conn{bareConn{}, oldConn{}, modernConn{}} {
 		t.Run(fmt.Sprintf("%T", c), func(t *testing.T) {
 			db := open(t, c)
 			r := diagtest.Record(t, "database.sql")
 			_, err := db.Exec("a 1", 2)
 			check(t, err, db.QueryRow("b").Scan(new(int)))
-			wantCalls(t, r, want)
+			wantCalls(t, r, "a ?; b; hold; hold") // however each is run
 		})
 	}
 }
@@ -186,7 +214,7 @@ func TestAPanicEndsTheCall(t *testing.T) {
 		}
 		wantCalls(t, r, "panic; hold")
 	}()
-	_, _ = c.(execer).Exec("panic", nil)
+	_, _ = c.(driver.ExecerContext).ExecContext(t.Context(), "panic", nil)
 }
 
 func TestNoAllocationWhileNobodyListens(t *testing.T) {

@@ -13,9 +13,6 @@
 // Statements are recorded without their literals and arguments, and errors without their
 // text, unless the host passes [RecordValues]. While nobody listens, calls pass straight through.
 //
-// The driver works as it did: its connections, statements and rows keep the optional
-// interfaces that database/sql would use, and gain none. One thing differs. The value
-// that [sql.Conn.Raw] passes is a wrapper, and [Unwrap] gives the driver's own.
+// The driver works as it did, and database/sql asks the same of it. One thing differs.
+// The value that [sql.Conn.Raw] passes is a wrapper, and [Unwrap] gives the driver's own.
 package diagsql
-
-//go:generate go run generate.go

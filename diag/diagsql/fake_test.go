@@ -21,11 +21,17 @@ func init() { sql.Register("bare", fakeConnector(func() driver.Conn { return bar
 // bareConn has no optional interface. A statement's text says how it behaves.
 type bareConn struct{}
 
-func (bareConn) Prepare(query string) (driver.Stmt, error) { return bareStmt(query), nil }
-func (bareConn) Close() error                              { return nil }
-func (bareConn) Begin() (driver.Tx, error)                 { return bareConn{}, nil }
-func (bareConn) Commit() error                             { return nil }
-func (bareConn) Rollback() error                           { return nil }
+func (bareConn) Prepare(query string) (driver.Stmt, error) {
+	if query == "convert" {
+		return lenientStmt{}, nil
+	}
+	return bareStmt(query), nil
+}
+
+func (bareConn) Close() error              { return nil }
+func (bareConn) Begin() (driver.Tx, error) { return bareConn{}, nil }
+func (bareConn) Commit() error             { return nil }
+func (bareConn) Rollback() error           { return nil }
 
 type bareStmt string
 
@@ -38,6 +44,8 @@ func (s bareStmt) Exec([]driver.Value) (driver.Result, error) {
 	switch {
 	case strings.HasPrefix(string(s), "fail"):
 		return nil, errQuoting
+	case s == "bad":
+		return nil, driver.ErrBadConn
 	case s == "panic":
 		panic("in the driver")
 	}
@@ -45,6 +53,11 @@ func (s bareStmt) Exec([]driver.Value) (driver.Result, error) {
 }
 
 func (s bareStmt) Query([]driver.Value) (driver.Rows, error) { return &bareRows{left: 3}, nil }
+
+// lenientStmt takes arguments that database/sql's own conversion refuses.
+type lenientStmt struct{ bareStmt }
+
+func (lenientStmt) ColumnConverter(int) driver.ValueConverter { return driver.String }
 
 type bareRows struct{ left int64 }
 

@@ -1,6 +1,7 @@
 package diagsql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -48,18 +49,15 @@ func (c nameConnector) Driver() driver.Driver                        { return c.
 // Wrap returns a connector whose connections' calls are recorded, for [sql.OpenDB].
 // Each call of Wrap is taken to be one pool.
 func Wrap(c driver.Connector, opts ...Option) driver.Connector {
-	w := &connector{inner: c, system: systemOf(c.Driver()), pool: "database/sql"}
+	w := &connector{inner: c, system: cmp.Or(systemOf(reflect.ValueOf(c.Driver()), maxWrappers), "SQL"), pool: "database/sql"}
+	if wrapped, ok := c.(*connector); ok { // or each statement would be recorded twice
+		w.inner, w.values = wrapped.inner, wrapped.values
+	}
 	if n := pools.Add(1); n > 1 {
 		w.pool += " " + strconv.FormatInt(n, 10)
 	}
 	for _, opt := range opts {
 		w.values = w.values || opt.values
-	}
-	if closer, ok := c.(io.Closer); ok {
-		return struct {
-			*connector
-			io.Closer
-		}{w, closer}
 	}
 	return w
 }
@@ -90,15 +88,22 @@ type connector struct {
 
 func (c *connector) Driver() driver.Driver { return c.inner.Driver() }
 
+func (c *connector) Close() error {
+	if closer, ok := c.inner.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	span := c.startStep(ctx, "connect")
+	ctx, span := c.startCall(ctx, "connect")
 	defer span.End()
 	inner, err := c.inner.Connect(ctx)
 	if err != nil {
 		c.fail(span, err)
 		return nil, err
 	}
-	return wrapConn(&conn{connector: c, inner: inner}), nil
+	return withShape(&conn{connector: c, inner: inner, fresh: span != nil}, shapeOf(inner)), nil
 }
 
 // systems says what a driver talks to, by a part of its import path.
@@ -109,16 +114,29 @@ var systems = [][2]string{
 	{"/go-ora", "Oracle"}, {"/godror", "Oracle"},
 }
 
-func systemOf(d driver.Driver) string {
-	if t := reflect.TypeOf(d); t != nil {
-		if t.Kind() == reflect.Pointer {
-			t = t.Elem()
+// maxWrappers is how many other wrappers, such as otelsql's, a driver is looked for under.
+const maxWrappers = 4
+
+// systemOf returns what a driver talks to, or "". One that is not known may wrap another in a field.
+func systemOf(d reflect.Value, depth int) string {
+	if !d.IsValid() || depth < 0 {
+		return ""
+	}
+	t := d.Type()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	for _, s := range systems {
+		if strings.Contains(strings.ToLower(t.PkgPath()), s[0]) {
+			return s[1]
 		}
-		for _, s := range systems {
-			if strings.Contains(strings.ToLower(t.PkgPath()), s[0]) {
-				return s[1]
+	}
+	if d = reflect.Indirect(d); d.Kind() == reflect.Struct {
+		for field, value := range d.Fields() {
+			if field.Type == reflect.TypeFor[driver.Driver]() {
+				return systemOf(value.Elem(), depth-1)
 			}
 		}
 	}
-	return "SQL"
+	return ""
 }

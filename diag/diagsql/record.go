@@ -4,9 +4,11 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"sync/atomic"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/diag/redact"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 var (
@@ -17,15 +19,15 @@ var (
 )
 
 type statement struct {
-	Rows int64    `diag:"rows"` // that a query's caller read
+	Rows int64    `diag:"rows"` // that a query's caller read, or that a bulk copy sent
 	Text string   `diag:"text"` // only with RecordValues
 	Args []string `diag:"args"` // likewise
 }
 
-// startStep begins a round trip that has no statement, such as a commit.
-func (c *connector) startStep(ctx context.Context, name string) *eventpipe.Span {
-	_, span := statements.Start(ctx, eventpipe.Work{Name: name, System: c.system}, statement{})
-	return span
+// startCall begins a round trip. The driver must be given the context that it returns,
+// so that an integration further in knows that the call is recorded.
+func (c *connector) startCall(ctx context.Context, name string) (context.Context, *eventpipe.Span) {
+	return statements.Start(ctx, eventpipe.Work{Name: name, System: c.system}, statement{})
 }
 
 // fail marks a span as failed, unless err is nil.
@@ -33,10 +35,11 @@ func (c *connector) fail(span *eventpipe.Span, err error) {
 	if span == nil || err == nil {
 		return
 	}
-	if !c.values {
-		err = redact.Error(err)
+	if c.values {
+		span.Fail(redact.KeepValues(err))
+	} else {
+		span.Fail(redact.Error(err))
 	}
-	span.Fail(err)
 }
 
 // idle reports whether there is nothing to record, and nothing to end.
@@ -46,7 +49,7 @@ func (c *conn) idle() bool { return !statements.Enabled() && c.hold == nil }
 func (c *conn) take(ctx context.Context) {
 	c.uses++
 	if c.hold == nil {
-		_, c.hold = holds.Start(ctx, eventpipe.Work{Name: c.pool, System: c.system, Kind: eventpipe.PoolHold}, struct{}{})
+		_, c.hold = holds.Start(ctx, eventpipe.Work{Name: c.connector.pool, System: c.connector.system, Kind: eventpipe.PoolHold}, struct{}{})
 	}
 }
 
@@ -64,65 +67,65 @@ func (c *conn) endHold() {
 	c.hold = nil
 }
 
-// start takes the connection and begins a statement. finish undoes it.
-func (c *conn) start(ctx context.Context, query string, args []driver.NamedValue) (context.Context, *eventpipe.Span) {
+// start takes the connection and begins a round trip. finish undoes it.
+func (c *conn) start(ctx context.Context, name string) (context.Context, *eventpipe.Span) {
 	c.take(ctx)
-	var s statement
-	if c.values {
-		s.Text = query
-		for _, arg := range args[:min(len(args), maxArgs)] {
-			s.Args = append(s.Args, redact.Shorten(arg.Value))
-		}
-	}
-	return statements.Start(ctx, eventpipe.Work{Name: redact.SQL(c.system, query), System: c.system}, s)
+	return c.connector.startCall(ctx, name)
+}
+
+func (c *conn) startStatement(ctx context.Context, query string, args []driver.NamedValue) (context.Context, *eventpipe.Span) {
+	ctx, span := c.start(ctx, redact.SQL(c.connector.system, query))
+	c.keepValues(span, query, args)
+	return ctx, span
 }
 
 const maxArgs = 50
 
+// keepValues adds a statement's text and arguments to its call, if the host asked for them.
+func (c *conn) keepValues(span *eventpipe.Span, query string, args []driver.NamedValue) {
+	if !c.connector.values {
+		return
+	}
+	var texts []string
+	for _, arg := range args[:min(len(args), maxArgs)] {
+		texts = append(texts, redact.Shorten(arg.Value))
+	}
+	statements.Update(span, func(s *statement) { s.Text, s.Args = query, texts })
+}
+
 // finish is made to be deferred, so that a driver's panic leaves no call open.
 func (c *conn) finish(span *eventpipe.Span, err *error) {
-	if span != nil && errors.Is(*err, driver.ErrSkip) {
-		// The driver did nothing, and database/sql will now prepare the statement.
-		span.Discard()
+	switch {
+	case errors.Is(*err, driver.ErrSkip):
+		span.Discard() // the driver did nothing, and database/sql will now prepare the statement
+	case errors.Is(*err, driver.ErrBadConn) && !c.fresh && c.uses == 1 && calledBy(retryFunc):
+		// The connection broke while it lay in the pool. The statement will run on another,
+		// in the end on a fresh one, and that run has the outcome.
+		span.Amend(eventpipe.Work{Name: "try a stale connection"})
+	default:
+		c.connector.fail(span, *err)
+		c.fresh = false
 	}
-	c.fail(span, *err)
 	span.End()
 	c.release()
 }
 
-// exec records a statement that returns no rows.
-func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue, run func(context.Context) (driver.Result, error)) (_ driver.Result, err error) {
-	ctx, span := c.start(ctx, query, args)
-	defer c.finish(span, &err)
-	return run(ctx)
+// callContext is its caller's context in all but one thing: it is inside a call that
+// began with another context.
+type callContext struct {
+	context.Context
+	call atomic.Pointer[context.Context]
 }
 
-// query records a statement until its rows are closed, since many drivers do their
-// work while the rows are read.
-func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue, run func(context.Context) (driver.Rows, error)) (result driver.Rows, err error) {
-	ctx, span := c.start(ctx, query, args)
-	defer func() {
-		if err != nil || result == nil {
-			c.finish(span, &err)
-		} else {
-			result = wrapRows(&rows{conn: c, inner: result, span: span})
-		}
-	}()
-	return run(ctx)
+func withinCall(ctx, call context.Context) *callContext {
+	c := &callContext{Context: ctx}
+	c.call.Store(&call)
+	return c
 }
 
-// step records a round trip that has no statement.
-func (c *conn) step(ctx context.Context, name string, run func() error) (err error) {
-	c.take(ctx)
-	defer c.finish(c.startStep(ctx, name), &err)
-	return run()
-}
-
-// named gives the arguments of the older interfaces the form that newer ones use.
-func named(values []driver.Value) []driver.NamedValue {
-	args := make([]driver.NamedValue, len(values))
-	for i, v := range values {
-		args[i] = driver.NamedValue{Ordinal: i + 1, Value: v}
+func (c *callContext) Value(key any) any {
+	if a, ok := (*c.call.Load()).Value(key).(*activity.Activity); ok {
+		return a
 	}
-	return args
+	return c.Context.Value(key)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 )
 
-// rows is the result of a query that began while someone listened.
+// rows is the result of a query that began while someone listened. Where the driver
+// lacks an optional method, the wrapper's gives what database/sql would assume.
 type rows struct {
 	conn   *conn
 	inner  driver.Rows
@@ -17,25 +18,14 @@ type rows struct {
 	closed bool
 }
 
-// The parts of a result's wrapper, as for a connection's.
-type (
-	rowsBase      struct{ r *rows }
-	rowsSets      rowsBase
-	rowsScanType  rowsBase
-	rowsTypeName  rowsBase
-	rowsLength    rowsBase
-	rowsNullable  rowsBase
-	rowsPrecision rowsBase
-	rowsScanner   rowsBase
-)
-
-func wrapRows(r *rows) driver.Rows {
-	in := r.inner
-	return newRows(rowsBase{r}, bits(
-		has[driver.RowsNextResultSet](in), has[driver.RowsColumnTypeScanType](in), has[driver.RowsColumnTypeDatabaseTypeName](in),
-		has[driver.RowsColumnTypeLength](in), has[driver.RowsColumnTypeNullable](in), has[driver.RowsColumnTypePrecisionScale](in),
-		scansColumns(in),
-	))
+// followRows is [conn.finish] for a query. If that gave rows, its call lasts until they
+// are closed, since many drivers do their work while the rows are read.
+func (c *conn) followRows(span *eventpipe.Span, result *driver.Rows, err *error) {
+	if *err != nil || *result == nil {
+		c.finish(span, err)
+	} else {
+		*result = wrapRows(&rows{conn: c, inner: *result, span: span})
+	}
 }
 
 // moved notes the outcome of a move to the next row or result set, and returns it.
@@ -43,16 +33,15 @@ func (r *rows) moved(by int64, err error) error {
 	if err == nil {
 		r.read += by
 	} else if err != io.EOF { //nolint:errorlint // database/sql compares in the same way
-		r.conn.fail(r.span, err)
+		r.conn.connector.fail(r.span, err)
 	}
 	return err
 }
 
-func (w *rowsBase) Columns() []string              { return w.r.inner.Columns() }
-func (w *rowsBase) Next(dest []driver.Value) error { return w.r.moved(1, w.r.inner.Next(dest)) }
+func (r *rows) Columns() []string              { return r.inner.Columns() }
+func (r *rows) Next(dest []driver.Value) error { return r.moved(1, r.inner.Next(dest)) }
 
-func (w *rowsBase) Close() (err error) {
-	r := w.r
+func (r *rows) Close() (err error) {
 	if !r.closed {
 		r.closed = true
 		statements.Update(r.span, func(s *statement) { s.Rows = r.read })
@@ -61,30 +50,49 @@ func (w *rowsBase) Close() (err error) {
 	return r.inner.Close()
 }
 
-func (w *rowsSets) HasNextResultSet() bool {
-	return w.r.inner.(driver.RowsNextResultSet).HasNextResultSet()
+func (r *rows) HasNextResultSet() bool {
+	inner, ok := r.inner.(driver.RowsNextResultSet)
+	return ok && inner.HasNextResultSet()
 }
 
-func (w *rowsSets) NextResultSet() error {
-	return w.r.moved(0, w.r.inner.(driver.RowsNextResultSet).NextResultSet())
+func (r *rows) NextResultSet() error {
+	if inner, ok := r.inner.(driver.RowsNextResultSet); ok {
+		return r.moved(0, inner.NextResultSet())
+	}
+	return io.EOF
 }
 
-func (w *rowsScanType) ColumnTypeScanType(index int) reflect.Type {
-	return w.r.inner.(driver.RowsColumnTypeScanType).ColumnTypeScanType(index)
+func (r *rows) ColumnTypeScanType(index int) reflect.Type {
+	if inner, ok := r.inner.(driver.RowsColumnTypeScanType); ok {
+		return inner.ColumnTypeScanType(index)
+	}
+	return reflect.TypeFor[any]()
 }
 
-func (w *rowsTypeName) ColumnTypeDatabaseTypeName(index int) string {
-	return w.r.inner.(driver.RowsColumnTypeDatabaseTypeName).ColumnTypeDatabaseTypeName(index)
+func (r *rows) ColumnTypeDatabaseTypeName(index int) string {
+	if inner, ok := r.inner.(driver.RowsColumnTypeDatabaseTypeName); ok {
+		return inner.ColumnTypeDatabaseTypeName(index)
+	}
+	return ""
 }
 
-func (w *rowsLength) ColumnTypeLength(index int) (length int64, ok bool) {
-	return w.r.inner.(driver.RowsColumnTypeLength).ColumnTypeLength(index)
+func (r *rows) ColumnTypeLength(index int) (length int64, ok bool) {
+	if inner, ok := r.inner.(driver.RowsColumnTypeLength); ok {
+		return inner.ColumnTypeLength(index)
+	}
+	return 0, false
 }
 
-func (w *rowsNullable) ColumnTypeNullable(index int) (nullable, ok bool) {
-	return w.r.inner.(driver.RowsColumnTypeNullable).ColumnTypeNullable(index)
+func (r *rows) ColumnTypeNullable(index int) (nullable, ok bool) {
+	if inner, ok := r.inner.(driver.RowsColumnTypeNullable); ok {
+		return inner.ColumnTypeNullable(index)
+	}
+	return false, false
 }
 
-func (w *rowsPrecision) ColumnTypePrecisionScale(index int) (precision, scale int64, ok bool) {
-	return w.r.inner.(driver.RowsColumnTypePrecisionScale).ColumnTypePrecisionScale(index)
+func (r *rows) ColumnTypePrecisionScale(index int) (precision, scale int64, ok bool) {
+	if inner, ok := r.inner.(driver.RowsColumnTypePrecisionScale); ok {
+		return inner.ColumnTypePrecisionScale(index)
+	}
+	return 0, 0, false
 }

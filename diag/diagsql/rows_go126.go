@@ -4,5 +4,4 @@ package diagsql
 
 import "database/sql/driver"
 
-// scansColumns reports whether rows is a driver.RowsColumnScanner, which came with Go 1.27.
-func scansColumns(driver.Rows) bool { return false }
+func wrapRows(r *rows) driver.Rows { return r }

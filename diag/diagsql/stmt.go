@@ -3,70 +3,158 @@ package diagsql
 import (
 	"context"
 	"database/sql/driver"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/diag/redact"
 )
 
-// stmt is a prepared statement.
+// stmt wraps a prepared statement. Its preparation and each run are calls of their own,
+// but for two kinds that are one call as a whole: a statement that database/sql prepares
+// only to run it once, and a bulk copy, which is run once for each row.
 type stmt struct {
 	conn  *conn
 	inner driver.Stmt
 	query string
+
+	// Set once it has been recorded.
+	name string
+	bulk bool
+
+	// The call that is open, if inside is not nil.
+	inside context.Context
+	span   *eventpipe.Span
+	whole  bool // it goes on after the preparation
 }
 
-// The parts of a statement's wrapper, as for a connection's.
-type (
-	stmtBase      struct{ s *stmt }
-	stmtExecer    stmtBase
-	stmtQueryer   stmtBase
-	stmtChecker   stmtBase
-	stmtConverter stmtBase
-)
+// convertingStmt is for a driver whose statements convert their arguments. No method
+// could stand in: having it changes which arguments database/sql converts at all.
+type convertingStmt struct{ *stmt }
 
-func wrapStmt(b stmtBase) driver.Stmt {
-	in := b.s.inner
-	return newStmt(b, bits(has[driver.StmtExecContext](in), has[driver.StmtQueryContext](in), has[driver.NamedValueChecker](in), has[converter](in)))
+func (s convertingStmt) ColumnConverter(index int) driver.ValueConverter {
+	return s.inner.(converter).ColumnConverter(index)
 }
 
-func (w *stmtBase) Close() error  { return w.s.inner.Close() }
-func (w *stmtBase) NumInput() int { return w.s.inner.NumInput() }
-
-func (w *stmtBase) Exec(args []driver.Value) (driver.Result, error) {
-	s := w.s
-	run := func(context.Context) (driver.Result, error) { return s.inner.Exec(args) } //nolint:staticcheck // the driver has no ExecContext
-	if s.conn.idle() {
-		return run(context.Background())
+func (s *stmt) describe() {
+	if s.name == "" {
+		s.name = redact.SQL(s.conn.connector.system, s.query)
+		lower := strings.ToLower(s.name)
+		// These are the statements of lib/pq's CopyIn and of go-mssqldb's.
+		s.bulk = strings.HasPrefix(lower, "copy ") && strings.Contains(lower, " from stdin") || strings.HasPrefix(lower, "insertbulk")
 	}
-	return s.conn.exec(context.Background(), s.query, named(args), run)
 }
 
-func (w *stmtBase) Query(args []driver.Value) (driver.Rows, error) {
-	s := w.s
-	run := func(context.Context) (driver.Rows, error) { return s.inner.Query(args) } //nolint:staticcheck // the driver has no QueryContext
-	if s.conn.idle() {
-		return run(context.Background())
+func (s *stmt) startPrepare(ctx context.Context) context.Context {
+	s.describe()
+	if s.whole = s.bulk || calledBy(execFunc, queryFunc); s.whole {
+		s.inside, s.span = s.conn.startStatement(ctx, s.query, nil)
+	} else {
+		s.inside, s.span = s.conn.start(ctx, "prepare "+s.name)
 	}
-	return s.conn.query(context.Background(), s.query, named(args), run)
+	return s.inside
 }
 
-func (w *stmtExecer) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	s, inner := w.s, w.s.inner.(driver.StmtExecContext)
-	if s.conn.idle() {
+func (s *stmt) finishPrepare(err *error) {
+	if !s.whole || s.inner == nil {
+		s.finish(err)
+	}
+}
+
+// startRun begins the call of one run, or goes on with the one that is open.
+func (s *stmt) startRun(ctx context.Context, args []driver.NamedValue) context.Context {
+	if s.inside == nil {
+		s.describe()
+		s.inside, s.span = s.conn.startStatement(ctx, s.query, args)
+		return s.inside
+	}
+	if !s.bulk {
+		s.conn.keepValues(s.span, s.query, args)
+	}
+	return withinCall(ctx, s.inside)
+}
+
+// finishExec ends the call, unless the run only added a row to a bulk copy.
+func (s *stmt) finishExec(args []driver.NamedValue, result *driver.Result, err *error) {
+	if s.bulk && len(args) > 0 && *result != nil && *err == nil {
+		statements.Update(s.span, func(fields *statement) { fields.Rows++ })
+	} else {
+		s.finish(err)
+	}
+}
+
+func (s *stmt) finish(err *error) { s.conn.finish(s.handOver(), err) }
+
+// handOver returns the open call, which the caller must finish.
+func (s *stmt) handOver() *eventpipe.Span {
+	span := s.span
+	s.inside, s.span = nil, nil
+	return span
+}
+
+func (s *stmt) idle() bool { return s.inside == nil && s.conn.idle() }
+
+func (s *stmt) NumInput() int { return s.inner.NumInput() }
+
+func (s *stmt) Close() (err error) {
+	if s.inside != nil {
+		if !s.bulk {
+			s.span.Amend(eventpipe.Work{Name: "prepare " + s.name}) // database/sql refused its arguments, so it never ran
+		}
+		defer s.finish(&err)
+	}
+	return s.inner.Close()
+}
+
+func (s *stmt) CheckNamedValue(v *driver.NamedValue) error {
+	if checker, ok := s.inner.(driver.NamedValueChecker); ok {
+		return checker.CheckNamedValue(v)
+	}
+	return s.conn.CheckNamedValue(v)
+}
+
+func (s *stmt) Exec(args []driver.Value) (driver.Result, error) {
+	return s.ExecContext(context.Background(), named(args))
+}
+
+func (s *stmt) Query(args []driver.Value) (driver.Rows, error) {
+	return s.QueryContext(context.Background(), named(args))
+}
+
+func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (result driver.Result, err error) {
+	if !s.idle() {
+		ctx = s.startRun(ctx, args)
+		defer s.finishExec(args, &result, &err)
+	}
+	if inner, ok := s.inner.(driver.StmtExecContext); ok {
 		return inner.ExecContext(ctx, args)
 	}
-	return s.conn.exec(ctx, s.query, args, func(ctx context.Context) (driver.Result, error) { return inner.ExecContext(ctx, args) })
+	values, err := oldArgs(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	return s.inner.Exec(values) //nolint:staticcheck // the driver has no ExecContext
 }
 
-func (w *stmtQueryer) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	s, inner := w.s, w.s.inner.(driver.StmtQueryContext)
-	if s.conn.idle() {
+func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (result driver.Rows, err error) {
+	if !s.idle() {
+		ctx = s.startRun(ctx, args)
+		defer s.conn.followRows(s.handOver(), &result, &err)
+	}
+	if inner, ok := s.inner.(driver.StmtQueryContext); ok {
 		return inner.QueryContext(ctx, args)
 	}
-	return s.conn.query(ctx, s.query, args, func(ctx context.Context) (driver.Rows, error) { return inner.QueryContext(ctx, args) })
+	values, err := oldArgs(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	return s.inner.Query(values) //nolint:staticcheck // the driver has no QueryContext
 }
 
-func (w *stmtChecker) CheckNamedValue(v *driver.NamedValue) error {
-	return w.s.inner.(driver.NamedValueChecker).CheckNamedValue(v)
-}
-
-func (w *stmtConverter) ColumnConverter(index int) driver.ValueConverter {
-	return w.s.inner.(converter).ColumnConverter(index)
+// named gives the arguments of the older interfaces the form that newer ones use.
+func named(values []driver.Value) []driver.NamedValue {
+	args := make([]driver.NamedValue, len(values))
+	for i, v := range values {
+		args[i] = driver.NamedValue{Ordinal: i + 1, Value: v}
+	}
+	return args
 }

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/diag/redact"
 )
 
 const (
@@ -79,7 +80,7 @@ func (h handler) fail(span *eventpipe.Span, code codes.Code, err error) {
 	if h.messages {
 		text += ": " + status.Convert(err).Message()
 	}
-	span.Fail(errors.New(text))
+	span.Fail(redact.KeepValues(errors.New(text)))
 }
 
 func first(values []string) string {

@@ -38,7 +38,7 @@ type server struct {
 const maxMethods = 4096
 
 func (s *server) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
-	if !requests.Enabled() {
+	if !requests.Enabled() || requests.Span(ctx) != nil { // the server may have two of these handlers
 		return ctx
 	}
 	return s.start(ctx, info.FullMethodName)

@@ -2,7 +2,7 @@ package diagotel
 
 import (
 	"cmp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -16,12 +16,14 @@ import (
 type about struct {
 	name string
 	kind trace.SpanKind
+	step step
 
 	method, route, url    string // HTTP
 	status                int64
 	database, statement   string
 	operation, collection string // of a database or a broker
 	rpc, broker           string
+	prepared              string // the name of the statement that otelpgx prepares
 }
 
 // add reads attributes by their names in the semantic conventions, new and old.
@@ -58,6 +60,8 @@ func (a *about) text(key attribute.Key) *string {
 		return &a.rpc
 	case "messaging.system":
 		return &a.broker
+	case "pgx.prepare_stmt.name":
+		return &a.prepared
 	}
 	return nil
 }
@@ -65,7 +69,7 @@ func (a *about) text(key attribute.Key) *string {
 // isCall reports whether the span waits for something outside. So does a consumer
 // that is waiting for a message, and a statement whose span was given no kind.
 func (a *about) isCall() bool {
-	return a.kind == trace.SpanKindClient || a.kind == trace.SpanKindProducer || a.receives() ||
+	return a.kind == trace.SpanKindClient || a.kind == trace.SpanKindProducer || a.receives() || a.step != noStep ||
 		a.kind <= trace.SpanKindInternal && a.database != ""
 }
 
@@ -73,35 +77,64 @@ func (a *about) receives() bool { return a.broker != "" && a.operation == "recei
 
 // systems gives the usual spelling of the conventions' values.
 var systems = map[string]string{
-	"postgresql": "PostgreSQL", "mysql": "MySQL", "mariadb": "MariaDB", "sqlite": "SQLite", "cockroachdb": "CockroachDB",
+	"postgresql": "PostgreSQL", "postgres": "PostgreSQL", "mysql": "MySQL", "mariadb": "MariaDB", "sqlite": "SQLite", "cockroachdb": "CockroachDB",
 	"mssql": "SQL Server", "microsoft.sql_server": "SQL Server", "oracle": "Oracle", "oracle.db": "Oracle",
 	"clickhouse": "ClickHouse", "cassandra": "Cassandra", "spanner": "Spanner", "gcp.spanner": "Spanner", "other_sql": "SQL",
+	"duckdb": "DuckDB", "snowflake": "Snowflake",
 	"redis": "Redis", "valkey": "Valkey", "memcached": "Memcached", "mongodb": "MongoDB", "elasticsearch": "Elasticsearch",
 	"grpc": "gRPC", "kafka": "Kafka", "rabbitmq": "RabbitMQ", "nats": "NATS", "aws-api": "AWS",
 }
 
 func (a *about) work(traceparent string) eventpipe.Work {
 	system := cmp.Or(a.database, a.rpc, a.broker)
-	w := eventpipe.Work{Name: a.name, System: cmp.Or(systems[system], system), Traceparent: traceparent, Stream: a.receives(), Fallback: true}
+	w := eventpipe.Work{System: cmp.Or(systems[system], system), Traceparent: traceparent, Stream: a.receives(), Fallback: true}
 	switch {
+	case a.step != noStep:
+		w.System = cmp.Or(w.System, "SQL")
+		w.Name = a.stepName(w.System)
+	case a.database != "" && a.name == "pool.acquire": // otelpgx's
+		w.Name, w.Kind = "pgxpool", eventpipe.PoolWait
 	case a.database != "", a.statement != "":
 		w.Name, w.Stream = a.databaseWork(w.System)
 	case system == "" && a.method != "":
 		w.Name, w.System = strings.TrimSpace(a.method+" "+a.target()), "HTTP"
 	case a.rpc == "grpc":
 		w.Name = "/" + strings.TrimPrefix(a.name, "/")
+	case isSQL(a.name), strings.ContainsAny(a.name, "'\"`\n"):
+		w.Name = redact.SQL("", a.name) // it is named after a query, values and all
+	default:
+		w.Name = a.name
 	}
 	return w
+}
+
+var sqlVerbs = strings.Fields("select insert update delete with merge replace call create alter drop truncate grant copy begin commit rollback")
+
+func isSQL(text string) bool {
+	return slices.Contains(sqlVerbs, strings.ToLower(firstWord(strings.TrimSpace(text))))
 }
 
 // databaseWork names a call to a database, and reports whether it waits on purpose.
 // Some libraries name a span after its whole statement, so its name is not trusted either.
 func (a *about) databaseWork(system string) (name string, blocks bool) {
 	switch system {
-	case "PostgreSQL", "MySQL", "MariaDB", "SQLite", "CockroachDB", "SQL Server", "Oracle", "ClickHouse", "Cassandra", "Spanner", "SQL", "":
-		return redact.SQL(system, cmp.Or(a.statement, a.name)), false
+	case "PostgreSQL", "MySQL", "MariaDB", "SQLite", "CockroachDB", "SQL Server", "Oracle", "ClickHouse", "Cassandra", "Spanner", "DuckDB", "Snowflake", "SQL":
+		if name = redact.SQL(system, cmp.Or(a.statement, a.name)); a.prepared != "" {
+			name = "prepare " + name
+		}
+		return name, false
+	case "":
+		// The scanner knows SQL's literals, and not the bare words of other languages.
+		if name = redact.SQL(system, a.statement); isSQL(name) {
+			return name, false
+		}
 	case "Redis", "Valkey", "Memcached":
-		name = strings.ToUpper(firstWord(cmp.Or(a.operation, a.name)))
+		switch name = strings.ToUpper(firstWord(cmp.Or(a.operation, a.name))); name {
+		case "REDIS.DIAL":
+			return "connect", false
+		case "REDIS.PIPELINE":
+			return "pipeline", false
+		}
 		return name, strings.HasPrefix(name, "BL") || strings.HasPrefix(name, "BRPOP") || strings.HasPrefix(name, "BZ") ||
 			strings.HasPrefix(name, "XREAD") && strings.Contains(strings.ToLower(a.statement), " block ")
 	}
@@ -110,14 +143,14 @@ func (a *about) databaseWork(system string) (name string, blocks bool) {
 }
 
 func firstWord(text string) string {
-	if i := strings.IndexAny(text, " \t\n({'\""); i >= 0 {
+	if i := strings.IndexAny(text, " \t\r\n({['\"="); i >= 0 {
 		return text[:i]
 	}
 	return text
 }
 
 // target returns a server's route, or a client's host and path. A path stands in for
-// a missing template, with {id} for each part that has a digit, but for a version.
+// a missing template, with {id} for each part that may be a token or has a digit, but for a version.
 func (a *about) target() string {
 	if !a.isCall() {
 		return a.serverRoute()
@@ -132,7 +165,8 @@ func (a *about) target() string {
 		return parts[0] + a.route
 	}
 	for i, part := range parts[1:] {
-		if version := len(part) <= 3 && strings.HasPrefix(part, "v"); !version && strings.ContainsAny(part, "0123456789@%") {
+		version := len(part) <= 3 && strings.HasPrefix(part, "v")
+		if !version && strings.ContainsAny(part, "0123456789@%") || redact.Path("/"+part) != "/"+part {
 			parts[1+i] = "{id}"
 		}
 	}
@@ -148,9 +182,18 @@ func (a *about) serverRoute() string {
 	return a.route
 }
 
-func (a *about) failure() string {
-	if a.status != 0 {
-		return "status " + strconv.FormatInt(a.status, 10)
+// isAnswer reports whether a span's error, by its description, is one that the library or
+// its caller expects: that nothing was found, or that the server must be asked another way.
+func (a *about) isAnswer(description string) bool {
+	if a.database == "redis" || a.database == "valkey" {
+		code, command := firstWord(description), strings.ToLower(firstWord(a.name))
+		return description == "redis: nil" || code == "NOSCRIPT" && strings.HasPrefix(command, "evalsha") ||
+			(code == "ERR" || code == "NOPROTO") && (command == "hello" || setsUpRedis(a.statement))
 	}
-	return "its span ended in an error"
+	return a.database != "" && strings.HasSuffix(description, "no rows in result set")
+}
+
+// setsUpRedis reports whether go-redis tries a command on a new connection, and can do without it.
+func setsUpRedis(command string) bool {
+	return strings.HasPrefix(command, "client setinfo ") || strings.HasPrefix(command, "client maint_notifications ")
 }

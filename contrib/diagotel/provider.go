@@ -15,6 +15,7 @@ package diagotel
 import (
 	"context"
 	"encoding/hex"
+	"strings"
 
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
@@ -29,7 +30,8 @@ var (
 )
 
 type fields struct {
-	Scope string `diag:"scope"` // the instrumentation's name
+	Scope      string `diag:"scope"`      // the instrumentation's name
+	HTTPStatus int64  `diag:"httpStatus"` // if it is 400 or more
 }
 
 // TracerProvider returns a provider that passes every span to tp. If tp is nil, spans go
@@ -49,40 +51,75 @@ func TracerProvider(tp trace.TracerProvider) trace.TracerProvider {
 type tracerProvider struct{ trace.TracerProvider }
 
 func (p *tracerProvider) Tracer(name string, opts ...trace.TracerOption) trace.Tracer {
-	return &tracer{p.TracerProvider.Tracer(name, opts...), p, name}
+	t := &tracer{Tracer: p.TracerProvider.Tracer(name, opts...), provider: p, scope: name}
+	if strings.Contains(name, "otelsql") {
+		t.sql = new(sqlCalls)
+	}
+	return t
 }
 
 type tracer struct {
 	trace.Tracer
 	provider *tracerProvider
 	scope    string
+	sql      *sqlCalls // nil unless it instruments database/sql
 }
 
 func (t *tracer) Start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, trace.Span) {
 	if !requests.Enabled() && !calls.Enabled() || ctx == nil {
 		return t.Tracer.Start(ctx, name, opts...)
 	}
-	parent := trace.SpanFromContext(ctx)
-	if wrapped, ok := parent.(*span); ok && wrapped.Span.IsRecording() {
+	caller, parent := ctx, trace.SpanFromContext(ctx)
+	wrapped, _ := parent.(*span)
+	if wrapped != nil && wrapped.Span.IsRecording() {
 		ctx = trace.ContextWithSpan(ctx, wrapped.Span) // the SDK counts children only in spans of its own type
 	}
 	ctx, inner := t.Tracer.Start(ctx, name, opts...)
 	config := trace.NewSpanStartConfig(opts...)
-	s := &span{Span: inner, provider: t.provider, about: about{name: name, kind: config.SpanKind()}}
+	s := &span{Span: inner, tracer: t, about: about{name: name, kind: config.SpanKind()}}
 	s.about.add(config.Attributes())
-	ctx = t.begin(ctx, s, parent.SpanContext())
+	if t.sql != nil {
+		s.about.step = currentStep()
+	}
+	switch {
+	case !s.about.isCall():
+		ctx = t.beginRequest(ctx, s, parent.SpanContext())
+	case !calls.Enabled():
+	case s.about.step != noStep:
+		ctx = t.sql.begin(ctx, caller, s, wrapped)
+	default:
+		ctx = s.beginCall(ctx, wrapped)
+	}
 	return trace.ContextWithSpan(ctx, s), s
 }
 
-// begin starts the request or call that s stands for, unless that is being recorded already.
-func (t *tracer) begin(ctx context.Context, s *span, parent trace.SpanContext) context.Context {
+// beginCall starts the call that s stands for, unless s is inside one that is being recorded.
+// parent is nil unless the span round s is one of ours.
+func (s *span) beginCall(ctx context.Context, parent *span) context.Context {
+	w := s.about.work(traceparent(s.SpanContext()))
+	if outer, ok := eventpipe.CurrentCall(ctx); ok && (outer.Kind == eventpipe.RoundTrip || outer.Kind == w.Kind) {
+		eventpipe.AmendCall(ctx, eventpipe.Work{Traceparent: w.Traceparent})
+		if parent != nil && parent.work != nil {
+			s.outer = parent
+		}
+		return ctx
+	}
+	// The execution trace keeps the first name for good. That of a span whose attributes are
+	// yet to come may be a whole command, in a language that is not known until then.
+	name := w.Name
+	if w.System == "" {
+		w.Name = firstWord(name)
+	}
+	if ctx, s.work = calls.Start(ctx, w, fields{Scope: s.tracer.scope}); w.Name != name {
+		s.work.Amend(eventpipe.Work{Name: name})
+	}
+	return ctx
+}
+
+// beginRequest starts the request that s stands for, if it does and that is not being recorded already.
+func (t *tracer) beginRequest(ctx context.Context, s *span, parent trace.SpanContext) context.Context {
 	own := s.SpanContext()
 	switch kind := s.about.kind; {
-	case s.about.isCall():
-		sent := eventpipe.Work{Traceparent: traceparent(own)}
-		if calls.Enabled() && !eventpipe.AmendCall(ctx, sent) {
-			ctx, s.work = calls.Start(ctx, s.about.work(sent.Traceparent), fields{t.scope})
-		}
 	case kind == trace.SpanKindServer, kind == trace.SpanKindConsumer:
 		// A request carries the context that it came with, which is how its caller's call finds it.
 		if parent.IsRemote() && parent.TraceID() == own.TraceID() {
@@ -92,7 +129,7 @@ func (t *tracer) begin(ctx context.Context, s *span, parent trace.SpanContext) c
 		if kind == trace.SpanKindServer && eventpipe.AmendRequest(ctx, received) {
 			s.enclosing = ctx
 		} else {
-			ctx, s.work = requests.Start(ctx, s.about.work(received.Traceparent), fields{t.scope})
+			ctx, s.work = requests.Start(ctx, s.about.work(received.Traceparent), fields{Scope: t.scope})
 		}
 	case !parent.IsValid():
 		// The host's own span begins a trace, perhaps inside a job.

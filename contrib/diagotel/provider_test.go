@@ -33,6 +33,12 @@ func TestSpansAreNamedWithoutTheirData(t *testing.T) {
 	}{
 		{trace.SpanKindClient, "sql.conn.query", "db.system=postgresql|db.statement=select 'secret'", "Call PostgreSQL select ? false"},
 		{trace.SpanKindClient, "query select 'secret'", "db.system.name=mysql", "Call MySQL query select ? false"},
+		{trace.SpanKindClient, "select 'secret' from t where n = 7", "peer=x", "Call  select ? from t where n = ? false"},
+		{trace.SpanKindClient, "set key secret", "db.statement=set key secret", "Call  set false"},
+		{trace.SpanKindClient, "redis.pipeline auth secret", "db.system=redis", "Call Redis pipeline false"},
+		{trace.SpanKindClient, "charge card", "peer=x", "Call  charge card false"},
+		{trace.SpanKindClient, "fetch https://u:secret@api.test/users?key=secret", "peer=x", "Call  fetch https://api.test/users false"},
+		{trace.SpanKindClient, "GET", "http.method=GET|http.url=https://api.test/hooks/XsecretQzKdPwLmNbVcXrTyUiOp", "Call HTTP GET api.test/hooks/{id} false"},
 		{trace.SpanKindClient, "set", "db.system=redis|db.statement=set key secret", "Call Redis SET false"},
 		{trace.SpanKindClient, "blpop", "db.system=redis|db.statement=blpop secret 1", "Call Redis BLPOP true"},
 		{trace.SpanKindClient, "users.find", "db.system=mongodb|db.operation=find|db.mongodb.collection=users|db.statement={a: secret}", "Call MongoDB find users false"},

@@ -2,9 +2,13 @@ package diagotel
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
+	"fmt"
+	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -18,19 +22,24 @@ import (
 // or call: instrumentation asks a span for the provider with which to start its children.
 type span struct {
 	trace.Span
-	provider *tracerProvider
-	work     *eventpipe.Span // nil unless it is a request or a call
+	tracer *tracer
+	work   *eventpipe.Span // nil unless it is a request or a call
+	outer  *span           // the span whose call this one is part of, if any
+	sql    *sqlSpan        // nil unless it is a step of database/sql's
 	// enclosing is set for a server's span inside a request that something else records.
 	enclosing context.Context
 
-	mu     sync.Mutex // guards the rest
-	about  about
-	err    error // the first that was recorded, without its text
-	failed bool
-	ended  bool
+	seenInside atomic.Bool // a second otelsql, further in, saw its call too
+
+	mu       sync.Mutex // guards the rest
+	about    about
+	err      error // the first that was recorded, without its text
+	declined bool  // the error is driver.ErrSkip
+	failed   bool
+	ended    bool
 }
 
-func (s *span) TracerProvider() trace.TracerProvider { return s.provider }
+func (s *span) TracerProvider() trace.TracerProvider { return s.tracer.provider }
 
 // IsRecording is true also for a span that is not sampled. Otherwise instrumentation
 // would skip its attributes, and often its children.
@@ -74,8 +83,8 @@ func (s *span) RecordError(err error, opts ...trace.EventOption) {
 	s.Span.RecordError(err, opts...)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.work != nil && s.err == nil {
-		s.err = redact.Error(err)
+	if s.err == nil && (s.work != nil || s.outer != nil || s.sql != nil) {
+		s.err, s.declined = redact.Error(err), s.sql != nil && errors.Is(err, driver.ErrSkip)
 	}
 }
 
@@ -84,24 +93,66 @@ func (s *span) SetStatus(code codes.Code, description string) {
 	s.Span.SetStatus(code, description)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failed = code == codes.Error || s.failed && code == codes.Unset
+	s.failed = code == codes.Error && !s.about.isAnswer(description) || s.failed && code == codes.Unset
 }
 
 func (s *span) End(opts ...trace.SpanEndOption) {
 	// The SDK's End records a panic that is under way, by recovering it and raising it
 	// again. Only a deferred function can recover, so this one does the same, and defers it.
 	defer s.Span.End(opts...)
-	s.mu.Lock()
-	s.ended = true
-	if s.failed {
-		s.work.Fail(s.err)
-		s.work.Fail(errors.New(s.about.failure()))
-	}
-	s.mu.Unlock()
-	s.work.End()
+	s.endWork()
 	if s.Span.IsRecording() {
 		if value := recover(); value != nil {
 			panic(value)
 		}
+	}
+}
+
+func (s *span) endWork() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return
+	}
+	s.ended = true
+	failure := s.failure()
+	if s.sql != nil {
+		s.tracer.sql.end(s, failure)
+		return
+	}
+	if s.about.status != 0 {
+		setStatus := func(f *fields) { f.HTTPStatus = s.about.status }
+		calls.Update(s.work, setStatus)
+		requests.Update(s.work, setStatus)
+	}
+	s.work.Fail(failure)
+	s.work.End()
+	if failure != nil && s.outer != nil {
+		s.outer.endIfCopying(failure)
+	}
+}
+
+// failure returns why the span's work failed, or nil.
+func (s *span) failure() error {
+	switch status := s.about.status; {
+	case !s.failed:
+		return nil
+	case s.err != nil:
+		return s.err
+	case status == 0:
+		return errors.New("its span ended in an error")
+	case status < http.StatusInternalServerError:
+		return nil // an answer, as it is for diag.Transport and diag.Middleware
+	}
+	return fmt.Errorf("status %d", s.about.status)
+}
+
+// endIfCopying is for otelpgx, which never ends the span of a copy if the preparation inside it fails.
+func (s *span) endIfCopying(failure error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if strings.HasPrefix(s.about.name, "copy_from ") {
+		s.work.Fail(failure)
+		s.work.End()
 	}
 }

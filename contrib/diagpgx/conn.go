@@ -1,7 +1,7 @@
 package diagpgx
 
 import (
-	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 
@@ -14,7 +14,7 @@ var transactions = eventpipe.NewCall[struct{}](provider, "Transaction", eventpip
 
 // connState holds the spans that last longer than one call on a connection.
 // Like the connection, it is used by one goroutine at a time.
-type connState struct{ hold, transaction keptSpan }
+type connState struct{ hold, transaction, copying keptSpan }
 
 type keptSpan struct{ span *eventpipe.Span }
 
@@ -32,7 +32,16 @@ func (k *keptSpan) set(span *eventpipe.Span) {
 	}
 }
 
+var errCopyNotBegun = errors.New("pgx could not begin the copy")
+
+// abandonCopy ends a copy that pgx gave up without a word. One that has ended stays as it is.
+func (s *connState) abandonCopy() {
+	s.copying.span.Fail(errCopyNotBegun)
+	s.copying.set(nil)
+}
+
 func (s *connState) end() {
+	s.abandonCopy()
 	s.transaction.set(nil)
 	s.hold.set(nil)
 }
@@ -55,17 +64,16 @@ func stateOf(conn *pgx.Conn) *connState {
 	return s
 }
 
-// followTransaction runs after each statement, and goes by what the server said then.
-// So it sees transactions however they were begun, also before the recording was.
-func followTransaction(ctx context.Context, conn *pgx.Conn) {
-	s := stateOf(conn)
-	if s == nil {
-		return
+// afterStatement ends the spans that a statement's end shows to be over. It goes by what
+// the server said then, so it sees transactions however they were begun, also before the
+// recording was.
+func afterStatement(conn *pgx.Conn) (s *connState, inTransaction bool) {
+	if s = stateOf(conn); s == nil {
+		return nil, false
 	}
-	if conn.IsClosed() || conn.PgConn().TxStatus() == 'I' {
+	s.abandonCopy()
+	if inTransaction = !conn.IsClosed() && conn.PgConn().TxStatus() != 'I'; !inTransaction {
 		s.transaction.set(nil)
-	} else if s.transaction.span == nil {
-		_, span := transactions.Start(ctx, eventpipe.Work{Name: "transaction", System: system, Kind: eventpipe.Transaction}, struct{}{})
-		s.transaction.set(span)
 	}
+	return s, inTransaction
 }

@@ -27,6 +27,9 @@ func (t *tracer) TraceAcquireStart(ctx context.Context, pool *pgxpool.Pool, _ pg
 	if !acquires.Enabled() {
 		return ctx
 	}
+	if w, ok := eventpipe.CurrentCall(ctx); ok && w.Kind == eventpipe.PoolWait && !w.Fallback {
+		return ctx // another of these tracers has begun it
+	}
 	name := poolName(pool)
 	ctx, _ = acquires.Start(ctx, eventpipe.Work{Name: name, System: system, Kind: eventpipe.PoolWait}, acquire{ctx, name})
 	return ctx
@@ -40,7 +43,7 @@ func (t *tracer) TraceAcquireEnd(ctx context.Context, _ *pgxpool.Pool, data pgxp
 	var a acquire
 	acquires.Update(span, func(fields *acquire) { a = *fields })
 	t.end(span, data.Err)
-	if s := stateOf(data.Conn); s != nil {
+	if s := stateOf(data.Conn); s != nil && a.caller != nil {
 		_, hold := holds.Start(a.caller, eventpipe.Work{Name: a.pool, System: system, Kind: eventpipe.PoolHold}, struct{}{})
 		s.hold.set(hold)
 	}

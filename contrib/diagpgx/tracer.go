@@ -2,6 +2,7 @@ package diagpgx
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -27,8 +28,19 @@ type statement struct {
 	Text string   `diag:"text"` // only with RecordValues
 	Args []string `diag:"args"` // likewise
 
-	caller context.Context
+	caller  context.Context
+	copying bool
 }
+
+// recordedOutside reports whether ctx is inside a call to this database that is being
+// recorded: by diagsql round pgx's driver, or by another of these tracers. What pgx does
+// there is that same call. diagsql says "SQL" of a driver that it does not know.
+func recordedOutside(ctx context.Context) bool {
+	w, ok := eventpipe.CurrentCall(ctx)
+	return ok && !w.Fallback && w.Kind == eventpipe.RoundTrip && (w.System == system || w.System == "SQL")
+}
+
+func wanted(ctx context.Context) bool { return statements.Enabled() && !recordedOutside(ctx) }
 
 // Tracer returns a tracer for queries, batches, copies, prepares, connects, and a
 // pool's acquires and releases. One tracer may serve any number of pools.
@@ -55,7 +67,7 @@ const (
 )
 
 func (t *tracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	if !statements.Enabled() {
+	if !wanted(ctx) {
 		return ctx
 	}
 	return t.startQuery(ctx, &data)
@@ -77,7 +89,7 @@ func (t *tracer) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pgx.Tra
 	if span := statements.Span(ctx); span != nil {
 		t.endStatement(span, conn, data.CommandTag.RowsAffected(), data.Err)
 	} else if kept.Load() != 0 {
-		followTransaction(ctx, conn) // one may have outlasted the recording
+		afterStatement(conn) // a transaction may have outlasted the recording
 	}
 }
 
@@ -85,22 +97,28 @@ func (t *tracer) endStatement(span *eventpipe.Span, conn *pgx.Conn, rows int64, 
 	var caller context.Context
 	statements.Update(span, func(s *statement) { s.Rows, caller = s.Rows+rows, s.caller })
 	t.end(span, err)
-	followTransaction(caller, conn)
+	if s, inTransaction := afterStatement(conn); inTransaction && s.transaction.span == nil {
+		_, span := transactions.Start(caller, eventpipe.Work{Name: "transaction", System: system, Kind: eventpipe.Transaction}, struct{}{})
+		s.transaction.set(span)
+	}
 }
 
 func (t *tracer) end(span *eventpipe.Span, err error) {
 	if span == nil {
 		return
 	}
-	if !t.values {
-		err = redact.Error(err)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows): // a batch's callback found none, which is an answer
+	case t.values:
+		span.Fail(redact.KeepValues(err))
+	default:
+		span.Fail(redact.Error(err))
 	}
-	span.Fail(err)
 	span.End()
 }
 
 func (t *tracer) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
-	if !statements.Enabled() {
+	if !wanted(ctx) {
 		return ctx
 	}
 	var kinds []string
@@ -125,12 +143,16 @@ func (t *tracer) TraceBatchEnd(ctx context.Context, conn *pgx.Conn, data pgx.Tra
 	t.TraceQueryEnd(ctx, conn, pgx.TraceQueryEndData{Err: data.Err})
 }
 
-func (t *tracer) TraceCopyFromStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceCopyFromStartData) context.Context {
-	if !statements.Enabled() {
+func (t *tracer) TraceCopyFromStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceCopyFromStartData) context.Context {
+	if !wanted(ctx) {
 		return ctx
 	}
 	name := "copy " + strings.Join(data.TableName, ".") + " from stdin"
-	ctx, _ = statements.Start(ctx, eventpipe.Work{Name: name, System: system}, statement{caller: ctx})
+	ctx, span := statements.Start(ctx, eventpipe.Work{Name: name, System: system}, statement{caller: ctx, copying: true})
+	if s := stateOf(conn); s != nil {
+		s.abandonCopy()
+		s.copying.set(span)
+	}
 	return ctx
 }
 
@@ -139,15 +161,22 @@ func (t *tracer) TraceCopyFromEnd(ctx context.Context, conn *pgx.Conn, data pgx.
 }
 
 func (t *tracer) TracePrepareStart(ctx context.Context, _ *pgx.Conn, data pgx.TracePrepareStartData) context.Context {
-	// pgx prepares a statement as part of its first run.
-	if !prepares.Enabled() || statements.Span(ctx) != nil {
+	// pgx also prepares a statement as part of its first run.
+	if !prepares.Enabled() || recordedOutside(ctx) {
 		return ctx
 	}
 	ctx, _ = prepares.Start(ctx, eventpipe.Work{Name: "prepare " + redact.SQL(system, data.SQL), System: system}, struct{}{})
 	return ctx
 }
 
-func (t *tracer) TracePrepareEnd(ctx context.Context, _ *pgx.Conn, data pgx.TracePrepareEndData) {
+func (t *tracer) TracePrepareEnd(ctx context.Context, conn *pgx.Conn, data pgx.TracePrepareEndData) {
+	if data.Err != nil {
+		// A copy begins by preparing a query of its table. If that fails, pgx reports no end of the copy.
+		span, copying := statements.Span(ctx), false
+		if statements.Update(span, func(s *statement) { copying = s.copying }); copying {
+			t.endStatement(span, conn, 0, data.Err)
+		}
+	}
 	if span := prepares.Span(ctx); data.AlreadyPrepared {
 		span.Discard()
 	} else {
@@ -156,7 +185,9 @@ func (t *tracer) TracePrepareEnd(ctx context.Context, _ *pgx.Conn, data pgx.Trac
 }
 
 func (t *tracer) TraceConnectStart(ctx context.Context, _ pgx.TraceConnectStartData) context.Context {
-	ctx, _ = connects.Start(ctx, eventpipe.Work{Name: "connect", System: system}, struct{}{})
+	if connects.Enabled() && !recordedOutside(ctx) {
+		ctx, _ = connects.Start(ctx, eventpipe.Work{Name: "connect", System: system}, struct{}{})
+	}
 	return ctx
 }
 

@@ -80,8 +80,13 @@ const (
 	maxPipelineKinds = 8 // different commands that a pipeline is named after
 )
 
+func mayCarryPassword(name string) bool {
+	first, _, _ := strings.Cut(name, " ")
+	return secret[first]
+}
+
 func argsOf(name string, cmd redis.Cmder) (texts []string) {
-	if first, _, _ := strings.Cut(name, " "); secret[first] {
+	if mayCarryPassword(name) {
 		return nil
 	}
 	args := cmd.Args()

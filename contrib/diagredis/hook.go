@@ -11,14 +11,11 @@ package diagredis
 
 import (
 	"context"
-	"errors"
 	"net"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
-	"github.com/diagpipe/diagpipe/diag/redact"
 )
 
 const system = "Redis"
@@ -44,7 +41,8 @@ type Option struct{ values bool }
 
 // RecordValues also records the keys and values of single commands, and the text of
 // errors. Whoever may read recordings may then read that data. Commands that may carry
-// a password, such as AUTH and CONFIG, are still recorded without their arguments.
+// a password, such as AUTH and CONFIG, are still recorded without their arguments and
+// without the text of their errors.
 func RecordValues() Option { return Option{values: true} }
 
 type hook struct{ values bool }
@@ -57,11 +55,16 @@ func wanted(ctx context.Context) bool { return commands.Enabled() && commands.Sp
 
 func (h *hook) DialHook(next redis.DialHook) redis.DialHook {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		// The pool may keep the context for later dials, so it is not given the span's.
-		_, span := commands.Start(ctx, eventpipe.Work{Name: "connect", System: system}, command{})
+		if w, _ := eventpipe.CurrentCall(ctx); w.Name == "connect" && w.System == system && !w.Fallback {
+			return next(ctx, network, addr) // the hook was added twice
+		}
+		ctx, span := commands.Start(ctx, eventpipe.Work{Name: "connect", System: system}, command{})
 		defer span.End()
 		conn, err := next(ctx, network, addr)
-		return conn, h.fail(span, err)
+		if err != nil {
+			span.Fail(h.recordable("connect", err))
+		}
+		return conn, err
 	}
 }
 
@@ -76,7 +79,12 @@ func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		}
 		ctx, span := commands.Start(ctx, eventpipe.Work{Name: name, System: system, Stream: blocks(name, cmd)}, fields)
 		defer span.End()
-		return h.fail(span, next(ctx, cmd))
+		err := next(ctx, cmd)
+		// Script.Run tries a script's hash, and sends the script if the server lacks it.
+		if failed(name, err) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
+			span.Fail(h.recordable(name, err))
+		}
+		return err
 	}
 }
 
@@ -87,37 +95,8 @@ func (h *hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 		}
 		ctx, span := commands.Start(ctx, pipelineWork(cmds), command{Commands: len(cmds)})
 		defer span.End()
-		return h.fail(span, next(ctx, cmds))
+		err := next(ctx, cmds)
+		span.Fail(h.pipelineFailure(cmds, err))
+		return err
 	}
 }
-
-// fail marks the span as failed if err is a failure, and returns err.
-func (h *hook) fail(span *eventpipe.Span, err error) error {
-	switch {
-	case span == nil, err == nil, errors.Is(err, redis.Nil): // a missing key is an answer
-	case h.values:
-		span.Fail(err)
-	default:
-		span.Fail(kindOf(err))
-	}
-	return err
-}
-
-// kindOf returns an error without the arguments that Redis quotes in it.
-func kindOf(err error) error {
-	for _, plain := range []error{redis.ErrPoolTimeout, redis.ErrPoolExhausted, redis.ErrClosed, redis.TxFailedErr} {
-		if errors.Is(err, plain) {
-			return plain
-		}
-	}
-	if reply, ok := errors.AsType[redis.Error](err); ok {
-		// A script may fail with any text at all.
-		if code, _, _ := strings.Cut(reply.Error(), " "); errorCodes[code] {
-			return errors.New("Redis answered " + code)
-		}
-	}
-	return redact.Error(err)
-}
-
-var errorCodes = setOf(`ASK BUSY BUSYGROUP BUSYKEY CLUSTERDOWN CROSSSLOT ERR EXECABORT LOADING MASTERDOWN MISCONF MOVED
-	NOAUTH NOGROUP NOPERM NOPROTO NOREPLICAS NOSCRIPT OOM READONLY TRYAGAIN WRONGPASS WRONGTYPE`)

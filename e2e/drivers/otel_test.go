@@ -3,7 +3,7 @@
 package drivers
 
 import (
-	"fmt"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -42,11 +42,14 @@ func wantOneJoinedPair(t *testing.T, r *diagtest.Recorder, request, call, route 
 	if served.Fields["route"] != route || served.Fields["traceparent"] == "" || served.Fields["traceparent"] != made.Fields["traceparent"] {
 		t.Errorf("sent %v, and served %v", made.Fields, served.Fields)
 	}
+	if served.Failure != "" || made.Failure != "" {
+		t.Errorf("the request failed with %q, and the call with %q", served.Failure, made.Failure)
+	}
 }
 
 func TestOtelhttpInAnyOrder(t *testing.T) {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /things/{id}", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "thing") })
+	mux.HandleFunc("GET /things/{id}", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no such thing", http.StatusNotFound) })
 	for name, c := range map[string]struct {
 		handler              http.Handler
 		transport            http.RoundTripper
@@ -55,6 +58,7 @@ func TestOtelhttpInAnyOrder(t *testing.T) {
 		"alone":   {otelhttp.NewHandler(mux, "serve"), otelhttp.NewTransport(nil), "otel/Request", "otel/Call", "GET /things/{id}"},
 		"outside": {otelhttp.NewHandler(diag.Middleware(mux), "serve"), otelhttp.NewTransport(diag.Transport(nil)), "go.http/Request", "ClientRequest", "/things/{id}"},
 		"inside":  {diag.Middleware(otelhttp.NewHandler(mux, "serve")), diag.Transport(otelhttp.NewTransport(nil)), "go.http/Request", "ClientRequest", "/things/{id}"},
+		"twice":   {diag.Middleware(mux), diag.Transport(otelhttp.NewTransport(diag.Transport(nil))), "go.http/Request", "ClientRequest", "/things/{id}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := diagtest.Record(t, "@request,@call")
@@ -73,7 +77,7 @@ func TestOtelgrpcInAnyOrder(t *testing.T) {
 		'o': {otelgrpc.NewServerHandler(), otelgrpc.NewClientHandler()},
 		'd': {diaggrpc.ServerHandler(), diaggrpc.ClientHandler()},
 	}
-	for order, provider := range map[string]string{"o": "otel", "od": "grpc", "do": "grpc"} {
+	for order, provider := range map[string]string{"o": "otel", "od": "grpc", "do": "grpc", "dod": "grpc"} {
 		t.Run(order, func(t *testing.T) {
 			var serving []grpc.ServerOption
 			dialing := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
@@ -94,4 +98,25 @@ func TestOtelgrpcInAnyOrder(t *testing.T) {
 			wantOneJoinedPair(t, r, provider+"/Request", provider+"/Call", pb.Health_Check_FullMethodName)
 		})
 	}
+}
+
+func TestLeavingAStreamIsNoFailure(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	server := grpc.NewServer()
+	defer server.Stop()
+	pb.RegisterHealthServer(server, health.NewServer())
+	go func() { _ = server.Serve(listener) }()
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStatsHandler(diaggrpc.ClientHandler()))
+	check(t, err)
+	defer conn.Close()
+
+	r := diagtest.Record(t, "grpc")
+	ctx, leave := context.WithCancel(t.Context())
+	stream, err := pb.NewHealthClient(conn).Watch(ctx, &pb.HealthCheckRequest{})
+	check(t, err)
+	// A call made with the stream's context is another call.
+	check(t, second(pb.NewHealthClient(conn).Check(stream.Context(), &pb.HealthCheckRequest{})))
+	leave()
+	wantCalls(t, r.Wait(2, "Call"), pb.Health_Watch_FullMethodName, pb.Health_Check_FullMethodName)
 }

@@ -22,6 +22,7 @@ func TestMain(m *testing.M) {
 	if s, err := startServers(); err == nil {
 		defer s.Close()
 	}
+	defer stopMariaDB()
 	m.Run()
 }
 

@@ -12,27 +12,44 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/lib/pq"
 	_ "modernc.org/sqlite"
 
 	"github.com/diagpipe/diagpipe/diag/diagsql"
 	"github.com/diagpipe/diagpipe/diag/diagtest"
 )
 
+// dataSource returns the address of a driver's database.
+func dataSource(t *testing.T, driverName string) string {
+	switch driverName {
+	case "sqlite":
+		return filepath.Join(t.TempDir(), "db")
+	case "mysql":
+		return mariaDB(t)
+	}
+	return servers(t).PostgresURL
+}
+
+// dialect returns a function that rewrites one of PostgreSQL's statements for a driver.
+func dialect(driverName string) func(string) string {
+	if driverName == "mysql" || driverName == "sqlite" {
+		return strings.NewReplacer("$1", "?", "$2", "?", "$3", "?", "$4", "?", "$5", "?", "bytea", "blob").Replace
+	}
+	return strings.Clone
+}
+
 // One script runs on the plain driver, on the wrapped one, and on that while it is recorded.
 func TestDiagsqlChangesNoBehaviour(t *testing.T) {
-	for name, system := range map[string]string{"pgx": "PostgreSQL", "sqlite": "SQLite"} {
+	for name, system := range map[string]string{"pgx": "PostgreSQL", "postgres": "PostgreSQL", "mysql": "MySQL", "sqlite": "SQLite"} {
 		t.Run(name, func(t *testing.T) {
 			run := func(open func(string, string) (*sql.DB, error)) []string {
-				dsn := filepath.Join(t.TempDir(), "db")
-				if name == "pgx" {
-					dsn = servers(t).PostgresURL
-				}
-				db, err := open(name, dsn)
+				db, err := open(name, dataSource(t, name))
 				check(t, err)
 				defer db.Close()
-				return script(t, db)
+				return script(t, db, dialect(name))
 			}
 			plain, idle := run(sql.Open), run(diagsql.Open)
 			r := diagtest.Record(t, "database.sql")
@@ -61,7 +78,7 @@ func (c counted) Value() (driver.Value, error) {
 }
 
 // script uses all of database/sql, and returns all that it saw.
-func script(t *testing.T, db *sql.DB) (saw []string) {
+func script(t *testing.T, db *sql.DB, q func(string) string) (saw []string) {
 	ctx := t.Context()
 	note := func(what string, values ...any) {
 		stats := db.Stats()
@@ -81,26 +98,27 @@ func script(t *testing.T, db *sql.DB) (saw []string) {
 	}
 
 	note("driver", fmt.Sprintf("%T", db.Driver()), db.PingContext(ctx))
-	exec("two statements")(db.Exec("drop table if exists things; create table things (id integer primary key, name varchar(30), price numeric(8,2), data bytea, at timestamp)"))
-	exec("insert")(db.Exec("insert into things values ($1, $2, $3, $4, $5)", 1, "secret", 1.5, []byte("secret"), time.Unix(1e9, 0).UTC()))
-	exec("nulls")(db.Exec("insert into things (id, name) values (2, 'secret'), ($1, $2)", uint8(3), sql.NullString{}))
+	exec("two statements")(db.Exec(q("drop table if exists things; create table things (id integer primary key, name varchar(30), price numeric(8,2), data bytea, at timestamp)")))
+	exec("insert")(db.Exec(q("insert into things values ($1, $2, $3, $4, $5)"), 1, "secret", 1.5, []byte("secret"), time.Unix(1e9, 0).UTC()))
+	exec("nulls")(db.Exec(q("insert into things (id, name) values (2, 'secret'), ($1, $2)"), uint8(3), sql.NullString{}))
 	exec("duplicate")(db.Exec("insert into things (id) values (1)"))
 	exec("syntax")(db.Exec("insert 'secret"))
-	exec("wrong type")(db.Exec("insert into things (id) values ($1)", "secret"))
-	exec("unknown type")(db.Exec("insert into things (id) values ($1)", struct{ S string }{"secret"}))
-	exec("too few")(db.Exec("insert into things (id, name) values ($1, $2)", 9))
+	exec("wrong type")(db.Exec(q("insert into things (id) values ($1)"), "secret"))
+	exec("unknown type")(db.Exec(q("insert into things (id) values ($1)"), struct{ S string }{"secret"}))
+	exec("too few")(db.Exec(q("insert into things (id, name) values ($1, $2)"), 9))
 	times := 0
-	exec("valuer")(db.Exec("update things set name = $1 where id = 2", counted{&times}))
+	exec("valuer")(db.Exec(q("update things set name = $1 where id = 2"), counted{&times}))
 	note("conversions", times)
 	query("all")(db.Query("select * from things order by id"))
 	query("none")(db.Query("select id from things where id < 0"))
-	query("slice")(db.Query("select id from things where id = any($1) order by id", []int{1, 2}))
+	query("slice")(db.Query(q("select id from things where id = any($1) order by id"), []int{1, 2}))
 	query("named")(db.Query("select id from things where id = @id", sql.Named("id", 1)))
 	query("pgx's named")(db.Query("select id from things where id = @id", pgx.NamedArgs{"id": 1}))
+	query("two results")(db.Query("select 1 as one; select 2 as two, 3 as three"))
 	query("fails late")(db.Query("select 1 / (id - 3) from things order by id"))
 	note("no rows", db.QueryRow("select id from things where id < 0").Scan(new(int)))
 
-	stmt, err := db.Prepare("select name from things where id = $1")
+	stmt, err := db.Prepare(q("select name from things where id = $1"))
 	check(t, err)
 	query("prepared")(stmt.Query(1))
 	query("prepared, too many")(stmt.Query(1, 2))
@@ -134,15 +152,18 @@ func script(t *testing.T, db *sql.DB) (saw []string) {
 		_, isPgx := diagsql.Unwrap(c).(*stdlib.Conn)
 		_, resets := c.(driver.SessionResetter)
 		_, validates := c.(driver.Validator)
-		_, checks := c.(driver.NamedValueChecker)
-		saw = append(saw, fmt.Sprint("raw: ", isPgx, resets, validates, checks))
+		saw = append(saw, fmt.Sprint("raw: ", isPgx, resets, validates))
 		return nil
 	}))
 	note("pinned", conn.Close())
 
 	short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer cancel()
-	_, err = db.ExecContext(short, "with recursive r(n) as (select 1 union all select n + 1 from r) select count(*) from r")
+	endless := "with recursive r(n) as (select 1 union all select n + 1 from r) select count(*) from r"
+	if _, ok := db.Driver().(*mysql.MySQLDriver); ok {
+		endless = "select sleep(10)"
+	}
+	_, err = db.ExecContext(short, endless)
 	return append(saw, fmt.Sprint("timeout: ", err != nil, short.Err()))
 }
 

@@ -64,7 +64,7 @@ func Record(t testing.TB, providers string) *Recorder {
 	})
 	r.outside.run(func() {
 		store = session.NewStore(session.Options{})
-		r.session, err = store.Start(session.Config{Name: t.Name(), Filters: filters})
+		r.session, err = store.Start(session.Config{Kind: "test", Name: t.Name(), Filters: filters})
 	})
 	if err != nil {
 		t.Fatalf("diagtest: %v", err)

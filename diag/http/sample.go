@@ -44,10 +44,12 @@ func serveSample(c *call) error {
 	case "alloc", "live":
 		filter = pipe.Filter{Name: goheap.Name, Arguments: map[string]string{}}
 	}
+	duration := arg[time.Duration](c, "duration")
 	if c.given("engine") {
 		filter.Arguments["engine"] = strings.ToLower(arg[string](c, "engine"))
+	} else if duration == 0 && filter.Name == "go.cpu" {
+		filter.Arguments["engine"] = "perf" // by name, so that its absence is an error and not an empty profile
 	}
-	duration := arg[time.Duration](c, "duration")
 	return c.recordAndExport(session.Config{
 		Kind: "sample", Filters: []pipe.Filter{filter}, Duration: duration, Retain: sampleRetain, LongLived: duration == 0,
 	})

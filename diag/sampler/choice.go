@@ -59,8 +59,15 @@ func join(l *listener) error {
 	defer tidy()
 	retireFailed()
 	if err := place(l, l.choices()); err != nil {
-		return err
+		if !l.leavesProfiler() {
+			return err
+		}
+		// A trigger or the black box is of use without CPU samples.
+		l.Note(missingTopic, fmt.Sprintf("There are no CPU samples: %s. A recording with no end leaves the runtime's CPU profiler "+
+			"to the host; /sample, or a session of up to ten minutes, takes it for a while.", reasons(l.passedOver)))
+		return nil
 	}
+	l.Note(missingTopic, "")
 	process.listeners = append(process.listeners, l)
 	return nil
 }
@@ -130,7 +137,7 @@ func repair() {
 		// Any engine is better than none by now, whichever was asked for. But a host
 		// that has just stopped the profiler is probably about to start it.
 		choices := []*kind{perfKind}
-		if time.Since(l.lostAt) >= retryInterval {
+		if time.Since(l.lostAt) >= retryInterval && !l.leavesProfiler() {
 			choices = []*kind{perfKind, signalKind, pprofKind}
 		}
 		if err := place(l, choices); err != nil {
@@ -144,11 +151,15 @@ func repair() {
 	}
 }
 
+// leavesProfiler reports whether the listener does without the runtime's profiler: it has no
+// end, and has not named an engine.
+func (l *listener) leavesProfiler() bool { return l.LongLived && l.asked == nil }
+
 // choices returns the engines to try for a new listener, in order.
 func (l *listener) choices() []*kind {
 	switch {
-	case l.asked == nil && l.LongLived:
-		return []*kind{perfKind, signalKind, pprofKind}
+	case l.leavesProfiler():
+		return []*kind{perfKind}
 	case l.asked == nil:
 		return kinds
 	}
@@ -179,6 +190,9 @@ func place(l *listener, choices []*kind) error {
 	remedy := "Remove any one of these causes"
 	if l.asked != nil {
 		remedy = "Leave out engine, and the best one that works is used"
+		if l.LongLived {
+			remedy = "Leave out engine and give a duration of up to ten minutes, and the best one that works is used"
+		}
 	}
 	return errorKind.Errorf("go.cpu cannot take samples: %s. %s", reasons(l.passedOver), remedy)
 }

@@ -184,7 +184,10 @@ func TestPoliciesLeaveTheProfilerToTheHost(t *testing.T) {
 		setUp(t)
 		withoutPerf(t)
 		s := openWith(t, pipe.Policy{LongLived: true})
-		wantText(t, "the notes", s.allNotes(), "by the "+defaultEngine(), "not by perf")
+		wantText(t, "the notes", s.allNotes(), "no CPU samples", "not by perf")
+		s.rest(true)
+		s.rest(false)
+		hostProfile(t)()
 	})
 }
 

@@ -10,11 +10,12 @@ import (
 
 // The topics of a session's notes.
 const (
-	engineTopic = "go.cpu engine"
-	changeTopic = "go.cpu engine change"
-	gapTopic    = "go.cpu gap"
-	caveatTopic = "go.cpu caveat"
-	rateTopic   = "go.cpu rate"
+	engineTopic  = "go.cpu engine"
+	missingTopic = "go.cpu"
+	changeTopic  = "go.cpu engine change"
+	gapTopic     = "go.cpu gap"
+	caveatTopic  = "go.cpu caveat"
+	rateTopic    = "go.cpu rate"
 )
 
 // listener is one session that takes CPU samples.

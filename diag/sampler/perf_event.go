@@ -3,6 +3,7 @@
 package sampler
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -57,6 +58,9 @@ func probePerf(period time.Duration) (perfConfig, error) {
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil {
 		c.maxThreads = int(min(limit.Cur/4, perfMaxThreads))
 	}
+	if err := ifSafe(perfEventOpen, func() {}); err != nil {
+		return c, err
+	}
 	fd, err := c.openFD(0, 0, 0)
 	if errors.Is(err, os.ErrPermission) {
 		c.userOnly = true
@@ -97,7 +101,7 @@ func explainPerfError(err error, paranoid int) error {
 }
 
 // openFD asks for the samples that perfSample.parse reads. Thread 0 is the caller's.
-func (c *perfConfig) openFD(tid, wakeAtBytes, stackBytes int) (int, error) {
+func (c *perfConfig) openFD(tid, wakeAtBytes, stackBytes int) (fd int, err error) {
 	attr := unix.PerfEventAttr{
 		Type:   unix.PERF_TYPE_SOFTWARE,
 		Config: unix.PERF_COUNT_SW_TASK_CLOCK,
@@ -119,7 +123,8 @@ func (c *perfConfig) openFD(tid, wakeAtBytes, stackBytes int) (int, error) {
 		attr.Sample_type ^= unix.PERF_SAMPLE_STACK_USER | unix.PERF_SAMPLE_REGS_USER
 		attr.Sample_regs_user = 1 << arm64LinkReg
 	}
-	return unix.PerfEventOpen(&attr, tid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	notMade := ifSafe(perfEventOpen, func() { fd, err = unix.PerfEventOpen(&attr, tid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) })
+	return fd, cmp.Or(notMade, err)
 }
 
 // perfEvent is a thread's sampling clock and the ring that it writes to.

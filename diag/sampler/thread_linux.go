@@ -39,7 +39,9 @@ type thread struct {
 	// limited says that RLIMIT_RTTIME has been too low, so it stays an ordinary thread.
 	limited atomic.Bool
 
-	inUse bool // under sampling's lock
+	// Under sampling's lock, once the thread is ready.
+	inUse    bool
+	filtered error // why it never tried for a better policy
 }
 
 // sampling holds the process's one sampling thread.
@@ -74,6 +76,7 @@ func acquireThread() *thread {
 func (t *thread) release() {
 	t.pause().Threads = nil
 	t.setPeriod(0)
+	_ = t.heedFilter(fmt.Sprint("/proc/self/task/", t.id)) // the host may have confined itself meanwhile
 	sampling.Lock()
 	defer sampling.Unlock()
 	t.inUse = false
@@ -153,6 +156,9 @@ func (t *thread) prepare() {
 	blocked.Val[0] = 1 << (unix.SIGPROF - 1)
 	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, nil)
 
+	if t.filtered = t.heedFilter("/proc/thread-self"); t.filtered != nil {
+		return
+	}
 	// The loop raises the thread as it enters, and lowers it to this as it leaves.
 	ordinary := ownSchedAttr()
 	ordinary.Flags = unix.SCHED_FLAG_RESET_ON_FORK
@@ -172,6 +178,15 @@ func (t *thread) prepare() {
 	copy(t.ticker.Lower[:], schedAttrBytes(&ordinary))
 }
 
+// heedFilter keeps the thread from setting its policy if it has a seccomp filter by now, and says so.
+func (t *thread) heedFilter(procDir string) error {
+	err := whyUnsafe(schedSetattr, procDir)
+	if err != nil {
+		t.ticker.KeepPolicy.Store(1)
+	}
+	return err
+}
+
 func realTimeLimitIsLow() bool {
 	var limit unix.Rlimit
 	return unix.Getrlimit(unix.RLIMIT_RTTIME, &limit) == nil && limit.Cur < uint64(leastRealTimeLimit.Microseconds())
@@ -179,9 +194,11 @@ func realTimeLimitIsLow() bool {
 
 // heedRealTimeLimit lowers the thread if the limit has been lowered since it started.
 func (t *thread) heedRealTimeLimit() {
-	if t.id != 0 && realTimeLimitIsLow() {
+	if t.id != 0 && t.filtered == nil && realTimeLimitIsLow() {
 		t.limited.Store(true)
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETATTR, uintptr(t.id), uintptr(unsafe.Pointer(&t.ticker.Lower)), 0)
+		_ = ifSafe(schedSetattr, func() { // or else it keeps its policy
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETATTR, uintptr(t.id), uintptr(unsafe.Pointer(&t.ticker.Lower)), 0)
+		})
 	}
 }
 
@@ -248,6 +265,9 @@ func (t *thread) describe(s *pipe.SamplerStatus) {
 	refusal := unix.Errno(-t.ticker.RaiseError.Load())
 	switch {
 	case t.ticker.Entered.Load() == 0:
+		return
+	case t.filtered != nil:
+		s.Policy, s.PolicyReason = "normal", fmt.Sprintf("SCHED_FIFO is not used, since %v", t.filtered)
 		return
 	case refusal == 0 && !t.limited.Load():
 		s.Policy, s.PolicyReason = "fifo", ""

@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -172,7 +173,10 @@ var confinements = map[string]func() (fifoRefused bool, err error){
 		}
 		return true, syscall.Setuid(65534)
 	},
-	"seccomp": func() (bool, error) { return true, refuseCalls(unix.SYS_SCHED_SETATTR, unix.SYS_PERF_EVENT_OPEN) },
+	"a filter that is declared safe": func() (bool, error) {
+		return true, errors.Join(os.Setenv(safeCallsVariable, "perf_event_open,sched_setattr"),
+			filterCalls(unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM), unix.SYS_SCHED_SETATTR, unix.SYS_PERF_EVENT_OPEN))
+	},
 	"one CPU": func() (bool, error) { return false, pinToOneCPU() },
 }
 
@@ -224,13 +228,13 @@ func sampleConfined(t *testing.T, confine func() (bool, error)) {
 	}
 }
 
-// refuseCalls has a seccomp filter answer EPERM to them, on every thread.
-func refuseCalls(numbers ...uint32) error {
+// filterCalls has a seccomp filter answer them with an action, on every thread.
+func filterCalls(action uint32, numbers ...uint32) error {
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
 	for _, number := range numbers {
 		filter = append(filter,
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: number, Jf: 1},
-			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)})
+			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action})
 	}
 	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
 	runtime.LockOSThread()

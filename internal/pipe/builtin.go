@@ -47,8 +47,8 @@ type Listener struct {
 type Policy struct {
 	// NoRuntimeProfiler forbids taking the runtime's one CPU profiler.
 	NoRuntimeProfiler bool
-	// LongLived marks a trigger or a session with no end, which should leave
-	// that profiler to the host where it can.
+	// LongLived marks a recording with no end in sight, such as a trigger's. It leaves
+	// that profiler to the host, and takes less of the host's CPU and memory.
 	LongLived bool
 	// Duration is how long the session lasts at most, or 0 if it has no end.
 	Duration time.Duration

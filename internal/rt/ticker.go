@@ -22,6 +22,8 @@ type Ticker struct {
 	Command atomic.Uint64
 	Period  atomic.Int64 // nanoseconds; 0 parks the loop
 	Quit    atomic.Int64
+	// KeepPolicy, unless 0, has the loop leave out its calls of sched_setattr. It needs no wake.
+	KeepPolicy atomic.Int64
 
 	// Go code may touch the next group only once it has set Paused and then seen
 	// InTick clear.

@@ -40,8 +40,12 @@
 
 	// The real-time policy is held only here. With a P, the thread could spin on a
 	// runtime lock whose holder it never lets run.
+	MOV Ticker_KeepPolicy(T), X
+	IF_NE(X, $0, raised)
 	SET_POLICY(Ticker_Raise)
 	MOV RESULT, Ticker_RaiseError(T)
+
+raised:
 	FENCE
 	SET($1, Ticker_Entered(T))
 
@@ -272,4 +276,8 @@ rested:
 	JMP plan
 
 leave:
+	MOV Ticker_KeepPolicy(T), X
+	IF_NE(X, $0, left)
 	SET_POLICY(Ticker_Lower)
+
+left:

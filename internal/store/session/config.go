@@ -31,11 +31,19 @@ type Config struct {
 	Buffer, Retain int64 // bytes; 0 means the default
 	// CollectEvery spares a session whose reader calls [Cursor.Poll] the usual wake-ups.
 	CollectEvery time.Duration
-	// LongLived is as in [pipe.Policy]. A session with no duration is, by itself.
+	// LongLived is as in [pipe.Policy]. A session with no duration is, by itself,
+	// and so is one of over ten minutes, such as the dashboard's, unless a request waits for it.
 	LongLived bool
 	// ForRequest marks a session whose only purpose is to answer one request. It discards
 	// no other recording, and stays whole from its stop until it is deleted.
 	ForRequest bool
+}
+
+// longestWhile is the longest that a session can last and still have its end in sight.
+const longestWhile = 10 * time.Minute
+
+func (c *Config) isLongLived() bool {
+	return c.LongLived || c.Duration == 0 && c.Kind == "session" || c.Duration > longestWhile && !c.ForRequest
 }
 
 // fit returns a size that the memory limit can honour.

@@ -96,7 +96,7 @@ func (s *Session) start() (err error) {
 			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
 			Duration:          s.config.Duration,
 			Epoch:             s.epoch,
-			LongLived:         s.config.LongLived || s.config.Duration == 0 && s.config.Kind == "session",
+			LongLived:         s.config.isLongLived(),
 		},
 		Sink:  &s.log,
 		Owner: owner{s},

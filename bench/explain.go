@@ -167,7 +167,7 @@ func explainAnswer() error {
 // explainInFlight asks once for the requests of a host that has 20,000 of them stuck.
 func explainInFlight() error {
 	const n = 20_000
-	d, err := diag.New(diag.WithAuthorizer(func(*http.Request) error { return nil }))
+	d, err := diag.New(letIn)
 	if err != nil {
 		return err
 	}
@@ -251,7 +251,7 @@ func wallWait(d time.Duration) { time.Sleep(d) }
 // wallShare profiles a goroutine that computes and sleeps in turn, with one P.
 func wallShare() error {
 	runtime.GOMAXPROCS(1)
-	d, err := diag.New()
+	d, err := diag.New(letIn)
 	if err != nil {
 		return err
 	}

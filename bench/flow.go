@@ -87,7 +87,7 @@ type mounted struct {
 
 func mount() mounted {
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, letIn)
 	server := httptest.NewServer(mux)
 	return mounted{server.URL + "/debug/diag", func() { _ = d.Close(); server.Close() }}
 }

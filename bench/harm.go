@@ -35,14 +35,20 @@ var (
 	_ = register("harm/crowd/200k", func() error { return crowdedHost(200_000) })
 )
 
+// letIn lets a case ask its own process.
+var letIn = diag.WithAuthorizer(func(*http.Request) error { return nil })
+
 // watchedHost is a service with one stuck request, and a slow one always under way.
 type watchedHost struct {
 	url  string
 	ctx  context.Context
 	work sync.WaitGroup
+	// mayBeRefused makes an answer that there is no room no failure.
+	mayBeRefused bool
 
 	mu      sync.Mutex
 	failure error
+	refused bool
 }
 
 // onWatchedHost starts the host and its parked goroutines, and measures it. It returns how
@@ -50,16 +56,8 @@ type watchedHost struct {
 func onWatchedHost(goroutines, depth int, prepare, measure func(*watchedHost)) (growth float64, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &watchedHost{ctx: ctx}
-	mux := http.NewServeMux()
-	mux.HandleFunc("/stuck", func(http.ResponseWriter, *http.Request) { <-ctx.Done() })
-	mux.HandleFunc("/slow", func(http.ResponseWriter, *http.Request) { time.Sleep(200 * time.Millisecond) })
-	d := diag.Mount(mux)
-	defer d.Close()
-	server := httptest.NewServer(diag.Middleware(mux))
-	defer server.Close()
-	defer h.work.Wait()
+	defer h.serve(letIn)()
 	defer cancel()
-	h.url = server.URL
 
 	var parked sync.WaitGroup
 	parked.Add(goroutines)
@@ -82,6 +80,23 @@ func onWatchedHost(goroutines, depth int, prepare, measure func(*watchedHost)) (
 	defer h.mu.Unlock()
 	return growth, h.failure
 }
+
+// serve mounts diagpipe beside the host's routes. stop is called once h.ctx has ended.
+func (h *watchedHost) serve(options ...diag.Option) (stop func()) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/stuck", func(http.ResponseWriter, *http.Request) { <-h.ctx.Done() })
+	mux.HandleFunc("/slow", serveSlowly)
+	d := diag.Mount(mux, options...)
+	server := httptest.NewServer(diag.Middleware(mux))
+	h.url = server.URL
+	return func() {
+		h.work.Wait()
+		server.Close()
+		d.Close()
+	}
+}
+
+func serveSlowly(http.ResponseWriter, *http.Request) { time.Sleep(200 * time.Millisecond) }
 
 //go:noinline
 func parkAtDepth(depth int, parked *sync.WaitGroup, done <-chan struct{}) {
@@ -114,7 +129,11 @@ func (h *watchedHost) call(method, path string, w io.Writer) {
 		return
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
+	if code := response.StatusCode; h.mayBeRefused && (code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.refused = true
+	} else if code/100 != 2 {
 		text, _ := io.ReadAll(response.Body)
 		h.fail(fmt.Errorf("%s: %s: %s", path, response.Status, text))
 	} else if _, err := io.Copy(w, response.Body); err != nil {
@@ -161,7 +180,7 @@ func (h *watchedHost) peakResidentMB() float64 {
 func (h *watchedHost) explain() estimate {
 	var answer strings.Builder
 	h.call(http.MethodGet, "/debug/diag/explain?seconds=3", &answer)
-	if strings.Contains(answer.String(), "main.onWatchedHost") {
+	if strings.Contains(answer.String(), "main.serveSlowly") {
 		return exactly(1)
 	}
 	return exactly(0)
@@ -217,13 +236,12 @@ func smallContainer(goMemLimit int64, most target) error {
 }
 
 func crowdedHost(goroutines int) error {
-	const defaultLimit = 256 << 20
 	var named estimate
 	growth, err := onWatchedHost(goroutines, 0, func(*watchedHost) {}, func(h *watchedHost) {
 		named = h.explain()
 		h.wallProfile()
 	})
-	report("more resident memory", exactly(growth), "MB", atMost(math.Round(1.2*defaultLimit/1e6)))
+	report("more resident memory", exactly(growth), "MB", atMost(math.Round(defaultLimit/1e6)))
 	report("/explain names a handler (1 is yes)", named, "", atLeast(1))
 	return err
 }

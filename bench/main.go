@@ -30,6 +30,7 @@ var (
 	scaleFlag = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
 	cpuFlag   = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
 	memFlag   = flag.String("memprofile", "", "with -case, write an allocation profile to this `file`")
+	partFlag  = flag.String("part", "", "of the cases room/…, take only the figures whose names match this `regexp`")
 	caseFlag  = flag.String("case", "", "run the case of this `name` in this process")
 )
 
@@ -80,7 +81,7 @@ func run() error {
 		if *listFlag {
 			continue
 		}
-		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag))
+		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag), "-part", *partFlag)
 		child.Stdout, child.Stderr = os.Stdout, os.Stderr
 		if child.Run() != nil {
 			failed = append(failed, name)

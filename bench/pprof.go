@@ -25,7 +25,7 @@ func pprofPauses() error {
 		parked.Go(func() { <-leave })
 	}
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, letIn)
 	defer func() { _ = d.Close() }()
 	host := httptest.NewServer(mux)
 	defer host.Close()

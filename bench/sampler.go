@@ -114,7 +114,7 @@ func share5(unit int) { burn(5 * unit) }
 // sampler's own period, which is the hardest case.
 func cpuAccuracy() error {
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, letIn)
 	defer func() { _ = d.Close() }()
 	server := httptest.NewServer(mux)
 	defer server.Close()

@@ -129,7 +129,7 @@ func servePprofTrace(c *call) error {
 	}
 	c.markEndless()
 	c.describePprofFile("trace")
-	return pprofcompat.WriteTrace(c.ctx, c.w, d, c.server.store.Limit().Reads())
+	return pprofcompat.WriteTrace(c.ctx, c.w, d, c.exportMemory())
 }
 
 func servePprofNamed(c *call) error {

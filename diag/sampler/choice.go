@@ -35,6 +35,9 @@ var (
 // other, tries again.
 const retryInterval = time.Second
 
+// engineBytes is about what any engine takes to run: the profiler's buffers, or perf's rings.
+const engineBytes = 4 << 20
+
 var errProfilerForbidden = errors.New("the host does not let diagpipe take the runtime's CPU profiler (WithoutRuntimeProfiler)")
 
 // process is who listens and what runs. Its lock is held across every call of an
@@ -207,6 +210,9 @@ func feedFor(l *listener, k *kind) (*feed, error) {
 	}
 	if holder := profilerHolder(); holder != nil && k.takesProfiler {
 		return nil, fmt.Errorf("the %s engine holds the runtime's CPU profiler for another session", holder.name)
+	}
+	if !l.Limit.ContainerHas(engineBytes) {
+		return nil, errors.New(l.Limit.Shortage())
 	}
 	f := &feed{kind: k, hz: min(l.hz, k.maxHz), emit: l.emit, repair: process.repair}
 	var err error

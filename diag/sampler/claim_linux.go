@@ -62,8 +62,10 @@ func (c *claim) Write([]byte) (int, error) {
 // was open. That call would have closed nothing, and would wait for as long as we
 // sample. If it did, confirm gives everything back.
 func (c *claim) confirm() bool {
-	probed := spawn("go.cpu's check of the profiler", func() { stillProfiling() }, nil)
-	for patience := 20 * time.Millisecond; ; patience *= 2 {
+	var ours bool
+	probed := spawn("go.cpu's check of the profiler", func() { ours = stillProfiling() }, nil)
+	// A look at many goroutines is costly, and on a busy host the probe is often just late.
+	for patience := 20*time.Millisecond + time.Duration(runtime.NumGoroutine())*10*time.Microsecond; ; patience *= 2 {
 		select {
 		case <-probed:
 			return true
@@ -73,7 +75,9 @@ func (c *claim) confirm() bool {
 			runtime.SetCPUProfileRate(0)
 			discardProfile()
 			close(c.resume)
-			<-probed
+			if <-probed; ours {
+				pprof.StopCPUProfile() // the host was not stopping it after all
+			}
 			return false
 		}
 	}

@@ -7,8 +7,11 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 var (
@@ -68,20 +71,14 @@ func stillProfiling() bool {
 	return false
 }
 
-// hostIsStopping reports whether a goroutine is inside pprof.StopCPUProfile. It
-// takes a goroutine profile, so it is for rare occasions.
-func hostIsStopping() bool {
-	var records []runtime.StackRecord
-	n, ok := runtime.GoroutineProfile(nil)
-	for ; !ok; n, ok = runtime.GoroutineProfile(records) {
-		records = make([]runtime.StackRecord, n+n/8+16)
-	}
-	for i := range records[:n] {
-		if inFunc(records[i].Stack(), pprof.StopCPUProfile) {
-			return true
-		}
-	}
-	return false
+// hostIsStopping reports whether a goroutine is inside pprof.StopCPUProfile. It takes a
+// goroutine profile, so it is for rare occasions. With no room for one, it says yes.
+func hostIsStopping() (found bool) {
+	profile := rt.GoroutineProfile{Garbage: memory.Garbage{Limit: memory.NewLimit(0)}}
+	err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
+		found = found || inFunc(stack, pprof.StopCPUProfile)
+	})
+	return found || err != nil
 }
 
 // spawn runs fn on a new goroutine, and closes the channel when it has returned.

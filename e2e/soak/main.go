@@ -90,7 +90,7 @@ func busyHost(length time.Duration, box diag.Option) error {
 	slog.SetDefault(slog.New(diag.LogHandler(slog.NewTextHandler(io.Discard, nil))))
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /work", serveWork)
-	d := diag.Mount(mux, box, diag.WithMemoryLimit(memoryLimit), diag.WithTrigger(diag.Trigger{
+	d := diag.Mount(mux, letIn, box, diag.WithMemoryLimit(memoryLimit), diag.WithTrigger(diag.Trigger{
 		Providers: "go.http,go.cpu", When: "go.http/Request duration > 1ms", Before: time.Second, After: time.Second, Cooldown: 5 * time.Second, Limit: 1000,
 	}))
 	server := httptest.NewServer(diag.Middleware(mux))
@@ -164,3 +164,6 @@ func checkMemory() error {
 	}
 	return nil
 }
+
+// letIn lets the soak ask its own process.
+var letIn = diag.WithAuthorizer(func(*http.Request) error { return nil })

@@ -81,7 +81,7 @@ func watchHost(length time.Duration, measure func() (int64, error), room int64, 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /work", serveWork)
 	mux.HandleFunc("GET /stuck", func(http.ResponseWriter, *http.Request) { select {} })
-	d := diag.Mount(mux, append(options, diag.WithTrigger(diag.Trigger{When: "@request duration > 1h"}))...)
+	d := diag.Mount(mux, append(options, letIn, diag.WithTrigger(diag.Trigger{When: "@request duration > 1h"}))...)
 	server := httptest.NewServer(diag.Middleware(mux))
 	c := client{server.Client(), server.URL}
 	go c.call("GET", "/stuck", nil) //nolint:errcheck // it never ends

@@ -67,6 +67,17 @@ func (a *Account) Release(bytes int64) {
 	a.budget.Release(bytes)
 }
 
+// Limit returns the server's limit that the account draws on, or nil.
+func (a *Account) Limit() *Limit {
+	if a == nil {
+		return nil
+	}
+	if b, ok := a.budget.(interface{ Limit() *Limit }); ok {
+		return b.Limit()
+	}
+	return nil
+}
+
 // Held returns what has been reserved and not released.
 func (a *Account) Held() int64 {
 	if a == nil {

@@ -1,18 +1,24 @@
 package memory
 
-import "sync/atomic"
+import (
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
-// leastReadRoom is what reads have under any limit. An explanation needs about this much.
+// leastReadRoom is what reads have under any limit, if the container can spare it. An explanation needs about this much.
 const leastReadRoom = 4 << 20
 
 // Limit counts one server's memory. It is safe for concurrent use, and never waits.
 //
-// Three kinds of work draw on it:
+// What it shares out is its [Limit.Room], which is less than the limit in a container
+// that is nearly full. [Garbage] may have what the rest leaves, and three kinds of work draw on it:
 //
-//   - Recordings stop an eighth short of the limit. When [Limit.Take] refuses, their
+//   - Recordings stop an eighth short of the room. When [Limit.Take] refuses, their
 //     store evicts old data and asks again.
 //   - Buffers grow while their writers can neither wait nor evict, so they may use that
-//     last eighth. Together they take no more than half of the limit.
+//     last eighth. Together they take no more than half of the room.
 //   - Reads have the last eighth, or 4 MiB where that is more, and half of what
 //     recordings leave free. They are counted apart, so a read is never the reason why
 //     a recording finds no room, and a full server can still be read.
@@ -21,14 +27,28 @@ type Limit struct {
 	recorded atomic.Int64 // recordings and their buffers
 	buffers  atomic.Int64 // the part of recorded that buffers have grown by
 	reading  atomic.Int64
+
+	// The last look at the container.
+	left     atomic.Int64
+	kept     atomic.Int64 // recorded, then
+	looking  sync.Mutex   // guards the rest
+	looked   time.Time
+	readLeft func() int64
 }
 
 // NewLimit returns a limit of so many bytes. 0 means [DefaultLimit].
 func NewLimit(bytes int64) *Limit {
+	return NewLimitIn(bytes, func() int64 { return memoryLeft(os.DirFS("/")) })
+}
+
+// NewLimitIn is NewLimit in a container that has so many bytes left.
+func NewLimitIn(bytes int64, left func() int64) *Limit {
 	if bytes <= 0 {
 		bytes = DefaultLimit()
 	}
-	return &Limit{bytes: bytes}
+	l := &Limit{bytes: bytes, readLeft: left}
+	l.left.Store(2 * min(bytes, 1<<60)) // it reads no file until it is used
+	return l
 }
 
 // Bytes returns the size of the limit.
@@ -51,7 +71,12 @@ func (l *Limit) Usage() Usage {
 	return Usage{Used: all - beyond, Limit: l.bytes, Reading: reading, Beyond: beyond}
 }
 
-func (l *Limit) recordingRoom() int64 { return l.bytes - l.bytes/8 }
+// recordingRoom stops growth when the container fills, but takes nothing away: that is when
+// recordings are needed most. New data then replaces old.
+func (l *Limit) recordingRoom() int64 {
+	room := l.lastRoom()
+	return max(room-room/8, min(l.kept.Load(), l.bytes-l.bytes/8))
+}
 
 // Free returns how much more recordings may take. It is negative once buffers have
 // grown into the last eighth.
@@ -65,10 +90,11 @@ func (l *Limit) Release(bytes int64) { l.recorded.Add(-bytes) }
 
 // GrowBuffer charges bytes to a buffer, and reports whether they fit.
 func (l *Limit) GrowBuffer(bytes int64) bool {
-	if !addUpTo(&l.buffers, bytes, l.bytes/2) {
+	room := l.lastRoom()
+	if !addUpTo(&l.buffers, bytes, room/2) {
 		return false
 	}
-	if !addUpTo(&l.recorded, bytes, l.bytes) {
+	if !addUpTo(&l.recorded, bytes, l.recordingRoom()+room/8) {
 		l.buffers.Add(-bytes)
 		return false
 	}
@@ -84,7 +110,7 @@ func (l *Limit) ReleaseBuffer(bytes int64) {
 // ReadRoom returns how much all reads together may hold at present.
 func (l *Limit) ReadRoom() int64 {
 	free := l.Free()
-	return max(l.bytes/8+min(free, 0), leastReadRoom) + max(free, 0)/2
+	return max(l.lastRoom()/8+min(free, 0), min(leastReadRoom, l.containerShare())) + max(free, 0)/2
 }
 
 // Reads returns the budget of work that answers a question: an analysis or an export.
@@ -100,10 +126,15 @@ type readBudget struct {
 }
 
 func (b readBudget) Reserve(bytes int64) bool {
+	if b.divisor == 1 { // caches are also charged by writers, which must not wait for a file
+		b.limit.Room()
+	}
 	return addUpTo(&b.limit.reading, bytes, b.limit.ReadRoom()/b.divisor)
 }
 
 func (b readBudget) Release(bytes int64) { b.limit.reading.Add(-bytes) }
+
+func (b readBudget) Limit() *Limit { return b.limit }
 
 func addUpTo(counter *atomic.Int64, n, most int64) bool {
 	for {

@@ -52,10 +52,15 @@ type Policy struct {
 	LongLived bool
 	// Duration is how long the session lasts at most, or 0 if it has no end.
 	Duration time.Duration
-	// MemoryLimit is the server's, which an attachment should take only a part of.
-	MemoryLimit int64
+	// Limit is the server's, of whose room a provider should take only a part. nil sets no bound.
+	Limit *memory.Limit
 	// Epoch is what the session adds to rt.Now to date its records. It never changes.
 	Epoch int64
+}
+
+// Garbage returns a new count of the garbage that a provider leaves for the session.
+func (p Policy) Garbage() memory.Garbage {
+	return memory.Garbage{Limit: p.Limit, Background: p.LongLived}
 }
 
 // Owner is the recording behind a session. Its methods are safe from any goroutine.

@@ -19,21 +19,21 @@ type stackRecord struct{ stack []uintptr }
 //go:linkname goroutineProfile runtime.pprof_goroutineProfileWithLabels
 func goroutineProfile(records []stackRecord, labels []unsafe.Pointer) (n int, ok bool)
 
-// GoroutineProfile takes snapshots of all goroutines but the runtime's own. The zero
-// value is ready. It keeps its buffers from one to the next.
-type GoroutineProfile struct {
+type goroutineBuffers struct {
 	records []stackRecord
 	labels  []unsafe.Pointer
 }
 
-// Take yields each stack, as runtime.Callers would give it, with its pprof labels
-// sorted by key and a count of goroutines. The same pair may come more than once.
-// The slices must not be changed or kept. It stops the world twice, briefly.
-func (p *GoroutineProfile) Take(yield func(stack []uintptr, labels []event.Label, count int)) error {
+// takeFactor is what take allocates for each byte of its copies of the stacks.
+const takeFactor = 1
+
+// take also returns for how many goroutines it made new records.
+func (p *goroutineBuffers) take(yield func([]uintptr, []event.Label, int)) (records int64, err error) {
 	n := runtime.NumGoroutine()
 	for ok := false; !ok; {
 		if room := n + n/4 + 16; n+n/16 >= len(p.records) || len(p.records) > 4*room {
 			p.records, p.labels = make([]stackRecord, room), make([]unsafe.Pointer, room)
+			records += int64(n)
 		}
 		n, ok = goroutineProfile(p.records, p.labels)
 	}
@@ -47,5 +47,5 @@ func (p *GoroutineProfile) Take(yield func(stack []uintptr, labels []event.Label
 	}
 	clear(p.records[:n])
 	clear(p.labels[:n])
-	return nil
+	return records, nil
 }

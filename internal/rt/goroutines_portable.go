@@ -5,6 +5,7 @@ package rt
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -13,20 +14,19 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// GoroutineProfile takes snapshots of all goroutines but the runtime's own. The zero
-// value is ready.
-type GoroutineProfile struct{ text bytes.Buffer }
+type goroutineBuffers struct{ text bytes.Buffer }
 
-// Take yields each stack, as runtime.Callers would give it, with its pprof labels
-// sorted by key and a count of goroutines. The slices must not be changed or kept.
-// It stops the world twice, briefly.
-func (p *GoroutineProfile) Take(yield func(stack []uintptr, labels []event.Label, count int)) error {
+// takeFactor is what take allocates for each byte of its copies of the stacks.
+const takeFactor = formattingFactor
+
+// take also returns for how many goroutines it made new records.
+func (p *goroutineBuffers) take(yield func([]uintptr, []event.Label, int)) (records int64, err error) {
 	// Of the public forms, only this one has labels and the raw addresses of whole stacks.
 	p.text.Reset()
 	if err := pprof.Lookup("goroutine").WriteTo(&p.text, 1); err != nil {
-		return err
+		return 0, err
 	}
-	return parseGoroutines(p.text.String(), yield)
+	return int64(runtime.NumGoroutine()), parseGoroutines(p.text.String(), yield)
 }
 
 // parseGoroutines reads a title line, and then paragraphs such as this.

@@ -1,8 +1,13 @@
 package rt
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"sync/atomic"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // TraceBatchBytes is the size of a full batch of the execution trace. The flight
@@ -12,6 +17,29 @@ const TraceBatchBytes = 64 << 10
 // TraceGenerationGarbage returns about how much the runtime allocates to end one generation of
 // the trace: it appends a record of 48 bytes for each waiting goroutine to a new slice.
 func TraceGenerationGarbage() int64 { return int64(runtime.NumGoroutine()) * 48 * 5 }
+
+// generationsCounted is until when, by Now, the generations that the runtime ends by itself
+// have been counted as garbage. The process has one trace, however many take it.
+var generationsCounted atomic.Int64
+
+// ExpectTrace sets aside room for the garbage of ending some generations of the trace.
+func ExpectTrace(g *memory.Garbage, generations int64) error {
+	if err := g.Expect(generations * TraceGenerationGarbage()); err != nil {
+		return fmt.Errorf("the process has too many goroutines to trace, since the runtime lists all %d each second: %w", runtime.NumGoroutine(), err)
+	}
+	return nil
+}
+
+// CountTraceGarbage counts the generations that the runtime has ended by itself, one a second,
+// since the trace began. It is called several times a second, and so counts each just before it comes.
+func CountTraceGarbage(g *memory.Garbage, began int64) {
+	const period, early = int64(time.Second), int64(time.Second / 4)
+	counted := generationsCounted.Load()
+	from := max(counted, began)
+	if due := (Now() + early - from) / period; due > 0 && generationsCounted.CompareAndSwap(counted, from+due*period) {
+		g.Leave(due * TraceGenerationGarbage())
+	}
+}
 
 // SwitchBytes returns about how much trace the goroutine switches so far would have made.
 // It works with the tracer off: the runtime times one in eight of them.
@@ -35,14 +63,4 @@ func (l *LargeAllocations) Count() int64 {
 	metrics.Read(l.sample[:])
 	counts := l.sample[0].Value.Float64Histogram().Counts
 	return int64(counts[len(counts)-1])
-}
-
-// GoroutineProfileBytes returns about how much memory a goroutine profile would take now:
-// a record for each goroutine, and a word for each call, of which it keeps 128.
-func GoroutineProfileBytes() int64 {
-	const perRecord, mostPerStack, stackBytesPerByte = 40, 128 * 8, 24
-	sample := [1]metrics.Sample{{Name: "/memory/classes/heap/stacks:bytes"}}
-	metrics.Read(sample[:])
-	n := int64(runtime.NumGoroutine())
-	return n*perRecord + min(int64(sample[0].Value.Uint64())/stackBytesPerByte, n*mostPerStack)
 }

@@ -7,7 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
-	"runtime"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +15,7 @@ import (
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -30,8 +31,13 @@ const (
 
 	// maxStacks bounds one count. The rarest stacks are left out.
 	maxStacks = 2000
-	// bytesPerGoroutine is what the runtime's profile takes while it is read.
-	bytesPerGoroutine = 160
+	// siteBytes is what a site takes besides its stack, which it holds twice.
+	siteBytes = 200
+
+	// Counts leave no more garbage than this in a second, unless a short session would
+	// then have fewer than leastGaps between them, which is too few to show a trend.
+	garbagePerSecond = 8 << 20
+	leastGaps        = 4
 
 	// After a count, the provider rests for this many times what the count took.
 	restFactor          = 5
@@ -71,7 +77,8 @@ func start(l *pipe.Listener) (stop func(), err error) {
 	quit := make(chan struct{})
 	var running sync.WaitGroup
 	running.Go(func() {
-		c := &counter{listener: l}
+		c := &counter{listener: l, profile: rt.GoroutineProfile{Garbage: l.Garbage()}, memory: memory.Meter{Account: memory.NewAccount(l.Memory(), 0)}}
+		defer c.memory.Account.Close()
 		if err := fault.Contain(Name, func() { c.run(interval, quit) }); err != nil {
 			l.Note(Name, "Goroutines are no longer counted: "+err.Error())
 		}
@@ -86,6 +93,8 @@ func start(l *pipe.Listener) (stop func(), err error) {
 // counter counts for one session, on a goroutine of its own.
 type counter struct {
 	listener *pipe.Listener
+	profile  rt.GoroutineProfile
+	memory   memory.Meter     // of sites
 	sites    map[string]*site // by stack and route
 	lastSite uint64
 	key      []byte
@@ -106,12 +115,15 @@ func (c *counter) run(interval time.Duration, quit <-chan struct{}) {
 	}
 	for {
 		began := time.Now()
-		c.count()
-		took := time.Since(began)
+		garbage, took := c.count()
+		spread := time.Duration(garbage) * time.Second / garbagePerSecond
+		if d := c.listener.Duration; d > 0 {
+			spread = min(spread, d/leastGaps)
+		}
 		select {
-		case <-time.After(max(interval-took, factor*took)):
+		case <-time.After(max(max(interval, spread)-time.Since(began), factor*took)):
 		case <-quit:
-			if time.Since(began) > max(interval/2, 2*took) {
+			if time.Since(began) > max(interval/2, spread/2, 2*took) {
 				c.count()
 			}
 			return
@@ -119,26 +131,25 @@ func (c *counter) run(interval time.Duration, quit <-chan struct{}) {
 	}
 }
 
-func (c *counter) count() {
-	const topic = Name + " gap"
-	n := runtime.NumGoroutine()
-	account, need := c.listener.Memory(), int64(n)*bytesPerGoroutine
-	if !account.Reserve(need) {
-		c.listener.Note(topic, fmt.Sprintf("Counting %d goroutines takes %s, for which the server's memory limit had no room; raise DIAG_MEMORY_LIMIT.", n, parse.FormatSize(need)))
-		return
-	}
-	defer account.Release(need)
-
+// count returns the garbage that it left, and how long it took once it had room.
+func (c *counter) count() (garbage int64, took time.Duration) {
+	err := c.profile.Expect()
 	at := rt.Now()
 	for _, s := range c.sites {
 		s.goroutines = 0
 	}
-	var profile rt.GoroutineProfile
-	if err := profile.Take(c.add); err != nil {
-		c.listener.Note(topic, fmt.Sprintf("%s missed a count: %v.", Name, err))
-		return
+	if err == nil {
+		err = c.profile.Take(c.add)
+	}
+	if err != nil {
+		c.listener.Note(Name+" gap", fmt.Sprintf("%s missed a count: %v.", Name, err))
+		return 0, 0
+	}
+	if c.memory.Refused {
+		c.listener.Note(Name+" memory", "Goroutines were at too many different stacks for all to be counted: "+c.listener.Limit.Shortage()+".")
 	}
 	c.write(at)
+	return c.profile.Left, time.Duration(rt.Now() - at)
 }
 
 func (c *counter) add(stack []uintptr, labels []event.Label, count int) {
@@ -154,6 +165,9 @@ func (c *counter) add(stack []uintptr, labels []event.Label, count int) {
 	c.key = key
 	s := c.sites[string(key)]
 	if s == nil {
+		if !c.memory.Take(siteBytes+2*len(key), math.MaxInt) {
+			return
+		}
 		if c.lastSite++; c.sites == nil {
 			c.sites = map[string]*site{}
 		}
@@ -180,5 +194,10 @@ func (c *counter) write(at int64) {
 		countEvent.Emit(pipe.Key{}, stackCount{s.goroutines, s.id, int64(len(sites))},
 			&pipe.Extra{Slots: c.listener.Bit, Start: at, Stack: s.stack, Labels: s.labels})
 	}
-	maps.DeleteFunc(c.sites, func(_ string, s *site) bool { return s.goroutines == 0 })
+	for key, s := range c.sites {
+		if s.goroutines == 0 {
+			c.memory.Used -= siteBytes + 2*len(key)
+			delete(c.sites, key)
+		}
+	}
 }

@@ -63,7 +63,7 @@ func listen(l *pipe.Listener) (stop func(), err error) {
 		return nil, fault.Invalid.Errorf("retain: %w", err)
 	}
 	// Making room for the trace evicts events, and so the very requests that it is to explain.
-	budget = min(budget, cmp.Or(l.MemoryLimit/3, budget))
+	budget = min(budget, l.Limit.Room()/3)
 	a := &archive{owner: l.Owner, budget: budget, origin: l.Epoch}
 	unhook := activity.OnEnd(a.board.ended)
 	room := RoomOf(l)

@@ -41,19 +41,16 @@ type Subscriber interface {
 type Room struct {
 	Account *memory.Account
 	// Limit is the server's, of which the recorder takes only a part.
-	Limit int64
+	Limit *memory.Limit
 	// LongLived says that the subscriber has no end in sight.
 	LongLived bool
 	// Shed, if set, frees some memory when the recorder finds none, and reports whether it did.
 	Shed func() bool
 }
 
-// longestWhile is the longest session that counts as having an end in sight. The dashboard's is longer.
-const longestWhile = 10 * time.Minute
-
 // RoomOf returns the room that a session offers.
 func RoomOf(l *pipe.Listener) Room {
-	return Room{Account: l.Memory(), Limit: l.MemoryLimit, LongLived: l.LongLived || l.Duration > longestWhile}
+	return Room{Account: l.Memory(), Limit: l.Limit, LongLived: l.LongLived}
 }
 
 // Subscription is one subscriber's use of the recorder.

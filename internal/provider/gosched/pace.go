@@ -1,16 +1,12 @@
 package gosched
 
 import (
-	"cmp"
 	"errors"
-	"runtime"
-	"runtime/metrics"
 	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -24,6 +20,9 @@ const (
 	firstRest, longestRest = time.Second, 16 * time.Second
 	// The keeper looks at least this often, also during a rest.
 	longestWatchPeriod = 250 * time.Millisecond
+
+	// generationsToStop is how many it takes to empty the recorder and stop it. There is always room for those.
+	generationsToStop = 2
 
 	// fastestTrace is about what goroutines that do nothing but switch write, in bytes a second.
 	fastestTrace = 160 << 20
@@ -41,7 +40,7 @@ var (
 // The runtime bounds only the generations that have ended. The one that it is writing
 // grows for a second, at any rate. So we watch it grow, and end it in time.
 type pace struct {
-	limit int64 // the payer's
+	limit int64 // the payer's room
 	ring  int64 // what the recorder keeps of generations that have ended
 
 	large      rt.LargeAllocations
@@ -52,16 +51,20 @@ type pace struct {
 	rest       time.Duration
 	switches   switchMeter
 
-	garbage int64  // that the runtime has made in ending generations
-	cycles  uint64 // of the collector, when that count began
+	began   int64 // when the recorder started
+	garbage memory.Garbage
 }
 
-func (p *pace) setLimit(limit int64) { p.limit = cmp.Or(limit, 1<<40) }
+// setRoom takes what the subscribers offer, of whom the first pays.
+func (p *pace) setRoom(rooms []Room) {
+	p.limit, p.garbage.Limit = min(rooms[0].Limit.Room(), 1<<40), rooms[0].Limit
+	p.garbage.Background = !slices.ContainsFunc(rooms, func(r Room) bool { return !r.LongLived })
+}
 
 // start sizes a new recorder.
 func (p *pace) start(now int64) {
 	p.ring = min(max(p.limit/8, 4*rt.TraceBatchBytes), 16<<20)
-	p.since, p.largeSince, p.fast = now, p.large.Count(), 0
+	p.began, p.since, p.largeSince, p.fast = now, now, p.large.Count(), 0
 }
 
 // watchPeriod is how often to look, so as to see the fastest trace in time. It is also
@@ -74,6 +77,10 @@ func (p *pace) watchPeriod() time.Duration {
 // its own causes false alarms, each of which doubles the count that the next needs. While
 // switches gain on their allowance, a filling recorder waits to see whether it must stop instead.
 func (p *pace) due(now int64) bool {
+	rt.CountTraceGarbage(&p.garbage, p.began)
+	if p.expectGarbage(generationsToStop) != nil {
+		return true
+	}
 	batches := p.large.Count() - p.largeSince - 2*p.hostLarge
 	return p.switchesTooFast(now) || time.Duration(now-p.since) >= roundPeriod ||
 		batches*rt.TraceBatchBytes >= p.ring/2 && !p.switches.rising
@@ -107,37 +114,13 @@ func IsCrowded() bool { return rt.TraceGenerationGarbage() > 8<<20 }
 var errCrowded = fault.Unavailable.Errorf("the process has too many goroutines to be traced all the time; " +
 	"GET /explain, or a session of up to ten minutes, traces it for a while")
 
-// checkGoroutines refuses to trace a crowded process for sessions that have no end. And it
-// refuses any whose runtime would take over a third of the limit for each generation.
-func (p *pace) checkGoroutines(rooms []Room) error {
-	if IsCrowded() && !slices.ContainsFunc(rooms, func(r Room) bool { return !r.LongLived }) {
+// expectGarbage sets aside room for ending some more generations. It refuses to trace a
+// crowded process for sessions that have no end.
+func (p *pace) expectGarbage(generations int64) error {
+	if p.garbage.Background && IsCrowded() {
 		return errCrowded
 	}
-	if p.fits(rt.TraceGenerationGarbage()) {
-		return nil
-	}
-	return fault.Unavailable.Errorf("the process has too many goroutines to trace within the server's memory limit of %s; "+
-		"raise DIAG_MEMORY_LIMIT to 1MiB for every 1,400 of them", parse.FormatSize(p.limit))
-}
-
-// collectGarbage runs the collector once the ends of generations have left more garbage than
-// an eighth of the limit. It does so only on a crowded host, which collects
-// seldom, since their stacks count towards its heap. The garbage must also reach a quarter of
-// the live heap, so that a large heap is not collected much more often than it would be.
-func (p *pace) collectGarbage(generations int) {
-	each := rt.TraceGenerationGarbage()
-	if !IsCrowded() {
-		return
-	}
-	s := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
-	metrics.Read(s)
-	cycles, live, off := s[0].Value.Uint64(), int64(s[1].Value.Uint64()), int64(s[2].Value.Uint64()) < 0
-	if cycles != p.cycles {
-		p.garbage, p.cycles = 0, cycles
-	}
-	if p.garbage += int64(generations) * each; !off && p.garbage > p.limit/8 && p.garbage > live/4 {
-		runtime.GC()
-	}
+	return rt.ExpectTrace(&p.garbage, generations)
 }
 
 // charge is the recorder's memory, as paid by one subscriber.

@@ -12,7 +12,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -37,7 +36,7 @@ func TestATraceThatOutrunsItsBudgetIsRestedAndResumed(t *testing.T) {
 	const limit = 1 << 20
 	w := &gapWatcher{gaps: make(chan Gap, 100)}
 	account := memory.NewAccount(nil, limit)
-	s, err := Subscribe(w, Room{Account: account, Limit: limit}, time.Minute)
+	s, err := Subscribe(w, Room{Account: account, Limit: memory.NewLimit(limit)}, time.Minute)
 	defer func() {
 		if err := s.Close(time.Minute); err != nil || account.Held() != 0 {
 			t.Errorf("after Close: %v, and %d bytes are charged", err, account.Held())
@@ -97,7 +96,7 @@ func TestTooManyGoroutinesForTheLimitAreNotTraced(t *testing.T) {
 	for range 2000 {
 		wg.Go(func() { <-done })
 	}
-	s, err := Subscribe(&collector{}, Room{Limit: 1 << 20}, time.Minute)
+	s, err := Subscribe(&collector{}, Room{Limit: memory.NewLimit(1 << 20)}, time.Minute)
 	if err == nil || !strings.Contains(err.Error(), "too many goroutines") || trace.IsEnabled() {
 		t.Errorf("%v, and tracing is %v", err, trace.IsEnabled())
 	}
@@ -115,9 +114,8 @@ func TestACrowdIsTracedOnlyForAWhile(t *testing.T) {
 	for !IsCrowded() {
 		wg.Go(func() { <-done })
 	}
-	for policy, longLived := range map[pipe.Policy]bool{{LongLived: true}: true, {Duration: time.Hour}: true, {Duration: time.Minute}: false} {
-		room := RoomOf(&pipe.Listener{Policy: policy, Owner: new(ledger)})
-		s, err := Subscribe(&collector{}, Room{LongLived: room.LongLived}, time.Minute)
+	for _, longLived := range []bool{true, false} {
+		s, err := Subscribe(&collector{}, Room{LongLived: longLived}, time.Minute)
 		if errors.Is(err, errCrowded) != longLived || trace.IsEnabled() == longLived {
 			t.Errorf("long-lived %v: %v, and tracing is %v", longLived, err, trace.IsEnabled())
 		}

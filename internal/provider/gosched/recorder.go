@@ -113,7 +113,7 @@ func (r *recorder) round() (more bool) {
 // whether the next generation is some subscriber's first, or its first after a gap.
 func (r *recorder) work(newcomer bool) (fresh bool) {
 	if len(r.rooms) > 0 {
-		r.pace.setLimit(r.rooms[0].Limit)
+		r.pace.setRoom(r.rooms)
 	}
 	switch {
 	case r.flight == nil:
@@ -142,10 +142,14 @@ func (r *recorder) pay(held, latest int64) error {
 	if len(r.rooms) == 0 {
 		return nil
 	}
-	if err := r.pace.checkGoroutines(r.rooms); err != nil {
+	generations := int64(generationsToStop)
+	if r.flight == nil {
+		generations++ // or it would stop at once
+	}
+	if err := r.pace.expectGarbage(generations); err != nil {
 		return err
 	}
-	bytes := held + 2*max(latest, rt.TraceBatchBytes) + rt.TraceGenerationGarbage()
+	bytes := held + 2*max(latest, rt.TraceBatchBytes)
 	shed := func() bool {
 		return slices.ContainsFunc(r.rooms, func(room Room) bool { return room.Shed != nil && room.Shed() })
 	}
@@ -189,7 +193,9 @@ func (r *recorder) stop() {
 		r.flight = nil
 		r.stopMarks()
 		flight.Stop()
+		r.pace.garbage.Leave(rt.TraceGenerationGarbage())
 	}
+	r.pace.garbage.Done()
 	r.charge.set(nil, 0, nil)
 }
 
@@ -219,6 +225,8 @@ func (r *recorder) drain() {
 		r.clock.learn(split.Found[i].Began, r.origin, origin)
 	}
 	r.origin = origin
+	rt.CountTraceGarbage(&r.pace.garbage, r.pace.began)
+	r.pace.garbage.Leave(rt.TraceGenerationGarbage() + 2*size) // the recorder's batches, and in time our copies
 	outrun := r.pace.emptied(now, size, large)
 	unpaid := r.pay(split.Written, min(size, r.pace.ring))
 	if err != nil {
@@ -227,7 +235,6 @@ func (r *recorder) drain() {
 	if outrun || unpaid != nil {
 		r.flight.Stop() // at once, since handing out takes time; it is safe twice
 	}
-	r.pace.collectGarbage(len(split.Found))
 	r.handOut(split.Found, since, now)
 	switch {
 	case len(r.rooms) == 0:

@@ -107,16 +107,3 @@ func TestSnapshotsTakeOverFromATraceThatOutrunsTheLimit(t *testing.T) {
 		t.Errorf("notes: %s", r.notes)
 	}
 }
-
-func TestLargeSnapshotsWaitForTheCollector(t *testing.T) {
-	var g snapshotGarbage
-	admitted := 0
-	for range 10 {
-		if g.admit(20, 100) {
-			admitted++
-		}
-	}
-	if admitted < 2 || admitted > 4 || !g.admit(1, 100) { // a collection may fall in between
-		t.Errorf("%d of 10 were admitted", admitted)
-	}
-}

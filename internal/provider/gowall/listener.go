@@ -96,7 +96,7 @@ func (l *listener) describeRate(shot snapshot, now int64) string {
 	case rate >= 0.8*float64(l.hz):
 		return text + "."
 	case shot.crowded:
-		return fmt.Sprintf("%s and not %d, to stay within the server's memory limit; weights go by the real gaps.", text, l.hz)
+		return fmt.Sprintf("%s and not %d, for want of memory; weights go by the real gaps.", text, l.hz)
 	case shot.limited:
 		return fmt.Sprintf("%s and not %d, to stay within %g%% of the processors; weights go by the real gaps.", text, l.hz, 100*budgetShare)
 	}

@@ -29,7 +29,6 @@ type snapshotter struct {
 	profile rt.GoroutineProfile
 	census  *census
 	budget  budget
-	garbage snapshotGarbage
 
 	mu        sync.Mutex
 	listeners []*listener
@@ -63,6 +62,16 @@ type SnapshotStatus struct {
 var shared struct {
 	sync.Mutex
 	running *snapshotter
+}
+
+// checkSnapshotRoom returns why a session has no room for a single snapshot, or nil.
+func checkSnapshotRoom(l *pipe.Listener) error {
+	profile := rt.GoroutineProfile{Garbage: l.Garbage()}
+	defer profile.Garbage.Done()
+	if err := profile.Expect(); err != nil {
+		return fault.Unavailable.Errorf("%w", err)
+	}
+	return nil
 }
 
 func startSnapshot(session *pipe.Listener, hz int) (stop func(), err error) {
@@ -175,35 +184,36 @@ func (s *snapshotter) period() (period time.Duration, listening bool) {
 	return period, len(s.listeners) > 0
 }
 
-// reserve charges the next snapshot's memory to the oldest listener, and reports whether it fits.
-func (s *snapshotter) reserve() (release func(), ok bool) {
+// reserve sets aside room for the next snapshot, and reports whether there is any. It goes
+// by the oldest listener's limit.
+func (s *snapshotter) reserve() bool {
 	s.mu.Lock()
 	listeners := slices.Clone(s.listeners)
 	s.mu.Unlock()
 	if len(listeners) == 0 {
-		return nil, false
+		return false
 	}
-	payer, bytes := listeners[0], rt.GoroutineProfileBytes()
-	if account := payer.Memory(); s.garbage.admit(bytes, payer.MemoryLimit) && account.Reserve(bytes) {
-		return func() { account.Release(bytes) }, true
+	s.profile.Garbage.Limit = listeners[0].Limit
+	s.profile.Garbage.Background = !slices.ContainsFunc(listeners, func(l *listener) bool { return !l.LongLived })
+	err := s.profile.Expect()
+	if err == nil {
+		return true
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.latest.crowded = true; s.latest.at == 0 {
 		for _, l := range s.listeners {
-			l.Note("go.wall error", "go.wall missed a snapshot: "+errNoRoom(bytes, payer.MemoryLimit).Error()+".")
+			l.Note("go.wall error", "go.wall missed a snapshot: "+err.Error()+".")
 		}
 	}
-	return nil, false
+	return false
 }
 
 // step takes one snapshot and hands it out, and counts the cost of both against the budget.
 func (s *snapshotter) step() {
-	release, ok := s.reserve()
-	if !ok {
+	if !s.reserve() {
 		return
 	}
-	defer release()
 	var err error
 	s.budget.charge(func() {
 		if panicked := fault.Contain("a goroutine snapshot", func() { err = s.take() }); panicked != nil {

@@ -97,7 +97,7 @@ func (l *traceListener) Take(g *gotrace.Generation) {
 	}
 	if l.follower == nil || !l.follower.continuesWith(g) {
 		l.dropFollower()
-		l.follower = newFollower(l.Memory(), l.MemoryLimit/3)
+		l.follower = newFollower(l.Memory(), l.Limit.Room()/3)
 	}
 	entries, err := l.follower.add(g)
 	if err != nil {

@@ -4,7 +4,7 @@
 // An engine finds that out and writes Sample events for each session. This file
 // declares the provider and chooses the engine. The snapshot engine looks at every
 // goroutine's stack now and then: snapshot.go shares that among sessions, budget.go
-// and room.go say how often it can be afforded, site.go reads what a stack is doing, and
+// says how often it can be afforded, site.go reads what a stack is doing, and
 // census.go decides which goroutines are idle. The trace engine (trace.go) follows
 // every goroutine through the execution trace instead, and follower.go adds that up.
 package gowall

@@ -22,6 +22,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/format/gopprof"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 // Request asks for one of the profiles of runtime/pprof.
@@ -32,7 +33,7 @@ type Request struct {
 	// BlockRate is what the host says that it gave runtime.SetBlockProfileRate, or
 	// nil if it has not said.
 	BlockRate *int
-	// Memory is charged for each profile that is parsed.
+	// Memory is charged for each profile that is parsed, and its limit has the room for garbage.
 	Memory *memory.Account
 }
 
@@ -50,10 +51,31 @@ func Lookup(name string) (*pprof.Profile, error) {
 
 // Write writes the profile as it stands; debug is as for [pprof.Profile.WriteTo].
 func (r Request) Write(w io.Writer, debug int) error {
-	if name := r.Profile.Name(); r.GC && (name == "heap" || name == "allocs") {
+	name := r.Profile.Name()
+	if name == "goroutine" && debug >= 2 {
+		return writeStacks(w, r.Memory)
+	}
+	if r.GC && (name == "heap" || name == "allocs") {
 		runtime.GC()
 	}
+	garbage := memory.Garbage{Limit: r.Memory.Limit()}
+	defer garbage.Done()
+	size, err := r.expect(&garbage)
+	if err != nil {
+		return fault.Limit.Errorf("the %s profile cannot be taken: %w", name, err)
+	}
+	defer garbage.Leave(size)
 	return r.Profile.WriteTo(w, debug)
+}
+
+// expect sets aside room for what runtime/pprof allocates to write the profile, and returns its size.
+func (r Request) expect(garbage *memory.Garbage) (int64, error) {
+	if r.Profile.Name() == "goroutine" {
+		return rt.ExpectPprofGoroutines(garbage)
+	}
+	const perRecord = 512 // its copy, its stack, and its share of the tables of places
+	size := perRecord * int64(r.Profile.Count())
+	return size, garbage.Expect(size)
 }
 
 // Delta returns how the profile changed while wait ran.

@@ -3,12 +3,14 @@ package pprofcompat
 import (
 	"context"
 	"io"
+	"runtime/trace"
 	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	maxBacklog = 32 << 20
 	// maxSilence is many times the length of a generation.
 	maxSilence = 15 * time.Second
+	// generationsToStop is the one that may end by itself meanwhile, and the last.
+	generationsToStop = 2
 )
 
 // tap is one client's queue of pieces of the trace. The tracer pushes and never
@@ -33,9 +37,15 @@ type tap struct {
 }
 
 // WriteTrace streams an execution trace of length d to w. While others are taking
-// one too, it may begin and end up to a second late.
-func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, budget memory.Budget) error {
-	t := &tap{memory: budget, news: make(chan struct{}, 1)}
+// one too, it may begin and end up to a second late. It ends early, and is still whole, if the
+// garbage that tracing leaves has no more room.
+func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, account *memory.Account) error {
+	garbage := &memory.Garbage{Limit: account.Limit()}
+	defer garbage.Done()
+	if err := rt.ExpectTrace(garbage, generationsToStop); err != nil {
+		return fault.Limit.Errorf("%w", err)
+	}
+	t := &tap{memory: account, news: make(chan struct{}, 1)}
 	tr, err := attach(t)
 	if err != nil {
 		return err
@@ -44,12 +54,15 @@ func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, budget memory
 	// release again waits for a call that is under way.
 	release := sync.OnceFunc(func() { _ = fault.Contain("ending an execution trace", func() { tr.release(t) }) })
 	var timer *time.Timer
+	stopWatching := watchGarbage(garbage, release)
 	defer func() {
+		stopWatching()
 		if timer != nil {
 			timer.Stop()
 		}
 		tr.discard(t)
 		release()
+		garbage.Leave(rt.TraceGenerationGarbage())
 	}()
 
 	for {
@@ -60,9 +73,36 @@ func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, budget memory
 		if timer == nil {
 			timer = time.AfterFunc(d, release) // the header has come, so the time runs
 		}
+		garbage.Leave(int64(len(piece)))
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}
+	}
+}
+
+// watchGarbage counts the trace's garbage until stop returns, and calls end if there is no room for more.
+func watchGarbage(garbage *memory.Garbage, end func()) (stop func()) {
+	began, quit := rt.Now(), make(chan struct{})
+	watch := func() {
+		for {
+			select {
+			case <-quit:
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+			rt.CountTraceGarbage(garbage, began)
+			if err := rt.ExpectTrace(garbage, generationsToStop); err != nil {
+				trace.Log(context.Background(), "diag", "The trace ends early: "+err.Error()+".")
+				end()
+				return
+			}
+		}
+	}
+	var running sync.WaitGroup
+	running.Go(func() { _ = fault.Contain("watching an execution trace", watch) })
+	return func() {
+		close(quit)
+		running.Wait()
 	}
 }
 

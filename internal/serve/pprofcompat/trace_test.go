@@ -8,38 +8,24 @@ import (
 	"runtime/trace"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	tracefile "golang.org/x/exp/trace"
 
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/testkit/leaktest"
 )
 
-type testMemory struct {
-	limit int64
-	used  atomic.Int64
-}
-
-func (m *testMemory) Reserve(n int64) bool {
-	if m.used.Add(n) > m.limit {
-		m.used.Add(-n)
-		return false
-	}
-	return true
-}
-func (m *testMemory) Release(n int64) { m.used.Add(-n) }
-
 // startTraceTest keeps the trace busy, and checks that the test leaves it off and
 // its memory free.
-func startTraceTest(t *testing.T, limit int64) *testMemory {
+func startTraceTest(t *testing.T, limit int64) *memory.Account {
 	if trace.IsEnabled() {
 		t.Skip("the test itself is being traced")
 	}
 	leaktest.Check(t)
-	memory := &testMemory{limit: limit}
+	account := memory.NewAccount(nil, limit)
 	var logger sync.WaitGroup
 	logger.Go(func() {
 		for ctx := t.Context(); ctx.Err() == nil; time.Sleep(time.Millisecond) {
@@ -48,11 +34,11 @@ func startTraceTest(t *testing.T, limit int64) *testMemory {
 	})
 	t.Cleanup(func() {
 		logger.Wait()
-		if trace.IsEnabled() || memory.used.Load() != 0 {
-			t.Errorf("tracing is on: %v; %d bytes are still reserved", trace.IsEnabled(), memory.used.Load())
+		if trace.IsEnabled() || account.Held() != 0 {
+			t.Errorf("tracing is on: %v; %d bytes are still reserved", trace.IsEnabled(), account.Held())
 		}
 	})
-	return memory
+	return account
 }
 
 // wantTrace checks that data parses to its end and covers at least d.
@@ -75,7 +61,7 @@ func wantTrace(t *testing.T, data io.Reader, d time.Duration) {
 
 // pingcap/tidb#30890: callers must not fight over the runtime's one tracer.
 func TestOverlappingTraces(t *testing.T) {
-	memory := startTraceTest(t, 1<<30)
+	account := startTraceTest(t, 1<<30)
 	var callers sync.WaitGroup
 	for _, c := range []struct{ after, length time.Duration }{
 		{0, 300}, {0, 100}, {100, 1300}, {200, 50}, {1200, 200},
@@ -83,7 +69,7 @@ func TestOverlappingTraces(t *testing.T) {
 		callers.Go(func() {
 			time.Sleep(c.after * time.Millisecond)
 			var data bytes.Buffer
-			if err := WriteTrace(t.Context(), &data, c.length*time.Millisecond, memory); err != nil {
+			if err := WriteTrace(t.Context(), &data, c.length*time.Millisecond, account); err != nil {
 				t.Error(err)
 			}
 			wantTrace(t, &data, c.length*time.Millisecond)
@@ -106,14 +92,14 @@ func (w *stalledWriter) Write(p []byte) (int, error) {
 
 // dotnet/coreclr#25095: a blocked trace write must not hold up the runtime.
 func TestStalledClientHoldsNothingUp(t *testing.T) {
-	memory := startTraceTest(t, 16<<10)
+	account := startTraceTest(t, 16<<10)
 	recorder := trace.NewFlightRecorder(trace.FlightRecorderConfig{})
 	if err := recorder.Start(); err != nil {
 		t.Fatal(err)
 	}
 	client := &stalledWriter{stalled: make(chan bool), letGo: make(chan bool)}
 	result := make(chan error)
-	go func() { result <- WriteTrace(t.Context(), client, time.Second, memory) }()
+	go func() { result <- WriteTrace(t.Context(), client, time.Second, account) }()
 	<-client.stalled
 	for range 100 {
 		trace.Log(t.Context(), "test", strings.Repeat("x", 1000))
@@ -138,21 +124,21 @@ func TestStalledClientHoldsNothingUp(t *testing.T) {
 }
 
 func TestTraceEndsWhenItsClientLeaves(t *testing.T) {
-	memory := startTraceTest(t, 1<<30)
+	account := startTraceTest(t, 1<<30)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if err := WriteTrace(ctx, io.Discard, time.Hour, memory); !errors.Is(err, context.DeadlineExceeded) {
+	if err := WriteTrace(ctx, io.Discard, time.Hour, account); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestHostsOwnTraceIsLeftAlone(t *testing.T) {
-	memory := startTraceTest(t, 1<<30)
+	account := startTraceTest(t, 1<<30)
 	var hosts bytes.Buffer
 	if err := trace.Start(&hosts); err != nil {
 		t.Fatal(err)
 	}
-	err := WriteTrace(t.Context(), io.Discard, time.Second, memory)
+	err := WriteTrace(t.Context(), io.Discard, time.Second, account)
 	if fault.KindOf(err) != fault.Conflict || !trace.IsEnabled() {
 		t.Errorf("got %v; the host's trace is on: %v", err, trace.IsEnabled())
 	}

@@ -5,11 +5,13 @@
 package question
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -18,10 +20,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/provider/gosched"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
-
-// maxTracedGoroutines is the most that Goroutines follows one by one. The runtime
-// lists every goroutine in each second of its trace, which past this costs too much.
-const maxTracedGoroutines = 20_000
 
 // Explain returns the session that explains the requests of the next d, with more providers if wanted.
 func Explain(d time.Duration, more []pipe.Filter) session.Config {
@@ -35,19 +33,24 @@ func Diagnose(d time.Duration) session.Config {
 		{Name: goheap.Name, Arguments: every(d, 20)},
 		{Name: gogoroutines.Name, Arguments: every(d, 20)},
 	}))
-	if gosched.IsCrowded() { // tracing it would take collections
-		filters = slices.DeleteFunc(filters, func(f pipe.Filter) bool { return f.Name == gotrace.Provider })
-	}
-	return session.Config{Kind: "diagnose", Filters: filters, Duration: d}
+	return untracedInACrowd(session.Config{Kind: "diagnose", Filters: filters, Duration: d})
 }
 
 // Goroutines returns the session that shows which goroutines grow or are stuck in the next d.
 func Goroutines(d time.Duration) session.Config {
-	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}}
-	if runtime.NumGoroutine() <= maxTracedGoroutines {
-		filters = append(filters, pipe.Filter{Name: gotrace.Provider})
+	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}, {Name: gotrace.Provider}}
+	return untracedInACrowd(session.Config{Kind: "goroutines", Filters: filters, Duration: d})
+}
+
+// untracedInACrowd leaves out the execution trace where it would take much of the CPU and many
+// collections, and so change the very figures that the question judges.
+func untracedInACrowd(c session.Config) session.Config {
+	if gosched.IsCrowded() {
+		c.Filters = slices.DeleteFunc(c.Filters, func(f pipe.Filter) bool { return f.Name == gotrace.Provider })
+		c.Notes = []event.Note{{Topic: gotrace.Provider, Text: fmt.Sprintf(
+			"The execution trace was not taken, since the runtime would list all %d goroutines each second; GET /explain takes it.", runtime.NumGoroutine())}}
 	}
-	return session.Config{Kind: "goroutines", Filters: filters, Duration: d}
+	return c
 }
 
 func explainFilters() []pipe.Filter {

@@ -1,6 +1,10 @@
 package session
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/diagpipe/diagpipe/internal/memory"
+)
 
 // budget is what one session's log and attachments draw on. It implements memory.Budget.
 //
@@ -13,6 +17,9 @@ type budget struct {
 
 	taken atomic.Int64 // from the room for recordings; the rest of what it holds is borrowed
 }
+
+// Limit is for [memory.Account.Limit].
+func (b *budget) Limit() *memory.Limit { return b.store.limit }
 
 // reserveFree is Reserve without evicting, and so without waiting.
 func (b *budget) reserveFree(bytes int64) bool {

@@ -21,6 +21,7 @@ type Config struct {
 	Name    string
 	Kind    string // what started it; "" means "session"
 	Filters []pipe.Filter
+	Notes   []event.Note // that it begins with
 
 	Duration time.Duration // 0 means no end
 	Idle     time.Duration // deletes it after so long with no cursor; 0 means never

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
@@ -68,6 +68,10 @@ func newSession(st *Store, config Config) *Session {
 	s.budget = budget{store: st, forRequest: config.ForRequest}
 	s.account = memory.NewAccount(&s.budget, 0)
 	config.Kind = cmp.Or(config.Kind, "session")
+	s.notes = slices.Clone(config.Notes)
+	if st.limit.Room() < st.limit.Bytes() {
+		s.setNote("memory", "Less may be recorded and shown than usual: "+st.limit.Shortage()+".")
+	}
 	config.Buffer = s.fit("buffer", config.Buffer, min(DefaultBuffer, st.limit.Bytes()/8), st.limit.Bytes()/2)
 	config.Retain = s.fit("retain", config.Retain, DefaultRetain, st.limit.Bytes())
 	s.config = config
@@ -76,7 +80,7 @@ func newSession(st *Store, config Config) *Session {
 
 func (s *Session) start() (err error) {
 	if !s.log.open(&s.budget, s.config.Retain, s.started) {
-		return fault.Limit.Errorf("the server's memory limit of %s has no room for another session; stop one, or raise DIAG_MEMORY_LIMIT", parse.FormatSize(s.store.limit.Bytes()))
+		return fault.Limit.Errorf("another session cannot start until one is stopped: %s", s.store.limit.Shortage())
 	}
 	defer func() {
 		if err != nil {
@@ -92,7 +96,7 @@ func (s *Session) start() (err error) {
 		Filters: s.config.Filters,
 		Buffer:  s.config.Buffer,
 		Policy: pipe.Policy{
-			MemoryLimit:       s.store.limit.Bytes(),
+			Limit:             s.store.limit,
 			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
 			Duration:          s.config.Duration,
 			Epoch:             s.epoch,
@@ -147,6 +151,7 @@ func (s *Session) setDeadline(d time.Duration, fn func()) {
 
 // collect runs on the poll loop.
 func (s *Session) collect() {
+	s.store.limit.Room() // writers go by the last look at the container
 	switch s.pipe.Collect() {
 	case pipe.Behind:
 		s.task.Wake()

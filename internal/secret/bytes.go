@@ -72,3 +72,14 @@ func isOneOf(word string, list ...string) bool {
 	}
 	return false
 }
+
+// lowered returns a short word in lower case, for a switch. It returns nothing of a longer one.
+func lowered(room *[12]byte, word string) []byte {
+	if len(word) > len(room) {
+		return nil
+	}
+	for i := range len(word) {
+		room[i] = word[i] | 0x20
+	}
+	return room[:len(word)]
+}

@@ -80,7 +80,7 @@ func startsStatement(verb, ahead string) bool {
 		return false
 	}
 	partner, ok := partnerOf(verb)
-	if !ok {
+	if !ok || partner == "" && !isUpper(verb[1]) {
 		return false
 	}
 	capitals, partnered := isUpper(verb[1]), false
@@ -105,17 +105,16 @@ func startsStatement(verb, ahead string) bool {
 
 // partnerOf returns the keyword that goes with a statement's verb.
 func partnerOf(verb string) (keyword string, isVerb bool) {
-	switch {
-	case len(verb) < 3 || len(verb) > 7:
-	case isOneOf(verb, "select", "delete"):
+	switch string(lowered(new([12]byte), verb)) {
+	case "select", "delete":
 		return "from", true
-	case isOneOf(verb, "insert", "replace", "merge"):
+	case "insert", "replace", "merge":
 		return "into", true
-	case isOneOf(verb, "update"):
+	case "update":
 		return "set", true
-	case isOneOf(verb, "create", "alter"):
+	case "create", "alter":
 		return "role", true
-	case isUpper(verb[1]) && isOneOf(verb, "with", "set", "call", "exec", "execute", "grant", "copy", "pragma"):
+	case "with", "set", "call", "exec", "execute", "grant", "copy", "pragma", "prepare":
 		return "", true
 	}
 	return "", false

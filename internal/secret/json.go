@@ -9,7 +9,7 @@ import (
 // depth, and with [Text] applied to every string. Text that is cut short is taken as far as it goes.
 func JSON(text string) string {
 	e := edit{text: text}
-	announced := false // the string before was a secret's name, as in ["--token","x"] or {"name":"token","value":"x"}
+	previous := "" // the last string, unless it was a key
 	for i := 0; ; {
 		n := strings.IndexByte(text[i:], '"')
 		if n < 0 {
@@ -21,26 +21,30 @@ func JSON(text string) string {
 		colon := spaces.skip(text, i)
 		isKey := at(text, colon) == ':'
 		switch clean := Text(content); {
-		case announced && !isKey:
+		case !isKey && namesNext(previous):
 			e.replace(start, i, quotedMask)
 		case clean != content:
 			quoted, _ := json.Marshal(clean) // any string can be
 			e.replace(start, i, string(quoted))
 		}
 		if !isKey {
-			announced = !announced && wordBytes.all(content) && Name(content)
+			previous = content
 			continue
 		}
 		value := spaces.skip(text, colon+1)
 		// "auth" names a part of a program as often as it does a secret.
-		if Name(content) && (at(text, value) != '{' || !isOneOf(content, "auth")) || announced && isOneOf(content, "value") {
+		if Name(content) && (at(text, value) != '{' || !isOneOf(content, "auth")) || isOneOf(content, "value") && namesNext(previous) {
 			if i = valueEnd(text, value); !saysNothing(content, strings.Trim(text[value:i], `"`)) {
 				e.replace(value, i, quotedMask)
 			}
 		}
-		announced = false
+		previous = ""
 	}
 }
+
+// namesNext reports whether a string names the one after it as a secret, as in ["--token","x"]
+// and {"name":"token","value":"x"}.
+func namesNext(s string) bool { return wordBytes.all(s) && Name(s) }
 
 const quotedMask = `"` + Mask + `"`
 

@@ -7,27 +7,23 @@ var nameParts = [26][]string{
 	'a' - 'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation"},
 	'b' - 'a': {"bearer"},
 	'c' - 'a': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring"},
+	'd' - 'a': {"dbpass"},
 	'e' - 'a': {"encryptionkey"},
 	'h' - 'a': {"hmackey"},
+	'j' - 'a': {"jwt"},
 	'l' - 'a': {"licensekey"},
 	'm' - 'a': {"masterkey", "mnemonic"},
-	'p' - 'a': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode"},
-	'r' - 'a': {"recoverycode", "rawquery"},
+	'p' - 'a': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode", "pwd"},
+	'r' - 'a': {"recoverycode", "rawquery", "requirepass"},
 	's' - 'a': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
 	't' - 'a': {"token"},
-}
-
-// lastWords are too short to look for inside other words: they count at the end of a name.
-var lastWords = []string{
-	"pass", "pwd", "pw", "pin", "otp", "totp", "auth", "creds", "jwt", "psk", "dsn",
-	"session", "signature", "csrf", "xsrf", "cvv", "cvc", "ssn",
 }
 
 // factEndings end the name of a fact about a secret, such as token_count, or of something else.
 var factEndings = []string{
 	"count", "length", "len", "size", "type", "kind", "name", "file", "path", "url", "endpoint", "source",
 	"expiry", "expires", "expiresat", "expiresin", "ttl", "age", "error", "err", "status", "policy", "limit", "used",
-	"bucket", "izer", "secretary", "secretid", "tokenid",
+	"bucket", "izer", "secretary",
 }
 
 // Name reports whether a field of this name holds a secret. It ignores case, digits and
@@ -40,14 +36,18 @@ func Name(name string) bool {
 			flat = append(flat, name[i]|0x20)
 		}
 	}
-	for i := 0; i+len("token") <= len(flat); i++ {
+	for i := 0; i+len("jwt") <= len(flat); i++ {
 		for _, part := range nameParts[flat[i]-'a'] {
 			if rest := flat[i:]; len(rest) >= len(part) && rest[1] == part[1] && string(rest[:len(part)]) == part {
 				return !endsAsFact(rest, len(rest)-len(part))
 			}
 		}
 	}
-	return isOneOf(lastWord(name), lastWords...)
+	switch string(lowered(new([12]byte), lastWord(name))) { // these are too short or too common to count anywhere else
+	case "pass", "pw", "pin", "otp", "totp", "auth", "creds", "psk", "dsn", "session", "signature", "csrf", "xsrf", "cvv", "cvc", "ssn":
+		return true
+	}
+	return false
 }
 
 // endsAsFact reports whether flat has one of factEndings, given how many letters follow the part.

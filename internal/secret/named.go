@@ -2,42 +2,29 @@ package secret
 
 import "strings"
 
-var nameClosers = setOf("\"'\\]")
+var nameClosers, signs = setOf("\"'\\]"), setOf("=:>")
 
 // named masks the value that follows a secret's name: password=x, "token": "x", Secret:x,
-// --password x, and "with password x".
+// <token>x</token>, --password x, and "with password x".
 func (s *textScanner) named(start, end int) int {
 	text := s.text
-	sign := blanks.skip(text, nameClosers.skip(text, end))
-	value := sign
-	if c := at(text, sign); c == '=' || c == ':' {
-		if value++; at(text, value) == '>' || at(text, value) == '=' {
-			value++
-		}
-		if value = blanks.skip(text, value); c == '=' && sign == end && value > sign+1 && !quotes[at(text, value)] {
-			return 0 // as in "password= host=db"
-		}
-	} else if sign == end || !blanks[text[end]] {
+	sign, value := valueAfter(text, start, end)
+	if value == 0 {
 		return 0
-	} else if strings.HasPrefix(text[sign:], "is ") {
-		value += len("is ")
-	} else if n := letters.skip(text, sign); n-sign < minToken && at(text, n) == ' ' && text[start] != '-' && !isUpper(text[start]) && isWord(text[sign:n]) {
-		return 0 // the middle of a sentence, where most words are
 	}
-	name := text[start:end]
+	name, hasSign := text[start:end], signs[at(text, sign)]
 	if isOneOf(name, "key") && at(text, start-1) == ' ' {
 		name = text[max(0, start-len("subscription ")):end] // as in "API key"
-		if !Name(name) || Name(name[:len(name)-len("key")]) {
+		if Name(name[:len(name)-len("key")]) {
 			return 0
 		}
 	}
-	hasSign := at(text, sign) == '=' || at(text, sign) == ':'
 	if !Name(name) && (hasSign || name != "Basic") || strings.HasPrefix(text[sign:], "://") || strings.HasPrefix(text[value:], Mask) {
 		return 0
 	}
 
 	if from, to, ok := enclosed(text, value); ok {
-		if saysNothing(name, text[from:to]) || !hasSign && to-from < 4 { // as in: unexpected token "}"
+		if saysNothing(name, text[from:to]) || !hasSign && (to-from < 4 || text[value] == '(') { // as in: unexpected token "}"
 			return 0
 		}
 		return s.replace(from, to, Mask)
@@ -45,14 +32,42 @@ func (s *textScanner) named(start, end int) int {
 	to := s.valueEnd(start, sign, value)
 	inSentence := !hasSign && name[0] != '-' || at(text, sign) == ':' && value > sign+1 && sign == end
 	if saysNothing(name, text[value:to]) || inSentence && isProse(text, value, to, hasSign) {
-		if name == "AUTH" && at(text, to) == ' ' { // Redis takes a user's name first
-			if last := trimEnd(text, to+1, spaces.find(text, to+1)); !isProse(text, to+1, last, false) {
-				return s.replace(to+1, last, Mask)
-			}
-		}
 		return 0
 	}
 	return s.replace(value, to, Mask)
+}
+
+// valueAfter returns where the sign and the value would be if text[start:end] were a name.
+// With no sign between them, sign is past the spaces. value is 0 if none can follow.
+func valueAfter(text string, start, end int) (sign, value int) {
+	sign = blanks.skip(text, nameClosers.skip(text, end))
+	switch c := at(text, sign); {
+	case c == '>' && at(text, start-1) == '<':
+		return sign, sign + 1
+	case c == '=', c == ':':
+		after := sign + 1
+		if at(text, after) == '>' || at(text, after) == '=' {
+			after++
+		}
+		value = blanks.skip(text, after)
+		if c == '=' && sign == end && value > after && !quotes[at(text, value)] {
+			return 0, 0 // as in "password= host=db"
+		}
+		return sign, value
+	case !blanks[at(text, end)] || c == '>':
+		return 0, 0
+	case strings.HasPrefix(text[sign:], "is "):
+		return sign, sign + len("is ")
+	}
+	// Most words are followed by another, and this spares looking at their names.
+	next := sign
+	for isLower(at(text, next)) {
+		next++
+	}
+	if next > sign && next-sign < minToken && (next == len(text) || text[next] == ' ') && text[start] != '-' {
+		return 0, 0
+	}
+	return sign, sign
 }
 
 // enclosed returns the inside of the quotes or brackets that open at i. If they never close, it
@@ -78,7 +93,7 @@ func enclosed(text string, i int) (from, to int, ok bool) {
 		switch c := text[to]; {
 		case c == '\\' && at(text, to+1) > '\n', c == closing && c == opening && at(text, to+1) == c:
 			to++
-		case c == closing && !alphanumerics[at(text, to+1)]:
+		case c == closing && (c == opening && !alphanumerics[at(text, to+1)] || endsValue(text, to)):
 			if depth--; depth == 0 {
 				return i + 1, to, true
 			}
@@ -89,6 +104,13 @@ func enclosed(text string, i int) (from, to int, ok bool) {
 	return i + 1, to, true
 }
 
+// endsValue reports whether the bracket at i is the end of a value, rather than a part of it.
+func endsValue(text string, i int) bool {
+	after := text[i:min(len(text), i+16)]
+	rest := strings.TrimLeft(after, `)]}"'.:\`)
+	return rest == "" || spaces[rest[0]] || strings.HasPrefix(rest, ", ") || strings.HasPrefix(rest, `,"`)
+}
+
 var settingEnds = setOf(";\r\n\"")
 
 // valueEnd returns the end of a value that has no quotes. That is the next space, unless what
@@ -97,7 +119,11 @@ func (s *textScanner) valueEnd(name, sign, value int) int {
 	text := s.text
 	end := spaces.find(text, value)
 	switch first := text[value:end]; {
-	case isOneOf(first, "Digest", "OAuth", "AWS4-HMAC-SHA256"), strings.HasSuffix(first, ";") && isOneOf(lastWord(text[name:sign]), "cookie", "cookies"):
+	case at(text, sign) == '>':
+		element, _, _ := strings.Cut(text[value:], "<")
+		return value + len(element)
+	case at(text, name-1) == '\n' && at(text, sign) == ':' && !isWord(first), // a header
+		isOneOf(first, "Digest", "OAuth", "AWS4-HMAC-SHA256"), strings.HasSuffix(first, ";") && isOneOf(lastWord(text[name:sign]), "cookie", "cookies"):
 		return lineEnds.find(text, end)
 	case isOneOf(first, "Bearer", "Basic", "Token", "Bot", "ApiKey", "Negotiate", "NTLM") && at(text, end) == ' ' && sign < value:
 		end = spaces.find(text, end+1)
@@ -125,7 +151,7 @@ func trimEnd(text string, from, to int) int {
 func isProse(text string, from, to int, afterColon bool) bool {
 	word := text[from:to]
 	switch {
-	case len(word) < 4, strings.HasPrefix(text[from:], Mask), isOneOf(word, "oauth2", "x509", "base64"), strings.Contains(word, "://"):
+	case len(word) < 4 && (!afterColon || isWord(word) || digits.all(word)), strings.HasPrefix(text[from:], Mask), isOneOf(word, "oauth2", "x509", "base64"), strings.Contains(word, "://"):
 		return true
 	case !afterColon:
 		name, _, isSetting := strings.Cut(word, "=")

@@ -5,6 +5,9 @@ import "strings"
 // Path returns a URL's path with [Mask] for each part that may be a token. Numbers, words
 // and slugs stay, as in /orders/7 and /blog/how-to-bake-bread-2.
 func Path(path string) string {
+	if isPlain(path) {
+		return path
+	}
 	if settingBytes.find(path, 0) < len(path) && !strings.Contains(path, "/{") { // as in ;jsessionid=1, or a URL inside
 		path = Text(path)
 	}
@@ -22,23 +25,51 @@ func Path(path string) string {
 	return e.result()
 }
 
+// isPlain is a quick test that most paths pass: each part is too short for a code, or is a short word.
+func isPlain(path string) bool {
+	length, limit := 0, minToken
+	for i := range len(path) {
+		switch c := path[i]; {
+		case c == '/':
+			length, limit = -1, minToken
+		case isLower(c):
+		case settingBytes[c]:
+			return false
+		default:
+			limit = minCode
+		}
+		if length++; length >= limit {
+			return false
+		}
+	}
+	return true
+}
+
 // Wildcards masks the parts of a path that its route gives a secret's name, as /reset/{token} does.
 func Wildcards(route, path string) string {
 	e := edit{text: path}
-	route = route[max(0, strings.IndexByte(route, '/')):] // without its host
-	for start := 0; start < len(path) && route != ""; {
-		var pattern string
-		pattern, route, _ = strings.Cut(route, "/")
-		part, _, _ := strings.Cut(path[start:], "/")
-		if name, _, _ := strings.Cut(pattern[min(1, len(pattern)):], ":"); wildcardStarts[at(pattern, 0)] && Name(name) {
-			if pattern[0] == '*' || strings.HasSuffix(pattern, "...}") {
-				part = path[start:]
-			}
-			if part != Mask {
-				e.replace(start, start+len(part), Mask)
-			}
+	slashes, start := 0, 0 // the route's that the path has yet to pass, and where that is
+	for i := range len(route) {
+		if route[i] != '/' {
+			continue
 		}
-		start += len(part) + 1
+		if slashes++; !wildcardStarts[at(route, i+1)] || !Name(route[i+2:wordBytes.skip(route, i+2)]) {
+			continue
+		}
+		for ; slashes > 0; slashes-- {
+			n := strings.IndexByte(path[start:], '/')
+			if n < 0 {
+				return e.result()
+			}
+			start += n + 1
+		}
+		part, _, _ := strings.Cut(path[start:], "/")
+		if route[i+1] == '*' || strings.HasPrefix(route[wordBytes.skip(route, i+2):], "...") {
+			part = path[start:]
+		}
+		if part != Mask && part != "" {
+			start = e.replace(start, start+len(part), Mask)
+		}
 	}
 	return e.result()
 }
@@ -48,17 +79,18 @@ var settingBytes, wildcardStarts = setOf("=@?"), setOf("{:*")
 // Label returns the name of some work without its secrets: a route, a job or an operation.
 // A statement that has lost its strings already is left alone.
 func Label(name string) string {
-	switch {
-	case at(name, 0) == '/':
+	if at(name, 0) == '/' {
 		return Path(name)
-	case isOneOf(name[:letters.skip(name, 0)], sqlVerbs...) && !strings.Contains(name, "'") && !strings.Contains(name, "://") &&
-		!strings.HasPrefix(name, "DELETE /"):
+	}
+	_, isVerb := partnerOf(name[:letters.skip(name, 0)])
+	if isVerb && !strings.Contains(name, "'") && !strings.Contains(name, "://") && !strings.HasPrefix(name, "DELETE /") {
 		return name
 	}
 	return Text(name)
 }
 
-var sqlVerbs = []string{"select", "insert", "update", "delete", "with", "merge", "replace", "prepare", "batch", "call", "exec", "copy", "create", "alter", "set"}
+// minCode is the length of the shortest part that is masked for where it stands.
+const minCode = 6
 
 // isSecretPart judges a part of a path by its shape and by the part before it. After a word
 // such as "reset", anything but a word or a small number is taken for a code.
@@ -66,7 +98,7 @@ func isSecretPart(previous, part string) bool {
 	if looksRandom(part) {
 		return true
 	}
-	if len(part) < 6 || strings.Contains(part, Mask) || wildcardStarts[part[0]] || isWord(part) || digits.find(part, 0) == len(part) && oddPairs(part[:letters.skip(part, 0)]) < 2 {
+	if len(part) < minCode || isWord(part) || strings.Contains(part, Mask) || wildcardStarts[part[0]] || digits.find(part, 0) == len(part) && oddPairs(part[:letters.skip(part, 0)]) < 2 {
 		return false
 	}
 	// A service is named as in auth.v1.Tokens, and /auth/oauth2 is no secret.

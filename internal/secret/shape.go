@@ -61,7 +61,7 @@ func looksRandom(part string) bool {
 			if n >= 20 {
 				return true
 			}
-		case n >= minToken && 2*o >= n, n >= 16 && (4*o >= n || hexDigits.all(run)), n >= 24 && 7*o >= n, n >= 40:
+		case n >= minToken && 2*o >= n, n >= 16 && (4*o >= n || hexDigits.all(run)), n >= 24 && 7*o >= n:
 			return true
 		}
 		total, odd, i = total+n, odd+o, end
@@ -75,10 +75,12 @@ var issuedPrefixes = []string{
 	"sk-", "sk_", "rk_", "whsec_", "npm_", "pypi-", "hf_", "dop_v1_", "shpat_",
 }
 
+const minKey = 16
+
 // isKey reports whether a word in free text is a key by its shape alone. It asks for more than
 // looksRandom does, since logs are searched by trace ids, UUIDs and hashes.
 func isKey(word string) bool {
-	if len(word) < 16 {
+	if len(word) < minKey {
 		return false
 	}
 	for _, prefix := range issuedPrefixes {

@@ -7,6 +7,9 @@ import "strings"
 // A URL loses its user, password, query and fragment; any other secret becomes [Mask].
 // Goroutine stacks, addresses and the paths of files stay whole.
 func Text(text string) string {
+	if len(text) < minKey && wordBytes.all(text) {
+		return text
+	}
 	s := textScanner{edit: edit{text: text}}
 	return s.run()
 }
@@ -23,6 +26,7 @@ type textScanner struct {
 	messageEnd   int    // kept so that the text is searched once
 	nextAt       int    // the next @, likewise
 	fromDatabase bool   // what is quoted from here on may be a statement's value
+	passwordFlag string // of the last program named
 	inBraces     bool   // a struct or a map has been printed
 }
 
@@ -57,19 +61,27 @@ func (s *textScanner) word(start, end int) int {
 	if isKey(word) {
 		return s.replace(start, keyEnd(s.text, end), Mask)
 	}
-	if next := s.phrase(start); next > 0 {
-		return next
+	next := 0
+	if !digits.all(word) {
+		next = s.wordRules(start, end)
 	}
-	if next := s.statement(start, end); next > 0 {
-		return next
+	if next == 0 && at(s.text, end) == ':' {
+		next = s.login(start, end)
 	}
-	if next := s.named(start, end); next > 0 {
-		return next
+	return max(end, next)
+}
+
+func (s *textScanner) wordRules(start, end int) (next int) {
+	if next = s.phrase(start); next == 0 {
+		next = s.statement(start, end)
 	}
-	if at(s.text, end) == ':' {
-		return max(end, s.login(start, end))
+	if next == 0 {
+		next = s.command(start, end)
 	}
-	return end
+	if next == 0 {
+		next = s.named(start, end)
+	}
+	return next
 }
 
 var keyBytes = setOf(letterBytes + digitBytes + "_-.+/=")

@@ -28,7 +28,10 @@ func (s *textScanner) url(colon int) int {
 	s.part, s.hasScheme = "", true
 	rest := s.text[start:min(s.urlEnd, start+maxLogin)]
 	authority := rest[:authorityEnds.find(rest, 0)]
-	_, port, hasColon := strings.Cut(authority[strings.LastIndexByte(authority, ']')+1:], ":")
+	_, port, hasColon := strings.Cut(authority, ":")
+	if at(authority, 0) == '[' { // an IPv6 address
+		return start
+	}
 	if !strings.Contains(authority, "@") {
 		// A password with a /, ? or # in it looks like a port, and need not be followed by its @.
 		afterPort := strings.TrimLeft(port, digitBytes)
@@ -53,9 +56,10 @@ func (s *textScanner) url(colon int) int {
 // holds a space or a quote.
 func (s *textScanner) brokenLogin(user, password, end int) int {
 	ahead := s.text[end:min(len(s.text), end+64)]
-	if n := strings.IndexAny(ahead, "@:\n"); n >= 0 && ahead[n] == '@' {
-		s.urlEnd = urlEnd(s.text, end+n, 0)
-		return s.replace(user, end+n+1, "")
+	if n := strings.IndexByte(ahead, '@'); n >= 0 && !strings.Contains(ahead[:n], ": ") && !strings.Contains(ahead[:n], "\n") {
+		end += n
+		s.urlEnd = urlEnd(s.text, end, 0)
+		return s.replace(user, end+loginLength(s.text[end:s.urlEnd]), "")
 	}
 	return s.replace(password, end, Mask)
 }
@@ -120,6 +124,9 @@ func (s *textScanner) slash(i int) int {
 	if i >= s.urlEnd {
 		end := pathEnds.find(s.text, i)
 		if isFile(s.text[i:end]) && !strings.ContainsAny(s.text[i:end], "=?") {
+			if bin := strings.LastIndex(s.text[i:end], "bin/"); bin >= 0 {
+				return i + bin + len("bin/") // a program's name says what its flags mean
+			}
 			return end
 		}
 		s.urlEnd, s.part, s.hasScheme = end, "", false

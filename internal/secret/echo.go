@@ -22,7 +22,7 @@ func (s *textScanner) quotedValue(i int) int {
 	lead := before[strings.LastIndexAny(before, " \n")+1:]
 	switch {
 	case !quotes[c] && !strings.HasSuffix(lead, "=") && !isOneOf(lead, "contains", "is", "args:"),
-		c == '\'' && alphanumerics[at(text, i-1)]: // as in "can't"
+		c == '\'' && isApostrophe(text, i):
 		return 0
 	case quotes[c] && isOneOf(lead, "column", "relation", "constraint", "table", "key", "index", "user", "database",
 		"schema", "role", "type", "function", "field", "object", "name", "driver", "in"):
@@ -42,6 +42,11 @@ func (s *textScanner) quotedValue(i int) int {
 		}
 	}
 	return s.replace(i+1, i+1+n, Mask+closing)
+}
+
+// isApostrophe reports whether the quote at i is inside a word, as in "can't".
+func isApostrophe(text string, i int) bool {
+	return letters[at(text, i-1)] && isOneOf(text[i+1:letters.skip(text, i+1)], "t", "s", "d", "re", "ve", "ll")
 }
 
 // maxEchoed bounds what stays of a statement in a text, and how far ahead its keywords are looked for.
@@ -83,18 +88,23 @@ func startsStatement(verb, ahead string) bool {
 	if !ok || partner == "" && !isUpper(verb[1]) {
 		return false
 	}
-	capitals, partnered := isUpper(verb[1]), false
+	capitals, partnered, quoting := isUpper(verb[1]), false, false
 	for i := 0; i < len(ahead); i++ {
 		switch c := ahead[i]; {
-		case c == ':' && at(ahead, i+1) == ' ':
+		case c == ':' && at(ahead, i+1) == ' ' && !quoting: // the next link in a chain of errors
 			return false
-		case c == '\'' && (!alphanumerics[ahead[i-1]] || !alphanumerics[at(ahead, i-2)]) && (capitals || partnered || isOneOf(verb, "select")),
-			c == '=' && partnered && partner == "set":
+		case c == '\'' && !isApostrophe(ahead, i), c == '$' && at(ahead, nameEnd(ahead, i+1)) == '$':
+			if capitals || partnered || isOneOf(verb, "select") {
+				return true
+			}
+		case c == '=' && partnered && partner == "set":
 			return true
+		case c == '"', c == '*', c == '#':
+			quoting = true // a string or a comment may have begun
 		case wordBytes[c]:
 			word := ahead[i:wordBytes.skip(ahead, i)]
 			partnered = partnered || isOneOf(word, partner)
-			if partnered && (capitals || isOneOf(word, "where", "values")) || isOneOf(word, "identified") {
+			if partnered && (capitals || quoting && isOneOf(verb, "select") || isOneOf(word, "where", "values")) || isOneOf(word, "identified") {
 				return true
 			}
 			i += len(word) - 1

@@ -26,6 +26,7 @@ var phrases = func() (index [128][]phrase) {
 		{before: "with args beginning with: "},                            // Redis, of any command that it does not know
 		{before: "unable to encode ", after: " into ", kind: beforeValue}, // pgx
 		{before: "LINE 1: ", kind: beforeValue},
+		{before: "syntax error\n  ", kind: beforeValue}, // SQLite's shell
 		{before: "dup key: ", kind: beforeValue}, // MongoDB
 	}
 	for _, opening := range []string{

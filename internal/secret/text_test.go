@@ -1,6 +1,8 @@
 package secret
 
 import (
+	"errors"
+	"io/fs"
 	"runtime/debug"
 	"strings"
 	"testing"
@@ -85,6 +87,25 @@ func TestTextMasksCredentials(t *testing.T) {
 		}
 		if again := Text(want); again != want {
 			t.Errorf("a second pass turns %q into %q", want, again)
+		}
+	}
+}
+
+func TestFailure(t *testing.T) {
+	echo := errors.New("postgres://shop:hunter2@db: Duplicate entry 'ann' for key 'mail'")
+	type tagged struct {
+		User string
+		IBAN string `diag:"-"`
+	}
+	for want, v := range map[string]any{
+		"postgres://db: Duplicate entry '§' for key 'mail'":   echo,
+		"postgres://db: Duplicate entry 'ann' for key 'mail'": ValuesWanted{echo},
+		"{User:ann Password:§}":                               struct{ User, Password string }{"ann", "hunter2"},
+		`{"User":"ann"}`:                                      &tagged{"ann", "hunter2"},
+		"<nil>":                                               (*fs.PathError)(nil),
+	} {
+		if got := Failure(v); got != strings.ReplaceAll(want, "§", Mask) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -55,6 +55,7 @@ func TestOddValuesKeepTheirPlaceAndLoseTheirSecrets(t *testing.T) {
 			if d.At == nil || d.At.Func != "main.reject" || !strings.HasPrefix(d.Message, "bad packet: ") || !strings.Contains(d.Text, "\ngoroutine 1 ") {
 				t.Errorf("got %q at %v:\n%s", d.Message, d.At, report)
 			}
+			wantCrashFileUnder(t, folder, 1<<20)
 			next := start(t, folder)
 			texts := map[string]string{"the report": report, "the download": string(next.get("/captures/" + next.captures()[0].ID + "/trace"))}
 			texts["the log"] = next.close()
@@ -71,6 +72,23 @@ func TestOddValuesKeepTheirPlaceAndLoseTheirSecrets(t *testing.T) {
 			}
 		})
 	}
+}
+
+func wantCrashFileUnder(t *testing.T, folder string, bytes int64) {
+	t.Helper()
+	if size := must(os.Stat(must(filepath.Glob(folder + "/*/crash.txt"))[0])).Size(); size >= bytes {
+		t.Errorf("the process left a crash.txt of %d bytes", size)
+	}
+}
+
+func TestADumpOfAllGoroutinesIsBounded(t *testing.T) {
+	t.Parallel()
+	p := start(t, t.TempDir())
+	p.send("/dump")
+	if d, report := p.onlyDeath(); d.At == nil || d.At.Func != "main.explode" || p.stderr.Len() < 400<<10 {
+		t.Errorf("it printed %d bytes:\n%s", p.stderr.Len(), report)
+	}
+	wantCrashFileUnder(t, p.folder, 300<<10)
 }
 
 // The build for a Go that is not known yet is also that of Windows, as far as crashes go.

@@ -47,6 +47,7 @@ func OfferCrashOutput(f *os.File, _ func() bool) (CrashOutput, error) {
 	if err != nil {
 		return CrashOutput{}, errors.Join(errors.New("cannot duplicate the crash file's descriptor"), err)
 	}
+	fd = boundCrashOutput(fd)
 	ours := CrashOutput{Ours: true, FD: fd, file: fileOf(fd)}
 	hosts := swapCrashFD(uintptr(fd))
 	if hosts == noFD {

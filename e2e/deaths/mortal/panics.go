@@ -62,6 +62,16 @@ var panics = map[string]func(){
 		}()
 		panic(<-carried)
 	},
+	"/dump": func() {
+		var parked sync.WaitGroup
+		for range 200 {
+			parked.Add(1)
+			go below(40, func() { parked.Done(); select {} })
+		}
+		parked.Wait()
+		debug.SetTraceback("all")
+		explode()
+	},
 	"/zeros":  func() { reject(string(make([]byte, 100))) },
 	"/long":   func() { reject(strings.Repeat("x", 3<<20)) },
 	"/lines":  func() { inConc(func() { reject(strings.Repeat(strings.Repeat("x", 999)+"\n", 3000)) }) },

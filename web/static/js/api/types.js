@@ -140,7 +140,7 @@
  * @property {number} bytes
  * @property {string} [file]
  * @property {ProcessInfo} [process]
- * @property {{kind: string, probable?: boolean, summary: string, text?: string}} [death]
+ * @property {{kind: string, probable?: boolean, doubt?: string, summary: string, text?: string}} [death]
  * @property {string} [error] Why its file cannot be read.
  * @property {string[]} [notes]
  */

@@ -75,7 +75,10 @@ function captureItem(app, c, reload) {
   );
   fill(
     head,
-    death && badge(`death: ${death.probable ? "probably " : ""}${death.kind}`, "bad"),
+    death &&
+      (death.kind === "unknown" && !death.doubt
+        ? badge("ended without Close")
+        : badge(`death: ${death.probable ? "probably " : ""}${death.kind}`, "bad")),
     h("b", null, (app.onFiles && !death && c.file?.split(/[/\\]/).at(-1)) || moment(c.time)),
     !death && !c.file?.endsWith(c.name ?? "") && c.name,
     death ? h("span", "muted grows", death.summary) : h("code", "muted grows", c.when),

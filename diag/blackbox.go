@@ -9,7 +9,7 @@ import "github.com/diagpipe/diagpipe/internal/serve/config"
 //
 // Processes may share the folder. A disk that is full or fails costs only the recording. A
 // crash output that the program sets with [runtime/debug.SetCrashOutput] keeps working;
-// with a Go newer than 1.27, set it after the server is made. To keep the line of [log.Fatal], the
+// with a Go newer than 1.27, set it after the server is made. To keep a last error, as of [log.Fatal], the
 // black box stands before the log package's output, and passes on all that is written.
 func WithBlackBox(dir string) Option {
 	return Option{func(cfg *config.Server) error {

@@ -18,6 +18,7 @@ func TestAnErrorJustBeforeTheExitIsItsCause(t *testing.T) {
 		"/log-fatal":      `"cannot reach postgres://db.invalid/shop"`,
 		"/log-fatal-slog": `"giving up after 3 tries"`,
 		"/error-exit":     `"cannot start" {"err":"unexpected EOF"}`,
+		"/stock-slog":     `"cannot sign in"`,
 		"/flood-exit":     `"out of patience"`,
 		"/zap-fatal":      `"no settings" {"code":7}`,
 	} {

@@ -15,7 +15,7 @@ import (
 func TestAPanicIsKeptAndPlacedWhereItBegan(t *testing.T) {
 	for _, path := range []string{
 		"/worker", "/worker-slow", "/worker-deep", "/worker-crowd", "/again", "/another", "/wait-group",
-		"/singleflight", "/singleflight-chan", "/conc", "/conc-twice", "/by-hand",
+		"/errgroup", "/singleflight", "/singleflight-chan", "/conc", "/conc-twice", "/by-hand",
 	} {
 		t.Run(path[1:], func(t *testing.T) {
 			t.Parallel()

@@ -91,7 +91,7 @@ const (
 	Panicking
 )
 
-// mostSearched is how many goroutines FindPanic looks at, for about 400 bytes each.
+// mostSearched is how many goroutines FindPanic looks at, for up to 1.5 KB each.
 const mostSearched = 5000
 
 // FindPanic tells whether any goroutine is running the deferred calls of a panic. One of those,

@@ -27,6 +27,12 @@ var exits = map[string]func(){
 		logger.Error("cannot start", "err", io.ErrUnexpectedEOF)
 		os.Exit(1)
 	},
+	"/stock-slog": func() {
+		slog.Error("cannot sign in", "user", struct {
+			Pin string `diag:"-"`
+		}{"hunter2"})
+		os.Exit(1)
+	},
 	"/flood-exit": func() {
 		for i := range 20_000 {
 			logger.Error("the cache is down", "try", i)

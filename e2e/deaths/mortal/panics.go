@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sourcegraph/conc"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -49,6 +50,11 @@ var panics = map[string]func(){
 		var group sync.WaitGroup
 		group.Go(explode)
 		group.Wait()
+	},
+	"/errgroup": func() {
+		var group errgroup.Group
+		group.Go(func() error { explode(); return nil })
+		_, linger = group.Wait(), time.Hour
 	},
 	"/singleflight":      func() { _, _, _ = new(singleflight.Group).Do("", func() (any, error) { explode(); return 0, nil }) },
 	"/singleflight-chan": func() { <-new(singleflight.Group).DoChan("", func() (any, error) { explode(); return 0, nil }) },

@@ -36,8 +36,7 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 	var t *table
 	if !alive {
 		t = r.readTable(e)
-		// A line much older than the ring's end is in the ring, if not in the part that was read.
-		v.LastLines = takeLastLines(e, readLastLines(r.dir, t), max(lastLog, recorded-int64(time.Second)))
+		v.LastLines = takeLastLines(e, readLastLines(r.dir, t), lastLog, recorded)
 	}
 	if gap := time.Duration(e.Last - recorded); gap > stale {
 		if e.Unrecorded = gap; t == nil {
@@ -64,14 +63,16 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 	return v, time.Unix(0, e.Last)
 }
 
-// takeLastLines returns the lines that came after a time, and adds them to the evidence.
-func takeLastLines(e *death.Evidence, lines []lastLine, after int64) (late []lastLine) {
+// takeLastLines adds lines to the evidence, and returns those that the ring lacks. It is given the
+// times of the ring's last log line and last record.
+func takeLastLines(e *death.Evidence, lines []lastLine, lastLog, recorded int64) (late []lastLine) {
 	for _, line := range lines {
-		if line.Time > after {
+		// A line much older than the ring's end may be in the part of it that was not read.
+		if line.Time > max(lastLog, recorded-int64(time.Second)) {
 			late, e.Last = append(late, line), max(e.Last, line.Time)
 		}
 		// The ring may have a fatal line too, but not marked as one.
-		if line.Time > after && line.Level <= event.Error || death.IsFatalLevel(line.LevelName) {
+		if line.Time > lastLog && line.Level <= event.Error || death.IsFatalLevel(line.LevelName) {
 			e.Errors.Add(death.ReadLogLine(line.record()))
 		}
 	}
@@ -148,6 +149,9 @@ func (r *Run) readTail(e *death.Evidence, m *manifest) (kills, lastLog int64) {
 func readCounters(r *event.Record, m *manifest) (reading death.Reading, kills int64, ok bool) {
 	number := func(name string) int64 { return r.IntField(name, event.KindInt64) }
 	reading = death.Reading{At: r.Time, Used: number("containerMemoryBytes"), Limit: number("containerLimitBytes"), Runtime: number("runtimeBytes")}
+	if kill := number("containerMaxBytes"); kill > 0 { // a lower limit only slows the process down
+		reading.Limit = kill
+	}
 	if reading.Limit <= 0 || reading.Used < 0 {
 		reading.Used, reading.Limit = number("rssBytes"), m.Machine.MemoryBytes
 	}

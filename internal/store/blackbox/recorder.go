@@ -6,7 +6,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -176,7 +175,7 @@ func (r *recorder) prepare() error {
 			return errors.New("the memory limit has no room for its table of requests; raise DIAG_MEMORY_LIMIT")
 		}
 		r.table = newTable(r.dir, time.Now().UnixNano()-rt.Now())
-		r.unjournal, r.untap = activity.SetJournal(r.table), tapLogFatal()
+		r.unjournal, r.untap = activity.SetJournal(r.table), tapLog()
 	}
 	if r.feed == nil || r.feed.over {
 		if err := r.startSession(); err != nil {
@@ -195,11 +194,8 @@ func (r *recorder) startSession() error {
 		Retain: min(4<<20, r.sessions.Limit().Bytes()/8), CollectEvery: time.Second,
 	}
 	sess, err := r.sessions.Start(config)
-	if err != nil { // perhaps no sampling engine can run here
-		config.Filters = slices.DeleteFunc(filters(), func(f pipe.Filter) bool { return f.Name == "go.cpu" })
-		if sess, err = r.sessions.Start(config); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	r.feed = newFeed(sess, r.table)
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/provider/gosched"
 )
 
 const (
@@ -36,7 +37,7 @@ func serveHeap(c *call) error {
 	process, limit := c.server.store.Process(), c.server.store.Limit()
 	o := heap.Options{
 		Interval: arg[time.Duration](c, "seconds"), Timeout: arg[time.Duration](c, "timeout"), Limit: int(arg[int64](c, "limit")),
-		Program: frames.For(process),
+		Program: frames.For(process), Tracing: gosched.IsRunning,
 		DiagBytes: func() int64 {
 			usage := limit.Usage()
 			return usage.Used + usage.Beyond - usage.Reading // most of what reads hold is in the heap

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +60,29 @@ func TestHeapInEveryFormat(t *testing.T) {
 		t.Errorf("the profile has %d of %v", total, p.SampleType)
 	}
 	h.eventually("the walk's memory is given back", func() bool { return h.server.store.Limit().Usage().Reading == 0 })
+}
+
+func TestHeapNeverLeadsWithOurTrace(t *testing.T) {
+	h := newHarness(t)
+	h.post("/sessions", `{"providers":"go.sched"}`).want(http.StatusCreated)
+	isTrace := func(text string) bool { return strings.Contains(text, "trace.") || strings.Contains(text, "profBuf") }
+	var r heap.Report
+	h.eventually("the trace's buffers are listed", func() bool {
+		r = heap.Report{}
+		h.get("/heap?format=json&limit=1000").want(http.StatusOK).json(&r)
+		return !rt.Fast || slices.ContainsFunc(r.Holders, func(h heap.Holder) bool { return strings.Contains(h.Summary, "trace.FlightRecorder") })
+	})
+	for _, holder := range r.Holders {
+		if isTrace(holder.Summary) && holder.Bytes > 64<<10 && !holder.Diagpipe {
+			t.Errorf("not marked: %s", holder.Summary)
+		}
+	}
+	if r.Holders[0].Diagpipe || r.Tree[0].Diagpipe {
+		t.Errorf("it leads with %+v and %s", r.Holders[0], r.Tree[0].Name)
+	}
+	if body := h.get("/heap?format=folded&seconds=100ms").want(http.StatusOK).body; strings.Contains(body, "FlightRecorder") {
+		t.Errorf("our trace is said to grow:\n%s", body)
+	}
 }
 
 func TestWithoutHeapWalkLeavesOnlyTheTotals(t *testing.T) {

@@ -32,6 +32,9 @@ var leaks = []leak{
 	{"syncmap", "main.registry", "main.register", []string{"sync.Map", "*main.Page -> .body []byte"}},
 	{"shared", "main.by", "main.shareBlobs", []string{"map[int]*main.Blob", "also held by"}},
 	{"timers", "timers", "", []string{"main.setTimers.func1"}},
+	{"finalizers", "finalizers that are waiting to run", "", []string{"*main.Job -> .payload []byte"}},
+	{"cleanups", "cleanups that are waiting to run", "", []string{"allocated in main.blockCleanups"}},
+	{"literal", "main.library", "main.fillLiteral", []string{"map[int]*main.Page"}},
 }
 
 // findsEachLeak plants each leak in a process of its own.

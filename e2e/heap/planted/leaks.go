@@ -18,6 +18,7 @@ var leaks = map[string]func(bytes int) int{
 	"map": addSessions, "handler": serveThumbnails, "slice": appendAudit, "substrings": keepTokens,
 	"goroutines": startWorkers, "frames": startParsers, "list": growChain, "container": fillQueue, "channel": queueJobs,
 	"syncmap": register, "shared": shareBlobs, "timers": setTimers, "inlined": startWaiters,
+	"finalizers": blockFinalizers, "cleanups": blockCleanups, "literal": fillLiteral,
 }
 
 const pageBytes = 4096
@@ -237,6 +238,28 @@ func shareBlobs(bytes int) int {
 		byAge[-i] = byID[i]
 	}
 	return bytes
+}
+
+func blockFinalizers(bytes int) int {
+	for range bytes / pageBytes {
+		runtime.SetFinalizer(&Job{make([]byte, pageBytes)}, func(*Job) { <-never })
+	}
+	return bytes
+}
+
+func blockCleanups(bytes int) int {
+	for range bytes / pageBytes {
+		runtime.AddCleanup(new(Job), func([]byte) { <-never }, make([]byte, pageBytes))
+	}
+	return bytes
+}
+
+// library's value is laid out among the globals, and has no symbol.
+var library = &PageCache{hits: 1}
+
+func fillLiteral(bytes int) int {
+	library.pages = map[int]*Page{}
+	return library.fill(bytes)
 }
 
 func setTimers(bytes int) int {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -31,6 +32,8 @@ type Options struct {
 	Memory *memory.Account
 	// DiagBytes, if set, returns what diagpipe's recordings hold.
 	DiagBytes func() int64
+	// Tracing, if set, reports whether diagpipe runs the runtime's flight recorder, whose buffers are then its own.
+	Tracing func() bool
 }
 
 func (o *Options) readMemory(found int64) Memory {
@@ -109,7 +112,10 @@ func ownerOf(program frames.Program, name string) heapwalk.Owner {
 	switch owner := program.Owner(event.Frame{Func: name}); {
 	case owner == frames.User:
 		return heapwalk.User
-	case owner == frames.Ours, owner == frames.Nobody, frames.IsRuntime(name):
+	case owner == frames.Ours:
+		return heapwalk.Ours
+	// Package sync has a list of all pools, and package trace points to the recorder of whoever started it.
+	case owner == frames.Nobody, frames.IsRuntime(name), strings.HasPrefix(name, "runtime/trace."):
 		return heapwalk.System
 	}
 	return heapwalk.Library
@@ -152,7 +158,7 @@ func (r *Report) measure(ctx context.Context, o Options, s survey) error {
 		return err
 	}
 	r.FoundBytes, r.FoundObjects = totals.Bytes, totals.Objects
-	r.roots = weigh(s.Roots(), r.Seconds > 0)
+	r.weigh(s.Roots(), o)
 	r.noteLimits(totals)
 	r.finish(o)
 	return nil
@@ -164,7 +170,8 @@ func (r *Report) note(format string, args ...any) {
 
 func (r *Report) finish(o Options) {
 	r.LiveBytes = r.Memory.LiveBytes
-	r.Tree = branches(r.roots, total(r.roots)/treeShare)
+	least := total(r.roots) / treeShare
+	r.Tree = append(branches(r.roots, least), branches(r.ourRoots, least)...)
 	r.findHolders(o.Program, cmp.Or(o.Limit, DefaultLimit))
 	r.noteHolders()
 	r.Summary = r.summary()

@@ -73,8 +73,10 @@ func (p *profileSurvey) rootOf(stack []uintptr) *heapwalk.Node {
 }
 
 // placeOf returns the line to send a reader to, for an allocation at a stack.
-func placeOf(program frames.Program, pcs []uintptr) event.Frame {
-	var stack []event.Frame
+func placeOf(program frames.Program, pcs []uintptr) event.Frame { return program.Place(stackOf(pcs)) }
+
+// stackOf returns an allocation's stack, from the first function outside the runtime.
+func stackOf(pcs []uintptr) (stack []event.Frame) {
 	for calls, more := runtime.CallersFrames(pcs), len(pcs) > 0; more; {
 		var f runtime.Frame
 		f, more = calls.Next()
@@ -82,5 +84,5 @@ func placeOf(program frames.Program, pcs []uintptr) event.Frame {
 			stack = append(stack, event.Frame{Func: f.Function, File: f.File, Line: f.Line})
 		}
 	}
-	return program.Place(stack)
+	return stack
 }

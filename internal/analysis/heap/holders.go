@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -25,34 +24,20 @@ type part struct {
 }
 
 func (r *Report) findHolders(program frames.Program, limit int) {
-	var parts []*part
-	least := max(total(r.roots)/separateShare, leastSeparate)
-	for _, root := range r.roots {
-		parts = divide(parts, root, least)
-	}
-	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(b.weight, a.weight) })
-	var ours []Holder
-	for _, p := range parts {
-		if p.weight < leastHolder || len(r.Holders) == limit {
-			break
+	for _, roots := range [][]*node{r.roots, r.ourRoots} {
+		var parts []*part
+		least := max(total(roots)/separateShare, leastSeparate)
+		for _, root := range roots {
+			parts = divide(parts, root, least)
 		}
-		if h := r.describe(p, program); h.Diagpipe {
-			ours = append(ours, h)
-		} else {
-			r.Holders = append(r.Holders, h)
+		slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(b.weight, a.weight) })
+		for _, p := range parts {
+			if p.weight < leastHolder || len(r.Holders) == limit {
+				break
+			}
+			r.Holders = append(r.Holders, r.describe(p, program))
 		}
 	}
-	r.Holders = append(r.Holders, ours[:min(len(ours), limit-len(r.Holders))]...)
-}
-
-// endsInOurs reports whether the last type on a path that is not the standard library's is diagpipe's.
-func endsInOurs(path []*node) bool {
-	for _, n := range slices.Backward(path) {
-		if first, _, _ := strings.Cut(n.Package, "/"); n.Owner == heapwalk.User || strings.Contains(first, ".") {
-			return n.Owner == heapwalk.System
-		}
-	}
-	return false
 }
 
 // divide appends the part that begins at top, and those that are cut from it. A branch is
@@ -101,6 +86,7 @@ func (r *Report) describe(p *part, program frames.Program) Holder {
 	h := Holder{
 		Bytes: p.bytes, Objects: end.Objects, TotalObjects: p.objects, GrowthBytes: p.growth,
 		Root: root.label(), RootKind: root.Kind, Goroutines: root.Goroutines, AlsoHeldBy: otherOwners(path, p.bytes),
+		Diagpipe: root.ours,
 	}
 	h.Path, h.Guessed = foldPath(path)
 	if r.Seconds > 0 {
@@ -115,12 +101,6 @@ func (r *Report) describe(p *part, program frames.Program) Holder {
 	}
 	if place := cmp.Or(heaviestPlace(end, program), heaviestPlace(p.top, program)); place.Func != "" {
 		h.AllocatedAt = new(words.FrameOf(place))
-		h.Diagpipe = program.Owner(place) != frames.User && (endsInOurs(path) || frames.IsOurs(place))
-	} else {
-		h.Diagpipe = endsInOurs(path)
-	}
-	if h.Diagpipe {
-		h.Root += " (diagpipe's own)"
 	}
 	h.Summary = h.sentence(r.Seconds)
 	return h

@@ -28,7 +28,8 @@ func global(name string, children ...*heapwalk.Node) *heapwalk.Node {
 
 func reportOn(seconds float64, roots ...*heapwalk.Node) *Report {
 	r := newReport(MethodWalk)
-	r.Seconds, r.roots = seconds, weigh(roots, seconds > 0)
+	r.Seconds = seconds
+	r.weigh(roots, Options{})
 	r.noteLimits(heapwalk.Totals{})
 	r.finish(Options{})
 	return r
@@ -100,14 +101,62 @@ func TestMemoryOutsideTheLiveHeapIsPointedOut(t *testing.T) {
 	}
 }
 
+func ours(n *heapwalk.Node) *heapwalk.Node {
+	n.Owner, n.Package = heapwalk.Ours, "github.com/diagpipe/diagpipe/internal/provider/gosched"
+	return n
+}
+
 func TestOurOwnMemoryIsMarkedAndComesLast(t *testing.T) {
-	ours := func(n *heapwalk.Node) *heapwalk.Node {
-		n.Owner, n.Package = heapwalk.System, "github.com/diagpipe/diagpipe/internal/provider/gosched"
+	wrapped := step(".next *bytes.Buffer", 1, mib)
+	wrapped.Abstract = true
+	r := reportOn(0,
+		global("timers", ours(step(" *gosched.archive", 1, 0, step(".data []uint8", 1, 9*mib)))),
+		global("main.server", ours(step(" *gohttp.middleware", 1, 0, step(".next *main.API", 1, 2*mib)))),
+		global("main.log", ours(step(" *golog.handler", 1, 0, wrapped))),
+		global("main.open", step(" []any", 1, 0, ours(step(" *diagsql.rows", 5000, 3*mib)))))
+	wantHolders(t, r,
+		"3.00MiB is kept by main.open -> []any -> *diagsql.rows (5,000 objects).",
+		"2.00MiB is kept by main.server -> *gohttp.middleware -> .next *main.API.",
+		"1.00MiB is kept by main.log -> *golog.handler -> .next *bytes.Buffer.",
+		"9.00MiB is kept by timers (diagpipe's own) -> *gosched.archive -> .data []byte.")
+	if len(r.Tree) != 4 || r.Tree[0].Name != "main.open" || !r.Tree[3].Diagpipe || r.Tree[3].Name != r.Holders[3].Root {
+		t.Errorf("%+v", r.Tree)
+	}
+}
+
+func TestOurOwnGrowthIsOnlyNoted(t *testing.T) {
+	buffer := step(".data []uint8", 1, 9*mib)
+	buffer.PreviousBytes = mib
+	r := reportOn(2, global("timers", ours(step(" *gosched.archive", 1, 0, buffer))))
+	if wantHolders(t, r); len(r.Tree) != 0 || !strings.Contains(r.Summary, "Nothing grew") || !strings.Contains(r.Notes[0], "grew by 8.00MiB") {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestGuessStaysMarkedWhenStepsAreFoldedOrRenamed(t *testing.T) {
+	guess := func(n *heapwalk.Node, pkg string) *heapwalk.Node {
+		n.Guessed, n.Package = true, pkg
 		return n
 	}
-	wantHolders(t, reportOn(0,
-		global("timers", ours(step(" *gosched.archive", 1, 0, step(".data []uint8", 1, 9*mib)))),
-		global("main.server", ours(step(" *gohttp.middleware", 1, 0, step(".next *main.API", 1, 2*mib))))),
-		"2.00MiB is kept by main.server -> *gohttp.middleware -> .next *main.API.",
-		"9.00MiB is kept by timers (diagpipe's own) -> *gosched.archive -> .data []byte.")
+	end := func() *heapwalk.Node { return step(".c *lib.C", 1, 0, step(".d *lib.D", 1, mib)) }
+	for want, n := range map[string]*heapwalk.Node{
+		"~(2 steps)":       step(" *lib.Z", 1, 0, guess(step(".a *lib.A", 1, 0, step(".b *lib.B", 1, 0, end())), "lib")),
+		"~sync.Map":        guess(step(" *sync.indirect[any,any]", 1, 0, end()), "internal/sync"),
+		"~sync.Pool":       guess(step(" *sync.poolChainElt", 1, 0, end()), "sync"),
+		"~*main.Something": step(" []*main.Something", 1, 0, guess(step(" *main.Something", 1, 0, end()), "main")),
+	} {
+		if h := reportOn(0, global("main.x", n)).Holders[0]; !h.Guessed || !slices.Contains(h.Path, want) {
+			t.Errorf("want %s: %+v", want, h)
+		}
+	}
+}
+
+func TestWhatWasNotFoundIsNotSaidToHaveDied(t *testing.T) {
+	r := newReport(MethodWalk)
+	r.Memory.LiveBytes, r.FoundBytes = 100*mib, mib
+	r.noteLimits(heapwalk.Totals{})
+	r.finish(Options{})
+	if !strings.Contains(r.Summary, "no holder for 99.0MiB") || !strings.Contains(r.Notes[0], "cannot say what holds 99.0MiB") {
+		t.Error(r.Summary, r.Notes)
+	}
 }

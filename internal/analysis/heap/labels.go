@@ -2,6 +2,7 @@ package heap
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -23,10 +24,18 @@ func shorten(name string) string {
 
 // label names a root, or gives a step's field and type.
 func (n *node) label() string {
+	label := strings.TrimSpace(n.Field + " " + n.typeName())
 	if n.Kind == heapwalk.Stack {
-		return "the stack of " + shorten(n.Name)
+		label = "the stack of " + label
 	}
-	return strings.TrimSpace(n.Field + " " + n.typeName())
+	return markOurs(n.ours && n.Kind != "", label)
+}
+
+func markOurs(ours bool, root string) string {
+	if ours {
+		return root + " (diagpipe's own)"
+	}
+	return root
 }
 
 func (n *node) typeName() string {
@@ -37,17 +46,30 @@ func (n *node) typeName() string {
 		return "(data)"
 	case n.Name == "":
 		return "(unknown type)"
-	case n.Guessed:
-		return "~" + shorten(n.Name)
 	}
-	return shorten(n.Name)
+	return markGuess(n.Guessed, shorten(n.Name))
 }
 
-// isSyncMap reports whether n is one of the nodes that a sync.Map is made of.
-func (n *node) isSyncMap() bool { return n.Package == "internal/sync" }
+func markGuess(guessed bool, name string) string {
+	if guessed {
+		return "~" + name
+	}
+	return name
+}
+
+// partOf returns the type of package sync that n's objects are the insides of, or "".
+func (n *node) partOf() string {
+	switch {
+	case n.Package == "internal/sync":
+		return "sync.Map"
+	case n.Package == "sync" && (strings.Contains(n.Name, "sync.pool") || strings.HasSuffix(n.Name, "sync.eface")):
+		return "sync.Pool"
+	}
+	return ""
+}
 
 // foldPath labels the steps after a root. It keeps the user's types, their fields and the last
-// two steps, and makes one step of each longer run of others.
+// two steps, and makes one step of each longer run of others. A step that stands for a guess is marked as one.
 func foldPath(path []*node) (labels []string, guessed bool) {
 	type step struct {
 		label         string
@@ -58,11 +80,11 @@ func foldPath(path []*node) (labels []string, guessed bool) {
 		parent, isLast := path[i], i+2 == len(path)
 		s := step{n.label(), n.Owner == heapwalk.User || parent.Owner == heapwalk.User && parent.Kind == "", n.Guessed}
 		switch {
-		case n.isSyncMap() && parent.isSyncMap():
+		case n.partOf() != "" && n.partOf() == parent.partOf():
 			continue
-		case n.isSyncMap():
-			s = step{label: strings.TrimSpace(strings.TrimSuffix(n.Field, ".m.root") + " sync.Map"), kept: true}
-		case !isLast && parent.Collection && !strings.Contains(n.Field, ".") && n.Name != "" && strings.HasSuffix(parent.Name, n.Name):
+		case n.partOf() != "":
+			s.label, s.kept = strings.TrimSpace(strings.TrimSuffix(n.Field, ".m.root")+" "+markGuess(n.Guessed, n.partOf())), true
+		case !isLast && !n.Guessed && parent.Collection && !strings.Contains(n.Field, ".") && n.Name != "" && strings.HasSuffix(parent.Name, n.Name):
 			continue // the collection's type has already said it
 		case n.Linked:
 			s.label += " (linked)"
@@ -76,7 +98,8 @@ func foldPath(path []*node) (labels []string, guessed bool) {
 			run++
 		}
 		if run >= 2 {
-			labels = append(labels, "("+words.Count(run, "step")+")")
+			hasGuess := slices.ContainsFunc(steps[i:i+run], func(s step) bool { return s.guessed })
+			labels, guessed = append(labels, markGuess(hasGuess, "("+words.Count(run, "step")+")")), guessed || hasGuess
 			i += run
 		}
 		labels, guessed = append(labels, steps[i].label), guessed || steps[i].guessed

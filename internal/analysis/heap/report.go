@@ -34,7 +34,7 @@ type Report struct {
 	Tree    []Branch `json:"tree"`
 	Notes   []string `json:"notes"`
 
-	roots []*node
+	roots, ourRoots []*node // of the host's memory, and of diagpipe's
 }
 
 // Holder is one thing that keeps memory alive.
@@ -47,7 +47,7 @@ type Holder struct {
 	Root     string            `json:"root"`
 	RootKind heapwalk.RootKind `json:"rootKind"`
 	Path     []string          `json:"path"`
-	// Guessed says that a type on the path, marked with ~, was chosen by its objects' shape.
+	// Guessed says that a step of the path, marked with ~, has a type that was chosen by its objects' shape.
 	Guessed     bool         `json:"guessed,omitempty"`
 	AllocatedAt *words.Frame `json:"allocatedAt,omitempty"`
 
@@ -76,5 +76,6 @@ type Branch struct {
 	GrowthBytes int64    `json:"growthBytes,omitempty"`
 	User        bool     `json:"user,omitempty"`
 	Guessed     bool     `json:"guessed,omitempty"`
+	Diagpipe    bool     `json:"diagpipe,omitempty"` // such roots come after the host's
 	Children    []Branch `json:"children,omitempty"`
 }

@@ -21,7 +21,7 @@ func change(bytes int64) string {
 // route writes the root and the path, with what there is at its end.
 func (h *Holder) route() string {
 	if h.RootKind == siteRoot && h.AllocatedAt != nil {
-		return fmt.Sprintf("%s (about %s)", h.AllocatedAt, words.Count(h.Objects, "object"))
+		return fmt.Sprintf("%s (about %s)", markOurs(h.Diagpipe, h.AllocatedAt.String()), words.Count(h.Objects, "object"))
 	}
 	text := h.Root
 	if h.Goroutines > 1 {
@@ -43,6 +43,9 @@ func (h *Holder) remarks() (sentences []string) {
 	}
 	if h.StringBytes > 0 {
 		sentences = append(sentences, fmt.Sprintf("The strings use only %s of the buffers that they were cut from; strings.Clone would free the rest.", words.Size(h.StringBytes)))
+	}
+	if h.Root == heapwalk.QueuedFinalizers || h.Root == heapwalk.QueuedCleanups {
+		sentences = append(sentences, "If it stays, one that blocks is holding up the rest: /goroutines shows where.")
 	}
 	if len(h.AlsoHeldBy) > 0 {
 		sentences = append(sentences, fmt.Sprintf("It is also held by %s.", strings.Join(h.AlsoHeldBy, " and by ")))
@@ -95,10 +98,13 @@ func (r *Report) summary() string {
 		lines[0] += " " + text
 	}
 	switch {
-	case len(r.Holders) > 0:
+	case len(r.Holders) > 0 && !r.Holders[0].Diagpipe:
 		lines = append(lines, r.Holders[0].Summary)
 	case r.Seconds > 0:
 		lines = append(lines, fmt.Sprintf("Nothing grew in %gs.", r.Seconds))
+	}
+	if missing := r.missingBytes(); missing > r.FoundBytes {
+		lines = append(lines, fmt.Sprintf("The walk found no holder for %s, which is most of the live heap.", words.Size(missing)))
 	}
 	if r.Reason != "" {
 		lines = append(lines, fmt.Sprintf("This is from the heap profile, which knows where memory was allocated and not what holds it. The heap was not walked: %s.", r.Reason))
@@ -107,6 +113,14 @@ func (r *Report) summary() string {
 		lines = append(lines, "The walk did not finish.")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// missingBytes is how much more the last collection found alive than a whole walk did, if that is much.
+func (r *Report) missingBytes() int64 {
+	if r.Method != MethodWalk || r.Partial || r.FoundBytes >= r.Memory.LiveBytes/10*9 {
+		return 0
+	}
+	return r.Memory.LiveBytes - r.FoundBytes
 }
 
 // noteLimits says what the survey could not see.
@@ -123,8 +137,11 @@ func (r *Report) noteLimits(totals heapwalk.Totals) {
 		}
 		return
 	}
-	if !r.Partial && r.FoundBytes < m.LiveBytes/10*9 {
-		r.note("The last collection found %s more than the walk did. That has died since, or was moved while the walk ran.", words.Size(m.LiveBytes-r.FoundBytes))
+	if missing := r.missingBytes(); missing > 0 {
+		r.note("The walk cannot say what holds %s of the live heap, or whether anything still does. If that stays so after the next collection, /pprof/heap says where it was allocated.", words.Size(missing))
+	}
+	if totals.QueuesUnread {
+		r.note("The finalizers and cleanups that are waiting to run could not be read, so what they hold is missing.")
 	}
 	if totals.Running > 0 {
 		r.note("%s ran throughout. What the stack of such a one holds goes by its first function, and may be out of date.", words.Count(totals.Running, "goroutine"))
@@ -134,7 +151,9 @@ func (r *Report) noteLimits(totals heapwalk.Totals) {
 	}
 	var merged, shrunk int64
 	for n := range r.nodes {
-		if n.Rest {
+		if n.Kind == heapwalk.Unknown {
+			r.note("The memory limit left no room to remember what holds %s, which is part of some of the other holders. Raise DIAG_MEMORY_LIMIT, or delete recordings.", words.Size(n.bytes))
+		} else if n.Rest && n.parent.Kind != heapwalk.Unknown {
 			merged += n.bytes
 		}
 		if n.parent == nil {
@@ -154,7 +173,7 @@ func (r *Report) noteLimits(totals heapwalk.Totals) {
 
 func (r *Report) noteHolders() {
 	if slices.ContainsFunc(r.Holders, func(h Holder) bool { return h.Guessed }) {
-		r.note("A type marked ~ is a guess, from the shape of its objects. Sizes do not depend on it.")
+		r.note("A type marked ~ is a guess, from the shape of its objects, and so are the names of its fields. Sizes do not depend on it.")
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
 
@@ -15,6 +16,7 @@ type node struct {
 	sums
 	// separate says that it begins a holder of its own, and is not part of its parent's.
 	separate bool
+	ours     bool // it is in the tree of diagpipe's memory
 }
 
 type sums struct {
@@ -29,24 +31,48 @@ func (s *sums) add(t sums, sign int64) {
 	s.weight += sign * t.weight
 }
 
-// weigh adds up trees. It leaves out what has been empty all along.
-func weigh(nodes []*heapwalk.Node, byGrowth bool) (weighed []*node) {
-	for _, from := range nodes {
-		n := &node{Node: from, children: weigh(from.Children, byGrowth), sums: sums{bytes: from.Bytes, objects: from.Objects, weight: from.Bytes}}
-		if byGrowth {
-			n.growth = from.Bytes - from.PreviousBytes
-			n.weight = n.growth
+// weigh makes one tree of the host's memory and one of diagpipe's. Ours grows and shrinks
+// with whoever is watching, so it has no place in an answer about growth.
+func (r *Report) weigh(roots []*heapwalk.Node, o Options) {
+	ours, byGrowth := findOurs(roots, o), r.Seconds > 0
+	var side func(nodes []*heapwalk.Node, wantOurs bool) []*node
+	side = func(nodes []*heapwalk.Node, wantOurs bool) (weighed []*node) {
+		for _, from := range nodes {
+			n := node{Node: from, children: side(from.Children, wantOurs), ours: wantOurs}
+			if ours[from] == wantOurs {
+				n.sums = sums{bytes: from.Bytes, objects: from.Objects, weight: from.Bytes}
+				if byGrowth {
+					n.growth = from.Bytes - from.PreviousBytes
+					n.weight = n.growth
+				}
+			}
+			for _, child := range n.children {
+				n.add(child.sums, 1)
+			}
+			if n.bytes != 0 || n.growth != 0 {
+				weighed = append(weighed, new(n))
+				for _, child := range n.children {
+					child.parent = weighed[len(weighed)-1]
+				}
+			}
 		}
-		for _, child := range n.children {
-			child.parent = n
-			n.add(child.sums, 1)
-		}
-		if n.bytes != 0 || n.growth != 0 {
-			weighed = append(weighed, n)
-		}
+		sortByWeight(weighed)
+		return weighed
 	}
-	sortByWeight(weighed)
-	return weighed
+	r.roots, r.ourRoots = side(roots, false), side(roots, true)
+
+	var own sums
+	for _, root := range r.ourRoots {
+		own.add(root.sums, 1)
+	}
+	switch {
+	case byGrowth:
+		if r.ourRoots = nil; own.growth > leastSeparate {
+			r.note("diagpipe's own part of the heap grew by %s to %s, and is left out.", words.Size(own.growth), words.Size(own.bytes))
+		}
+	case own.bytes*20 > r.FoundBytes:
+		r.note("%s of the live heap is diagpipe's own. It is listed last, and is left out of the profile formats.", words.Size(own.bytes))
+	}
 }
 
 func sortByWeight(nodes []*node) {
@@ -70,14 +96,14 @@ func branches(nodes []*node, least int64) []Branch {
 		if n.weight > least {
 			list = append(list, Branch{
 				Name: n.label(), Bytes: n.bytes, Objects: n.Objects, GrowthBytes: n.growth,
-				User: n.Owner == heapwalk.User, Guessed: n.Guessed, Children: branches(n.children, least),
+				User: n.Owner == heapwalk.User, Guessed: n.Guessed, Diagpipe: n.ours, Children: branches(n.children, least),
 			})
 		}
 	}
 	return list
 }
 
-// nodes yields every node, each before those below it.
+// nodes yields every node of the host's, each before those below it.
 func (r *Report) nodes(yield func(*node) bool) {
 	var visit func(*node) bool
 	stopped := func(n *node) bool { return !visit(n) }

@@ -25,6 +25,6 @@
 // # Where to read
 //
 // layout.go and probe.go hold the assumptions and their tests. objects.go reads the
-// allocator's tables and types.go the compiler's. roots.go starts the walk, walk.go runs it,
-// and paths.go and guess.go decide which node an object belongs to.
+// allocator's tables and types.go the compiler's. roots.go starts the walk, walk.go runs it
+// in the order of order.go, and paths.go and guess.go decide which node an object belongs to.
 package heapwalk

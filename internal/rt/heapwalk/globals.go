@@ -34,7 +34,7 @@ type place struct {
 	name    uint32 // in the symbol table
 	// users are instructions that refer to it, as offsets in the code.
 	users [3]uint32
-	// pointedFrom is a global that points here, as an offset in the data; 0 if none does.
+	// pointedFrom is 1 more than the offset in the data of a global that points here, or 0 if none does.
 	pointedFrom uint32
 	variable    *variable
 }
@@ -113,6 +113,7 @@ func (g *globals) findUsers() {
 		}
 		i, known := index[address]
 		if !known {
+			g.budget.force(48) // for the index
 			i, index[address] = len(g.places), len(g.places)
 			g.add(place{address: address})
 		}
@@ -156,12 +157,16 @@ func referredTo(pc uintptr) uintptr {
 func (g *globals) findLiterals() {
 	data := g.process.data
 	var literals []place
-	for at := data.start + wordSize; at < data.end; at += wordSize {
+	for at := data.start; at < data.end; at += wordSize {
 		target := load(at)
-		if !data.isPointer(at) || !g.has(target) || at-target < 64 { // the last is a struct that points to itself
+		if !data.isPointer(at) || !g.has(target) {
 			continue
 		}
-		from := uint32(at - data.start)
+		// Unless a symbol says otherwise, a pointer to just before itself is a struct's pointer to itself.
+		if p := g.placeOf(at); at-target < 64 && (p == nil || p.size == 0) {
+			continue
+		}
+		from := uint32(at-data.start) + 1
 		switch p := g.placeOf(target); {
 		case p != nil && p.address == target:
 			p.pointedFrom = cmp.Or(p.pointedFrom, from)
@@ -198,10 +203,10 @@ func (g *globals) at(address uintptr) *variable {
 		v.name, v.owner = g.nameByUsers(p)
 	case p.name != 0:
 		v.name = g.symbols.name(p.name)
-		v.owner = g.ownerOfGlobal(v.name)
+		v.owner = g.owner(v.name)
 	}
 	if literal := v.name == "" || strings.Contains(v.name, "..stmp_"); literal && p.pointedFrom != 0 {
-		v = g.at(g.process.data.start + uintptr(p.pointedFrom))
+		v = g.at(g.process.data.start + uintptr(p.pointedFrom-1))
 	}
 	if v.name != "" {
 		g.budget.force(64 + len(v.name))
@@ -210,20 +215,12 @@ func (g *globals) at(address uintptr) *variable {
 	return p.variable
 }
 
-// ownerOfGlobal counts package sync as the system, since its list of all pools points into every struct that has one.
-func (g *globals) ownerOfGlobal(name string) Owner {
-	if strings.HasPrefix(name, "sync.") {
-		return System
-	}
-	return g.owner(name)
-}
-
 func (g *globals) nameByUsers(p *place) (string, Owner) {
 	var names []string
 	owner := System
 	for _, offset := range p.users {
 		if f := g.process.function(g.process.text.start + uintptr(offset)); offset != 0 && f != nil && !slices.Contains(names, f.Name()) {
-			names, owner = append(names, f.Name()), min(owner, g.ownerOfGlobal(f.Name()))
+			names, owner = append(names, f.Name()), min(owner, g.owner(f.Name()))
 		}
 	}
 	if len(names) == 0 {

@@ -35,8 +35,8 @@ type constants struct {
 	SpanInUse uintptr // a value of mspan.state
 
 	// The records that a span keeps beside some objects, which the runtime calls specials.
-	SpecialBody, KindFinalizer, KindProfile, KindCleanup uintptr
-	BucketDepth, BucketStack                             uintptr
+	SpecialBody, KindFinalizer, KindWeak, KindProfile, KindCleanup uintptr
+	BucketDepth, BucketStack                                       uintptr
 
 	// runtime._func, and the numbers of the tables and the data that follow it.
 	FuncFrameSizes, FuncTableCount, FuncFlags, FuncDataCount, FuncTables, FlagAssembly uintptr
@@ -58,7 +58,7 @@ func assumedConstants() constants {
 
 		SpanInUse: 1,
 
-		SpecialBody: 24, KindFinalizer: 2, KindProfile: 4, KindCleanup: 7,
+		SpecialBody: 24, KindFinalizer: 2, KindWeak: 3, KindProfile: 4, KindCleanup: 7,
 		BucketDepth: 40, BucketStack: 48,
 
 		FuncFrameSizes: 16, FuncTableCount: 28, FuncFlags: 41, FuncDataCount: 43, FuncTables: 44, FlagAssembly: 4,
@@ -71,8 +71,8 @@ func assumedConstants() constants {
 // offsets are those of the runtime's fields, as the binary itself describes them. Even a
 // stripped binary does, since the allocator needs the types.
 type offsets struct {
-	ModuleText, ModuleTextEnd, ModuleData, ModuleDataEnd, ModuleBSS, ModuleBSSEnd uintptr
-	ModuleDataMask, ModuleBSSMask, ModuleCodeTables, ModuleFuncData               uintptr
+	ModuleText, ModuleTextEnd, ModuleData, ModuleDataEnd, ModuleBSS, ModuleBSSEnd    uintptr
+	ModuleDataMask, ModuleBSSMask, ModuleCodeTables, ModuleFuncData, ModuleFunctions uintptr
 
 	SpanStart, SpanLimit, SpanObjectSize, SpanClass, SpanState uintptr
 	SpanFreeIndex, SpanAllocBits, SpanSpecials, SpanType       uintptr
@@ -83,6 +83,8 @@ type offsets struct {
 
 	StackLow, StackHigh, GStatus, GStart  uintptr
 	GSP, GPC, GFP, CallSP, CallPC, CallFP uintptr // where it paused, and where it made a system call
+
+	GWaiting, SudogG, SudogNext, SudogElem, SudogChan uintptr // a sudog is one goroutine's wait for one thing
 }
 
 // read fills in o from the runtime's structs, which are keyed by name.
@@ -92,11 +94,12 @@ func (o *offsets) read(structs map[string]*goType) (err error) {
 	}
 	module, span, special := in("runtime.moduledata"), in("runtime.mspan"), in("runtime.special")
 	header, channel, g := in("maps.Map"), in("runtime.hchan"), in("runtime.g")
+	sudog := in("runtime.sudog")
 	*o = offsets{
 		ModuleText: module("text"), ModuleTextEnd: module("etext"),
 		ModuleData: module("data"), ModuleDataEnd: module("edata"), ModuleDataMask: module("gcdatamask.bytedata"),
 		ModuleBSS: module("bss"), ModuleBSSEnd: module("ebss"), ModuleBSSMask: module("gcbssmask.bytedata"),
-		ModuleCodeTables: module("pctab"), ModuleFuncData: module("gofunc"),
+		ModuleCodeTables: module("pctab"), ModuleFuncData: module("gofunc"), ModuleFunctions: module("ftab"),
 
 		SpanStart: span("startAddr"), SpanLimit: span("limit"), SpanObjectSize: span("elemsize"),
 		SpanClass: span("spanclass"), SpanState: span("state"), SpanFreeIndex: span("freeindex"),
@@ -110,6 +113,9 @@ func (o *offsets) read(structs map[string]*goType) (err error) {
 		StackLow: g("stack.lo"), StackHigh: g("stack.hi"), GStatus: g("atomicstatus"), GStart: g("startpc"),
 		GSP: g("sched.sp"), GPC: g("sched.pc"), GFP: g("sched.bp"),
 		CallSP: g("syscallsp"), CallPC: g("syscallpc"), CallFP: g("syscallbp"),
+
+		GWaiting: g("waiting"), SudogG: sudog("g"), SudogNext: sudog("waitlink"),
+		SudogElem: sudog("elem.vu"), SudogChan: sudog("c.maybeTraceablePtr.vu"),
 	}
 	return err
 }
@@ -127,7 +133,8 @@ func offsetOf(t *goType, name, fields string, err *error) (offset uintptr) {
 	return offset
 }
 
-// describedStructs are the names that read looks up.
+// describedStructs are the names that are looked up.
 var describedStructs = []string{
 	"runtime.moduledata", "runtime.mspan", "runtime.special", "runtime.g", "runtime.hchan", "maps.Map", "maps.table",
+	"runtime.sudog", "runtime.p", "runtime.m", "runtime.mPadded",
 }

@@ -45,7 +45,6 @@ type marks struct {
 type spanMarks struct {
 	objects uint32
 	// waitingPath is 1 more than the path of the objects that are waiting, or 0 if none is.
-	// Where they were reached by several paths, the latest stands for all.
 	waitingPath uint32
 }
 
@@ -132,20 +131,25 @@ func (m *marks) in(record, index uint32) mark {
 
 // takeWaiting yields each waiting object, as its span, its index and its path, and makes it seen.
 func (m *marks) takeWaiting(yield func(spanStart uintptr, index, path uint32) bool) {
+	indexes := make([]uint32, 0, pageSize/wordSize)
 	for arena, table := range m.arenas {
 		for page, record := range table {
 			if record == 0 {
 				continue
 			}
+			// All are taken before any is scanned, since that may leave others waiting here with another path.
 			span := (*spanMarks)(m.word(record))
 			path := span.waitingPath
-			span.waitingPath = 0
+			span.waitingPath, indexes = 0, indexes[:0]
 			for index := uint32(0); path != 0 && index < span.objects; index++ {
 				if k := m.in(record, index); k.get() == waiting {
 					k.set(seen)
-					if !yield(arena*arenaSize+uintptr(page)*pageSize, index, path-1) {
-						return
-					}
+					indexes = append(indexes, index)
+				}
+			}
+			for _, index := range indexes {
+				if !yield(arena*arenaSize+uintptr(page)*pageSize, index, path-1) {
+					return
 				}
 			}
 		}

@@ -4,6 +4,7 @@ package heapwalk
 
 import (
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -61,6 +62,8 @@ type step struct {
 	// layout is the object's type, its pointer mask or 0, and size its size if that tells anything.
 	layout uint64
 	size   uintptr
+	// content tells apart the maps and the channels that no type describes, whose headers are all alike.
+	content uint64
 }
 
 type cachedStep struct {
@@ -69,13 +72,14 @@ type cachedStep struct {
 }
 
 func (w *Walker) cacheFor(s step) *cachedStep {
-	hash := (uint64(s.from.id)<<32 + uint64(uintptr(unsafe.Pointer(s.via))+s.hint+s.size<<20) + s.layout*31) * 0x9e3779b97f4a7c15
+	hash := (uint64(s.from.id)<<32 + uint64(uintptr(unsafe.Pointer(s.via))+s.hint+s.size<<20) + s.layout*31 + s.content*37) * 0x9e3779b97f4a7c15
 	return &w.recentSteps[hash>>54]
 }
 
-// The slots inside maps and channels, which no type describes.
+// The slots inside maps and channels, which no type describes, and the one that leads to the scheduler.
 var (
 	directorySlot, tableSlot, groupsSlot = new(slot), new(slot), new(slot)
+	schedulerSlot                        = new(slot)
 	bufferSlot                           = &slot{label: "[buffer]"}
 )
 
@@ -108,6 +112,13 @@ func (w *Walker) slotAt(p *path, o object, offset uintptr) *slot {
 
 // pathOf returns the path of o, which ref points to.
 func (w *Walker) pathOf(ref reference, o object) *path {
+	var header uintptr
+	if o.hasHeader() {
+		// Any timer or stale stack slot leads to a processor, and that to all of its timers.
+		if header, _ = w.header(o); header != 0 && slices.Contains(w.schedulerTypes[:], header) {
+			ref = reference{from: w.scheduler, via: schedulerSlot, target: ref.target}
+		}
+	}
 	if ref.from.node.Rest {
 		return ref.from
 	}
@@ -125,7 +136,6 @@ func (w *Walker) pathOf(ref reference, o object) *path {
 	}
 	switch {
 	case o.hasHeader():
-		header, _ := w.header(o)
 		if s.size = maxBitmapObject + 1; w.types.section.has(header) {
 			s.layout = uint64(header)
 		}
@@ -137,28 +147,57 @@ func (w *Walker) pathOf(ref reference, o object) *path {
 			s.hint = load(o.base)
 		}
 	}
+	if dynamic == nil && (ref.via == nil || kind == reflect.UnsafePointer) {
+		s.content = w.contentOf(o, s.layout)
+	}
 	cached := w.cacheFor(s)
 	if cached.step != s {
 		to := w.steps[s]
 		if to == nil {
-			to = w.restOf(ref.from)
-			if to == nil {
+			if w.hasRoomBelow(ref.from) {
 				to = w.place(ref.from, w.classify(ref, o, dynamic))
 				w.steps[s] = to
+			} else {
+				to = w.rest(ref.from)
 			}
+			to.late = to.late || ref.via == schedulerSlot
 		}
 		*cached = cachedStep{s, to}
 	}
 	return cached.to
 }
 
-// restOf returns nil if there is room for another path below p, and otherwise the path that takes its objects.
-func (w *Walker) restOf(p *path) *path {
+// contentOf returns a number for the type of what a map or a channel holds, and 0 for any other object.
+func (w *Walker) contentOf(o object, layout uint64) uint64 {
+	if elem := w.channelElem(o); elem != nil {
+		return uint64(elem.address)
+	}
+	if layout != 1<<(w.MapDirectory/wordSize) {
+		return 0
+	}
+	switch groups, _ := w.mapGroups(o); {
+	case groups.hasHeader():
+		header, _ := w.header(groups)
+		return uint64(header)
+	case groups.base != 0 && groups.hasBitmap():
+		return w.pointerMask(groups)*31 + uint64(groups.size)
+	}
+	return 0
+}
+
+// hasRoomBelow charges for a step and for the path that is made to classify it, whether or not that is kept.
+func (w *Walker) hasRoomBelow(p *path) bool {
 	room := p.root.size < maxPathsOfRoot && len(w.paths) < maxPaths || p.root.size < leastPathsOfRoot && len(w.paths) < 2*maxPaths
-	if room && p.depth < maxDepth && len(w.steps) < 4*maxPaths && w.budget.take(96) {
-		return nil
+	return room && p.depth < maxDepth && len(w.steps) < 4*maxPaths && w.budget.take(96+pathBytes)
+}
+
+// rest returns the path that takes the objects below p that cannot be told apart.
+func (w *Walker) rest(p *path) *path {
+	if p.node.Rest {
+		return p
 	}
 	if p.rest == nil {
+		w.budget.force(pathBytes)
 		p.rest = w.add(p, &path{node: &Node{Rest: true, Owner: Library}})
 	}
 	return p.rest
@@ -199,6 +238,7 @@ func (w *Walker) classify(ref reference, o object, dynamic *goType) *path {
 	} else if p.form == untyped && o.hasBitmap() {
 		p.shape = shape{o.size, w.pointerMask(o)}
 	}
+	p.node.Abstract = ref.kind() == reflect.Func || ref.kind() == reflect.Interface && ref.via.typ.hasMethods()
 	p.node.Collection = p.node.Collection || p.form == channel || p.form == mapHeader
 	return p
 }
@@ -299,11 +339,13 @@ func (w *Walker) recogniseMap(p *path, groups object) {
 }
 
 func (w *Walker) ownerOfType(t *goType) Owner {
-	path := t.packagePath()
-	if path == "" {
-		return Library
+	if !t.hasOwner {
+		t.owner, t.hasOwner = Library, true
+		if path := t.packagePath(); path != "" {
+			t.owner = w.options.Owner(path + ".T")
+		}
 	}
-	return w.options.Owner(path + ".T")
+	return t.owner
 }
 
 // place returns the path that stands for p below from: an ancestor if p repeats it, an equal
@@ -311,16 +353,8 @@ func (w *Walker) ownerOfType(t *goType) Owner {
 func (w *Walker) place(from, p *path) *path {
 	if p.inner {
 		p.node = from.node
-	} else if p.typ != nil && p.node.Package == "runtime" {
-		// Any timer or stale stack slot leads to a processor, and that to all of its timers.
-		switch p.typ.name {
-		case "runtime.p", "runtime.m", "runtime.mPadded":
-			from, p.node.Field, p.late = w.root(Runtime, "the scheduler", System), "", true
-		case "runtime.timerWhen":
-			from, p.node.Field = w.root(Runtime, "timers", System), ""
-		}
-	} else {
-		p.late = p.node.Owner == System && !isStandard(p.node.Package) && p.node.Package != ""
+	} else if p.late = p.node.Owner == Ours; from.root == w.scheduler && p.node.Name == "[]runtime.timerWhen" {
+		from, p.node.Field = w.root(Runtime, "timers", System), ""
 	}
 	for up, distance := from, 0; up.parent != nil && !p.inner; up, distance = up.parent, distance+1 {
 		// Less is known of an untyped object, so it must be nearer to count as the same.
@@ -330,42 +364,27 @@ func (w *Walker) place(from, p *path) *path {
 		}
 	}
 	for _, sibling := range from.children {
-		// The head and the tail of a list lead to the same objects.
-		if sibling.sameKind(p) && (sibling.node.Field == p.node.Field || p.isStruct() && pointsToItself(p.typ)) {
+		if sibling.sameKind(p) && sibling.node.Field == p.node.Field {
 			return sibling
 		}
 	}
 	return w.add(from, p)
 }
 
-func isStandard(path string) bool {
-	first, _, _ := strings.Cut(path, "/")
-	return !strings.Contains(first, ".")
-}
-
 func (p *path) isStruct() bool {
 	return p.typ != nil && p.typ.kind == reflect.Struct && !p.node.Collection
 }
 
+// sameKind reports whether p can stand for q's objects. A guess never hides in what is known.
 func (p *path) sameKind(q *path) bool {
-	if p.typ != q.typ || p.inner != q.inner || p.shape != q.shape || p.node.Rest {
+	if p.typ != q.typ || p.inner != q.inner || p.shape != q.shape || p.node.Rest || q.node.Guessed && !p.node.Guessed {
 		return false
 	}
 	return p.isStruct() && q.isStruct() || p.form == q.form && p.node.Name == q.node.Name
 }
 
-func pointsToItself(t *goType) bool {
-	for offset := uintptr(0); offset < min(t.pointerBytes, maxBitmapObject); offset += wordSize {
-		if s := t.slotAt(offset); s != nil && s.typ.kind == reflect.Pointer && s.typ.elem() == t {
-			return true
-		}
-	}
-	return false
-}
-
 // add links a new path into the tree. A nil parent makes it a root.
 func (w *Walker) add(parent, p *path) *path {
-	w.budget.force(pathBytes)
 	p.id, p.root = uint32(len(w.paths)), p
 	w.paths = append(w.paths, p)
 	if parent == nil {
@@ -392,7 +411,7 @@ func (w *Walker) rootAt(address uintptr, kind RootKind, name string, owner Owner
 	key := string(kind) + name + strconv.FormatUint(uint64(address), 16)
 	p := w.roots[key]
 	if p == nil {
-		w.budget.force(2 * len(key))
+		w.budget.force(pathBytes + 2*len(key))
 		p = w.add(nil, &path{node: &Node{Kind: kind, Name: name, Owner: owner}})
 		w.roots[key] = p
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
+	"weak"
 )
 
 func failed(what string) error {
@@ -165,7 +166,10 @@ func (p *process) probeSpecials(keep *pinned) error {
 	runtime.SetFinalizer(watched, finalizer)
 	cleanup := runtime.AddCleanup(watched, func(int) {}, 0)
 	body, hasCleanup := p.special(o, p.KindFinalizer), p.special(o, p.KindCleanup) != 0
-	holds := hasCleanup && body != 0 && p.peek(load(body)) == codeAddress(finalizer)
+	handle := weak.Make(watched)
+	handleAt := p.special(o, p.KindWeak)
+	hasHandle := handleAt != 0 && load(handleAt) == *(*uintptr)(unsafe.Pointer(&handle))
+	holds := hasCleanup && hasHandle && body != 0 && p.peek(load(body)) == codeAddress(finalizer)
 	cleanup.Stop()
 	runtime.SetFinalizer(watched, nil)
 	if !holds {

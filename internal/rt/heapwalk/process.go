@@ -4,6 +4,7 @@ package heapwalk
 
 import (
 	"errors"
+	"iter"
 	"reflect"
 	"runtime"
 	"unsafe"
@@ -37,7 +38,13 @@ type process struct {
 	// markBytes is what Green Tea keeps after the bitmap, at the end of a span.
 	markBytes uintptr
 
+	// functionTable has 8 bytes for each function, of which the first 4 are its offset in the code.
+	functionTable extent
+	// The globals that lead to the blocks of finalizers and cleanups that are waiting to run, or 0.
+	finalizerBlocks, cleanupBlocks uintptr
+
 	gType, chanType, mapType *goType
+	schedulerTypes           [3]uintptr // of processors and threads
 }
 
 var errPlugin = errors.New("the program has loaded a plugin or a shared Go library, whose variables and types the walk would miss")
@@ -65,12 +72,19 @@ func (p *process) locate(budget *budget, amend func(*offsets)) error {
 	}
 	amend(&p.offsets)
 	p.gType, p.chanType, p.mapType = structs["runtime.g"], structs["runtime.hchan"], structs["maps.Map"]
+	for i, name := range []string{"runtime.p", "runtime.m", "runtime.mPadded"} {
+		if t := structs[name]; t != nil {
+			p.schedulerTypes[i] = t.address
+		}
+	}
 
 	p.text = extent{load(module + p.ModuleText), load(module + p.ModuleTextEnd)}
 	p.data = segment{extent{load(module + p.ModuleData), load(module + p.ModuleDataEnd)}, load(module + p.ModuleDataMask)}
 	p.bss = segment{extent{load(module + p.ModuleBSS), load(module + p.ModuleBSSEnd)}, load(module + p.ModuleBSSMask)}
 	tables := load(module + p.ModuleCodeTables)
 	p.codeTables, p.funcData = extent{tables, tables + load(module+p.ModuleCodeTables+wordSize)}, load(module+p.ModuleFuncData)
+	functions := load(module + p.ModuleFunctions)
+	p.functionTable = extent{functions, functions + 8*load(module+p.ModuleFunctions+wordSize)}
 	if p.isPlugin(module) {
 		return errPlugin
 	}
@@ -138,6 +152,18 @@ func (p *process) goroutines(yield func(uintptr) bool) {
 	}
 }
 
+// waits yields the sudogs of what g waits for: one for each case of a select.
+func (p *process) waits(g uintptr) iter.Seq[uintptr] {
+	const maxCases = 1 << 16
+	return func(yield func(uintptr) bool) {
+		sudog := load(g + p.GWaiting)
+		// A semaphore's sudog is linked to those of the other goroutines that wait for it.
+		for n := 0; n < maxCases && p.find(sudog).base != 0 && load(sudog+p.SudogG) == g && yield(sudog); n++ {
+			sudog = load(sudog + p.SudogNext)
+		}
+	}
+}
+
 // isCurrent reports whether g is the calling goroutine.
 func (p *process) isCurrent(g uintptr) bool {
 	var local byte
@@ -160,6 +186,19 @@ func (p *process) function(pc uintptr) *runtime.Func {
 		return nil
 	}
 	return runtime.FuncForPC(f.Entry())
+}
+
+// allFunctions yields each function and its code, in order of address. The runtime's come first.
+func (p *process) allFunctions(yield func(*runtime.Func, extent) bool) {
+	for at := p.functionTable.start; p.functionTable.holds(at, 16); at += 8 { // the last entry is the end of the code
+		code := extent{p.text.start + uintptr(load32(at)), p.text.start + uintptr(load32(at+8))}
+		if !p.text.holds(code.start, code.end-code.start) {
+			return
+		}
+		if f := p.function(code.start); f != nil && f.Entry() == code.start && !yield(f, code) {
+			return
+		}
+	}
 }
 
 func codeAddress(fn any) uintptr { return reflect.ValueOf(fn).Pointer() }

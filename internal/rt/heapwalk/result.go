@@ -17,7 +17,8 @@ type Owner uint8
 const (
 	User Owner = iota
 	Library
-	// System is the runtime and diagpipe. They point at much that is not theirs.
+	// Ours is diagpipe, and System the runtime. Both point at much that is not theirs.
+	Ours
 	System
 )
 
@@ -37,6 +38,13 @@ const (
 	Global  RootKind = "global"
 	Stack   RootKind = "stack"
 	Runtime RootKind = "runtime" // timers, finalizers and the scheduler's own objects
+	Unknown RootKind = "unknown" // there was no room to remember which root reached it
+)
+
+// The names of the roots of objects that nothing else reaches, and whose function the runtime has yet to call.
+const (
+	QueuedFinalizers = "finalizers that are waiting to run"
+	QueuedCleanups   = "cleanups that are waiting to run"
 )
 
 // Node is a root, or all objects that were first reached by one path from a root.
@@ -54,6 +62,7 @@ type Node struct {
 	Guessed    bool // the type was chosen by the objects' shape
 	Linked     bool // the objects point to more of their kind, which are counted here too
 	Collection bool // a map, slice or channel
+	Abstract   bool // the pointer is a func, or an interface with methods, so the parent need not know what it is
 	Rest       bool // stands for all paths below its parent that there was no room to tell apart
 
 	Counts
@@ -86,6 +95,8 @@ type Totals struct {
 	Faults int
 	// Rescanned counts the objects that found the work stack full, and were scanned later.
 	Rescanned int
+	// QueuesUnread says that the finalizers or cleanups that are waiting to run could not be found.
+	QueuesUnread bool
 	// Stripped says that the binary has no symbol table, so globals are named by their users.
 	Stripped bool
 }

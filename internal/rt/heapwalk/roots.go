@@ -3,7 +3,6 @@
 package heapwalk
 
 import (
-	"maps"
 	"slices"
 	"unsafe"
 )
@@ -14,7 +13,7 @@ func (w *Walker) scanRoots() {
 	w.guarded(w.claimGoroutines)
 	w.scanGlobals(User)
 	w.scanGlobals(Library)
-	w.scanStacks()
+	w.scanStacks(w.goroutines)
 
 	w.finishing = true
 	for _, it := range w.postponed {
@@ -23,29 +22,33 @@ func (w *Walker) scanRoots() {
 			return
 		}
 	}
-	w.scanGlobals(System)
+	for _, owner := range []Owner{Ours, System} {
+		w.scanGlobals(owner)
+		w.scanStacks(slices.Values(w.lateStacks[owner]))
+	}
 	w.scanFinalizers()
 }
 
-// claimGoroutines keeps the walk from entering a g by a pointer. Otherwise a channel would
-// seem to hold the goroutines that wait on it, and all that those hold.
+// claimGoroutines keeps the walk from entering a g, or the record of its wait, by a pointer.
+// Otherwise a channel would seem to hold the goroutines that wait on it and all that those
+// hold, and the other channels of their selects.
 func (w *Walker) claimGoroutines() {
 	all := w.root(Runtime, "goroutine records", System)
+	claim := func(address uintptr) {
+		if o := w.find(address); o.base != 0 {
+			if k, first := w.claim(o); first {
+				w.count(all, o, k)
+			}
+		}
+	}
 	for g := range w.goroutines {
-		o := w.find(g)
-		if k, first := w.claim(o); first {
-			w.count(all, o, k)
+		claim(g)
+		for sudog := range w.waits(g) {
+			claim(sudog)
 		}
 		if !w.going() {
 			return
 		}
-	}
-}
-
-// makeRoom scans what is on the stack once that is half full, between one root's words.
-func (w *Walker) makeRoom() {
-	if len(w.stack) > cap(w.stack)/2 {
-		w.drain()
 	}
 }
 
@@ -65,49 +68,18 @@ func (w *Walker) scanGlobals(owner Owner) {
 				if v.owner != owner {
 					return
 				}
+				start := s.start
+				if p := w.globals.placeOf(at); p != nil { // not v's own if it is a literal's
+					start = p.address
+				}
 				if v.root == nil {
 					v.root = w.rootAt(v.address, Global, v.name, owner)
 				}
 				// The words of a large array are alike, and need no steps of their own.
-				w.follow(reference{from: v.root, at: at, offset: min(at-v.address, 1<<10), target: target})
+				w.follow(reference{from: v.root, at: at, offset: min(at, start+1<<10), target: target})
 			})
 			w.makeRoom()
 		}
 	}
 	w.drain()
-}
-
-// scanFinalizers scans what only finalizers and cleanups keep alive.
-func (w *Walker) scanFinalizers() {
-	for _, arena := range slices.Sorted(maps.Keys(w.marks.arenas)) {
-		for page := arena * arenaSize; page < (arena+1)*arenaSize && w.going(); page += pageSize {
-			w.guarded(func() {
-				if o := w.find(page); o.spanStart == page {
-					w.scanSpecials(o)
-				}
-			})
-			w.makeRoom()
-		}
-	}
-	w.drain()
-}
-
-// scanSpecials scans the special records of the span that first is the first object of.
-func (w *Walker) scanSpecials(first object) {
-	record := load(first.span + w.SpanSpecials)
-	for n := 0; record != 0 && n < maxSpecials; n++ {
-		body := record + w.SpecialBody
-		switch uintptr(load8(record + w.SpecialKind)) {
-		case w.KindFinalizer:
-			root := w.root(Runtime, "finalizers", System)
-			w.followIfPointer(root, body, 0)
-			w.follow(reference{from: root, at: body, offset: wordSize, target: first.spanStart + load(record+w.SpecialOffset)})
-		case w.KindCleanup:
-			// Its three words are a wrapper, the function and the argument.
-			for offset := uintptr(0); offset < 3*wordSize; offset += wordSize {
-				w.followIfPointer(w.root(Runtime, "cleanups", System), body+offset, offset)
-			}
-		}
-		record = load(record + w.SpecialNext)
-	}
 }

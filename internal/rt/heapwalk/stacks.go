@@ -4,6 +4,7 @@ package heapwalk
 
 import (
 	"cmp"
+	"iter"
 	"runtime"
 	"slices"
 	"sort"
@@ -29,6 +30,7 @@ type frame struct {
 	// mapped says that code's map applies, to the words below localsEnd and those from args on.
 	mapped          bool
 	localsEnd, args uintptr
+	allWords        bool // there was no room to list its objects
 }
 
 // frameObject is a variable on the stack whose address is taken.
@@ -48,8 +50,8 @@ const (
 
 func (p *process) status(g uintptr) uintptr { return uintptr(load32(g+p.GStatus)) &^ p.StatusScanBit }
 
-// scanStacks scans the goroutines, oldest first: those are likelier to own what they point to.
-func (w *Walker) scanStacks() {
+// scanStacks scans goroutines, which should come oldest first: those are likelier to own what they point to.
+func (w *Walker) scanStacks(goroutines iter.Seq[uintptr]) {
 	var running []uintptr
 	scan := func(g uintptr, lastTry bool) (done bool) {
 		done = true
@@ -58,7 +60,7 @@ func (w *Walker) scanStacks() {
 		return done
 	}
 	w.guarded(func() {
-		for g := range w.goroutines {
+		for g := range goroutines {
 			if !w.going() {
 				return
 			}
@@ -89,15 +91,20 @@ func (w *Walker) scanGoroutine(g uintptr, lastTry bool) bool {
 		return false
 	}
 	if !paused {
-		w.totals.Running++
 		sp, pc, fp = stack.start, load(g+w.GStart)+1, 0
 	}
 	w.splitFrames(extent{sp &^ (wordSize - 1), stack.end}, pc, fp)
-	w.assignFrames()
+	if owner := w.assignFrames(); owner >= Ours && !w.finishing && len(w.lateStacks[owner]) < maxPostponed {
+		w.lateStacks[owner] = append(w.lateStacks[owner], g)
+		return true
+	}
+	if !paused {
+		w.totals.Running++
+	}
 
 	// A caller has held its pointers for longer than its callee, so it goes first.
 	var root *path
-	w.objects = w.objects[:0]
+	w.objects, w.unscanned = w.objects[:0], w.unscanned[:0]
 	for i := range w.frames {
 		w.addObjects(&w.frames[i], stack)
 	}
@@ -109,23 +116,30 @@ func (w *Walker) scanGoroutine(g uintptr, lastTry bool) bool {
 		if paused {
 			root.node.Bytes += int64(f.end - f.start)
 		}
-		if !f.mapped {
-			w.scanStackWords(root, f.extent, bitmap{}, 0)
-			continue
+		if !f.mapped || f.allWords {
+			w.scanStackWords(root, f.extent, bitmap{})
 		}
-		m := f.code.frameMap
-		if locals := (extent{f.localsEnd - m.locals.bits*wordSize, f.localsEnd}); stack.has(locals.start) {
-			w.scanStackWords(root, locals, m.locals, 0)
+		if m := f.code.frameMap; f.mapped {
+			if locals := (extent{f.localsEnd - m.locals.bits*wordSize, f.localsEnd}); stack.has(locals.start) {
+				w.scanStackWords(root, locals, m.locals)
+			}
+			w.scanStackWords(root, extent{f.args, min(f.args+m.args.bits*wordSize, stack.end)}, m.args)
 		}
-		w.scanStackWords(root, extent{f.args, min(f.args+m.args.bits*wordSize, stack.end)}, m.args, 0)
+		w.scanFrameObjects()
 	}
 	// The g leads to the goroutine's deferred calls, labels and waits.
 	for offset := uintptr(0); offset < w.gType.pointerBytes && root != nil; offset += wordSize {
 		if via := w.gType.slotAt(offset); via != nil {
 			w.follow(reference{from: root, via: via, at: g + offset, target: load(g + offset)})
-			w.reachObject(load(g+offset), 0)
+			w.reachObject(load(g + offset))
 		}
 	}
+	for sudog := range w.waits(g) {
+		w.followIfPointer(root, sudog+w.SudogChan, 0)
+		w.followIfPointer(root, sudog+w.SudogElem, 0)
+		w.reachObject(load(sudog + w.SudogElem))
+	}
+	w.scanFrameObjects()
 	return true
 }
 
@@ -138,7 +152,8 @@ func (w *Walker) rootOf(f *function) *path {
 
 // addObjects appends a frame's objects, which are in order of address as the frames are.
 func (w *Walker) addObjects(f *frame, stack extent) {
-	for i := uintptr(0); f.mapped && i < f.code.frameMap.objectCount && len(w.objects) < maxFrameObjects; i++ {
+	f.allWords = f.mapped && uintptr(len(w.objects))+f.code.frameMap.objectCount > maxFrameObjects
+	for i := uintptr(0); f.mapped && !f.allWords && i < f.code.frameMap.objectCount; i++ {
 		if o := w.objectAt(f, i); stack.holds(o.start, o.end-o.start) && o.start%wordSize == 0 {
 			w.objects = append(w.objects, frameObject{extent: o, root: w.rootOf(f.function)})
 		}
@@ -146,23 +161,30 @@ func (w *Walker) addObjects(f *frame, stack extent) {
 }
 
 // scanStackWords scans the words that a bitmap picks, or all of them if it has no address.
-func (w *Walker) scanStackWords(root *path, words extent, pointers bitmap, depth int) {
+func (w *Walker) scanStackWords(root *path, words extent, pointers bitmap) {
 	for at := words.start; at < words.end && w.going(); at += wordSize {
 		if pointers.address == 0 || loadBit(pointers.address, (at-words.start)/wordSize) {
 			w.followIfPointer(root, at, min(words.end-at, 1<<10))
-			w.reachObject(load(at), depth)
+			w.reachObject(load(at))
 			w.makeRoom()
 		}
 	}
 }
 
-// reachObject scans the frame's object that has an address, the first time.
-func (w *Walker) reachObject(address uintptr, depth int) {
+// reachObject has the frame's object that has an address scanned, the first time.
+func (w *Walker) reachObject(address uintptr) {
 	i := sort.Search(len(w.objects), func(i int) bool { return w.objects[i].end > address })
-	if i < len(w.objects) && w.objects[i].has(address) && !w.objects[i].reached && depth < maxFrames {
-		o := &w.objects[i]
-		o.reached = true
-		w.scanStackWords(o.root, o.extent, bitmap{}, depth+1)
+	if i < len(w.objects) && w.objects[i].has(address) && !w.objects[i].reached {
+		w.objects[i].reached = true
+		w.unscanned = append(w.unscanned, &w.objects[i])
+	}
+}
+
+func (w *Walker) scanFrameObjects() {
+	for last := len(w.unscanned) - 1; last >= 0; last = len(w.unscanned) - 1 {
+		o := w.unscanned[last]
+		w.unscanned = w.unscanned[:last]
+		w.scanStackWords(o.root, o.extent, bitmap{})
 	}
 }
 
@@ -197,9 +219,10 @@ func (w *Walker) splitFrames(rest extent, pc, fp uintptr) {
 }
 
 // assignFrames counts each frame for the nearest of the user's functions that is or called
-// it. Frames outside all of those go to the outermost function that says anything.
-func (w *Walker) assignFrames() {
-	current := w.frames[0].code
+// it. Frames outside all of those go to the outermost function that says anything, and
+// diagpipe's are always its own. It returns the first owner that has any.
+func (w *Walker) assignFrames() Owner {
+	current, owner := w.frames[0].code, System
 	for _, f := range w.frames {
 		if !f.code.wrapper && f.code.owner != System {
 			current = f.code
@@ -209,8 +232,12 @@ func (w *Walker) assignFrames() {
 		if f.code.owner == User && !f.code.wrapper {
 			current = f.code
 		}
-		w.frames[i].function = current
+		if w.frames[i].function = current; f.code.owner == Ours && !f.code.wrapper {
+			w.frames[i].function = f.code
+		}
+		owner = min(owner, w.frames[i].function.owner)
 	}
+	return owner
 }
 
 func isWrapper(name string) bool { return strings.Contains(name, ".gowrap") }

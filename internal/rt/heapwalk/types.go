@@ -19,7 +19,10 @@ type goType struct {
 	name               string
 
 	fields []field // of a struct, once read
-	slots  []*slot // for each word, once worked out
+	slots  []*slot // for each word of a small type, once worked out
+
+	owner    Owner
+	hasOwner bool
 }
 
 type field struct {
@@ -32,6 +35,13 @@ type field struct {
 type slot struct {
 	label string  // the fields that lead to it, such as .peers[].name
 	typ   *goType // a pointer, slice, string, map, channel, func or interface type
+}
+
+// nesting is a slot of a struct's field, or of an array's element, seen from outside.
+type nesting struct {
+	outer *goType
+	field int
+	inner *slot
 }
 
 // shape is all that the allocator knows of a small object.
@@ -47,6 +57,7 @@ type typeTable struct {
 	budget  *budget
 	known   map[uintptr]*goType
 	slots   map[slot]*slot
+	nested  map[nesting]*slot
 	// bySize has the addresses of the structs with pointers, by the size of their allocation.
 	bySize map[uintptr][]uintptr
 	// allocated is the size of the allocation for so many words.
@@ -58,7 +69,7 @@ const descriptorBytes = 88
 
 func newTypeTable(c *constants, section extent, b *budget) *typeTable {
 	tt := &typeTable{constants: c, section: section, budget: b,
-		known: map[uintptr]*goType{}, slots: map[slot]*slot{}, bySize: map[uintptr][]uintptr{}}
+		known: map[uintptr]*goType{}, slots: map[slot]*slot{}, nested: map[nesting]*slot{}, bySize: map[uintptr][]uintptr{}}
 	for words := range tt.allocated {
 		tt.allocated[words] = uintptr(cap(slices.Grow([]byte(nil), words*wordSize)))
 	}
@@ -242,58 +253,43 @@ func (t *goType) slotAt(offset uintptr) *slot {
 	if i := offset / wordSize; i < uintptr(len(t.slots)) {
 		return t.slots[i]
 	}
-	return t.findSlot(offset)
+	return t.findSlot(offset, 0)
 }
 
-func (t *goType) findSlot(offset uintptr) *slot {
+func (t *goType) findSlot(offset uintptr, depth int) *slot {
 	const maxRemembered = 4 << 10
 	switch {
-	case offset >= t.pointerBytes:
+	case t == nil || offset >= t.pointerBytes || depth > maxNesting:
 		return nil
 	case t.pointerBytes > maxRemembered:
-		return t.resolve(offset, 0)
+		return t.resolve(offset, depth)
+	case t.slots == nil:
+		t.table.budget.force(int(t.pointerBytes))
+		t.slots = make([]*slot, t.pointerBytes/wordSize) // before it is filled, since a false type may contain itself
+		for i := range t.slots {
+			t.slots[i] = t.resolve(uintptr(i)*wordSize, 0)
+		}
 	}
-	t.table.budget.force(int(t.pointerBytes))
-	slots := make([]*slot, t.pointerBytes/wordSize)
-	for i := range slots {
-		slots[i] = t.resolve(uintptr(i)*wordSize, 0)
-	}
-	t.slots = slots
-	return slots[offset/wordSize]
+	return t.slots[offset/wordSize]
 }
 
-var groupLabels = strings.NewReplacer(".slots[].key", "[key]", ".slots[].elem", "[value]", ".keys[]", "[key]", ".elems[]", "[value]")
-
+// resolve runs for every word of a large type, so it allocates only for a slot that is new.
 func (t *goType) resolve(offset uintptr, depth int) *slot {
-	if t == nil || offset >= t.pointerBytes || depth > maxNesting {
-		return nil
-	}
-	tt := t.table
 	switch t.kind {
 	case reflect.Struct:
 		fields := t.allFields()
-		i := sort.Search(len(fields), func(i int) bool { return fields[i].offset > offset }) - 1
+		i := t.fieldIndexAt(offset)
 		if i < 0 {
 			return nil
 		}
 		// The first field of an atomic.Pointer[T] is a [0]*T, and the pointer itself is untyped.
 		if first := fields[0].typ; strings.HasPrefix(t.name, "atomic.Pointer[") && first.kind == reflect.Array {
-			return first.elem().resolve(0, depth+1)
+			return first.elem().findSlot(0, depth+1)
 		}
-		inner := fields[i].typ.resolve(offset-fields[i].offset, depth+1)
-		if inner == nil {
-			return nil
-		}
-		label := "." + fields[i].name + inner.label
-		if t.isGroup() {
-			label = groupLabels.Replace(label)
-		}
-		return tt.slot(label, inner.typ)
+		return t.nest(i, fields[i].typ.findSlot(offset-fields[i].offset, depth+1))
 	case reflect.Array:
 		if elem := t.elem(); elem != nil && elem.size != 0 {
-			if inner := elem.resolve(offset%elem.size, depth+1); inner != nil {
-				return tt.slot("[]"+inner.label, inner.typ)
-			}
+			return t.nest(0, elem.findSlot(offset%elem.size, depth+1))
 		}
 		return nil
 	case reflect.Interface:
@@ -301,13 +297,43 @@ func (t *goType) resolve(offset uintptr, depth int) *slot {
 			return nil
 		}
 	}
-	return tt.slot("", t)
+	return t.table.slot("", t)
+}
+
+// fieldIndexAt returns the last of a struct's fields that begins at or before an offset, or -1.
+func (t *goType) fieldIndexAt(offset uintptr) int {
+	fields := t.allFields()
+	return sort.Search(len(fields), func(i int) bool { return fields[i].offset > offset }) - 1
+}
+
+var groupLabels = strings.NewReplacer(".slots[].key", "[key]", ".slots[].elem", "[value]", ".keys[]", "[key]", ".elems[]", "[value]")
+
+// nest returns t's slot for one of a field or an element.
+func (t *goType) nest(field int, inner *slot) *slot {
+	if inner == nil {
+		return nil
+	}
+	tt, key := t.table, nesting{t, field, inner}
+	s := tt.nested[key]
+	if s == nil {
+		label := "[]" + inner.label
+		if t.kind == reflect.Struct {
+			label = "." + t.fields[field].name + inner.label
+		}
+		if t.isGroup() {
+			label = groupLabels.Replace(label)
+		}
+		s = tt.slot(label, inner.typ)
+		tt.budget.force(64)
+		tt.nested[key] = s
+	}
+	return s
 }
 
 func (tt *typeTable) slot(label string, typ *goType) *slot {
 	s := tt.slots[slot{label, typ}]
 	if s == nil {
-		s = &slot{strings.Clone(label), typ}
+		s = &slot{label, typ}
 		tt.budget.force(80 + len(label))
 		tt.slots[*s] = s
 	}

@@ -15,11 +15,6 @@ import (
 )
 
 // Walker walks the heap, as often as it is asked to. It is for one goroutine.
-//
-// The order of scanning decides which path an object gets, since the first one counts. The
-// first object of each path goes breadth first, so the program's skeleton of single structs
-// gets its shortest paths. Then each collection is finished, depth first, before the next is
-// begun, so that two which share their elements do not get half each.
 type Walker struct {
 	process
 	options Options
@@ -30,6 +25,7 @@ type Walker struct {
 	paths        []*path
 	roots        map[string]*path
 	rootNodes    []*Node
+	scheduler    *path
 	steps        map[step]*path
 	recentSteps  [1024]cachedStep
 	shapes       map[shape][]*goType
@@ -37,6 +33,8 @@ type Walker struct {
 	functions    map[uintptr]*function // by return address
 	sites        map[uintptr]*Site     // by bucket
 	stackItems   int
+	skeleton     queue // the first object of each path
+	branches     queue // what is scanned depth first, one after another
 
 	pass
 	marks marks
@@ -49,21 +47,19 @@ type pass struct {
 	ticks  uint
 	totals Totals
 
-	skeleton, collections []item // first in, first out
-	stack                 []item // never grows past its capacity
-	overflowed            bool
-	postponed             []item // of late paths
-	finishing             bool   // late paths are no longer postponed
-	owners                map[uintptr]*path
-	frames                []frame
-	objects               []frameObject
-}
+	stack      []item // never grows past its capacity
+	floor      int    // where the items begin that the object being scanned has put on the stack
+	inBranch   bool   // that object came off the stack
+	overflowed bool
 
-// item is an object that has been counted, and is yet to be scanned.
-type item struct {
-	address uintptr
-	path    uint32
-	chunk   uint32 // of a large object, where to go on
+	postponed  []item                // of late paths
+	lateStacks [System + 1][]uintptr // goroutines that run none of the host's code, by owner
+	finishing  bool                  // neither is postponed any longer
+
+	owners    map[uintptr]*path
+	frames    []frame
+	objects   []frameObject
+	unscanned []*frameObject
 }
 
 const (
@@ -96,8 +92,9 @@ func open(options Options, assumed constants, amend func(*offsets)) (*Walker, er
 		functions: map[uintptr]*function{}, sites: map[uintptr]*Site{}, stackItems: stackItems,
 	}
 	w.marks.budget = &w.budget
+	w.scheduler = w.root(Runtime, "the scheduler", System)
 	err = isolated(func() error {
-		if !w.budget.take(int(unsafe.Sizeof(*w)+stackItems*unsafe.Sizeof(item{}))) || !w.marks.prepay(expectedMarkBytes()) {
+		if !w.budget.take(int(unsafe.Sizeof(*w))+stackItems*itemBytes) || !w.marks.prepay(expectedMarkBytes()) {
 			return ErrNoMemory
 		}
 		if err := w.locate(&w.budget, amend); err != nil {
@@ -106,6 +103,7 @@ func open(options Options, assumed constants, amend func(*offsets)) (*Walker, er
 		if err := w.probe(); err != nil {
 			return err
 		}
+		w.findQueues()
 		w.globals = findGlobals(&w.process, &w.budget, options.Owner)
 		if !w.budget.take(0) {
 			return ErrNoMemory
@@ -149,7 +147,9 @@ func (w *Walker) Walk(ctx context.Context) (totals Totals, err error) {
 				p.node.PreviousBytes, p.node.Counts = p.node.Bytes, Counts{}
 			}
 		}
-		block := offheap.Alloc(w.stackItems * int(unsafe.Sizeof(item{})))
+		w.skeleton.reset()
+		w.branches.reset()
+		block := offheap.Alloc(w.stackItems * itemBytes)
 		defer func() {
 			totals, w.pass = w.totals, pass{}
 			w.marks.free()
@@ -182,54 +182,6 @@ func (w *Walker) guarded(fn func()) bool {
 	return true
 }
 
-// drain scans until nothing is left to scan.
-func (w *Walker) drain() {
-	for w.going() {
-		if !w.guarded(w.scanStack) {
-			continue
-		}
-		switch {
-		case w.overflowed:
-			w.rescan()
-		case len(w.collections) > 0:
-			w.stack, w.collections = append(w.stack, w.collections[0]), w.collections[1:]
-		default:
-			return
-		}
-	}
-}
-
-func (w *Walker) scanStack() {
-	for w.going() {
-		var next item
-		switch last := len(w.stack) - 1; {
-		case len(w.skeleton) > 0:
-			next, w.skeleton = w.skeleton[0], w.skeleton[1:]
-		case last >= 0:
-			next, w.stack = w.stack[last], w.stack[:last]
-		default:
-			return
-		}
-		w.scan(next)
-	}
-}
-
-// rescan scans the objects that found the stack full. That may leave others waiting.
-func (w *Walker) rescan() {
-	w.overflowed = false
-	w.marks.takeWaiting(func(spanStart uintptr, index, path uint32) bool {
-		w.totals.Rescanned++
-		w.guarded(func() {
-			if first := w.find(spanStart); first.base != 0 && len(w.stack) < cap(w.stack) {
-				w.stack = append(w.stack, item{address: spanStart + uintptr(index)*first.size, path: path})
-			}
-		})
-		for !w.guarded(w.scanStack) {
-		}
-		return w.going()
-	})
-}
-
 func (w *Walker) scan(it item) {
 	p, o := w.paths[it.path], w.find(it.address)
 	if o.base == 0 || o.noPointers { // it has been freed since
@@ -240,6 +192,7 @@ func (w *Walker) scan(it item) {
 		return
 	}
 	origin := o.base
+	w.floor = len(w.stack)
 	if p.form == single {
 		origin = it.address
 	}
@@ -272,6 +225,7 @@ func (w *Walker) scanLarge(it item, p *path, o object) {
 		end = offset + chunkBytes
 		w.stack = append(w.stack, item{it.address, it.path, it.chunk + 1})
 	}
+	w.floor = len(w.stack)
 	for end = min(end, offset+chunkBytes); offset < end; offset += wordSize {
 		ref := reference{from: p, at: start + offset}
 		if t == nil { // package reflect made the type, so any word may be a pointer
@@ -342,20 +296,7 @@ func (w *Walker) follow(ref reference) {
 	if o.noPointers {
 		return
 	}
-	it := item{address: ref.target, path: p.id}
-	switch {
-	case p.late && !w.finishing && len(w.postponed) < maxPostponed:
-		w.postponed = append(w.postponed, it)
-	case p.reached == 1 && !p.inner && (p.node.Collection || o.size > chunkBytes):
-		w.collections = append(w.collections, it)
-	case p.reached == 1 && !p.inner:
-		w.skeleton = append(w.skeleton, it)
-	case len(w.stack) < cap(w.stack):
-		w.stack = append(w.stack, it)
-	default:
-		k.set(waiting)
-		k.span.waitingPath, w.overflowed = p.id+1, true
-	}
+	w.schedule(item{address: ref.target, path: p.id}, ref.from, o, k)
 }
 
 func (w *Walker) count(p *path, o object, k mark) {
@@ -407,7 +348,7 @@ func (w *Walker) noteAnotherOwner(ref reference, o object, k mark) {
 		return
 	}
 	p, other := w.owners[o.base], ref.from.root.node
-	if p == nil || p.root.node == other || p.root.node.Owner == System || other.Owner == System || w.finishing {
+	if p == nil || p.root.node == other || p.root.node.Owner >= Ours || other.Owner >= Ours || w.finishing {
 		return
 	}
 	const maxOwners = 8

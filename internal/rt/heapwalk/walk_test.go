@@ -26,7 +26,7 @@ func testOptions() Options {
 		switch {
 		case strings.Contains(name, "heapwalk.Test"), strings.Contains(name, "heapwalk.plant"):
 			return User
-		case strings.HasPrefix(name, "runtime."), strings.HasPrefix(name, "internal/"):
+		case strings.HasPrefix(name, "runtime."), strings.HasPrefix(name, "sync."), strings.HasPrefix(name, "internal/"):
 			return System
 		}
 		return Library

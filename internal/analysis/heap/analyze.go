@@ -80,9 +80,17 @@ func Analyze(ctx context.Context, o Options) (*Report, error) {
 	}
 	r = newReport(MethodProfile)
 	if r.Reason = err.Error(); errors.Is(err, heapwalk.ErrNoMemory) {
-		r.Reason += "; raise DIAG_MEMORY_LIMIT, or delete recordings"
+		r.Reason += shortage(o.Memory)
 	}
 	return r, r.measure(ctx, o, &profileSurvey{program: o.Program, account: o.Memory})
+}
+
+// shortage returns the end of a sentence about too little room: why there is no more.
+func shortage(account *memory.Account) string {
+	if limit := account.Limit(); limit != nil {
+		return ": " + limit.Shortage()
+	}
+	return ""
 }
 
 // survey is a way to count what is alive: a heapwalk.Walker, or the heap profile.
@@ -159,7 +167,7 @@ func (r *Report) measure(ctx context.Context, o Options, s survey) error {
 	}
 	r.FoundBytes, r.FoundObjects = totals.Bytes, totals.Objects
 	r.weigh(s.Roots(), o)
-	r.noteLimits(totals)
+	r.noteLimits(totals, o)
 	r.finish(o)
 	return nil
 }

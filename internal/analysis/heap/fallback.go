@@ -14,8 +14,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
 
-var errNoRoomForProfile = fault.Limit.Errorf("the memory limit leaves no room to walk the heap or to read its profile; try again when other requests have finished, or raise DIAG_MEMORY_LIMIT")
-
 // siteRoot is the kind of a root that is only where its objects were allocated.
 const siteRoot heapwalk.RootKind = "site"
 
@@ -36,7 +34,7 @@ func (p *profileSurvey) Walk(context.Context) (totals heapwalk.Totals, err error
 	p.reader.Memory = p.account
 	buckets, ok := p.reader.Read()
 	if !ok {
-		return totals, errNoRoomForProfile
+		return totals, fault.Limit.Errorf("there is no room to walk the heap or to read its profile%s", shortage(p.account))
 	}
 	for _, root := range p.roots {
 		root.PreviousBytes, root.Counts = root.Bytes, heapwalk.Counts{}

@@ -30,7 +30,7 @@ func reportOn(seconds float64, roots ...*heapwalk.Node) *Report {
 	r := newReport(MethodWalk)
 	r.Seconds = seconds
 	r.weigh(roots, Options{})
-	r.noteLimits(heapwalk.Totals{})
+	r.noteLimits(heapwalk.Totals{}, Options{})
 	r.finish(Options{})
 	return r
 }
@@ -154,7 +154,7 @@ func TestGuessStaysMarkedWhenStepsAreFoldedOrRenamed(t *testing.T) {
 func TestWhatWasNotFoundIsNotSaidToHaveDied(t *testing.T) {
 	r := newReport(MethodWalk)
 	r.Memory.LiveBytes, r.FoundBytes = 100*mib, mib
-	r.noteLimits(heapwalk.Totals{})
+	r.noteLimits(heapwalk.Totals{}, Options{})
 	r.finish(Options{})
 	if !strings.Contains(r.Summary, "no holder for 99.0MiB") || !strings.Contains(r.Notes[0], "cannot say what holds 99.0MiB") {
 		t.Error(r.Summary, r.Notes)

@@ -124,7 +124,7 @@ func (r *Report) missingBytes() int64 {
 }
 
 // noteLimits says what the survey could not see.
-func (r *Report) noteLimits(totals heapwalk.Totals) {
+func (r *Report) noteLimits(totals heapwalk.Totals, o Options) {
 	m := &r.Memory
 	if m.ResidentBytes > 0 && m.accounted() > m.ResidentBytes/10*11 {
 		r.note("The parts add up to more than is resident, since some of Go's pages were never touched or are swapped out.")
@@ -152,7 +152,7 @@ func (r *Report) noteLimits(totals heapwalk.Totals) {
 	var merged, shrunk int64
 	for n := range r.nodes {
 		if n.Kind == heapwalk.Unknown {
-			r.note("The memory limit left no room to remember what holds %s, which is part of some of the other holders. Raise DIAG_MEMORY_LIMIT, or delete recordings.", words.Size(n.bytes))
+			r.note("There was no room to remember which of the other holders has %s more%s.", words.Size(n.bytes), shortage(o.Memory))
 		} else if n.Rest && n.parent.Kind != heapwalk.Unknown {
 			merged += n.bytes
 		}

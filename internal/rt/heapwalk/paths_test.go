@@ -169,14 +169,15 @@ func TestMapsOfOneGlobalKeepTheirOwnTypes(t *testing.T) {
 
 type disguised struct {
 	next  unsafe.Pointer
-	queue chan *leaf
+	queue chan *disguised
 	_     [5]int
+	_     *int // for a shape that no other struct has
 }
 
 func TestGuessIsNotMergedIntoWhatIsKnown(t *testing.T) {
 	var list *disguised
 	for range 100 {
-		list = &disguised{next: unsafe.Pointer(list), queue: make(chan *leaf)}
+		list = &disguised{next: unsafe.Pointer(list), queue: make(chan *disguised)}
 	}
 	plant(t, list)
 	w := mustOpen(t, testOptions())

@@ -7,7 +7,7 @@ import (
 )
 
 // ErrNoMemory says that [Options.Memory] refused what a walk cannot do without.
-var ErrNoMemory = errors.New("the memory limit leaves no room for the walk's tables")
+var ErrNoMemory = errors.New("there is no room for the walk's tables")
 
 // Owner says whose code a function, variable or type is. An object that several roots
 // reach goes to the root whose owner comes first here.

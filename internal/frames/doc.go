@@ -6,6 +6,7 @@
 //   - Whose code is this? [Program.Owner] says the user's, the standard library's,
 //     diagpipe's or a library's. [Program.Site] finds the user's innermost frame and
 //     the library that it called, and [Program.Fold] shortens a stack to the user's frames.
+//     Where the user's code is only a shell round a server, the server's stands in ([Program.In]).
 //   - What is it called? [Short] names a function as people import it.
 //   - What is it doing? [WaitOf] names the wait of a parked goroutine, and [TraitsOf]
 //     finds the functions that mean something, such as an HTTP round trip.
@@ -13,5 +14,6 @@
 //
 // The answers come from two tables: patterns.go lists functions, and libraries.go lists
 // packages. To teach diagpipe a function or a library, add a row. A library with no row
-// is still found, and is named by its import path.
+// is still found, and is named by its import path. e2e/libraries checks every row against
+// the real library.
 package frames

@@ -76,13 +76,13 @@ func TestSite(t *testing.T) {
 	for text, want := range map[string]string{
 		"net.(*conn).Read github.com/jackc/pgx/v5.(*Conn).Query " + ours + "diag/diagsql.(*conn).Query database/sql.(*DB).Query gorm.io/gorm.(*DB).Find main.items main.handle": "main.items gorm.(*DB).Find {pgx github.com/jackc/pgx/v5 PostgreSQL}",
 
-		"runtime.selectgo database/sql.(*DB).conn main.items":                                       "main.items sql.(*DB).conn {database/sql database/sql the database}",
-		"net/http.(*Transport).roundTrip go.opentelemetry.io/x/otelhttp.F net/http.Get main.f":      "main.f http.Get {net/http net/http HTTP}",
-		"net/http.(*Transport).roundTrip github.com/acme/pay/v2/charge.New main.f":                  "main.f charge.New {github.com/acme/pay github.com/acme/pay/v2 HTTP}",
-		"net.(*conn).Read odd.example/a/b/wire.Get=/m/odd.example/a/b@v1.0.0/wire/w.go main.f":      "main.f wire.Get {odd.example/a/b odd.example/a/b }",
-		"google.golang.org/grpc.Invoke example.com/shop/pb.(*client).Get=/s/pb/x_grpc.pb.go main.f": "main.f pb.(*client).Get {grpc google.golang.org/grpc gRPC}",
-		"net.(*conn).Write net/http.(*response).Write main.f":                                       "main.f http.(*response).Write {net/http net/http }",
-		"time.Sleep main.f net/http.(*conn).serve":                                                  "main.f time.Sleep {  }",
+		"runtime.selectgo database/sql.(*DB).conn main.items":                                        "main.items sql.(*DB).conn {database/sql database/sql the database}",
+		"net/http.(*Transport).roundTrip go.opentelemetry.io/contrib/otelhttp.F net/http.Get main.f": "main.f http.Get {net/http net/http HTTP}",
+		"net/http.(*Transport).roundTrip github.com/acme/pay/v2/charge.New main.f":                   "main.f charge.New {github.com/acme/pay github.com/acme/pay/v2 HTTP}",
+		"net.(*conn).Read odd.example/a/b/wire.Get=/m/odd.example/a/b@v1.0.0/wire/w.go main.f":       "main.f wire.Get {odd.example/a/b odd.example/a/b }",
+		"google.golang.org/grpc.Invoke example.com/shop/pb.(*client).Get=/s/pb/x_grpc.pb.go main.f":  "main.f pb.(*client).Get {grpc google.golang.org/grpc gRPC}",
+		"net.(*conn).Write net/http.(*response).Write main.f":                                        "main.f http.(*response).Write {net/http net/http }",
+		"time.Sleep main.f net/http.(*conn).serve":                                                   "main.f time.Sleep {  }",
 	} {
 		s := shop.Site(stackOf(text))
 		if got := fmt.Sprint(s.User.Func, " ", Short(s.Called.Func), " ", s.Library); got != want {

@@ -35,8 +35,9 @@ func (p Program) Idleness(stack []event.Frame, state State) Idleness {
 	}
 	traits := TraitsOf(stack)
 	user := slices.IndexFunc(stack, func(f event.Frame) bool { return p.Owner(f) == User })
+	looping := (state == Select || state == Receive) && user >= 0 && user == Caller(stack) && p.isOutermost(stack, user)
 	switch {
-	case traits.Has(LongLived):
+	case traits.Has(LongLived) && (traits.Has(Handler) || !looping):
 		return MaybeIdle
 	case traits.Has(Handler):
 		// Under steady load some request is always at each slow spot, which would
@@ -48,22 +49,35 @@ func (p Program) Idleness(stack []event.Frame, state State) Idleness {
 		return NeverIdle // whoever pulls is waiting for it
 	case state == Syscall:
 		return MaybeIdle
+	case user < 0 && p.waitsDuringWork(stack, state):
+		return MaybeIdle
 	case user < 0:
 		// A library's own goroutine. If a request depends on it, that request's wait is shown.
 		return AlwaysIdle
 	case state != Sleep && TraitsOf(stack[:user]).Has(AwaitsTraffic), state == Network && traits.Has(AwaitsTraffic):
 		return AlwaysIdle // the user's part only started a server, or wraps its connections
-	case (state == Select || state == Receive) && user == Caller(stack) && p.isOutermost(stack, user):
+	case looping:
 		return Looping
 	}
 	return MaybeIdle
 }
 
+// waitsDuringWork reports whether a goroutine of a server that stands in for the user's
+// code is in a kind of wait that is not how a loop waits for its next job.
+func (p Program) waitsDuringWork(stack []event.Frame, state State) bool {
+	site := p.Site(stack)
+	if site.Server == "" {
+		return false
+	}
+	return state == Send || site.Library.System != "" || TraitsOf(stack).Has(SocketWrite|Pool) ||
+		state == Sleep && !p.In(stack).isOutermost(stack, site.Index)
+}
+
 // isOutermost reports whether nothing of the user's called stack[i], other than
 // a closure such as the one in "go func() { defer wg.Done(); loop() }()".
 func (p Program) isOutermost(stack []event.Frame, i int) bool {
-	callers := p.UserFrames(stack[i+1:])
-	return len(callers) == 0 || len(callers) == 1 && (strings.Contains(callers[0].Func, ".func") || strings.Contains(callers[0].Func, ".gowrap"))
+	callers := p.keepUsers(stack[i+1:])
+	return len(callers) == 0 || len(callers) == 1 && isClosure(callers[0].Func)
 }
 
 // Housekeeping reports whether a goroutine is diagpipe's or the runtime's own: they

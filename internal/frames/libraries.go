@@ -1,6 +1,9 @@
 package frames
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const ourModule = "github.com/diagpipe/diagpipe"
 
@@ -69,6 +72,7 @@ var libraries = []libraryRow{
 	{"modernc.org/sqlite", "modernc.org/sqlite", "SQLite", client},
 	{"github.com/ClickHouse/clickhouse-go", "clickhouse-go", "ClickHouse", client},
 	{"github.com/gocql/gocql", "gocql", "Cassandra", client},
+	{"github.com/apache/cassandra-gocql-driver", "gocql", "Cassandra", client},
 	{"go.mongodb.org/mongo-driver", "mongo-driver", "MongoDB", client},
 	{"github.com/redis/go-redis", "go-redis", "Redis", client},
 	{"github.com/go-redis/redis", "go-redis", "Redis", client},
@@ -93,10 +97,30 @@ var libraries = []libraryRow{
 	{"golang.org/x/sync/singleflight", "singleflight", "", client},
 	{"golang.org/x/time/rate", "rate", "", client},
 
-	{"go.opentelemetry.io", "OpenTelemetry", "", wrapper},
+	{"go.opentelemetry.io/otel", "OpenTelemetry", "", wrapper},
+	{"go.opentelemetry.io/contrib", "OpenTelemetry", "", wrapper},
 	{"github.com/XSAM/otelsql", "otelsql", "", wrapper},
 	{"github.com/grpc-ecosystem/go-grpc-middleware", "go-grpc-middleware", "", wrapper},
 	{"github.com/prometheus/client_golang/prometheus/promhttp", "promhttp", "", wrapper},
+}
+
+// helpers lists more packages that work for whoever calls them, and so never stand in for the
+// user's code. Each stands for those below it too. They go by their modules' paths.
+var helpers = []string{
+	"golang.org/x", "google.golang.org/protobuf", "github.com/klauspost/compress", "github.com/spf13/cobra",
+	// Queries and storage.
+	"gorm.io", "xorm.io/xorm", "entgo.io/ent", "github.com/uptrace/bun", "github.com/jmoiron/sqlx",
+	"github.com/pocketbase/dbx", "github.com/jackc/puddle", "go.etcd.io/bbolt", "github.com/dgraph-io/badger",
+	// Routers and protocols.
+	"github.com/go-chi/chi", "github.com/gin-gonic/gin", "github.com/labstack/echo", "github.com/gorilla",
+	"github.com/coder/websocket", "github.com/felixge/httpsnoop", "github.com/quic-go/quic-go",
+	// Logs, metrics and goroutines.
+	"go.uber.org/zap", "github.com/rs/zerolog", "github.com/sirupsen/logrus", "github.com/prometheus/client_golang",
+	"github.com/sourcegraph/conc", "github.com/panjf2000/ants", "github.com/cenkalti/backoff",
+}
+
+func isHelper(path string) bool {
+	return slices.ContainsFunc(helpers, func(root string) bool { return within(path, root) })
 }
 
 var libraryByPath = func() map[string]*libraryRow {

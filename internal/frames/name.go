@@ -41,6 +41,15 @@ func importName(path string) string {
 	return name
 }
 
+// lastName returns a function's name without its package and its receiver.
+func lastName(function string) string { return function[strings.LastIndexByte(function, '.')+1:] }
+
+// isClosure reports whether a function has no name of its own.
+func isClosure(function string) bool {
+	_, rest := split(function)
+	return strings.Contains(rest, ".func") || strings.Contains(rest, ".gowrap")
+}
+
 func lastElement(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 
 // trimVersion removes a last element such as "v5".

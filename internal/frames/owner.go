@@ -26,6 +26,7 @@ const (
 type Program struct {
 	module string
 	added  []string
+	server string // the module that stands in for the user's; see [Program.In]
 }
 
 // For returns the program that a recording was made of.
@@ -83,6 +84,8 @@ func (p Program) Owner(f event.Frame) Owner {
 		return User
 	case isStandard(path):
 		return Standard
+	case p.server != "" && within(path, p.server):
+		return User
 	case p.module == "" && !strings.Contains(f.File, "@v") && !strings.Contains(f.File, "/vendor/") && knownLibrary(path) == nil:
 		return User
 	}

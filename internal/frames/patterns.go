@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -21,6 +22,7 @@ const (
 	Responding    // reads the request or writes the response, and so waits for the client
 	LongLived     // serves a connection or a stream for as long as that lasts
 	AwaitsTraffic // outside a handler, only waits for the next connection or message
+	anyRPC        // serves a gRPC call, which is a stream unless a Handler is on the stack too
 
 	HTTPCall           // waits for an outbound HTTP call
 	Dial               // waits for that call's connection
@@ -56,11 +58,14 @@ type pattern struct {
 	traits Traits
 }
 
-const ours = ourModule + "/"
+const (
+	ours    = ourModule + "/"
+	sqlPool = "database/sql.(*DB).conn"
+)
 
 // patterns says what functions mean. A function has the traits of every row that it
-// matches, and the wait of the first. Rows for names that have gone must stay, since
-// stored recordings still hold them.
+// matches, and the wait of the first. e2e/libraries looks each row up in the source of
+// Go and of the libraries. When a name has gone from there, move its row to [otherVersions].
 var patterns = []pattern{
 	// How goroutines wait.
 	{name: "runtime.chanrecv*", wait: Receive},
@@ -111,19 +116,20 @@ var patterns = []pattern{
 	{name: "*.ServeHTTP", traits: Handler},
 	{name: "*).runHandler", traits: Handler | HTTPHandler},
 	{name: "net/http.serverHandler.ServeHTTP", traits: HTTPHandler},
-	{name: "google.golang.org/grpc.(*Server).processUnaryRPC", traits: Handler},
-	{name: "google.golang.org/grpc.(*Server).processStreamingRPC", traits: LongLived},
+	{name: "google.golang.org/grpc.(*Server).processRPC", traits: anyRPC},
+	{name: "*).wrapUnaryHandler.func1", traits: Handler}, // gRPC's; how its name begins depends on inlining
 	{name: "net/rpc.(*service).call", traits: Handler},
 	{name: "github.com/gorilla/websocket.*", traits: LongLived},
 	{name: "github.com/coder/websocket.*", traits: LongLived},
 	{name: "nhooyr.io/websocket.*", traits: LongLived},
 	{name: "golang.org/x/net/websocket.*", traits: LongLived},
+	{name: "github.com/r3labs/sse/v2.(*Server).ServeHTTP", traits: LongLived},
+	{name: "github.com/tmaxmax/go-sse.(*Server).ServeHTTP", traits: LongLived},
+	{name: "github.com/gin-gonic/gin.(*Context).Stream", traits: LongLived},
 	{name: "net/http.(*response).*", traits: Responding},
 	{name: "net/http.(*connReader).Read", traits: Responding},
 	{name: "net/http.(*http2responseWriter).*", traits: Responding},
 	{name: "net/http.(*http2requestBody).*", traits: Responding},
-	{name: "net/http/internal/http2.(*responseWriter).*", traits: Responding},
-	{name: "net/http/internal/http2.(*requestBody).*", traits: Responding},
 	{name: "google.golang.org/grpc.(*serverStream).*", traits: Responding},
 	{name: "net.(*TCPListener).Accept*", traits: AwaitsTraffic},
 	{name: "net.(*UnixListener).Accept*", traits: AwaitsTraffic},
@@ -131,15 +137,12 @@ var patterns = []pattern{
 	{name: "net/http.(*conn).serve", traits: AwaitsTraffic},
 	{name: "net/http.(*connReader).backgroundRead", traits: AwaitsTraffic},
 	{name: "net/http.(*http2serverConn).serve", traits: AwaitsTraffic | Transport},
-	{name: "net/http/internal/http2.(*serverConn).serve", traits: AwaitsTraffic | Transport},
 	{name: "golang.org/x/net/http2.(*serverConn).serve", traits: AwaitsTraffic | Transport},
 	{name: "google.golang.org/grpc.(*Server).Serve", traits: AwaitsTraffic},
 	{name: "google.golang.org/grpc/internal/transport.(*http2Server).HandleStreams", traits: AwaitsTraffic | Transport},
 	{name: "net/http.(*connReader).handleReadError*", traits: HangUp},
 	{name: "net/http.(*http2serverConn).closeStream", traits: HangUp},
 	{name: "net/http.(*http2serverConn).processResetStream", traits: HangUp},
-	{name: "net/http/internal/http2.(*serverConn).closeStream", traits: HangUp},
-	{name: "net/http/internal/http2.(*serverConn).processResetStream", traits: HangUp},
 	{name: "golang.org/x/net/http2.(*serverConn).closeStream", traits: HangUp},
 	{name: "golang.org/x/net/http2.(*serverConn).processResetStream", traits: HangUp},
 	{name: "google.golang.org/grpc/internal/transport.(*http2Server).handleRSTStream", traits: HangUp},
@@ -152,7 +155,6 @@ var patterns = []pattern{
 	{name: "net/http.(*Transport).roundTrip", traits: HTTPCall},
 	{name: "net/http.(*bodyEOFSignal).*", traits: HTTPCall},
 	{name: "net/http.http2transportResponseBody.*", traits: HTTPCall},
-	{name: "net/http/internal/http2.transportResponseBody.*", traits: HTTPCall},
 	{name: "golang.org/x/net/http2.(*Transport).RoundTrip*", traits: HTTPCall},
 	{name: "golang.org/x/net/http2.transportResponseBody.*", traits: HTTPCall},
 	{name: "runtime.gopanic", traits: Panicking},
@@ -161,13 +163,12 @@ var patterns = []pattern{
 	{name: "net/http.(*persistConn).readLoop*", traits: Transport | AwaitsTraffic | ReadsResponses},
 	{name: "net/http.(*persistConn).writeLoop", traits: Transport | AwaitsTraffic},
 	{name: "net/http.(*http2ClientConn).readLoop", traits: Transport | AwaitsTraffic},
-	{name: "net/http/internal/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},
 	{name: "golang.org/x/net/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},
 	{name: "google.golang.org/grpc/internal/transport.(*http2Client).reader", traits: Transport | AwaitsTraffic},
 	{name: "google.golang.org/grpc/internal/transport.(*loopyWriter).run", traits: Transport | AwaitsTraffic},
 
 	// Pools and shared calls.
-	{name: "database/sql.(*DB).conn", traits: Pool},
+	{name: sqlPool, traits: Pool},
 	{name: "golang.org/x/sync/semaphore.(*Weighted).Acquire", traits: Pool},
 	{name: "golang.org/x/sync/errgroup.(*Group).Go", traits: Pool},
 	{name: "*/internal/pool.(*ConnPool).waitTurn", traits: Pool},
@@ -186,13 +187,46 @@ var patterns = []pattern{
 	{name: ours + "internal/rt.*", traits: OurWrite},
 	{name: ours + "diag/poll.(*Loop).run", traits: OurLoop},
 	{name: ours + "internal/pipe/activity.*", traits: OurRequest},
+}
+
+// otherVersions has the rows that match nothing in the versions that we test with.
+// Hosts build with other versions, and stored recordings hold the names of old ones.
+var otherVersions = []pattern{
+	// Go 1.27.
+	{name: "net/http/internal/http2.(*responseWriter).*", traits: Responding},
+	{name: "net/http/internal/http2.(*requestBody).*", traits: Responding},
+	{name: "net/http/internal/http2.(*serverConn).serve", traits: AwaitsTraffic | Transport},
+	{name: "net/http/internal/http2.(*serverConn).closeStream", traits: HangUp},
+	{name: "net/http/internal/http2.(*serverConn).processResetStream", traits: HangUp},
+	{name: "net/http/internal/http2.transportResponseBody.*", traits: HTTPCall},
+	{name: "net/http/internal/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},
+
+	// Earlier versions of gRPC.
+	{name: "google.golang.org/grpc.(*Server).processUnaryRPC", traits: Handler},
+	{name: "google.golang.org/grpc.(*Server).processStreamingRPC", traits: LongLived},
+
+	// Earlier versions of diagpipe.
 	{name: ours + "internal/activity.*", traits: OurRequest},
+}
+
+// Known returns the names in this package's tables, for the test that looks for them in the real libraries.
+func Known() (functions, functionsOfOtherVersions, packages []string) {
+	for _, p := range patterns {
+		functions = append(functions, p.name)
+	}
+	for _, p := range otherVersions {
+		functionsOfOtherVersions = append(functionsOfOtherVersions, p.name)
+	}
+	for _, row := range libraries {
+		packages = append(packages, row.path)
+	}
+	return functions, functionsOfOtherVersions, append(packages, helpers...)
 }
 
 // patternsByPackage has the rows that match in any package under "".
 var patternsByPackage = func() map[string][]pattern {
 	byPackage := map[string][]pattern{}
-	for _, p := range patterns {
+	for _, p := range slices.Concat(patterns, otherVersions) {
 		path := ""
 		if p.name[0] != '*' {
 			path, _ = split(p.name)
@@ -238,6 +272,9 @@ func TraitsOf(stack []event.Frame) (all Traits) {
 	for i := range stack {
 		_, traits := lookUp(stack[i].Func)
 		all |= traits
+	}
+	if all.Has(anyRPC) && !all.Has(Handler) {
+		all |= LongLived
 	}
 	return all
 }

@@ -3,7 +3,6 @@ package frames
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -44,10 +43,13 @@ func (p Program) libraryOf(f event.Frame) (Library, libraryKind) {
 
 // Site is a stack in the user's terms.
 type Site struct {
-	// User is the user's innermost frame, and Index its place in the stack. Generated
-	// RPC stubs are passed over. Index is -1 if the stack has none of the user's code.
+	// User is the user's innermost frame, or the frame that stands in for it, and Index its
+	// place in the stack. Generated RPC stubs are passed over. Index is -1 if there is neither.
 	User  event.Frame
 	Index int
+	// Server is the module of User if that stands in (see [Program.In]), and otherwise "".
+	// A stack cannot tell a server from a little-known library that runs a goroutine of its own.
+	Server string
 	// Called is the function that User called, past any of ours. It is zero if User is the leaf.
 	Called event.Frame
 	// Library is what the stack is inside, beyond User. Of several, it is the outermost
@@ -58,16 +60,31 @@ type Site struct {
 
 // Site finds the user's innermost frame and the library that it called.
 func (p Program) Site(stack []event.Frame) Site {
-	s := Site{Index: p.innermost(stack)}
+	var s Site
 	inner := stack
-	if s.Index >= 0 {
-		s.User, inner = stack[s.Index], stack[:s.Index]
-		for _, f := range slices.Backward(inner) {
-			if owner := p.Owner(f); owner != Ours && owner != Nobody {
-				s.Called = f
-				break
-			}
+	if s.Index, s.Server = p.subject(stack); s.Index >= 0 {
+		inner = stack[:s.Index]
+		s.User, s.Called = stack[s.Index], p.called(inner)
+	}
+	s.Library = p.libraryIn(inner)
+	return s
+}
+
+// called returns the outermost of some frames that is neither ours nor the compiler's.
+func (p Program) called(inner []event.Frame) event.Frame {
+	for _, f := range slices.Backward(inner) {
+		if owner := p.Owner(f); owner != Ours && owner != Nobody {
+			return f
 		}
+	}
+	return event.Frame{}
+}
+
+// libraryIn chooses among the libraries of some frames, as [Site.Library] describes.
+func (p Program) libraryIn(inner []event.Frame) Library {
+	// The pool is database/sql's, whichever ORM asks it for a connection.
+	if i := slices.IndexFunc(inner, func(f event.Frame) bool { return f.Func == sqlPool }); i >= 0 {
+		inner = inner[:i+1]
 	}
 	// The server's side of net/http and gRPC talks to the client, not to a dependency.
 	serving := TraitsOf(inner)&(Responding|Handler|AwaitsTraffic) != 0 && TraitsOf(inner)&(HTTPCall|Transport) == 0
@@ -82,15 +99,14 @@ func (p Program) Site(stack []event.Frame) Site {
 			}
 			carried = cmp.Or(carried, library)
 		case library.System != "":
-			s.Library = library
-			return s
+			return library
 		default:
 			outermost = cmp.Or(outermost, library)
 		}
 	}
-	s.Library = cmp.Or(outermost, carried, wrapped)
-	s.Library.System = carried.System
-	return s
+	library := cmp.Or(outermost, carried, wrapped)
+	library.System = carried.System
+	return library
 }
 
 // poolDepth is how far above a wait a pool's function may be. One that is further up
@@ -108,36 +124,52 @@ func (s Site) WaitsForPool(stack []event.Frame) bool {
 		WaitOf(stack) != Network && !TraitsOf(stack).Has(SocketRead|SocketWrite)
 }
 
-func (p Program) innermost(stack []event.Frame) int {
-	stub := -1
-	for i, f := range stack {
-		switch {
-		case p.Owner(f) != User:
-		case !strings.HasSuffix(f.File, ".pb.go") && !strings.HasSuffix(f.File, ".connect.go"):
-			return i
-		case stub < 0:
-			stub = i
-		}
-	}
-	return stub
-}
-
-// Place returns the frame to send a reader to: the user's innermost, or else the
-// innermost of a third party, or else the leaf. It is zero for an empty stack.
+// Place returns the frame to send a reader to: that of the stack's [Site], or else
+// the innermost of a third party, or else the leaf. It is zero for an empty stack.
 func (p Program) Place(stack []event.Frame) event.Frame {
 	if len(stack) == 0 {
 		return event.Frame{}
 	}
-	i := p.innermost(stack)
+	i, _ := p.subject(stack)
 	if i < 0 {
 		i = slices.IndexFunc(stack, func(f event.Frame) bool { return p.Owner(f) == ThirdParty })
 	}
 	return stack[max(i, 0)]
 }
 
-// UserFrames returns the user's whole part of a stack, leaf first.
+// UserFrames returns the user's whole part of a stack, leaf first. Where a server stands in, that
+// is the server's part, less the closures at its root, in which it wraps every goroutine alike.
 func (p Program) UserFrames(stack []event.Frame) []event.Frame {
+	p = p.In(stack)
+	own := p.keepUsers(stack)
+	for last := len(own) - 1; p.server != "" && last > 0 && (isClosure(own[last].Func) || !within(packageOf(own[last]), p.server)); last-- {
+		own = own[:last]
+	}
+	return own
+}
+
+func (p Program) keepUsers(stack []event.Frame) []event.Frame {
 	return slices.DeleteFunc(slices.Clone(stack), func(f event.Frame) bool { return p.Owner(f) != User })
+}
+
+// Parting returns the frames that tell two stacks apart inside a library: the innermost
+// that differ, beyond their sites. ok is false if they do not differ there.
+func (p Program) Parting(a, b []event.Frame) (inA, inB event.Frame, ok bool) {
+	a, b = p.libraryFrames(a), p.libraryFrames(b)
+	for i := range min(len(a), len(b)) {
+		if a[i].Func != b[i].Func || a[i].Line != b[i].Line {
+			return a[i], b[i], true
+		}
+	}
+	return inA, inB, false
+}
+
+// libraryFrames returns the frames of libraries that lie beyond a stack's site, leaf first.
+func (p Program) libraryFrames(stack []event.Frame) []event.Frame {
+	if i, _ := p.subject(stack); i >= 0 {
+		stack = stack[:i]
+	}
+	return slices.DeleteFunc(slices.Clone(stack), func(f event.Frame) bool { return p.LibraryOf(f).Name == "" })
 }
 
 // Line is one line of a folded stack: a frame of the user's, or a run of others.
@@ -150,8 +182,10 @@ type Line struct {
 	Library Library
 }
 
-// Fold keeps the user's frames, and makes one line of each run of others. The leaf comes first.
+// Fold keeps the user's frames and those that stand in for them, and makes one line of
+// each run of others. The leaf comes first.
 func (p Program) Fold(stack []event.Frame) []Line {
+	p = p.In(stack)
 	var lines []Line
 	for len(stack) > 0 {
 		n := slices.IndexFunc(stack, func(f event.Frame) bool { return p.Owner(f) == User })
@@ -162,7 +196,7 @@ func (p Program) Fold(stack []event.Frame) []Line {
 		if n < 0 {
 			n = len(stack)
 		}
-		line := Line{Frame: stack[n-1], Folded: n, Library: p.Site(stack[:n]).Library}
+		line := Line{Frame: stack[n-1], Folded: n, Library: p.libraryIn(stack[:n])}
 		for _, f := range stack[:n] {
 			if !IsOurs(f) {
 				line.Frame = f

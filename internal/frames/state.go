@@ -90,7 +90,7 @@ func LockCaller(stack []event.Frame) event.Frame {
 		if IsRuntime(f.Func) {
 			continue
 		}
-		name := strings.ToLower(f.Func[strings.LastIndexByte(f.Func, '.')+1:])
+		name := strings.ToLower(lastName(f.Func))
 		if i+1 < len(stack) && (lockHelpers[name] || strings.HasPrefix(f.Func, stack[i+1].Func+".")) {
 			continue
 		}

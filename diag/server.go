@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 
 	diaghttp "github.com/diagpipe/diagpipe/diag/http"
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/provider/gohttp"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 )
@@ -22,7 +25,8 @@ type Server struct {
 
 // Mount makes a server and registers it on mux, under /debug/diag/ unless
 // [WithPrefix] says otherwise. mux is an [http.ServeMux] or a chi router; any other
-// type is given the pattern PREFIX/. With chi, mount after every call of Use.
+// type is given the pattern PREFIX/. With chi, mount after every call of Use. With a
+// ServeMux, mount after any pattern that begins with two wildcards.
 //
 // Mount panics only as ServeMux.Handle does: on a prefix that is malformed or already
 // taken. After any other mistake in the options or the environment, the server stays
@@ -48,19 +52,52 @@ func Mount(mux interface{ Handle(string, http.Handler) }, opts ...Option) *Serve
 func register(mux interface{ Handle(string, http.Handler) }, prefix string, s *Server) {
 	switch mux := mux.(type) {
 	case *http.ServeMux:
-		// A pattern with no method would clash with the host's "GET /".
-		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
-			mux.Handle(method+" "+prefix+"/", s)
-		}
-		if prefix != "" {
-			// ServeMux's own redirect to the slash is absolute, and so wrong behind a proxy.
-			mux.Handle(http.MethodGet+" "+prefix, s)
-		}
+		registerOnServeMux(mux, prefix, s)
 	case interface{ Mount(string, http.Handler) }:
 		mux.Mount(cmp.Or(prefix, "/"), s)
 	default:
 		mux.Handle(prefix+"/", s)
 	}
+}
+
+func registerOnServeMux(mux *http.ServeMux, prefix string, s *Server) {
+	methods := []string{"GET ", "POST ", "DELETE "} // a pattern with no method would clash with the host's "GET /"
+	if !patternsHaveMethods() {
+		methods = []string{""}
+	}
+	if prefix != "" {
+		// ServeMux's own redirect to the slash is absolute, and so wrong behind a proxy.
+		mux.Handle(methods[0]+prefix, s)
+	}
+	for _, method := range methods {
+		if !handleUnlessWildcardClashes(mux, method+prefix+"/", s) {
+			// Beside a pattern such as /{owner}/{repo}/issues, only longer ones can stand.
+			mux.Handle(method+prefix+"/{$}", s)
+			for _, path := range s.handler.TopPaths(pipe.Key{}) {
+				mux.Handle(method+prefix+path, s)
+			}
+		}
+	}
+}
+
+// patternsHaveMethods is false under GODEBUG=httpmuxgo121=1, which is also the default
+// of a module for Go 1.21. There, "GET /" is a pattern for the host "GET ".
+func patternsHaveMethods() bool {
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.NotFoundHandler())
+	_, pattern := mux.Handler(&http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}})
+	return pattern != ""
+}
+
+// handleUnlessWildcardClashes recovers from that one panic, since a ServeMux cannot be asked beforehand.
+func handleUnlessWildcardClashes(mux *http.ServeMux, pattern string, h http.Handler) (done bool) {
+	defer func() {
+		if v := recover(); v != nil && !strings.Contains(fmt.Sprint(v), "/{") {
+			panic(v)
+		}
+	}()
+	mux.Handle(pattern, h)
+	return true
 }
 
 // New makes a server to be used as an [http.Handler]: in gin, echo or gorilla/mux, on

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
@@ -109,6 +111,41 @@ func TestMountBesideTheHostsRoot(t *testing.T) {
 				s.expect("GET", "/debug/diagram", 200, "home")
 			}
 		}
+	}
+}
+
+func TestMountBesideWildcards(t *testing.T) {
+	mux := http.NewServeMux()
+	for _, pattern := range []string{"/{owner}/{repo}", "GET /{owner}/{repo}/issues", "POST /{owner}/{repo}/issues/{id}"} {
+		mux.HandleFunc(pattern, serveHome)
+	}
+	s := serveSite(t, mux, diag.Mount(mux, letIn))
+	s.expectServerAt("/debug/diag")
+	s.expect("GET", "/debug/diag/js/main.js", 200, "import")
+	s.expect("GET", "/debug/diag/pprof/", 200, "goroutine")
+	s.expect("GET", "/golang/go/issues", 200, "home")
+}
+
+func TestMountOnTheServeMuxOfGo121(t *testing.T) {
+	const setting = "httpmuxgo121=1"
+	if os.Getenv("GODEBUG") != setting { // net/http reads it once, as the process starts
+		again := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		again.Env = append(os.Environ(), "GODEBUG="+setting)
+		if out, err := again.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		return
+	}
+	for _, prefix := range []string{"/debug/diag", ""} {
+		mux := http.NewServeMux()
+		mux.HandleFunc("/orders/", serveHome)
+		s := serveSite(t, diag.Middleware(mux), diag.Mount(mux, letIn, diag.WithPrefix(prefix)))
+		s.expectServerAt(prefix)
+		s.expect("PUT", prefix+"/info", 405, "use GET")
+		session := s.expect("POST", prefix+"/sessions?providers=go.http", 201, "running")
+		s.expect("GET", "/orders/7", 200, "home")
+		s.expect("POST", session+"/stop", 200, "stopped")
+		s.expect("GET", session+"/events", 200, `"route":"/orders/"`)
 	}
 }
 

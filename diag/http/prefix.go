@@ -2,12 +2,17 @@ package diaghttp
 
 import (
 	"cmp"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/web"
 )
 
 // The host may nest us under more path, and a proxy may add or strip some, so the
@@ -26,6 +31,30 @@ func localPath(r *http.Request, prefix string) string {
 		}
 	}
 	return path.Clean("/" + rest)
+}
+
+// TopPaths returns ServeMux patterns that cover every route and file below the prefix but the
+// page, each of which names its first segment.
+func (s *Server) TopPaths(key pipe.Key) []string {
+	var paths []string
+	add := func(p string) {
+		if first, _, deeper := strings.Cut(p[1:], "/"); deeper {
+			paths = append(paths, "/"+first, "/"+first+"/")
+		} else if first != "" {
+			paths = append(paths, p)
+		}
+	}
+	for i := range s.routes {
+		add(s.routes[i].path)
+	}
+	_ = fs.WalkDir(web.Files(key), ".", func(name string, file fs.DirEntry, _ error) error {
+		if !file.IsDir() {
+			add("/" + name)
+		}
+		return nil
+	})
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 // cutPrefix returns what follows the first whole segments of p that spell prefix,

@@ -12,10 +12,10 @@
 //
 // # Who gets in
 //
-// By default, only the process's own user or root, from the same machine and with no
-// proxy between. For anything else, and in production, set DIAG_TOKEN or pass
-// [WithToken] or [WithAuthorizer]. Requests that a browser makes for another origin
-// are always refused.
+// By default, only the person at the machine: on Linux, a program of the process's own user
+// that is neither the service, nor its child, nor a proxy. For anything else, and in
+// production, set DIAG_TOKEN or pass [WithToken] or [WithAuthorizer]. Requests that a
+// browser makes for another origin are always refused.
 //
 // # What can be recorded
 //

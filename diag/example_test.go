@@ -23,12 +23,12 @@ var shipped = eventpipe.NewEvent[Parcel](eventpipe.NewProvider("Depot"), "Shippe
 //	curl 'localhost:8080/debug/diag/trace?providers=Depot&format=ndjson'
 func Example() {
 	mux := http.NewServeMux()
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, diag.WithToken("secret")) // without one, a process may not call itself
 	defer d.Close()
 	service := httptest.NewServer(mux)
 	defer service.Close()
 
-	trace, err := http.Get(service.URL + "/debug/diag/trace?providers=Depot&format=ndjson&stopOn=Depot/Shipped")
+	trace, err := http.Get("http://:secret@" + service.Listener.Addr().String() + "/debug/diag/trace?providers=Depot&format=ndjson&stopOn=Depot/Shipped")
 	if err != nil {
 		log.Print(err)
 		return
@@ -62,23 +62,21 @@ func status(h http.Handler, path, header, value string) string {
 	return response.Status
 }
 
-// With no token, only a direct call from this machine gets in.
+// With no token, only the person at the machine gets in, with curl or a browser. The service
+// itself does not, since it may be fetching an address for somebody else.
 func ExampleMount() {
 	mux := http.NewServeMux()
 	d := diag.Mount(mux, diag.WithPrefix("/ops"), diag.WithMemoryLimit(64<<20))
 	defer d.Close()
 
 	fmt.Println(status(mux, "/ops/info", "Accept", "*/*"))
-	fmt.Println(status(mux, "/ops/info", "X-Forwarded-For", "192.0.2.1"))
-	// Output:
-	// 200 OK
-	// 403 Forbidden
+	// Output: 403 Forbidden
 }
 
 // The server is an http.Handler, so it can have a port of its own, away from the
 // service's middleware and timeouts.
 func ExampleNew() {
-	d, err := diag.New()
+	d, err := diag.New(diag.WithToken("secret"))
 	if err != nil {
 		log.Print(err)
 		return
@@ -86,7 +84,7 @@ func ExampleNew() {
 	defer d.Close()
 
 	// In a service: go http.ListenAndServe("localhost:6060", d)
-	fmt.Println(status(d, "/debug/diag/sessions", "Accept", "*/*"))
+	fmt.Println(status(d, "/debug/diag/sessions", "Authorization", "Bearer secret"))
 	// Output: 200 OK
 }
 

@@ -43,6 +43,17 @@ func WithToken(token string) Option {
 	}}
 }
 
+// WithFallbackToken lets in whoever has the token, as well as the person at the machine. It
+// is for a demonstration or a tool that makes a token up and prints it, so as to work in one
+// command on macOS, on Windows and in a container. It has no effect if the token is empty,
+// or if the server has a token or an authorizer.
+func WithFallbackToken(token string) Option {
+	return Option{func(cfg *config.Server) error {
+		cfg.FallbackToken = strings.TrimSpace(token)
+		return nil
+	}}
+}
+
 // WithAuthorizer lets in the requests for which authorize returns nil, from anywhere.
 // If there is also a token, or another authorizer, all must pass. The error is not
 // shown to the caller.

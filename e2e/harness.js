@@ -66,11 +66,14 @@ export async function startProgram(folder, { args = [], token, env: extra } = {}
     await exited;
   };
   process.once("exit", () => child.kill("SIGKILL"));
-  const [url, origin] = await launch(args);
+  const [url] = await launch(args);
+  // In a container, the viewer's address holds its token, and fetch takes no such address.
+  const { origin, pathname, password } = new URL(url);
+  const bearer = token || password;
   const request = (method, path, params) =>
-    fetch(new URL(path, url), {
+    fetch(new URL(path, origin + pathname), {
       method,
-      headers: token ? { Authorization: `Bearer ${token}` } : {},
+      headers: bearer ? { Authorization: `Bearer ${bearer}` } : {},
       body: params && new URLSearchParams(params),
     });
   return {

@@ -55,7 +55,7 @@ func (c *call) sendRefusalPage(status int, cause error) {
 	title, text := "The dashboard cannot open", cause.Error()
 	if status == http.StatusUnauthorized {
 		title = "The token is missing or wrong"
-		text = "Log in with any user name, and the program's token as the password. That is the value of DIAG_TOKEN, or what it gave to diag.WithToken."
+		text = "Log in with any user name, and the program's token as the password. That is the one that it printed, the value of DIAG_TOKEN, or what it gave to diag.WithToken."
 	}
 	c.w.Header().Set("Content-Type", fileType(pageFile))
 	c.w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")

@@ -8,7 +8,7 @@ import (
 
 func TestRunningOutOfDescriptorsIsNamed(t *testing.T) {
 	h := newHarness(t, withNoCredentials)
-	h.get("/sessions").want(200) // opens the connection
+	h.get("/sessions").want(403) // opens the connection
 	var usual syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual); err != nil {
 		t.Fatal(err)

@@ -77,10 +77,31 @@ func TestAuthorizer(t *testing.T) {
 	both.get("/info", "Authorization", "Bearer s3cret", "X-Role", "admin").want(200)
 }
 
+// refusalOfSelf is the cause that a test gets once its request has passed the checks on headers.
+// Package peer and e2e/hosts have the callers that get in.
+func refusalOfSelf() string {
+	if runtime.GOOS == "linux" {
+		return "the service itself"
+	}
+	return "operating system"
+}
+
+func TestFallbackToken(t *testing.T) {
+	fallback := func(cfg *config.Server) { cfg.FallbackToken = "spare" }
+	h := newHarness(t, withNoCredentials, fallback)
+	h.get("/info", "Authorization", basic("", "spare"), "Via", "1.1 proxy").want(200, `"access":"token"`)
+	h.get("/info", "Authorization", "Bearer wrong").want(403, refusalOfSelf(), "token that the program printed", "DIAG_TOKEN")
+	if page := h.get("/", "Accept", "text/html").want(401); page.header.Get("WWW-Authenticate") == "" {
+		t.Errorf("a browser would not ask for the token: %v", page.header)
+	}
+	newHarness(t, withToken("s3cret"), fallback).get("/info", "Authorization", "Bearer spare").want(401, "wrong")
+	newHarness(t, withAuthorizer(func(*http.Request) error { return errors.New("no") }), fallback).get("/info", "Authorization", "Bearer spare").want(403)
+}
+
 func TestLocalRule(t *testing.T) {
 	h := newHarness(t, withNoCredentials)
 	for _, host := range []string{"localhost", "LOCALHOST:80", "127.0.0.1:1", "127.9.9.9", "[::1]:8080"} {
-		h.get("/info", "Host", host).want(200)
+		h.get("/info", "Host", host).want(403, refusalOfSelf(), "DIAG_TOKEN")
 	}
 	for _, host := range []string{"shop.example", "localhost.shop.example", "127.0.0.1.shop.example", "0.0.0.0:8080", "192.0.2.1"} {
 		h.get("/info", "Host", host).want(403, "Host header", "DIAG_TOKEN")
@@ -136,7 +157,7 @@ func TestUnixSocket(t *testing.T) {
 		return new(net.Dialer).DialContext(ctx, "unix", name)
 	}
 	h.url = "http://localhost" + config.DefaultPrefix
-	h.get("/info").want(200)
+	h.get("/info").want(403, refusalOfSelf())
 	h.get("/info", "X-Forwarded-For", "192.0.2.1").want(403, "proxy")
 	// A request whose client has gone must not get in on the strength of the other connections.
 	h.do("POST", "/sessions", "providers=Shop", "X-Left", "yes").want(statusClientLeft)
@@ -145,39 +166,38 @@ func TestUnixSocket(t *testing.T) {
 
 func TestOtherOriginsAreRefused(t *testing.T) {
 	const other = "https://other.example"
-	open := withAuthorizer(func(*http.Request) error { return nil })
-	for _, h := range []*harness{newHarness(t, withNoCredentials), newHarness(t, open)} {
-		own := h.host.URL
-		for _, headers := range [][]string{
-			{"Sec-Fetch-Site", "same-origin"}, {"Sec-Fetch-Site", "none"}, {"Origin", own}, {"Referer", own + "/debug/diag/"},
-			{"Host", "localhost", "Origin", "http://LOCALHOST:80"},
-		} {
-			h.get("/info", headers...).want(200)
-		}
-		link := []string{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "document"}
-		for _, headers := range [][]string{
-			{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site", "Origin", own}, link,
-			{"Origin", other}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:1"}, {"Origin", other, "Referer", own},
-			{"Referer", other + "/" + own}, {"Referer", "::"},
-		} {
-			h.get("/trace?duration=1h", headers...).want(403, "another origin")
-			h.do("POST", "/sessions", "", headers...).want(403, "another origin")
-		}
-		h.wantNoSessions()
-
-		h.get("/", link...).want(200)
-		h.get("/", "Referer", other).want(200)
-		h.get("/", "Origin", other).want(403)
-		h.get("/", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "iframe").want(403)
-		h.get("/", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "no-cors").want(403)
-
-		session := h.start("providers=Shop")
-		_, handshake := h.dial(session+"/events", "Origin", other)
-		handshake.want(403, "another origin")
-		_, handshake = h.dial(session+"/events", "Origin", own)
-		handshake.want(101)
-		h.do("DELETE", session, "").want(204)
+	newHarness(t, withNoCredentials).get("/info", "Origin", other).want(403, "another origin")
+	h := newHarness(t)
+	own := h.host.URL
+	for _, headers := range [][]string{
+		{"Sec-Fetch-Site", "same-origin"}, {"Sec-Fetch-Site", "none"}, {"Origin", own}, {"Referer", own + "/debug/diag/"},
+		{"Host", "localhost", "Origin", "http://LOCALHOST:80"},
+	} {
+		h.get("/info", headers...).want(200)
 	}
+	link := []string{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "document"}
+	for _, headers := range [][]string{
+		{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site", "Origin", own}, link,
+		{"Origin", other}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:1"}, {"Origin", other, "Referer", own},
+		{"Referer", other + "/" + own}, {"Referer", "::"},
+	} {
+		h.get("/trace?duration=1h", headers...).want(403, "another origin")
+		h.do("POST", "/sessions", "", headers...).want(403, "another origin")
+	}
+	h.wantNoSessions()
+
+	h.get("/", link...).want(200)
+	h.get("/", "Referer", other).want(200)
+	h.get("/", "Origin", other).want(403)
+	h.get("/", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Dest", "iframe").want(403)
+	h.get("/", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "no-cors").want(403)
+
+	session := h.start("providers=Shop")
+	_, handshake := h.dial(session+"/events", "Origin", other)
+	handshake.want(403, "another origin")
+	_, handshake = h.dial(session+"/events", "Origin", own)
+	handshake.want(101)
+	h.do("DELETE", session, "").want(204)
 }
 
 func TestOwnOriginBehindAProxy(t *testing.T) {

@@ -70,9 +70,9 @@ type fastPaths struct {
 	Epoll bool `json:"epoll"`
 }
 
-func serveInfo(c *call) error { return c.reply(c.server.info()) }
+func serveInfo(c *call) error { return c.reply(c.server.info(c.r)) }
 
-func (s *Server) info() serverInfo {
+func (s *Server) info(r *http.Request) serverInfo {
 	s.mu.Lock()
 	streams := s.streams
 	s.mu.Unlock()
@@ -84,7 +84,7 @@ func (s *Server) info() serverInfo {
 		Uptime:     time.Since(s.created),
 		Goroutines: runtime.NumGoroutine(),
 		GOMAXPROCS: runtime.GOMAXPROCS(0),
-		Access:     s.guard.rule(),
+		Access:     s.guard.rule(r),
 		Memory:     s.store.Memory(),
 		Streams:    streams,
 		Limits: limits{

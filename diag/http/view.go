@@ -24,6 +24,7 @@ func NewViewer(cfg config.Server, fill func(*fileset.Set) error) (*Server, error
 	if err != nil {
 		return nil, err
 	}
+	s.guard.peers.AllowChildren = true // it starts the browser, and fetches nothing for anybody
 	s.files = &fileset.Set{Budget: s.store.Limit().Reads()}
 	if err := fill(s.files); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -72,7 +73,7 @@ func refuseInView(c *call) error {
 }
 
 func serveViewInfo(c *call) error {
-	info := c.server.info()
+	info := c.server.info(c.r)
 	info.View, info.Process, info.Goroutines, info.GOMAXPROCS = true, c.server.files.Recordings[0].Process, 0, 0
 	return c.reply(info)
 }

@@ -4,6 +4,7 @@ package hosts
 
 import (
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -126,6 +127,9 @@ func TestMain(m *testing.M) {
 	if program := os.Getenv(confinedVariable); program != "" {
 		fmt.Fprintln(os.Stderr, execConfined(program))
 		os.Exit(1)
+	}
+	if address := os.Getenv(bareHostVariable); address != "" {
+		log.Fatal(serveBareHost(address))
 	}
 	m.Run()
 }

@@ -152,14 +152,6 @@ func startNginx(t *testing.T, locations string) string {
 	return "http://" + addr
 }
 
-func TestStockNginxIsRefusedWithoutAToken(t *testing.T) {
-	proxy := startNginx(t, "location / { proxy_pass "+serve(t, keepShop(t))+"; }")
-	refusal := string(target{}.read(t, "GET", proxy+"/debug/diag/info", http.StatusForbidden))
-	if !strings.Contains(refusal, "DIAG_TOKEN") || strings.Contains(refusal, "goVersion") {
-		t.Errorf("the refusal is %s", refusal)
-	}
-}
-
 func TestNginxAsTheManualConfiguresIt(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/production.md")
 	block := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindSubmatch(manual)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -35,6 +36,13 @@ func freeAddress(t *testing.T) string {
 	}
 	defer listener.Close()
 	return listener.Addr().String()
+}
+
+func networkOf(address string) string {
+	if filepath.IsAbs(address) {
+		return "unix"
+	}
+	return "tcp"
 }
 
 func writeFile(t *testing.T, name, text string) {
@@ -82,7 +90,7 @@ func startProcess(t *testing.T, cmd *exec.Cmd, addr string) (stop func() (string
 		}
 	})
 	for deadline := time.After(time.Minute); ; {
-		if conn, err := net.Dial("tcp", addr); err == nil {
+		if conn, err := net.Dial(networkOf(addr), addr); err == nil {
 			conn.Close()
 			return stop
 		}

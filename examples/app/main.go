@@ -8,6 +8,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -61,11 +62,13 @@ func run(ctx context.Context, addr string, rate uint, faults *faults) error {
 	mux := http.NewServeMux()
 	shop.register(mux)
 	faults.register(mux)
-	d := diag.Mount(mux)
+	// On Linux, whoever is at the machine needs no token. This one is for macOS, Windows and containers.
+	token := rand.Text()
+	d := diag.Mount(mux, diag.WithFallbackToken(token))
 	server := &http.Server{Handler: diag.Middleware(mux), ReadHeaderTimeout: 5 * time.Second}
 
 	url := reachableURL(listener.Addr().(*net.TCPAddr))
-	printWelcome(os.Stdout, url, os.Getenv("DIAG_TOKEN") != "")
+	printWelcome(os.Stdout, url, token)
 
 	ctx, fail := context.WithCancel(ctx)
 	var serving sync.WaitGroup
@@ -90,11 +93,11 @@ func reachableURL(addr *net.TCPAddr) string {
 	return "http://" + addr.String()
 }
 
-func printWelcome(w io.Writer, url string, token bool) {
-	curl, login := "curl", ""
-	if token {
-		curl, login = `curl -H "Authorization: Bearer $DIAG_TOKEN"`, "  (any user name; the password is $DIAG_TOKEN)"
+func printWelcome(w io.Writer, url, token string) {
+	if os.Getenv("DIAG_TOKEN") != "" {
+		token = `"$DIAG_TOKEN"`
 	}
+	curl, login := "curl -u :"+token, "  (if it asks: any user name, and the password "+token+")"
 	_, _ = fmt.Fprintf(w, `The shop is open. Its dashboard:
 
   %[1]s/debug/diag/%[3]s

@@ -8,7 +8,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -38,6 +40,12 @@ var (
 	isWarehouse = flag.Bool("warehouse", false, "be the warehouse; the shop starts one by itself")
 )
 
+// token is for macOS, Windows and containers; on Linux, whoever is at the machine needs none.
+// The warehouse gets the shop's, so that one command can ask both.
+var token = cmp.Or(os.Getenv(tokenVariable), rand.Text())
+
+const tokenVariable = "BOOKSHOP_TOKEN"
+
 func main() {
 	flag.Func("incident", "`names` of incidents to start with, with commas between:\n"+incident.List(), func(names string) error {
 		return incident.Switch(names, true)
@@ -61,7 +69,7 @@ func main() {
 
 // serve serves mux and its diagnostics until ctx ends.
 func serve(ctx context.Context, listener net.Listener, mux *http.ServeMux) error {
-	d := diag.Mount(mux)
+	d := diag.Mount(mux, diag.WithFallbackToken(token))
 	server := &http.Server{Handler: otelhttp.NewHandler(diag.Middleware(mux), "serve"), ReadHeaderTimeout: 5 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -123,7 +131,11 @@ func runShop(ctx context.Context, libs libraries) error {
 	s.register(mux)
 	incident.Register(mux, other.forward)
 	url := "http://" + listener.Addr().String()
-	fmt.Printf(welcome, url, other.url)
+	shown := token
+	if os.Getenv("DIAG_TOKEN") != "" {
+		shown = `"$DIAG_TOKEN"`
+	}
+	fmt.Printf(welcome, url, other.url, shown)
 
 	ctx, cancel := context.WithCancel(ctx)
 	var background sync.WaitGroup
@@ -140,14 +152,14 @@ func runShop(ctx context.Context, libs libraries) error {
 const welcome = `The bookshop is at %[1]s and its warehouse at %[2]s
 
 Open the dashboard:
-  %[1]s/debug/diag/
+  %[1]s/debug/diag/  (if it asks: any user name, and the password %[3]s)
 List the incidents:
   curl %[1]s/incidents
 Start one, ask why requests are slow, and end it:
   curl -X PUT %[1]s/incidents/n-plus-one
-  curl '%[1]s/debug/diag/explain?seconds=5'
+  curl -u :%[3]s '%[1]s/debug/diag/explain?seconds=5'
   curl -X DELETE %[1]s/incidents/n-plus-one
 Follow a slow call into the warehouse:
   curl -X PUT %[1]s/incidents/grpc-handler
-  diagpipe explain %[1]s %[2]s
+  DIAG_TOKEN=%[3]s diagpipe explain %[1]s %[2]s
 `

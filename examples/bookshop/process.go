@@ -57,7 +57,7 @@ func startWarehouse() (*warehouseProcess, error) {
 		return nil, err
 	}
 	cmd := exec.Command(program, append([]string{"-warehouse"}, os.Args[1:]...)...)
-	cmd.Stderr = os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), tokenVariable+"="+token), os.Stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err

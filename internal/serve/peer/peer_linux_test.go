@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -73,88 +72,82 @@ func asStranger(t *testing.T) func(network, address string) (net.Conn, error) {
 	}
 }
 
-func TestOwnSocketIsTrusted(t *testing.T) {
-	for network, address := range map[string]string{"tcp4": "127.0.0.1:0", "tcp6": "[::1]:0"} {
+func TestSockDiagAndProcAgree(t *testing.T) {
+	for network, address := range map[string]string{"tcp4": anyPort, "tcp6": "[::1]:0"} {
 		t.Run(network, func(t *testing.T) {
-			_, server := connect(t, listen(t, network, address), nil)
-			if ok, err := TrustedTCP(ends(server)); !ok || err != nil {
-				t.Fatalf("got %v, %v", ok, err)
+			client, server := connect(t, listen(t, network, address), nil)
+			must(client.Write([]byte("hello")))
+			must(server.Read(make([]byte, 5)))
+			var fromProc, fromList socket
+			into := func(found *socket) func(socket) {
+				return func(s socket) {
+					if s.connects(ends(server)) {
+						*found = s
+					}
+				}
 			}
-			client, local := ends(server)
-			fromProc, err := searchProc(plain(client), plain(local))
-			if err != nil || fromProc.uid != uint32(os.Geteuid()) {
+			if err := readTables(into(&fromProc)); err != nil || fromProc.inode == 0 || fromProc.uid != uint32(os.Geteuid()) {
 				t.Fatalf("/proc gives %+v, %v", fromProc, err)
 			}
-			fromDiag, err := askSockDiag(plain(client), plain(local))
-			if _, missing := errors.AsType[unix.Errno](err); missing {
+			if err := askSockDiag(listRequest(unix.AF_INET), func(socket) {}); err != nil {
 				t.Skip("no sock_diag:", err)
 			}
-			if fromDiag != fromProc {
-				t.Errorf("sock_diag gives %+v, %v, and /proc %+v", fromDiag, err, fromProc)
+			fromProc.sent = 5
+			err := eachTCP(into(&fromList))
+			if one := must(findTCP(ends(server))); err != nil || one != fromProc || fromList != fromProc {
+				t.Errorf("sock_diag gives %+v and %+v, %v, and /proc %+v", one, fromList, err, fromProc)
 			}
 		})
 	}
 }
 
-func TestStrangerIsNotTrusted(t *testing.T) {
-	client, server := connect(t, listen(t, "tcp4", "127.0.0.1:0"), asStranger(t))
-	if ok, err := TrustedTCP(ends(server)); ok || err != nil {
-		t.Fatalf("got %v, %v", ok, err)
-	}
-	// The kernel now reports the socket as root's.
-	_ = client.Close()
-	if ok, err := TrustedTCP(ends(server)); ok || err == nil {
-		t.Fatalf("once closed: got %v, %v", ok, err)
-	}
+func TestStrangerIsRefused(t *testing.T) {
+	client, server := connect(t, listen(t, "tcp4", anyPort), asStranger(t))
+	wantVerdict(t, "a stranger", text(verdictOn(new(Checker), server)), errOtherUser)
+	_ = client.Close() // the kernel now reports the socket as root's
+	wantVerdict(t, "once closed", text(verdictOn(new(Checker), server)), errNoConnection)
 }
 
 func TestResetSocketDoesNotMatchAListener(t *testing.T) {
-	client, server := connect(t, listen(t, "tcp4", "127.0.0.1:0"), nil)
+	client, server := connect(t, listen(t, "tcp4", anyPort), nil)
 	_ = client.(*net.TCPConn).SetLinger(0)
 	_ = client.Close()
 	if l, err := net.Listen("tcp4", server.RemoteAddr().String()); err == nil {
 		defer func() { _ = l.Close() }()
 	}
-	if ok, err := TrustedTCP(ends(server)); ok || err == nil {
-		t.Fatalf("got %v, %v", ok, err)
-	}
+	wantVerdict(t, "once reset", text(verdictOn(new(Checker), server)), errNoConnection)
 }
 
-func TestUnix(t *testing.T) {
+func TestUnixWithNoClient(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "s")
-	l := listen(t, "unix", name)
-	if ok, err := TrustedUnix(name); ok || err == nil {
-		t.Fatalf("with no client: got %v, %v", ok, err)
-	}
-	connect(t, l, nil)
-	if ok, err := TrustedUnix(name); !ok || err != nil {
-		t.Fatalf("got %v, %v", ok, err)
-	}
+	listen(t, "unix", name)
+	wantVerdict(t, "nobody", text(new(Checker).Unix(name)), errNoConnection)
 }
 
-func TestUnixStranger(t *testing.T) {
-	name := "@" + t.TempDir() // an abstract socket has no permissions to keep a stranger out
-	l := listen(t, "unix", name)
-	connect(t, l, nil)
-	_, stranger := connect(t, l, asStranger(t))
-	if ok, err := TrustedUnix(name); ok || err != nil {
-		t.Fatalf("got %v, %v", ok, err)
-	}
-	_ = stranger.Close()
-	if ok, err := TrustedUnix(name); !ok || err != nil {
-		t.Fatalf("once the stranger has gone: got %v, %v", ok, err)
-	}
+func TestUnixStrangerKeepsEverybodyOut(t *testing.T) {
+	service := start(t, program("service", unixName())) // an abstract socket has no permissions to keep a stranger out
+	stranger := must(asStranger(t)("unix", service))
+	defer func() { _ = stranger.Close() }()
+	wantVerdict(t, "the stranger", ask(stranger, ""), errOtherUser)
+	wantVerdict(t, "beside the stranger", askOnce(service, ""), errOtherUser)
 }
 
 func FuzzKernelAnswers(f *testing.F) {
 	f.Add("   0: 0100007F:1F90 0100007F:A2C4 01 00000000:00000000 00:00000000 00000000  1000        0 4242 1")
-	f.Add(strings.Repeat("\x14\x00", 50))
+	f.Add("7 (a) b) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 55 0")
+	f.Add("\x64\x00\x00\x00" + strings.Repeat("\x14\x00", 48))
 	f.Fuzz(func(t *testing.T, answer string) {
-		if s, ok := tableRow(answer); ok && (!s.local.IsValid() || !s.remote.IsValid()) {
-			t.Errorf("the row gives %+v", s)
+		check := func(s socket) {
+			if !s.local.IsValid() || !s.remote.IsValid() {
+				t.Errorf("got %+v", s)
+			}
 		}
-		if s, err := diagReply([]byte(answer)); err == nil && (!s.local.IsValid() || !s.remote.IsValid()) {
-			t.Errorf("the reply gives %+v", s)
+		if s, ok := tableRow(answer); ok {
+			check(s)
+		}
+		_, _ = readReplies([]byte(answer), check)
+		if p, err := parseStat([]byte(answer)); err == nil && !strings.Contains(answer, "("+p.name+")") {
+			t.Errorf("got %+v", p)
 		}
 	})
 }

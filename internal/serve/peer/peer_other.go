@@ -3,12 +3,20 @@
 package peer
 
 import (
-	"errors"
+	"context"
 	"net/netip"
 )
 
-// TrustedTCP cannot tell on this system.
-func TrustedTCP(_, _ netip.AddrPort) (bool, error) { return false, errors.ErrUnsupported }
+const errUnsupported = Refusal("this operating system does not say which program is calling")
 
-// TrustedUnix cannot tell on this system.
-func TrustedUnix(string) (bool, error) { return false, errors.ErrUnsupported }
+// SeesWholeMachine reports whether the person at the machine can be expected to pass.
+func SeesWholeMachine() bool { return false }
+
+// Checker refuses everybody on this system.
+type Checker struct{ AllowChildren bool }
+
+// TCP cannot tell on this system.
+func (*Checker) TCP(_ context.Context, _, _ netip.AddrPort) error { return errUnsupported }
+
+// Unix cannot tell on this system.
+func (*Checker) Unix(string) error { return errUnsupported }

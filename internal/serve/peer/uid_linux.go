@@ -7,21 +7,21 @@ import (
 	"sync"
 )
 
-// trusted is dotnet-trace's rule: this process's user, or root.
-func trusted(uid uint32) (bool, error) {
-	return judge(uid, uint32(os.Geteuid()), standIn)
+// checkUser is dotnet-trace's rule: this process's user, or root.
+func checkUser(uid uint32) error {
+	return judgeUser(uid, uint32(os.Geteuid()), standIn)
 }
 
-// judge applies the rule. In a user namespace the kernel reports every user from outside
+// judgeUser applies the rule. In a user namespace the kernel reports every user from outside
 // it under one stand-in uid, so that uid proves nothing, even if it is ours.
-func judge(uid, own uint32, standIn func() (uid uint32, inUse bool)) (bool, error) {
+func judgeUser(uid, own uint32, standIn func() (uid uint32, inUse bool)) error {
 	if uid != 0 && uid != own {
-		return false, nil
+		return errOtherUser
 	}
 	if unmapped, inUse := standIn(); inUse && uid == unmapped {
-		return false, ErrUnmapped
+		return errUnmapped
 	}
-	return true, nil
+	return nil
 }
 
 // standIn returns the uid that stands for unmapped users, and whether there can be any.

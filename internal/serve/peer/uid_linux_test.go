@@ -10,20 +10,19 @@ func TestStandInUIDIsNobodys(t *testing.T) {
 	for _, c := range []struct {
 		peer, own        uint32
 		overflow, uidMap string
-		want             bool
 		wantErr          error
 	}{
-		{65534, 65534, "65534\n", whole, true, nil},
-		{65534, 65534, "65534\n", container, false, ErrUnmapped},
-		{65534, 65534, "", "", false, ErrUnmapped},
-		{4242, 4242, "4242\n", container, false, ErrUnmapped},
-		{65534, 1000, "65534\n", container, false, nil},
-		{1000, 1000, "65534\n", container, true, nil},
-		{0, 65534, "65534\n", container, true, nil},
+		{65534, 65534, "65534\n", whole, nil},
+		{65534, 65534, "65534\n", container, errUnmapped},
+		{65534, 65534, "", "", errUnmapped},
+		{4242, 4242, "4242\n", container, errUnmapped},
+		{65534, 1000, "65534\n", container, errOtherUser},
+		{1000, 1000, "65534\n", container, nil},
+		{0, 65534, "65534\n", container, nil},
 	} {
-		got, err := judge(c.peer, c.own, func() (uint32, bool) { return parseStandIn(c.overflow, c.uidMap) })
-		if got != c.want || !errors.Is(err, c.wantErr) {
-			t.Errorf("%+v: got %v, %v", c, got, err)
+		err := judgeUser(c.peer, c.own, func() (uint32, bool) { return parseStandIn(c.overflow, c.uidMap) })
+		if !errors.Is(err, c.wantErr) {
+			t.Errorf("%+v: got %v", c, err)
 		}
 	}
 }

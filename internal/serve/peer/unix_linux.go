@@ -1,47 +1,63 @@
 package peer
 
 import (
+	"cmp"
+	"errors"
+	"math"
 	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 )
 
-// TrustedUnix reports whether every client that is now connected to this process's
-// Unix socket of that name belongs to this process's user or to root.
+// Unix returns nil if every client that is now connected to this process's Unix socket of
+// that name is the person's.
 //
-// Unix clients have no address, so the one that is asking cannot be picked out. It
-// is among the connections that the process holds, though, and if all of those are
-// trusted then it is.
-func TrustedUnix(name string) (bool, error) {
-	folder, err := os.Open("/proc/self/fd")
+// Unix clients have no address, so the one that is asking cannot be picked out. It is among
+// the connections that the process holds, though, and if all of those pass then it does.
+func (c *Checker) Unix(name string) error {
+	family, err := ownLineage()
 	if err != nil {
-		return false, err
+		return err
 	}
-	defer func() { _ = folder.Close() }()
-	descriptors, err := folder.Readdirnames(-1)
-	if err != nil {
-		return false, err
-	}
-	found := false
-	for _, descriptor := range descriptors {
-		fd, err := strconv.Atoi(descriptor)
-		if err != nil || !acceptedOn(fd, name) {
-			continue
+	verdict := errNoConnection
+	_, err = eachSocket(os.Getpid(), math.MaxInt, func(descriptor string, inode uint64) bool {
+		fd, _ := strconv.Atoi(descriptor)
+		if !acceptedOn(fd, name) {
+			return true
 		}
 		client, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if err != nil || !acceptedOn(fd, name) {
-			continue // closed meanwhile, so not the connection that is being served
+		if err != nil {
+			return true // closed meanwhile, so not the connection that is being served
 		}
-		if ok, err := trusted(client.Uid); !ok {
-			return false, err
+		if err = checkUser(client.Uid); err == nil {
+			err = c.once(connection{inode, int(client.Pid)}, func() (bool, error) {
+				if client.Pid == 0 {
+					return true, errUnseen
+				}
+				// All that is known of the client's socket is that it has sent something.
+				return c.judge(int(client.Pid), family, socket{sent: 1})
+			})
+			if err != nil && hasHungUp(fd) {
+				return true // it can read no answer, and the host may hold its connection for long
+			}
 		}
-		found = true
-	}
-	if !found {
-		return false, errNoConnection
-	}
-	return true, nil
+		if !acceptedOn(fd, name) {
+			return true
+		}
+		if errors.Is(err, errUnseen) && client.Uid != uint32(os.Geteuid()) {
+			err = errRoot
+		}
+		verdict = err
+		return err == nil
+	})
+	return cmp.Or(err, verdict)
+}
+
+func hasHungUp(fd int) bool {
+	poll := []unix.PollFd{{Fd: int32(fd)}}
+	_, err := unix.Poll(poll, 0)
+	return err == nil && poll[0].Revents&unix.POLLHUP != 0
 }
 
 // acceptedOn reports whether fd is a connection to the named socket, rather than

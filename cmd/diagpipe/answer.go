@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 )
 
 // answer is the result of an analysis, which is written as text or as JSON.
@@ -80,9 +78,5 @@ func (c *client) relay(route string, params url.Values) error {
 	if err != nil {
 		return fmt.Errorf("reading the answer of %s: %w", c.base, err)
 	}
-	lines := strings.Split(string(text), "\n")
-	for i := 0; i < len(lines) && params.Get("format") != "json"; i++ {
-		lines[i] = words.Printable(lines[i])
-	}
-	return c.env.print(strings.Join(lines, "\n"))
+	return c.env.print(string(text))
 }

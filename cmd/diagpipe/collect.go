@@ -131,12 +131,7 @@ func (c *client) collect(params url.Values, t destination, o export.Options) err
 func convertSaved(e *env, name string, t destination, o export.Options) error {
 	finishing := *e
 	finishing.stop = context.Background() // Ctrl-C was for the recording
-	in, err := openInput(&finishing, name, selection{}, false)
-	if err != nil {
-		return err
-	}
-	defer closeQuietly(in.body)
-	return convert(&finishing, in, t, o)
+	return convert(&finishing, name, selection{}, false, t, o)
 }
 
 // record copies a session to w, and reports whether it came to its proper end.

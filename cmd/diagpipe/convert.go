@@ -9,10 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/store/file"
-
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/store/file"
 )
 
 var convertCommand = &command{
@@ -43,12 +42,7 @@ var convertCommand = &command{
 			if overwritesInput(e, source, t.name) {
 				return usagef("%s is both the input and the output: give -o another name", t.name)
 			}
-			in, err := openInput(e, source, *s, salvage)
-			if err != nil {
-				return err
-			}
-			defer closeQuietly(in.body)
-			if err := convert(e, in, *t, *o); errors.As(err, new(file.DamageError)) {
+			if err := convert(e, source, *s, salvage, *t, *o); errors.As(err, new(file.DamageError)) {
 				return fmt.Errorf("%w (--salvage keeps what comes before the damage)", err)
 			} else if err != nil {
 				return err
@@ -83,8 +77,17 @@ func overwritesInput(e *env, source, output string) bool {
 	return inErr == nil && outErr == nil && in.Mode().IsRegular() && os.SameFile(in, out)
 }
 
-// convert writes the input to its destination, and tells what the user should know about it.
-func convert(e *env, in *input, t destination, o export.Options) error {
+// convert writes a recording to its destination, and tells what the user should know about it.
+// Damage to a file is an error, unless what comes before it is to be salvaged.
+func convert(e *env, source string, s selection, salvage bool, t destination, o export.Options) error {
+	r, err := openRecording(e, source, s)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	if stored, ok := r.Source.(*file.Source); ok {
+		stored.Strict = !salvage
+	}
 	out, err := createOutput(e, t.name, t.format)
 	if err != nil {
 		return err
@@ -92,18 +95,14 @@ func convert(e *env, in *input, t destination, o export.Options) error {
 	defer out.discard()
 	var notes []string
 	o.Note = func(text string) { notes = append(notes, text) }
-	if err := t.format.Write(out, in.records(), o); err != nil {
+	if err := r.export(out, t.format, o, s, nil); err != nil {
 		return err
 	}
-	warnings := in.warnings()
 	for _, note := range notes {
 		shown := t.format.Name == "top" && isStdout(t.name)
-		if !shown && !slices.Contains(warnings, note) {
+		if !shown && !slices.Contains(r.warned, note) {
 			e.say("note: %s", note)
 		}
-	}
-	for _, warning := range warnings {
-		e.say("warning: %s", warning)
 	}
 	return out.commit()
 }

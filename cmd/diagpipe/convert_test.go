@@ -44,7 +44,7 @@ func TestConvert(t *testing.T) {
 		t.Errorf("the last second is %q", got)
 	}
 	start(t, bytes.NewReader(data), "convert", "-", "-f", "folded").want(0, "main.early 18980000000")
-	start(t, bytes.NewReader(data), "convert", "-", "-f", "folded", "--last=1s").want(exitUsage, "needs a file")
+	start(t, bytes.NewReader(data), "convert", "-", "-f", "folded", "--last=1s").want(0, `late\x1b[2J 1000000000`)
 	diagpipe(t, "report", "t.nettrace", "topN", "-n", "1", "--inclusive").want(0, "100.00%  main.main", "2 more")
 	diagpipe(t, "report", "t.nettrace", "--where", "go.cpu/Sampel").want(0, `did you mean "go.cpu/Sample"`)
 	diagpipe(t, "tail", "t.nettrace", "--last", "1ms", "--stacks").want(0, "go.cpu/Sample weight=1000000\n    main.late\\x1b[2J /src/app.go:10")

@@ -6,13 +6,13 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/query"
@@ -64,9 +64,9 @@ var countersCommand = &command{
 				p.format = "screen"
 			}
 			if p.format == "screen" {
-				_ = e.print(enterScreen)
+				_, _ = io.WriteString(e.stdout, enterScreen)
 				// The last reading stays on the terminal, with the commands before it.
-				defer func() { _ = e.print(leaveScreen + strings.Join(p.frame, "\n") + "\n") }()
+				defer func() { _, _ = io.WriteString(e.stdout, leaveScreen+strings.Join(p.frame, "\n")+"\n") }()
 			}
 			return readLines(e, body, true, p.print)
 		}
@@ -77,11 +77,11 @@ var countersCommand = &command{
 const countersEvent = "go.runtime/Counters"
 
 func printRecordedCounters(e *env, name string, s selection, p *counterPrinter) error {
-	in, err := openInput(e, name, s, false)
+	r, err := openRecording(e, name, s)
 	if err != nil {
 		return err
 	}
-	defer closeQuietly(in.body)
+	defer r.close()
 	counters, _ := query.ParseCondition(countersEvent) // a constant
 	ndjson, _ := export.Lookup("ndjson")
 	found := false
@@ -89,15 +89,12 @@ func printRecordedCounters(e *env, name string, s selection, p *counterPrinter) 
 		found = found || bytes.Contains(line, []byte(`"event":"Counters"`))
 		return p.print(out, line)
 	}
-	if process := in.Info().Process; process.Name != "" {
-		e.say("The counters of %s:", words.Process(process))
+	if r.Process.Name != "" {
+		e.say("The counters of %s:", words.Process(r.Process))
 	}
-	err = ndjson.Write(lineWriter{e, print}, query.Filter(in.records(), event.Range{}, counters), export.Options{})
-	for _, warning := range in.warnings() {
-		e.say("warning: %s", warning)
-	}
+	err = r.export(lineWriter{e, print}, ndjson, export.Options{}, s, counters)
 	if err == nil && !found {
-		return fmt.Errorf("%s has no counters in this range; they are recorded by the provider go.runtime", in.name)
+		return fmt.Errorf("%s has no counters in this range; they are recorded by the provider go.runtime", r.File)
 	}
 	return err
 }

@@ -137,7 +137,7 @@ func (x *explanation) fromServer(e *env, f *flags, address string) error {
 }
 
 func (x *explanation) fromFile(e *env, name string) error {
-	recording, err := openRecording(e, name)
+	recording, err := openRecording(e, name, selection{})
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/export"
 )
 
@@ -80,13 +79,6 @@ func fetchHeap(e *env, f *flags, address, name string) error {
 	if err != nil {
 		return fmt.Errorf("reading the answer of %s: %w", c.base, err)
 	}
-	if isTerminal(e.stdout) && isStdout(name) {
-		lines := strings.Split(string(answer), "\n")
-		for i, line := range lines {
-			lines[i] = words.Printable(line)
-		}
-		answer = []byte(strings.Join(lines, "\n"))
-	}
 	if _, err := out.Write(answer); err != nil {
 		return err
 	}
@@ -102,11 +94,6 @@ func recordedHeap(e *env, f *flags, source, name string) error {
 	if overwritesInput(e, source, name) {
 		return usagef("%s is both the input and the output: give -o another name", name)
 	}
-	in, err := openInput(e, source, selection{}, false)
-	if err != nil {
-		return err
-	}
-	defer closeQuietly(in.body)
 	e.say("A recording does not say what keeps memory alive, so this is where it was allocated.")
-	return convert(e, in, destination{format, name}, export.Options{Mode: "live"})
+	return convert(e, source, selection{}, false, destination{format, name}, export.Options{Mode: "live"})
 }

@@ -2,8 +2,8 @@
 // reports. Run "diagpipe help" for its commands.
 //
 // Results go to standard output, and progress, notes and errors to standard
-// error. Whatever a server or a file says passes through words.Printable before
-// it reaches a terminal.
+// error. Whatever a server or a file says passes through package terminal, or
+// words.Printable, before it is shown.
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 // command is one entry of the command table.
@@ -169,7 +170,7 @@ func (c *command) help(f *flags) string {
 
 // print writes a result.
 func (e *env) print(text string) error {
-	_, err := io.WriteString(e.stdout, text)
+	_, err := e.stdout.Write(terminal.Escape([]byte(text)))
 	return err
 }
 

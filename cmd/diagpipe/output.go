@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 // output is where a result goes. A file is written beside its final name and
@@ -29,7 +30,7 @@ func createOutput(e *env, name string, format *export.Format) (*output, error) {
 		if format.Binary && isTerminal(e.stdout) {
 			return nil, usagef("%s is a binary format: give -o a file, or redirect standard output", format.Name)
 		}
-		return &output{Writer: e.stdout, name: "standard output"}, nil
+		return &output{Writer: escapedUnlessBinary(e.stdout, format), name: "standard output"}, nil
 	}
 	o := &output{name: name, path: name}
 	old, err := os.Stat(name)
@@ -53,6 +54,13 @@ func createOutput(e *env, name string, format *export.Format) (*output, error) {
 	}
 	o.Writer = o.file
 	return o, nil
+}
+
+func escapedUnlessBinary(w io.Writer, format *export.Format) io.Writer {
+	if format.Binary {
+		return w
+	}
+	return &terminal.Writer{To: w}
 }
 
 func (o *output) Write(p []byte) (int, error) {

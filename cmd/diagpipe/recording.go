@@ -3,75 +3,169 @@ package main
 import (
 	"context"
 	"io"
+	"net/url"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/nettrace"
+	"github.com/diagpipe/diagpipe/internal/export"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/query"
+	"github.com/diagpipe/diagpipe/internal/store/file"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 )
 
-// recording is one that can be read more than once. It implements event.Source.
+// recording is one that a command has opened. It implements event.Source.
 type recording struct {
 	fileset.Recording
-	env    *env
-	set    *fileset.Set // all that its folder holds
-	warned sync.Once
+	env        *env
+	set        *fileset.Set // all that its folder holds
+	downloaded bool
+
+	warnOnce sync.Once
+	warned   []string
 }
 
-// openRecording opens a file, "-", or the recording of a folder that matters most.
-func openRecording(e *env, path string) (*recording, error) {
+// isFile reports whether an argument names a file rather than a server.
+func isFile(arg string) bool {
+	_, err := os.Stat(arg)
+	return err == nil || !looksLikeURL(arg)
+}
+
+// isRecorded reports whether the argument of a command that is mostly given a server names a
+// recording. Unlike for isFile, a bare word that is no file is a host.
+func isRecorded(arg string) bool {
+	if !isFile(arg) {
+		a, _ := parseAddress(arg)
+		return a.recording != ""
+	}
+	_, err := os.Stat(arg)
+	return err == nil || arg == "-" || strings.HasSuffix(arg, ".nettrace")
+}
+
+// openRecording opens a file, "-", the recording of a folder that matters most, or the URL of a
+// session or a capture. Of those two it downloads only what s selects.
+func openRecording(e *env, arg string, s selection) (*recording, error) {
+	if !isFile(arg) {
+		c, err := connect(e, arg)
+		if err != nil {
+			return nil, err
+		}
+		if c.recording == "" {
+			return nil, usagef("the URL names a server, not a recording: add /sessions/ID or /captures/ID, or use diagpipe collect")
+		}
+		body, err := c.get(e.stop, "/trace", s.addTo(url.Values{}))
+		if err != nil {
+			return nil, err
+		}
+		return download(e, c.base+c.recording, body)
+	}
 	set := new(fileset.Set)
-	if err := addFiles(e, set, path); err != nil {
+	if err := addFiles(e, set, arg); err != nil {
 		set.Close()
 		return nil, err
 	}
 	r := &recording{Recording: set.Recordings[0], env: e, set: set}
 	if len(set.Recordings) > 1 {
 		e.say("%s holds %d recordings; this is %s, which ends at %s. diagpipe sessions lists them, and diagpipe view shows them all.",
-			path, len(set.Recordings), r.ID, r.To.Format(time.RFC3339))
+			arg, len(set.Recordings), r.ID, r.To.Format(time.RFC3339))
 	}
 	return r, nil
 }
 
-// loadRecording keeps a download in memory.
-func loadRecording(e *env, name string, body io.Reader) (*recording, error) {
+// download reads a response to its end, and closes it.
+func download(e *env, name string, body io.ReadCloser) (*recording, error) {
+	defer closeQuietly(body)
 	set := new(fileset.Set)
 	if err := set.AddStream(name, body); err != nil {
+		set.Close()
 		return nil, err
 	}
-	return &recording{Recording: set.Recordings[0], env: e, set: set}, nil
+	return &recording{Recording: set.Recordings[0], env: e, set: set, downloaded: true}, nil
+}
+
+// addFiles adds the recordings of a file, a folder or "-" to set.
+func addFiles(e *env, set *fileset.Set, path string) error {
+	if path != "-" {
+		return set.Add(path)
+	}
+	if isTerminal(e.stdin) {
+		return usagef("standard input is a terminal: pipe a recording in, or name a file")
+	}
+	return set.AddStream("standard input", interruptible{e})
+}
+
+// interruptible is standard input, which fails after Ctrl-C.
+type interruptible struct{ *env }
+
+func (i interruptible) Read(p []byte) (int, error) {
+	if err := i.stop.Err(); err != nil {
+		return 0, err
+	}
+	return i.stdin.Read(p)
 }
 
 func (r *recording) close() { r.set.Close() }
 
-// Read implements event.Source, and warns once if the file turns out to be cut or damaged.
+// Read implements event.Source, and warns once if the recording turns out to be cut or damaged.
 func (r *recording) Read(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
 	reader, done, err := r.Source.Read(ctx, o)
 	if err != nil {
 		return nil, nil, err
 	}
 	return reader, func() {
-		notes := reader.Info().Notes
-		if i := slices.IndexFunc(notes, func(n event.Note) bool { return n.Topic == event.TopicDamaged || n.Topic == event.TopicCutShort }); i >= 0 {
-			r.warned.Do(func() { r.env.say("warning: %s: %s", r.File, notes[i].Text) })
+		if warnings := file.Warnings(reader); len(warnings) > 0 {
+			r.warnOnce.Do(func() {
+				r.warned = warnings
+				r.env.say("warning: %s: %s", r.File, strings.Join(warnings, " "))
+			})
 		}
 		done()
 	}, nil
 }
 
-// asFile returns the recording as one NetTrace file. Closing that closes the recording.
-func (r *recording) asFile() io.ReadCloser {
-	out, in := io.Pipe()
-	go func() {
-		defer r.close()
-		reader, done, err := r.Source.Read(r.env.stop, event.ReadOptions{Bulk: true})
-		if err == nil {
-			defer done()
-			err = nettrace.Write(in, reader)
+// export writes what s selects of the recording, and then only what the condition also keeps, if there is one.
+func (r *recording) export(w io.Writer, format *export.Format, o export.Options, s selection, also *query.Condition) error {
+	if r.downloaded {
+		s = selection{} // the server has applied it
+	}
+	span, err := s.rangeUpTo(r.To)
+	if err != nil {
+		return err
+	}
+	reader, done, err := r.Read(r.env.stop, event.ReadOptions{Bulk: true})
+	if err != nil {
+		return err
+	}
+	defer done()
+	seen := &schemaList{Reader: reader}
+	if err := format.Write(w, query.Filter(query.Filter(seen, span, s.where), event.Range{}, also), o); err != nil || s.where == nil {
+		return err
+	}
+	if err := s.where.Check([]pipe.ProviderInfo{{Events: seen.events}}); err != nil {
+		r.env.say("warning: In this recording, %v", err)
+	}
+	return nil
+}
+
+// schemaList notes which events a recording has, so that a misspelt condition can be pointed out.
+type schemaList struct {
+	event.Reader
+	last   *event.Schema
+	events []pipe.EventInfo
+}
+
+func (l *schemaList) Next() (*event.Record, error) {
+	const most = 256
+	r, err := l.Reader.Next()
+	if err == nil && r.Schema != l.last && len(l.events) < most {
+		l.last = r.Schema
+		if !slices.ContainsFunc(l.events, func(e pipe.EventInfo) bool { return e.Schema == r.Schema }) {
+			l.events = append(l.events, pipe.EventInfo{Schema: r.Schema})
 		}
-		in.CloseWithError(err)
-	}()
-	return out
+	}
+	return r, err
 }

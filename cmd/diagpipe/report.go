@@ -48,12 +48,7 @@ var reportCommand = &command{
 			if len(f.params) > 0 {
 				return usagef("--duration is for sampling a server: to cut a recording, use --last")
 			}
-			in, err := openInput(e, source, *s, false)
-			if err != nil {
-				return err
-			}
-			defer closeQuietly(in.body)
-			return convert(e, in, t, *o)
+			return convert(e, source, *s, false, t, *o)
 		}
 	},
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 var sessionsCommand = &command{
@@ -135,7 +136,7 @@ func listFiles(e *env, path, verb, format string) error {
 		return err
 	}
 	if format == "json" {
-		return json.NewEncoder(e.stdout).Encode(set.Listing())
+		return json.NewEncoder(&terminal.Writer{To: e.stdout}).Encode(set.Listing())
 	}
 	rows := [][]string{{"ID", "PROCESS", "FROM", "LENGTH", "SIZE", "ABOUT"}}
 	for _, r := range set.Recordings {
@@ -158,7 +159,7 @@ func compact(value json.RawMessage) string {
 }
 
 func (e *env) printTable(rows [][]string) error {
-	w := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
+	w := tabwriter.NewWriter(&terminal.Writer{To: e.stdout}, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = words.Printable(row[i])

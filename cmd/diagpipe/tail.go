@@ -19,6 +19,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 var tailCommand = &command{
@@ -123,20 +124,13 @@ func (c *client) defaultProviders(s *selection) (string, error) {
 }
 
 func tailFile(e *env, name string, s selection, p eventPrinter) error {
-	in, err := openInput(e, name, s, false)
+	r, err := openRecording(e, name, s)
 	if err != nil {
 		return err
 	}
-	defer closeQuietly(in.body)
-	format, err := export.Lookup("ndjson")
-	if err != nil {
-		return err
-	}
-	err = format.Write(lineWriter{e, p.print}, in.records(), export.Options{})
-	for _, warning := range in.warnings() {
-		e.say("warning: %s", warning)
-	}
-	return err
+	defer r.close()
+	ndjson, _ := export.Lookup("ndjson")
+	return r.export(lineWriter{e, p.print}, ndjson, export.Options{}, s, nil)
 }
 
 // printFunc appends what is shown for one line of NDJSON.
@@ -150,7 +144,7 @@ type lineWriter struct {
 
 func (w lineWriter) Write(lines []byte) (_ int, err error) {
 	var out []byte
-	for line := range bytes.Lines(lines) {
+	for line := range bytes.Lines(terminal.Escape(lines)) {
 		if out, err = w.print(out, line); err != nil {
 			return 0, fmt.Errorf("the server sent a line that is not an event: %w", err)
 		}

@@ -127,7 +127,7 @@ func (ts targets) each(do func(i int, t *target) error) {
 func (ts targets) open(e *env) targets {
 	ts.each(func(_ int, t *target) (err error) {
 		if t.path != "" {
-			t.recording, err = openRecording(e, t.path)
+			t.recording, err = openRecording(e, t.path, selection{})
 		} else {
 			t.client, err = connectTo(e, t.address)
 		}
@@ -206,8 +206,7 @@ func (ts targets) load(e *env, providers string, d time.Duration) {
 		if err != nil {
 			return err
 		}
-		defer closeQuietly(body)
-		t.recording, err = loadRecording(e, t.name, body)
+		t.recording, err = download(e, t.name, body)
 		return err
 	})
 }

@@ -151,7 +151,7 @@ func TestCommandsReadFilesAndFolders(t *testing.T) {
 	}
 	diagpipe(t, "counters", "a.nettrace", "--to", "2001-01-01T00:00:00Z").want(exitFailed, "has no counters")
 	diagpipe(t, "counters", "a.nettrace", "--interval", "1s").want(exitUsage, "use --last")
-	diagpipe(t, "counters", "absent.nettrace").want(exitFailed, "open absent.nettrace")
+	diagpipe(t, "counters", "absent.nettrace").want(exitFailed, "absent.nettrace: no such file")
 	diagpipe(t, "sessions", "a.nettrace", "delete").want(exitUsage, "needs a server")
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -17,6 +18,7 @@ import (
 	diaghttp "github.com/diagpipe/diagpipe/diag/http"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/serve/peer"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 )
 
@@ -25,8 +27,8 @@ var viewCommand = &command{
 	args:    "FILE… | FOLDER",
 	summary: "Open recordings in the dashboard, with no service running",
 	details: `FOLDER is a capture folder or a black box's folder. The first line of output is the address.
-It listens on loopback, lets in only you and root (or whoever has DIAG_TOKEN, if that is set),
-never changes a file, and runs until Ctrl-C.`,
+It listens on loopback, lets in only you and whoever has the token that it prints (or only whoever
+has DIAG_TOKEN, if that is set), never changes a file, and runs until Ctrl-C.`,
 	examples: []string{"trace.nettrace", "before.nettrace after.nettrace", "/var/lib/shop/blackbox --addr 7070 --no-browser"},
 	setUp: func(f *flags) func(*env, []string) error {
 		addr, noBrowser := "127.0.0.1:0", false
@@ -47,7 +49,7 @@ func view(e *env, paths []string, addr string, browse bool) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(viewMemory))
 	}
-	cfg := config.Server{Prefix: defaultPrefix, Token: e.token, HasToken: e.token != "", MemoryLimit: 256 << 20}
+	cfg := config.Server{Prefix: defaultPrefix, Token: e.token, HasToken: e.token != "", FallbackToken: rand.Text(), MemoryLimit: 256 << 20}
 	viewer, err := diaghttp.NewViewer(cfg, func(set *fileset.Set) error {
 		for _, path := range paths {
 			if !isFile(path) {
@@ -70,11 +72,18 @@ func view(e *env, paths []string, addr string, browse bool) error {
 	}
 	defer closeQuietly(listener)
 	page := "http://" + listener.Addr().String() + "/"
+	withToken := strings.Replace(page, "//", "//:"+cfg.FallbackToken+"@", 1)
+	// Other users can read a browser's command line, so the token goes there only where it is needed.
+	if !cfg.HasToken && !peer.SeesWholeMachine() {
+		page = withToken
+	}
 	if err := e.print(page + "\n"); err != nil {
 		return err
 	}
 	if cfg.HasToken {
 		e.say("DIAG_TOKEN is set, so log in with it as the password.")
+	} else if page != withToken {
+		e.say("Through a tunnel or from a container, open %s", withToken)
 	}
 	e.say("Press Ctrl-C to stop.")
 	if browse {
@@ -89,17 +98,6 @@ func view(e *env, paths []string, addr string, browse bool) error {
 		return err
 	}
 	return nil
-}
-
-// addFiles adds the recordings of a file, a folder or "-" to set.
-func addFiles(e *env, set *fileset.Set, path string) error {
-	if path != "-" {
-		return set.Add(path)
-	}
-	if isTerminal(e.stdin) {
-		return errStdinIsTerminal
-	}
-	return set.AddStream("standard input", interruptible{e, e.stdin})
 }
 
 // loopbackAddress reads --addr. With no host it means loopback, as in every other command.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/store/session"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 // call is one request, as a handler sees it.
@@ -100,6 +101,9 @@ func (c *call) encode(status int, v any) error {
 }
 
 func (c *call) send(status int, body []byte) error {
+	if c.w.isText() {
+		body = terminal.Escape(body) // now, so that the length is right
+	}
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	c.w.WriteHeader(status)
 	_, err := c.w.Write(body)

@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 // response is the host's ResponseWriter, with deadlines that suit a stream.
@@ -22,6 +25,7 @@ type response struct {
 	// The handler's own.
 	begun bool // the status has been written
 	paced bool // the host's write timeout has given way to one for each write
+	text  terminal.Writer
 
 	mu      sync.Mutex
 	reading bool     // the handler may be blocked on the request's body
@@ -48,7 +52,26 @@ func (w *response) begin() {
 	}
 }
 
-func (w *response) Write(p []byte) (written int, err error) {
+// Write escapes what a terminal would obey, in any answer that curl would print.
+func (w *response) Write(p []byte) (int, error) {
+	if !w.isText() {
+		return w.write(p)
+	}
+	w.text.To = writerFunc(w.write)
+	return w.text.Write(p)
+}
+
+// isText leaves NDJSON out, since its one writer escapes as it goes, and streams should not pay twice.
+func (w *response) isText() bool {
+	mediaType, _, _ := strings.Cut(w.Header().Get("Content-Type"), ";")
+	return mediaType == "text/plain" || mediaType == jsonType || mediaType == problemType
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func (w *response) write(p []byte) (written int, err error) {
 	const piece = 256 << 10 // a slow client gets more time for as long as it takes something
 	w.begin()
 	for err == nil && written < len(p) {

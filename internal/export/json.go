@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 const hexDigits = "0123456789abcdef"
@@ -26,7 +26,7 @@ func appendString[S ~string | ~[]byte](b []byte, s S) []byte {
 		r, size := rune(c), 1
 		if c >= utf8.RuneSelf {
 			r, size = utf8.DecodeRuneInString(string(s[i:min(len(s), i+utf8.UTFMax)]))
-			if size > 1 && !words.IsControl(r) {
+			if size > 1 && !terminal.IsControl(r) {
 				i += size
 				continue
 			}
@@ -67,7 +67,7 @@ func appendEmbedded(b, text []byte) []byte {
 			continue
 		}
 		r, size := utf8.DecodeRune(text[i:])
-		if size == 1 || words.IsControl(r) {
+		if size == 1 || terminal.IsControl(r) {
 			b = append(b, text[done:i]...)
 			if r >= ' ' {
 				b = appendEscape(b, r)

@@ -306,13 +306,13 @@ func (r *Reader) nextRow() (isRecord bool, err error) {
 	if t.role == roleFile {
 		return false, r.fileRow(t.schema, scanner{rest: fields})
 	}
+	r.lastTime = h.time
 	if h.stack != 0 || h.labels != 0 {
 		if !r.resolve(&r.record, h) {
 			return false, r.damaged("a row has a stack or labels that were never declared, or are larger than any writer makes them")
 		}
 	}
 	r.seq.saw(&r.record)
-	r.lastTime = h.time
 	return true, nil
 }
 

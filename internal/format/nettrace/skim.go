@@ -2,6 +2,7 @@ package nettrace
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -46,7 +47,7 @@ func Skim(data io.ReaderAt, size int64) (info event.Info, next int64, err error)
 		}
 	}
 	if !r.whole || r.info.End == 0 {
-		r.info.End = lastTime
+		r.info.End = cmp.Or(r.lastTime, lastTime) // rows for dotnet-trace may run on past the last record
 	}
 	return r.info, next, nil
 }

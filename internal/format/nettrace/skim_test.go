@@ -55,7 +55,7 @@ func TestSkimFindsAnEndThatTheFileDoesNotGive(t *testing.T) {
 		t.Fatal(err)
 	}
 	info, _, err := nettrace.Skim(bytes.NewReader(file.Bytes()), int64(file.Len()))
-	if length := time.Duration(info.End - info.Start); err != nil || length.Truncate(time.Second) != count*time.Millisecond {
+	if length := time.Duration(info.End - info.Start); err != nil || length != count*time.Millisecond {
 		t.Errorf("it is %v long (%v)", length, err)
 	}
 }

@@ -21,6 +21,9 @@ import (
 // Source is a recording in a file. It implements [event.Source]. A damaged file reads as
 // far as the damage, and then has a note with the topic [event.TopicDamaged].
 type Source struct {
+	// Strict makes damage a [DamageError] instead. It is set before any reading.
+	Strict bool
+
 	name   string
 	data   Data
 	budget memory.Budget
@@ -38,7 +41,7 @@ func New(name string, data Data, budget memory.Budget) *Source {
 	return &Source{name: name, data: data, budget: budget}
 }
 
-// Open returns the source for a path. A pipe or a device is read into memory first.
+// Open returns the source for a path. A pipe or a device is read to its end first.
 func Open(path string, budget memory.Budget) (*Source, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -51,19 +54,46 @@ func Open(path string, budget memory.Budget) (*Source, error) {
 	return Load(path, f)
 }
 
-// Load returns the source for all that r gives, which it keeps in memory. It is for the
-// command, which has no memory limit.
+// maxLoaded is how much of a stream is kept in memory.
+const maxLoaded = 16 << 20
+
+// Load returns the source for all that r gives. A large recording goes to a temporary file.
 func Load(name string, r io.Reader) (*Source, error) {
-	data, err := io.ReadAll(r)
+	start, err := io.ReadAll(io.LimitReader(r, maxLoaded))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return New(name, loaded{bytes.NewReader(data)}, nil), nil
+	if len(start) < maxLoaded {
+		return New(name, loaded{bytes.NewReader(start)}, nil), nil
+	}
+	f, err := os.CreateTemp("", "diagpipe.*.nettrace")
+	if err != nil {
+		return nil, fmt.Errorf("%s needs a temporary file, so set TMPDIR to a folder with room: %w", name, err)
+	}
+	_ = os.Remove(f.Name()) // so that a kill leaves nothing; Windows allows it only after Close
+	spool := spooled{File: f}
+	if spool.size, err = io.Copy(f, io.MultiReader(bytes.NewReader(start), r)); err != nil {
+		_ = spool.Close()
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return New(name, spool, nil), nil
 }
 
 type loaded struct{ *bytes.Reader }
 
 func (loaded) Close() error { return nil }
+
+type spooled struct {
+	*os.File
+	size int64
+}
+
+func (s spooled) Size() int64 { return s.size }
+
+func (s spooled) Close() error {
+	defer func() { _ = os.Remove(s.Name()) }()
+	return s.File.Close()
+}
 
 // Close releases the file. Readings that are under way may then fail.
 func (s *Source) Close() { _ = s.data.Close() } // it was only read
@@ -74,11 +104,30 @@ func (s *Source) Bytes() io.Reader { return io.NewSectionReader(s.data, 0, 1<<62
 // Read implements [event.Source].
 func (s *Source) Read(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
 	tables := memory.NewAccount(s.budget, 0)
-	r, err := NewReader(ctx, s.name, s.Bytes(), Options{Salvage: true, Memory: tables})
+	r, err := NewReader(ctx, s.name, s.Bytes(), Options{Salvage: !s.Strict, Memory: tables})
 	if err != nil {
 		return nil, nil, err
 	}
-	return selected(r, o), tables.Close, nil
+	return reading{selected(r, o), r}, tables.Close, nil
+}
+
+type reading struct {
+	event.Reader
+	file *Reader
+}
+
+// Warnings says, once r has been read, whether its recording was cut short or damaged. A file
+// that has been repaired keeps its notes on that, but gives no warning.
+func Warnings(r event.Reader) (warnings []string) {
+	if r, ok := r.(reading); ok {
+		return r.file.Warnings()
+	}
+	for _, note := range r.Info().Notes {
+		if note.Topic == event.TopicDamaged || note.Topic == event.TopicCutShort {
+			warnings = append(warnings, note.Text)
+		}
+	}
+	return warnings
 }
 
 // Skim is [Source.Describe] for a file that may be huge: it is quick, and does not notice

@@ -109,3 +109,21 @@ func TestReadingStopsWithItsContext(t *testing.T) {
 		t.Errorf("got %v after %d events", err, events)
 	}
 }
+
+func TestLoadKeepsALargeStreamOutOfMemory(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", folder)
+	data := bytes.Repeat([]byte("0123456"), maxLoaded/6)
+	src, err := Load("a stream", bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, onDisk := src.data.(spooled)
+	if got, err := io.ReadAll(src.Bytes()); err != nil || !onDisk || !bytes.Equal(got, data) {
+		t.Errorf("got %d of %d bytes, %v; on disk: %v", len(got), len(data), err, onDisk)
+	}
+	src.Close()
+	if left, _ := os.ReadDir(folder); len(left) > 0 {
+		t.Errorf("it leaves %v", left)
+	}
+}

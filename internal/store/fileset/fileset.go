@@ -68,12 +68,13 @@ func (s *Set) Add(path string) error {
 	return err
 }
 
-// AddStream adds what can be read only once, by keeping it in memory.
+// AddStream adds what can be read only once, by keeping a copy.
 func (s *Set) AddStream(name string, stream io.Reader) error {
 	src, err := file.Load(name, stream)
 	if err != nil {
 		return err
 	}
+	s.closers = append(s.closers, src.Close)
 	r, err := describe(name, src)
 	if err == nil {
 		s.add(r)

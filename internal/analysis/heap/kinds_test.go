@@ -218,13 +218,19 @@ var kinds = []struct {
 		})
 		<-parked
 	}, []string{"the stack of heap_test.descend"}},
-	// This one is last, since nothing can free it.
-	{"cycles with finalizers", func(_ *testing.T, _ *app) {
+	{"cycles with finalizers", func(t *testing.T, _ *app) {
+		var rings []weak.Pointer[ring]
 		for range pages {
 			r := &ring{body: make([]byte, pageBytes)}
 			r.other = &ring{other: r}
 			runtime.SetFinalizer(r, func(*ring) {})
+			rings = append(rings, weak.Make(r))
 		}
+		t.Cleanup(func() {
+			for _, r := range rings {
+				runtime.SetFinalizer(r.Value(), nil)
+			}
+		})
 	}, []string{"kept by finalizers -> *heap_test.ring"}},
 }
 
@@ -232,6 +238,10 @@ func TestEachKindHasItsHolder(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // two collections would empty the pool
 	for _, kind := range kinds {
 		t.Run(kind.name, func(t *testing.T) {
+			// The kind before may still be running its finalizers or timers.
+			for runtime.GC(); heap.Resident(heap.Options{}).LiveBytes > planted/2; runtime.GC() {
+				runtime.Gosched()
+			}
 			theApp = new(app)
 			t.Cleanup(func() { theApp = nil })
 			kind.plant(t, theApp)

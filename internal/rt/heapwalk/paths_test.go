@@ -167,6 +167,22 @@ func TestMapsOfOneGlobalKeepTheirOwnTypes(t *testing.T) {
 	}
 }
 
+// The first variable of all, and one that lies just after its own literal, give their names as any other does.
+func TestLiteralIsNamedByItsVariableWhereverThatIs(t *testing.T) {
+	keep, words, mask := new(pinned), new([8]uintptr), &[1]byte{0b1_0001}
+	defer runtime.KeepAlive(keep)
+	start := keep.address(words)
+	words[0], words[4] = start+6*wordSize, start+2*wordSize
+	first, second := &variable{name: "first"}, &variable{name: "second"}
+	g := globals{
+		process: &process{data: segment{extent{start, start + 8*wordSize}, keep.address(mask)}}, budget: new(budget),
+		places: []place{{address: start, size: wordSize, variable: first}, {address: start + 4*wordSize, size: wordSize, variable: second}},
+	}
+	if g.findLiterals(); g.at(words[0]+wordSize) != first || g.at(words[4]) != second {
+		t.Errorf("%+v", g.places)
+	}
+}
+
 type disguised struct {
 	next  unsafe.Pointer
 	queue chan *disguised

@@ -129,11 +129,11 @@ func (h *watchedHost) call(method, path string, w io.Writer) {
 		return
 	}
 	defer response.Body.Close()
-	if code := response.StatusCode; h.mayBeRefused && (code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable) {
+	if h.mayBeRefused && response.StatusCode == http.StatusTooManyRequests {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.refused = true
-	} else if code/100 != 2 {
+	} else if response.StatusCode/100 != 2 {
 		text, _ := io.ReadAll(response.Body)
 		h.fail(fmt.Errorf("%s: %s: %s", path, response.Status, text))
 	} else if _, err := io.Copy(w, response.Body); err != nil {

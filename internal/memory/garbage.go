@@ -12,10 +12,12 @@ import (
 
 // Collections that we start may take one part in askedRest of the time, after a first
 // burst, for work that someone waits for; and one part in backgroundRest for the rest.
+// So may all those of a large heap, each of which takes seconds of CPU.
 const (
 	askedRest      = 4
 	askedBurst     = 3 * time.Second
 	backgroundRest = 100
+	largeHeap      = 512 << 20 // bytes that the collector must scan
 )
 
 const gcCycles = "/gc/cycles/total:gc-cycles"
@@ -75,18 +77,22 @@ func (g *Garbage) Done() {
 	g.expected = 0
 }
 
-// Most returns the most that Expect could grant, with no other garbage. A third of the room
-// stays free, for what is not counted and what estimates miss. A full server still has an eighth.
+// counted returns how much of the room may be taken once garbage is counted in. The rest is
+// for what estimates miss, and for what is left while a collection runs.
+func counted(room int64) int64 { return room / 3 * 2 }
+
+// Most returns the most that Expect could grant, with no other garbage. A full server still
+// has an eighth of its room.
 func (g *Garbage) Most() int64 {
 	room := g.Limit.Room()
 	if g.Limit == nil {
 		return room
 	}
-	most := room / 3 * 2
+	most := counted(room) - g.Limit.recorded.Load() - g.Limit.reading.Load()
 	if g.Background {
-		most = room / 2
+		most = min(most, room/2)
 	}
-	return max(min(most, room/3*2-g.Limit.recorded.Load()-g.Limit.reading.Load()), room/8)
+	return max(most, room/8)
 }
 
 func (g *Garbage) tryExpect(bytes int64) bool {
@@ -117,7 +123,8 @@ func (g *Garbage) Collect() bool {
 
 func (g *Garbage) collectLocked() bool {
 	began := time.Now()
-	if g.Background && began.Sub(heap.ended) < backgroundRest*heap.took ||
+	seldom := g.Background || metric("/gc/scan/total:bytes") > largeHeap
+	if seldom && began.Sub(heap.ended) < backgroundRest*heap.took ||
 		heap.paidUntil.Sub(began) > askedRest*askedBurst || hostNeverCollects() {
 		return false
 	}
@@ -159,17 +166,27 @@ func metric(name string) uint64 {
 	return sample[0].Value.Uint64()
 }
 
-// BeginRead is called before an analysis or an export, and end after it. If garbage has taken
-// much of the room it is collected first, which makes way for the read. What the
-// runtime's memory grows by during the read counts as its garbage.
-func (l *Limit) BeginRead() (end func()) {
-	g := &Garbage{Limit: l}
-	if uncollected() > l.Room()/4 {
-		g.Collect()
+// garbageLetsRead reports whether a read may take so many bytes more, beside the garbage
+// that there is. It collects that if need be. An eighth of the room is always granted.
+func (l *Limit) garbageLetsRead(bytes int64) bool {
+	room := l.Room()
+	fits := func() bool {
+		garbage, reading := uncollected(), l.reading.Load()+bytes
+		return garbage <= room/8 || garbage+reading+l.recorded.Load() <= counted(room)
 	}
-	resident := func() int64 {
-		return int64(metric("/memory/classes/total:bytes") - metric("/memory/classes/heap/released:bytes"))
+	if fits() {
+		return true
 	}
-	before := resident()
-	return func() { g.Leave(max(resident()-before, 0)) }
+	heap.collecting.Lock()
+	defer heap.collecting.Unlock()
+	return fits() || (&Garbage{Limit: l}).collectLocked() || l.reading.Load()+bytes <= max(room/8, l.leastReadRoom())
+}
+
+// leaveTables counts what a read has given back as garbage, as far as the heap has any:
+// some reads take their memory outside it.
+func leaveTables(bytes int64) {
+	if bytes > 0 {
+		unknown := int64(metric("/memory/classes/heap/objects:bytes")-metric("/gc/heap/live:bytes")) - uncollected()
+		new(Garbage).Leave(max(min(bytes, unknown), 0))
+	}
 }

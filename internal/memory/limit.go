@@ -10,7 +10,7 @@ import (
 // leastReadRoom is what reads have under any limit, if the container can spare it. An explanation needs about this much.
 const leastReadRoom = 4 << 20
 
-// Limit counts one server's memory. It is safe for concurrent use, and never waits.
+// Limit counts one server's memory. It is safe for concurrent use, and never keeps a writer waiting.
 //
 // What it shares out is its [Limit.Room], which is less than the limit in a container
 // that is nearly full. [Garbage] may have what the rest leaves, and three kinds of work draw on it:
@@ -110,29 +110,38 @@ func (l *Limit) ReleaseBuffer(bytes int64) {
 // ReadRoom returns how much all reads together may hold at present.
 func (l *Limit) ReadRoom() int64 {
 	free := l.Free()
-	return max(l.lastRoom()/8+min(free, 0), min(leastReadRoom, l.containerShare())) + max(free, 0)/2
+	return max(l.lastRoom()/8+min(free, 0), l.leastReadRoom()) + max(free, 0)/2
 }
 
-// Reads returns the budget of work that answers a question: an analysis or an export.
-func (l *Limit) Reads() Budget { return readBudget{l, 1} }
+func (l *Limit) leastReadRoom() int64 { return min(leastReadRoom, l.containerShare()) }
+
+// Reads returns the budget of work that answers a question: an analysis or an export. Its
+// Reserve may wait for a collection, and what it is given back counts as [Garbage].
+func (l *Limit) Reads() Budget { return readBudget{limit: l} }
 
 // Caches returns the budget of what only makes work faster or smoother. It refuses once
 // half of the room for reads is taken, which leaves the rest to work that needs it.
-func (l *Limit) Caches() Budget { return readBudget{l, 2} }
+func (l *Limit) Caches() Budget { return readBudget{limit: l, isCache: true} }
 
 type readBudget struct {
 	limit   *Limit
-	divisor int64
+	isCache bool
 }
 
 func (b readBudget) Reserve(bytes int64) bool {
-	if b.divisor == 1 { // caches are also charged by writers, which must not wait for a file
-		b.limit.Room()
+	if b.isCache { // writers charge these too, and must not wait
+		return addUpTo(&b.limit.reading, bytes, b.limit.ReadRoom()/2)
 	}
-	return addUpTo(&b.limit.reading, bytes, b.limit.ReadRoom()/b.divisor)
+	b.limit.Room()
+	return bytes <= b.limit.ReadRoom()-b.limit.reading.Load() && b.limit.garbageLetsRead(bytes) &&
+		addUpTo(&b.limit.reading, bytes, b.limit.ReadRoom())
 }
 
-func (b readBudget) Release(bytes int64) { b.limit.reading.Add(-bytes) }
+func (b readBudget) Release(bytes int64) {
+	if b.limit.reading.Add(-bytes); !b.isCache {
+		leaveTables(bytes)
+	}
+}
 
 func (b readBudget) Limit() *Limit { return b.limit }
 

@@ -116,3 +116,22 @@ func TestTwoPiecesOfWorkCannotExpectTheSameRoom(t *testing.T) {
 		t.Error("the room did not come back")
 	}
 }
+
+func TestAReadCollectsGarbageOrDoesWithLess(t *testing.T) {
+	collections := withNoGarbage(t)
+	l := inContainer(64*mib, math.MaxInt64)
+	new(Garbage).Leave(40 * mib)
+	heap.paidUntil = time.Now().Add(time.Hour)
+	if got := exhaust(l.Reads().Reserve); got != 8*mib {
+		t.Errorf("with no collection, reads got %d", got)
+	}
+	heap.paidUntil = time.Time{}
+	if !l.Reads().Reserve(20*mib) || collections() != 1 {
+		t.Errorf("it was refused, or there were %d collections", collections())
+	}
+	table := make([]byte, 10*mib)
+	runtime.KeepAlive(table)
+	if l.Reads().Release(28 * mib); uncollected() < 9*mib || uncollected() > 12*mib {
+		t.Errorf("a read with 10 MiB on the heap left %d bytes of garbage", uncollected())
+	}
+}

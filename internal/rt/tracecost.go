@@ -1,12 +1,12 @@
 package rt
 
 import (
-	"fmt"
 	"runtime"
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
@@ -25,7 +25,7 @@ var generationsCounted atomic.Int64
 // ExpectTrace sets aside room for the garbage of ending some generations of the trace.
 func ExpectTrace(g *memory.Garbage, generations int64) error {
 	if err := g.Expect(generations * TraceGenerationGarbage()); err != nil {
-		return fmt.Errorf("the process has too many goroutines to trace, since the runtime lists all %d each second: %w", runtime.NumGoroutine(), err)
+		return fault.Limit.Errorf("the process has too many goroutines to trace, since the runtime lists all %d each second: %w", runtime.NumGoroutine(), err)
 	}
 	return nil
 }

@@ -68,10 +68,7 @@ var shared struct {
 func checkSnapshotRoom(l *pipe.Listener) error {
 	profile := rt.GoroutineProfile{Garbage: l.Garbage()}
 	defer profile.Garbage.Done()
-	if err := profile.Expect(); err != nil {
-		return fault.Unavailable.Errorf("%w", err)
-	}
-	return nil
+	return profile.Expect()
 }
 
 func startSnapshot(session *pipe.Listener, hz int) (stop func(), err error) {

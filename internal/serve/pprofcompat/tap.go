@@ -43,7 +43,7 @@ func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, account *memo
 	garbage := &memory.Garbage{Limit: account.Limit()}
 	defer garbage.Done()
 	if err := rt.ExpectTrace(garbage, generationsToStop); err != nil {
-		return fault.Limit.Errorf("%w", err)
+		return err
 	}
 	t := &tap{memory: account, news: make(chan struct{}, 1)}
 	tr, err := attach(t)
@@ -73,7 +73,6 @@ func WriteTrace(ctx context.Context, w io.Writer, d time.Duration, account *memo
 		if timer == nil {
 			timer = time.AfterFunc(d, release) // the header has come, so the time runs
 		}
-		garbage.Leave(int64(len(piece)))
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}

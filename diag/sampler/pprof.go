@@ -11,6 +11,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/format/gopprof"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -25,6 +26,9 @@ const (
 	shortestWindow = time.Second
 	longestWindow  = 10 * time.Second
 	windowPerGap   = 50
+
+	// windowGarbage is the runtime's buffer, and the compressor of runtime/pprof.
+	windowGarbage = 3 << 20
 
 	pprofCaveat = "The pprof engine delivers samples a second or more at a time, and dates each to the middle of that span."
 )
@@ -102,6 +106,8 @@ func startPprof(_ int, out sink) (engine, error) {
 }
 
 func (e *pprofEngine) run(stopped <-chan struct{}) {
+	garbage := memory.Garbage{Limit: memory.NewLimit(0)} // the engine is the process's, and no server's
+	defer garbage.Done()
 	timer := time.NewTimer(shortestWindow)
 	defer timer.Stop()
 	for {
@@ -109,7 +115,11 @@ func (e *pprofEngine) run(stopped <-chan struct{}) {
 		case <-e.quit:
 			return
 		case <-timer.C:
-			timer.Reset(e.turn(true))
+			next := e.turn(true)
+			if garbage.Leave(windowGarbage); garbage.Expect(windowGarbage) != nil {
+				next = longestWindow
+			}
+			timer.Reset(next)
 		case <-stopped:
 			e.turn(false)
 		}

@@ -58,7 +58,7 @@ func (g *Garbage) Expect(bytes int64) error {
 	if g.Limit == nil || g.tryExpect(bytes) || bytes <= g.Most() && g.makeRoom(bytes) {
 		return nil
 	}
-	return fmt.Errorf("that takes about %s, and %s", mebibytes(bytes), g.Limit.Shortage())
+	return fmt.Errorf("that takes about %s more, and %s", mebibytes(bytes), g.Limit.Shortage())
 }
 
 // Leave counts garbage that the work has left. Any goroutine may call it.

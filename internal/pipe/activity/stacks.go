@@ -17,12 +17,10 @@ import (
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
-// Estimates of what a search takes, in bytes. The runtime allocates the profile's
-// stacks, so their depth is not known beforehand.
+// Estimates of what a search takes, in bytes.
 const (
-	bytesPerGoroutine = 200
-	bytesPerActivity  = 100
-	bytesPerFrame     = int64(unsafe.Sizeof(event.Frame{})) + 8
+	bytesPerActivity = 100
+	bytesPerFrame    = int64(unsafe.Sizeof(event.Frame{})) + 8
 )
 
 // A search that took longer than worthKeeping answers for restFactor times as long
@@ -95,12 +93,10 @@ type sighting struct {
 }
 
 func findStacks(account *memory.Account) (map[uint64]*event.Stack, error) {
-	open, goroutines := openActivities(), runtime.NumGoroutine()
-	passing := int64(goroutines) * bytesPerGoroutine
-	if !account.Reserve(passing + int64(len(open))*bytesPerActivity) {
-		return nil, fault.Limit.Errorf("the memory limit has no room to look through %d goroutines", goroutines)
+	open := openActivities()
+	if !account.Reserve(int64(len(open)) * bytesPerActivity) {
+		return nil, fault.Limit.Errorf("the memory limit has no room to look for %d requests", len(open))
 	}
-	defer account.Release(passing)
 	s := search{
 		account: account, requestOf: make(map[uint64]*Activity, len(open)), known: map[string]*sighting{},
 		found: make(map[uint64]*event.Stack, len(open)), unowned: map[string]*event.Stack{},
@@ -110,7 +106,8 @@ func findStacks(account *memory.Account) (map[uint64]*event.Stack, error) {
 			s.requestOf[a.id] = a.request
 		}
 	}
-	if err := new(rt.GoroutineProfile).Take(s.add); err != nil {
+	profile := rt.GoroutineProfile{Garbage: memory.Garbage{Limit: account.Limit()}}
+	if err := profile.Take(s.add); err != nil {
 		return nil, err
 	}
 	s.addUnowned(open)

@@ -143,7 +143,7 @@ func TestACrowdInFlightIsFoundWithinItsAccount(t *testing.T) {
 	}
 	before := allocated()
 	stacks, err := StacksOf(memory.NewAccount(nil, 4<<20))
-	if each := (allocated() - before) / crowd; rt.Fast && each > 2*(bytesPerGoroutine+bytesPerActivity) {
+	if each := (allocated() - before) / crowd; rt.Fast && each > 600 {
 		t.Errorf("each request took %d bytes", each)
 	}
 	oldest, total := Oldest(Request, 1)

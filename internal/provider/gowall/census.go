@@ -2,9 +2,11 @@ package gowall
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
@@ -16,6 +18,15 @@ const (
 	epochLength    = 10 * time.Second
 	epochSnapshots = 4
 )
+
+// innermostFrames reaches past the runtime's frames of a wait, to the code that waits.
+const innermostFrames = 8
+
+func placeBytes(key int) int64 { return int64(200 + key) }
+
+func siteBytes(s *site) int64 {
+	return int64(200 + len(s.stack)*(2*8+int(unsafe.Sizeof(event.Frame{}))))
+}
 
 // place is a stack and a set of labels that some goroutines share.
 type place struct {
@@ -45,13 +56,17 @@ type census struct {
 	places map[string]*place // by stack and labels
 	key    []byte
 
+	// Once the tables take mostBytes, a new stack keeps only its innermost frames, and no labels.
+	bytes, mostBytes int64
+	cut              bool // one has been
+
 	snapshots  int
 	epochStart int64 // by rt.Now
 	inEpoch    int   // snapshots
 }
 
 func newCensus(now int64) *census {
-	return &census{sites: map[string]*site{}, places: map[string]*place{}, epochStart: now}
+	return &census{sites: map[string]*site{}, places: map[string]*place{}, epochStart: now, mostBytes: math.MaxInt64}
 }
 
 // add counts goroutines into the snapshot being taken. It keeps neither slice.
@@ -67,10 +82,17 @@ func (c *census) add(stack []uintptr, labels []event.Label, count int) {
 	c.key = key
 
 	p := c.places[string(key)]
+	if p == nil && c.bytes > c.mostBytes && (len(stack) > innermostFrames || len(labels) > 0) {
+		c.cut = true
+		c.add(stack[:min(len(stack), innermostFrames)], nil, count)
+		return
+	}
 	if p == nil {
+		c.bytes += placeBytes(len(key))
 		s := c.sites[string(key[:stackEnd])]
 		if s == nil {
 			s = newSite(stack)
+			c.bytes += siteBytes(s)
 			c.sites[string(key[:stackEnd])] = s
 		}
 		p = newPlace(s, labels)
@@ -96,6 +118,9 @@ func (c *census) finish(now int64) []tally {
 	newEpoch := c.inEpoch >= epochSnapshots && now-c.epochStart >= int64(epochLength)
 	if newEpoch {
 		c.epochStart, c.inEpoch = now, 0
+		for _, s := range c.sites {
+			c.bytes -= siteBytes(s)
+		}
 		clear(c.sites) // only a cache; running goroutines keep bringing new stacks
 	}
 	contended := c.contended()
@@ -105,6 +130,7 @@ func (c *census) finish(now int64) []tally {
 		p.count = 0
 		switch {
 		case n == 0:
+			c.bytes -= placeBytes(len(key))
 			delete(c.places, key) // it starts again from a fewest of 0
 			continue
 		case c.snapshots == 0:

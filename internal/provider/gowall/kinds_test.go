@@ -5,6 +5,8 @@ import (
 	"iter"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,5 +107,22 @@ func TestSnapshotsTakeOverFromATraceThatOutrunsTheLimit(t *testing.T) {
 	})
 	if !strings.Contains(r.notes, "by the snapshot engine") || !strings.Contains(r.notes, "memory limit") {
 		t.Errorf("notes: %s", r.notes)
+	}
+}
+
+func TestACensusWithNoRoomCutsStacksAndKeepsTheTotal(t *testing.T) {
+	c := newCensus(0)
+	c.mostBytes = 64 << 10
+	for i := range 1000 {
+		stack := slices.Repeat([]uintptr{reflect.ValueOf(strings.Cut).Pointer() + 1}, 100)
+		stack[99] += uintptr(i)
+		c.add(stack, nil, 1)
+	}
+	total := 0
+	for _, p := range c.places {
+		total += p.count
+	}
+	if total != 1000 || !c.cut || len(c.places) > 10 {
+		t.Errorf("%d goroutines in %d places, and cut is %v", total, len(c.places), c.cut)
 	}
 }

@@ -192,6 +192,7 @@ func (s *snapshotter) reserve() bool {
 	}
 	s.profile.Garbage.Limit = listeners[0].Limit
 	s.profile.Garbage.Background = !slices.ContainsFunc(listeners, func(l *listener) bool { return !l.LongLived })
+	s.census.mostBytes = listeners[0].Limit.Room() / 8
 	err := s.profile.Expect()
 	if err == nil {
 		return true
@@ -251,6 +252,9 @@ func (s *snapshotter) take() error {
 	defer s.mu.Unlock()
 	s.latest = shot
 	for _, l := range s.listeners {
+		if s.census.cut {
+			l.Note("go.wall stacks", "Goroutines were at too many different stacks for the memory allowed, so some have only their innermost frames, and no route.")
+		}
 		// The fastest takes them all, or the jitter would halve its rate.
 		if l.period <= period || l.isDue(shot.at) {
 			l.receive(shot)

@@ -11,6 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/diag/poll"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
 
@@ -341,5 +342,34 @@ func TestSizesThatCannotBeHonouredLeaveANote(t *testing.T) {
 	}
 	if notes := start(t, st, Config{}).Status().Notes; len(notes) != 0 {
 		t.Errorf("the defaults left the notes %q", notes)
+	}
+}
+
+func TestASessionWithNoEndInSightIsLongLived(t *testing.T) {
+	for _, c := range []struct {
+		config Config
+		want   bool
+	}{
+		{Config{Kind: "session"}, true},
+		{Config{Kind: "session", Duration: time.Hour, Idle: 10 * time.Second}, true}, // the dashboard's
+		{Config{Kind: "session", Duration: 10 * time.Minute}, false},
+		{Config{Kind: "sample", Duration: time.Hour, ForRequest: true}, false},
+	} {
+		if c.config.isLongLived() != c.want {
+			t.Errorf("%+v: want %v", c.config, c.want)
+		}
+	}
+}
+
+func TestASessionInANearlyFullContainerSaysSo(t *testing.T) {
+	st := NewStore(Options{})
+	defer st.Close()
+	st.limit = memory.NewLimitIn(256<<20, func() int64 { return 40 << 20 })
+	s, err := st.Start(Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if notes := s.currentNotes(); len(notes) != 1 || !strings.Contains(notes[0].Text, "only 40MiB") || s.account.Reserve(20<<20) {
+		t.Errorf("it took half of what is left, or its notes are %v", notes)
 	}
 }

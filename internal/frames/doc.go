@@ -5,7 +5,7 @@
 //
 //   - Whose code is this? [Program.Owner] says the user's, the standard library's,
 //     diagpipe's or a library's. [Program.Site] finds the user's innermost frame and
-//     the library that it called, and [Program.Fold] shortens a stack to the user's frames.
+//     the library that it called.
 //     Where the user's code is only a shell round a server, the server's stands in ([Program.In]).
 //   - What is it called? [Short] names a function as people import it.
 //   - What is it doing? [WaitOf] names the wait of a parked goroutine, and [TraitsOf]

@@ -91,16 +91,6 @@ func TestSite(t *testing.T) {
 	}
 }
 
-func TestFold(t *testing.T) {
-	var got []string
-	for _, l := range shop.Fold(stackOf("net.(*conn).Read github.com/lib/pq.(*conn).query database/sql.(*DB).Query main.items main.handle net/http.(*conn).serve")) {
-		got = append(got, fmt.Sprintf("%s %d %s", Short(l.Frame.Func), l.Folded, l.Library.Name))
-	}
-	if want := "sql.(*DB).Query 3 lib/pq|main.items 0 |main.handle 0 |http.(*conn).serve 1 net/http"; strings.Join(got, "|") != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
 func TestStateAndIdleness(t *testing.T) {
 	const read = "runtime.gopark runtime.netpollblock internal/poll.(*pollDesc).wait "
 	for _, c := range []struct {

@@ -1,18 +1,15 @@
 package frames
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // inFull gives the packages of a stack their paths.
 var inFull = strings.NewReplacer(
 	"pb/", "github.com/pocketbase/pocketbase/", "dbx.", "github.com/pocketbase/dbx.",
 	"nats/", "github.com/nats-io/nats-server/v2/", "caddy/", "github.com/caddyserver/caddy/v2/",
-	"errgroup.", "golang.org/x/sync/errgroup.", "grpc.", "google.golang.org/grpc.", "bbolt.", "go.etcd.io/bbolt.",
+	"errgroup.", "golang.org/x/sync/errgroup.", "grpc.", "google.golang.org/grpc.",
 	"acme/", "github.com/acme/", "chi.", "github.com/go-chi/chi/v5.",
 ).Replace
 
@@ -82,13 +79,6 @@ func TestAServersFrames(t *testing.T) {
 			t.Errorf("%s: the frames should end in %s: %v", text, want, own)
 		}
 	}
-	var got []string
-	for _, l := range shop.Fold(stackOf(inFull(inSQLite + "pb/apis.recordsList" + served))) {
-		got = append(got, fmt.Sprintf("%s %d %s", Short(l.Frame.Func), l.Folded, l.Library.Name))
-	}
-	if want := "dbx.(*Query).Rows 4 modernc.org/sqlite|apis.recordsList 0 |http.(*conn).serve 3 net/http"; strings.Join(got, "|") != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
 }
 
 func TestAServersIdleness(t *testing.T) {
@@ -137,20 +127,5 @@ func TestAnORMOwnsNoPool(t *testing.T) {
 	reading := stackOf("runtime.selectgo github.com/lib/pq.(*conn).query" + orm)
 	if s := shop.Site(reading); s.Library.Name != "lib/pq" || s.WaitsForPool(reading) {
 		t.Errorf("a statement's library is %+v", s.Library)
-	}
-}
-
-func TestParting(t *testing.T) {
-	stack := func(inner string) []event.Frame { return stackOf(inFull(inner + " bbolt.(*DB).Batch main.save")) }
-	begins := stack("sync.(*RWMutex).RLock bbolt.(*DB).beginTx bbolt.(*DB).Begin")
-	grows := stack("sync.(*RWMutex).Lock bbolt.(*DB).mmap bbolt.(*Tx).Commit")
-	if a, b, ok := shop.Parting(begins, grows); !ok || lastName(a.Func) != "beginTx" || lastName(b.Func) != "mmap" {
-		t.Errorf("got %v and %v", a, b)
-	}
-	if a, b, _ := shop.Parting(stack("bbolt.lock bbolt.read"), stack("bbolt.lock bbolt.write")); lastName(a.Func) != "read" || lastName(b.Func) != "write" {
-		t.Errorf("past a shared helper, got %v and %v", a, b)
-	}
-	if a, b, ok := shop.Parting(begins, append([]event.Frame{{Func: "runtime.gopark"}}, begins...)); ok {
-		t.Errorf("one wait parts at %v and %v", a, b)
 	}
 }

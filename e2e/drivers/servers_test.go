@@ -22,8 +22,8 @@ func TestMain(m *testing.M) {
 	if s, err := startServers(); err == nil {
 		defer s.Close()
 	}
-	defer stopMariaDB()
 	m.Run()
+	stopMariaDB()
 }
 
 // servers returns the PostgreSQL and Redis that all tests share. CI installs them, so

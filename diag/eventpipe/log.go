@@ -64,6 +64,6 @@ func (l *Log) Write(ctx context.Context, line LogLine) {
 	// The attributes are only read, so they pass as a string and back with no copy.
 	text := cmp.Or(secret.JSON(unsafe.String(unsafe.SliceData(line.Attrs), len(line.Attrs))), "{}")
 	message, attrs := secret.Text(line.Message), event.JSON(unsafe.Slice(unsafe.StringData(text), len(text)))
-	pipe.NoteLog(pipe.LogNote{Level: event.Level(line.Level.normal()), LevelName: line.LevelName, Message: message, Source: line.Source, Attrs: attrs, Activity: x.Activity})
+	pipe.NoteLog(pipe.LogNote{Level: line.Level.normal(), LevelName: line.LevelName, Message: message, Source: line.Source, Attrs: attrs, Activity: x.Activity})
 	e.Emit(pipe.Key{}, logFields{line.LevelName, message, line.Source, attrs}, &x)
 }

@@ -2,8 +2,8 @@ package secret
 
 import "strings"
 
-// command masks a password that is known only by its place in a command: after AUTH for Redis,
-// or after the one-letter flag of a program that was named before it.
+// command masks a password that is known only by its place in a command: after Bearer, after
+// AUTH for Redis, or after the one-letter flag of a program that was named before it.
 func (s *textScanner) command(start, end int) int {
 	text, from := s.text, end+1
 	switch word := text[start:end]; word {
@@ -22,6 +22,10 @@ func (s *textScanner) command(start, end int) int {
 			return 0
 		}
 		from = user + 1
+	case "Bearer":
+		if at(text, end) != ' ' || isOneOf(text[from:letters.skip(text, from)], "token", "tokens", "auth", "authentication", "scheme", "prefix", "realm") {
+			return 0
+		}
 	default:
 		if word[0] != '-' || s.passwordFlag == "" || !strings.HasPrefix(word, s.passwordFlag) {
 			return 0

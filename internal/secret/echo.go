@@ -25,7 +25,7 @@ func (s *textScanner) quotedValue(i int) int {
 		c == '\'' && isApostrophe(text, i):
 		return 0
 	case quotes[c] && isOneOf(lead, "column", "relation", "constraint", "table", "key", "index", "user", "database",
-		"schema", "role", "type", "function", "field", "object", "name", "driver", "in"):
+		"schema", "role", "type", "function", "field", "object", "name", "driver", "command", "in", "for"):
 		if name, _, ok := strings.Cut(text[i+1:min(len(text), i+130)], text[i:i+1]); ok && !strings.Contains(name, "://") && Label(name) == name {
 			return i + len(name) + 2
 		}

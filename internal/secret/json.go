@@ -51,9 +51,10 @@ const quotedMask = `"` + Mask + `"`
 // stringEnd returns the end of the string that opens at i.
 func stringEnd(text string, i int) int {
 	for i++; i < len(text); i++ {
-		if text[i] == '\\' {
+		switch text[i] {
+		case '\\':
 			i++
-		} else if text[i] == '"' {
+		case '"':
 			return i + 1
 		}
 	}

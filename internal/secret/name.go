@@ -3,20 +3,20 @@ package secret
 import "strings"
 
 // nameParts make a name a secret's wherever they stand in it. They are listed by first letter.
-var nameParts = [26][]string{
-	'a' - 'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation"},
-	'b' - 'a': {"bearer"},
-	'c' - 'a': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring"},
-	'd' - 'a': {"dbpass"},
-	'e' - 'a': {"encryptionkey"},
-	'h' - 'a': {"hmackey"},
-	'j' - 'a': {"jwt"},
-	'l' - 'a': {"licensekey"},
-	'm' - 'a': {"masterkey", "mnemonic"},
-	'p' - 'a': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode", "pwd"},
-	'r' - 'a': {"recoverycode", "rawquery", "requirepass"},
-	's' - 'a': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
-	't' - 'a': {"token"},
+var nameParts = ['z' + 1][]string{
+	'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation"},
+	'b': {"bearer"},
+	'c': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring"},
+	'd': {"dbpass"},
+	'e': {"encryptionkey"},
+	'h': {"hmackey"},
+	'j': {"jwt"},
+	'l': {"licensekey"},
+	'm': {"masterkey", "mnemonic"},
+	'p': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode", "pwd"},
+	'r': {"recoverycode", "rawquery", "requirepass"},
+	's': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
+	't': {"token"},
 }
 
 // factEndings end the name of a fact about a secret, such as token_count, or of something else.
@@ -37,7 +37,7 @@ func Name(name string) bool {
 		}
 	}
 	for i := 0; i+len("jwt") <= len(flat); i++ {
-		for _, part := range nameParts[flat[i]-'a'] {
+		for _, part := range nameParts[flat[i]] {
 			if rest := flat[i:]; len(rest) >= len(part) && rest[1] == part[1] && string(rest[:len(part)]) == part {
 				return !endsAsFact(rest, len(rest)-len(part))
 			}

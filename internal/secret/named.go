@@ -19,6 +19,9 @@ func (s *textScanner) named(start, end int) int {
 			return 0
 		}
 	}
+	if !hasSign && isOneOf(name, "session", "signature") { // as in "session 4711 ended"
+		return 0
+	}
 	if !Name(name) && (hasSign || name != "Basic") || strings.HasPrefix(text[sign:], "://") || strings.HasPrefix(text[value:], Mask) {
 		return 0
 	}

@@ -27,13 +27,13 @@ var phrases = func() (index [128][]phrase) {
 		{before: "unable to encode ", after: " into ", kind: beforeValue}, // pgx
 		{before: "LINE 1: ", kind: beforeValue},
 		{before: "syntax error\n  ", kind: beforeValue}, // SQLite's shell
-		{before: "dup key: ", kind: beforeValue}, // MongoDB
+		{before: "dup key: ", kind: beforeValue},        // MongoDB
 	}
 	for _, opening := range []string{
 		"pq: ", "ERROR: ", "DETAIL: ", "Key (", "Failing row ", "invalid input syntax", "invalid input value", // PostgreSQL
 		"Error 1", "Error 3", "Error 4", "ERROR 1", "ERROR 3", "ERROR 4", "Duplicate entry ", "Incorrect ", "Truncated incorrect ", // MySQL
 		"SQL logic error", "unrecognized token: ", "no such column: ", "near ", "path error", // SQLite
-		"mssql: ", "duplicate key ", "ORA-", "Exception: ", "sql: ",
+		"mssql: ", "duplicate key ", "ORA-", "Exception: ", "sql: ", "ERR ",
 	} {
 		list = append(list, phrase{before: opening, kind: beforeQuotes})
 	}

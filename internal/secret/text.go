@@ -41,6 +41,8 @@ func (s *textScanner) run() string {
 			next = s.slash(i)
 		case c == '?', c == '#':
 			next = s.query(i)
+		case c == '%' && hasPrefixFold(s.text[i:], "%3A%2F%2F"): // a URL inside a form
+			next = s.replace(i, pathEnds.find(s.text, i), "://"+Mask)
 		case c == ':':
 			next = s.url(i)
 		case c == '{', c == '[':
@@ -65,7 +67,7 @@ func (s *textScanner) word(start, end int) int {
 	if !digits.all(word) {
 		next = s.wordRules(start, end)
 	}
-	if next == 0 && at(s.text, end) == ':' {
+	if c := at(s.text, end); next == 0 && (c == ':' || c == '/' && start >= s.urlEnd) {
 		next = s.login(start, end)
 	}
 	return max(end, next)

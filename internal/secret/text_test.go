@@ -41,6 +41,10 @@ var leakyTexts = [][2]string{
 	{"curl -u 'ann:two words' x; redis-cli -a swordfish", "curl -u '§' x; redis-cli -a §"},
 	{"hello 3 auth ann swordfish: EOF", "hello 3 auth ann §: EOF"},
 	{"<a><Password>two words</Password></a>", "<a><Password>§</Password></a>"},
+	{"sent Bearer swordfish to x", "sent Bearer § to x"},
+	{"connect scott/tiger@db:1521/orcl failed", "connect scott/§@db:1521/orcl failed"},
+	{"next=https%3A%2F%2Fa%3Ab%40db%2Fx is bad", "next=https://§ is bad"},
+	{"ERR Error in ACL SETUSER modifier '>x': Syntax error", "ERR Error in ACL SETUSER modifier '§'"},
 	{"sent AUTH default hunter2", "sent AUTH default §"},
 	{"bad eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln.", "bad §."},
 	{"no such key AKIA" + "ABCDEFGHIJKLMNOP here", "no such key § here"},
@@ -76,6 +80,7 @@ var cleanTexts = []string{
 		"created by example.com/auth/x509v3.p256Token in goroutine 7\n\tC:/go/x@v1.2.3/a.go:1 +0x2\n",
 	`ERROR: relation "users" does not exist (SQLSTATE 42P01)`, "Error 1146 (42S02): Table 'shop.t' doesn't exist", `Error 404: "x" is gone`,
 	"can't select a node from the 3 pools: timeout after 30s", "DELETE /orders/7 from 10.0.0.1", "see owner/name#12",
+	"ERR wrong number of arguments for 'get' command", "session 4711 ended", "no Bearer token", "GET users/ann@example.com: EOF",
 	string(debug.Stack()),
 }
 

@@ -93,30 +93,34 @@ func urlEnd(text string, i int, before byte) int {
 	return len(text)
 }
 
-// login masks the password in user:password@host, which has no scheme. MySQL's driver takes that form.
-func (s *textScanner) login(user, colon int) int {
-	if s.nextAt < colon {
+// login masks the password in user:password@host, which has no scheme, as MySQL's driver takes
+// it; or in Oracle's user/password@host:port.
+func (s *textScanner) login(user, sign int) int {
+	if s.nextAt < sign {
 		s.nextAt = len(s.text)
-		if n := strings.IndexByte(s.text[colon:], '@'); n >= 0 {
-			s.nextAt = colon + n
+		if n := strings.IndexByte(s.text[sign:], '@'); n >= 0 {
+			s.nextAt = sign + n
 		}
 	}
-	if s.nextAt == len(s.text) || s.nextAt-colon > 128 || strings.HasPrefix(s.text[colon:], "://") {
+	if s.nextAt == len(s.text) || s.nextAt-sign > 128 || strings.HasPrefix(s.text[sign:], "://") {
 		return 0
 	}
-	ahead := s.text[colon+1 : min(len(s.text), colon+256)]
+	ahead := s.text[sign+1 : min(len(s.text), sign+256)]
 	field := ahead[:spaces.find(ahead, 0)]
 	if socket := strings.Index(ahead, "@tcp("); socket > len(field) && field != "" && !strings.Contains(ahead[len(field):socket], ":") {
 		field = ahead[:socket+1]
 	}
 	n := loginLength(field)
-	if n < 2 || strings.Contains(field[:n], "://") || isOneOf(lastWord(s.text[user:colon]), "mail", "email", "mailto", "to", "from", "cc") {
+	if n < 2 || strings.Contains(field[:n], "://") || isOneOf(lastWord(s.text[user:sign]), "mail", "email", "mailto", "to", "from", "cc") {
 		return 0
 	}
 	if host := field[n:]; strings.HasPrefix(host, "sha256:") || at(host, 0) == 'v' && digits[at(host, 1)] { // an image or a module
 		return 0
 	}
-	return s.replace(colon+1, colon+n, Mask)
+	if s.text[sign] == '/' && !strings.Contains(strings.TrimRight(field[n:], ":"), ":") {
+		return 0
+	}
+	return s.replace(sign+1, sign+n, Mask)
 }
 
 // slash masks the part of a path that follows it, or skips a file's whole path.

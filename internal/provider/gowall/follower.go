@@ -1,8 +1,6 @@
 package gowall
 
 import (
-	"math"
-	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -26,8 +24,6 @@ const (
 	maxRoutes   = 500
 	maxStacks   = 50000
 	maxRequests = 1 << 16
-	// perGoroutine is the bytes of one, with its share of the map.
-	perGoroutine = 128
 )
 
 // follower adds up where goroutines spend time, from the execution trace.
@@ -35,26 +31,20 @@ const (
 // The trace gives each wait with its stack, and how long each goroutine ran, but not
 // where. So a generation's running time is shared out among its CPU samples.
 type follower struct {
-	memory     *memory.Account
-	meter      memory.Meter        // of goroutines
-	full       bool                // one did not fit
-	requests   map[uint64]struct{} // that have begun and not ended
-	parser     gotrace.Parser
-	sites      []*site // by stack id
-	goroutines map[uint64]*goroutine
-	routes     map[string]*string
-	number     uint64
-	now        int64
-	began      int64
-	spent      map[spot]*total
-	ran        map[*string]int64 // running time, by route
-	sampled    map[spot]int64    // CPU samples
+	gotrace.Tracker[timekeeping]
+	memory   *memory.Account
+	requests map[uint64]struct{} // that have begun and not ended
+	sites    []*site             // by stack id
+	routes   map[string]*string
+	spent    map[spot]*total
+	ran      map[*string]int64 // running time, by route
+	sampled  map[spot]int64    // CPU samples
 }
 
-// goroutine is what one goroutine is doing.
-type goroutine struct {
-	state   gotrace.State
-	stack   gotrace.StackID
+type goroutine = gotrace.Goroutine[timekeeping]
+
+// timekeeping is what a follower adds to a goroutine's position.
+type timekeeping struct {
 	counted int64 // its time is counted up to here
 	lastRan int64 // 0 if it has not run since the trace began
 	hidden  bool  // it is diagpipe's or the runtime's
@@ -87,29 +77,22 @@ type entry struct {
 
 // newFollower returns a follower that takes up to most bytes from budget. The caller closes its memory.
 func newFollower(budget memory.Budget, most int64) *follower {
-	account := memory.NewAccount(budget, most)
-	return &follower{
-		memory: account, meter: memory.Meter{Account: account}, parser: gotrace.Parser{Memory: account},
-		goroutines: map[uint64]*goroutine{}, routes: map[string]*string{}, requests: map[uint64]struct{}{},
-	}
+	f := &follower{memory: memory.NewAccount(budget, most), routes: map[string]*string{}, requests: map[uint64]struct{}{}}
+	f.Memory, f.Visit = f.memory, f.visit
+	return f
 }
 
 func (f *follower) continuesWith(g *gotrace.Generation) bool {
-	return g.Number == f.number+1 && len(f.parser.Stacks) < maxStacks
+	return f.Continues(g) && len(f.Stacks) < maxStacks
 }
 
 func (f *follower) add(g *gotrace.Generation) ([]entry, error) {
-	f.number, f.began = g.Number, max(g.From, f.now)
-	f.now = f.began
 	f.spent, f.ran, f.sampled = map[spot]*total{}, map[*string]int64{}, map[spot]int64{}
-	if err := f.parser.Parse(g, f.step); err != nil {
+	if err := f.Follow(g); err != nil {
 		return nil, err
 	}
-	if f.full {
-		return nil, gotrace.ErrNoRoom
-	}
-	for _, l := range f.goroutines {
-		if t := f.count(l); t != nil {
+	for _, g := range f.Goroutines {
+		if t := f.count(&g.Data, g.Position); t != nil {
 			t.stayers++
 		}
 	}
@@ -130,101 +113,86 @@ func (f *follower) site(id gotrace.StackID) *site {
 	if f.sites[id] != nil {
 		return f.sites[id]
 	}
-	f.sites[id] = tracedSite(f.parser.Stacks[id])
+	f.sites[id] = tracedSite(f.Stacks[id])
 	return f.sites[id]
 }
 
-func (f *follower) step(s *gotrace.Step) {
-	f.now = max(f.now, s.Time)
-	l := f.goroutines[s.G]
-	switch {
-	case s.G == 0:
-	case l == nil && (s.Op == gotrace.Status || s.Op == gotrace.Create):
-		f.meter.Used = (len(f.goroutines) + 1) * perGoroutine
-		if f.full = f.full || !f.meter.Within(math.MaxInt); f.full {
-			return
+func (f *follower) visit(g *goroutine, was gotrace.Position, s *gotrace.Step) {
+	switch s.Op {
+	case gotrace.Create:
+		g.Data = timekeeping{counted: f.Now, lastRan: f.Now, created: true}
+		if creator := f.Goroutines[s.By]; creator != nil {
+			g.Data.request, g.Data.route = creator.Data.request, creator.Data.route // as a pprof label is inherited
 		}
-		l = &goroutine{counted: f.began}
-		if s.Op == gotrace.Create {
-			l.counted, l.lastRan, l.created = f.now, f.now, true
-			if creator := f.goroutines[s.By]; creator != nil {
-				l.request, l.route = creator.request, creator.route // as a pprof label is inherited
-			}
+		f.enter(g)
+	case gotrace.Status:
+		g.Data.counted = max(g.Data.counted, g.Since)
+		f.enter(g)
+	case gotrace.Change:
+		f.count(&g.Data, was)
+		f.enter(g)
+	case gotrace.Sample:
+		if g.State == gotrace.Running && s.Stack != 0 && !f.site(s.Stack).housekeeping {
+			f.sampled[spot{state: gotrace.Running, stack: s.Stack, route: g.Data.route}]++
 		}
-		f.goroutines[s.G] = l
-		f.enter(l, s)
-	case l == nil:
-	case s.Op == gotrace.Status && l.stack == 0 && l.state == gotrace.Waiting:
-		f.enter(l, s)
-	case s.Op == gotrace.Change:
-		f.count(l)
-		if f.enter(l, s); s.State == gotrace.Gone {
-			delete(f.goroutines, s.G)
-		}
-	case s.Op == gotrace.Sample && l.state == gotrace.Running && s.Stack != 0 && !f.site(s.Stack).housekeeping:
-		f.sampled[spot{state: gotrace.Running, stack: s.Stack, route: l.route}]++
-	case s.Op == gotrace.Log:
-		f.mark(l, s)
+	case gotrace.Log:
+		f.mark(g, s)
 	}
 }
 
-func (f *follower) enter(l *goroutine, s *gotrace.Step) {
-	if l.state = s.State; s.State == gotrace.Running {
-		l.lastRan = f.now
+// enter notes what a goroutine's new position says of it.
+func (f *follower) enter(g *goroutine) {
+	switch g.State {
+	case gotrace.Running:
+		g.Data.lastRan = f.Now
+	case gotrace.Select, gotrace.Receive:
+		g.Data.waits = min(g.Data.waits+1, 2)
 	}
-	if s.State == gotrace.Select || s.State == gotrace.Receive {
-		l.waits = min(l.waits+1, 2)
-	}
-	// One that is woken, or helps the collector, is still where it was last seen.
-	if s.Stack != 0 || s.State.Blocked() {
-		l.stack = s.Stack
-	}
-	if s.Stack != 0 {
-		l.hidden = f.site(s.Stack).housekeeping
+	if g.Stack != 0 {
+		g.Data.hidden = f.site(g.Stack).housekeeping
 	}
 }
 
-func (f *follower) mark(l *goroutine, s *gotrace.Step) {
+func (f *follower) mark(g *goroutine, s *gotrace.Step) {
 	m, ok := activity.ParseMark(s.Category, s.Message)
 	switch {
-	case ok && m.End && m.ID == l.request:
-		f.count(l)
+	case ok && m.End && m.ID == g.Data.request:
+		f.count(&g.Data, g.Position)
 		delete(f.requests, m.ID)
 	case ok && m.End:
 		delete(f.requests, m.ID)
-	case ok && !m.End && m.Kind == activity.Request:
-		_, route, _ := strings.Cut(m.Name, " ")
-		if f.routes[route] == nil && len(f.routes) < maxRoutes {
-			f.routes[route] = &route
+	case ok && m.Kind == activity.Request:
+		if f.routes[m.Route] == nil && len(f.routes) < maxRoutes {
+			f.routes[m.Route] = new(m.Route)
 		}
-		f.count(l)
+		f.count(&g.Data, g.Position)
 		if len(f.requests) < maxRequests {
 			f.requests[m.ID] = struct{}{}
 		}
-		l.request, l.route = m.ID, f.routes[route]
+		g.Data.request, g.Data.route = m.ID, f.routes[m.Route]
 	}
 }
 
-// count brings a goroutine's time up to now, and returns the total that it went to.
-func (f *follower) count(l *goroutine) *total {
-	d := f.now - l.counted
-	l.counted = f.now
+// count gives a goroutine's time up to now to a position, and returns the total that it went to.
+func (f *follower) count(l *timekeeping, p gotrace.Position) *total {
+	d := f.Now - l.counted
+	l.counted = f.Now
 	if l.request != 0 {
 		if _, open := f.requests[l.request]; !open {
 			l.request, l.route = 0, nil // a goroutine may outlive the request that started it
 		}
 	}
 	// The trace gives no stack for a switch to or from an iterator. The other side has the time.
-	if l.hidden || l.state == gotrace.Coroutine && l.stack == 0 {
+	if l.hidden || p.State == gotrace.Coroutine && p.Stack == 0 {
 		return nil
 	}
-	if l.state == gotrace.Running {
+	if p.State == gotrace.Running {
 		f.ran[l.route] += d
 		return nil
 	}
-	at := spot{state: l.state, stack: l.stack, route: l.route}
-	if l.state.Blocked() || l.state == gotrace.Syscall {
-		at.idle = f.isIdle(l)
+	at := spot{state: p.State, stack: p.Stack, route: l.route}
+	if p.State.Blocked() || p.State == gotrace.Syscall {
+		at.idle = f.isIdle(l, p)
 	}
 	t := f.spent[at]
 	if t == nil {
@@ -236,12 +204,12 @@ func (f *follower) count(l *goroutine) *total {
 }
 
 // isIdle reports whether a goroutine that waits is only waiting for work.
-func (f *follower) isIdle(l *goroutine) bool {
-	switch f.site(l.stack).idleness {
+func (f *follower) isIdle(l *timekeeping, p gotrace.Position) bool {
+	switch f.site(p.Stack).idleness {
 	case frames.NeverIdle:
 		return false
 	case frames.AlwaysIdle:
-		if l.state != gotrace.Syscall {
+		if p.State != gotrace.Syscall {
 			return true
 		}
 	case frames.Looping:
@@ -250,7 +218,7 @@ func (f *follower) isIdle(l *goroutine) bool {
 			return true
 		}
 	}
-	return l.lastRan == 0 || f.now-l.lastRan > idleAfter
+	return l.lastRan == 0 || f.Now-l.lastRan > idleAfter
 }
 
 // shareOutRunning gives each route's running time to that route's samples.

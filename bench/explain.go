@@ -24,7 +24,9 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/diag"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -105,7 +107,7 @@ func explainAnswer() error {
 		return err
 	}
 	ctx := context.Background()
-	src := &explain.Source{Source: event.SourceFunc(func(_ context.Context, o event.ReadOptions) (event.Reader, func(), error) {
+	src := &model.Source{Source: event.SourceFunc(func(_ context.Context, o event.ReadOptions) (event.Reader, func(), error) {
 		cursor := sess.Read(ctx, o)
 		return cursor, cursor.Close, nil
 	})}
@@ -117,25 +119,25 @@ func explainAnswer() error {
 	stop()
 	report("the trace", exactly(float64(size)/1e6), "MB", noTarget)
 
-	list, err := explain.List(ctx, src, explain.Query{Limit: 1})
+	list, err := analysis.List(ctx, src, model.Query{Limit: 1})
 	if err != nil {
 		return err
 	}
 	for _, c := range []struct {
 		name    string
 		seconds float64
-		answer  func() (*explain.Explanation, error)
+		answer  func() (*render.Explanation, error)
 	}{
-		{"one request", 0.5, func() (*explain.Explanation, error) { return explain.One(ctx, src, list.Requests[0].ID) }},
-		{fmt.Sprintf("the slowest 100 of %d", list.Total), 0.5, func() (*explain.Explanation, error) {
-			r, err := explain.Slowest(ctx, src, explain.Query{})
+		{"one request", 0.5, func() (*render.Explanation, error) { return analysis.ExplainOne(ctx, src, list.Requests[0].ID) }},
+		{fmt.Sprintf("the slowest 100 of %d", list.Total), 0.5, func() (*render.Explanation, error) {
+			r, err := analysis.Explain(ctx, src, model.Query{})
 			if err != nil {
 				return nil, err
 			}
 			return r.Groups[0].Slowest, nil
 		}},
-		{"the slowest 1,000, which reach all of the trace", 1, func() (*explain.Explanation, error) {
-			r, err := explain.Slowest(ctx, src, explain.Query{Limit: 1000})
+		{"the slowest 1,000, which reach all of the trace", 1, func() (*render.Explanation, error) {
+			r, err := analysis.Explain(ctx, src, model.Query{Limit: 1000})
 			if err != nil {
 				return nil, err
 			}
@@ -144,7 +146,7 @@ func explainAnswer() error {
 	} {
 		var seconds, cpu, megabytes series
 		for range 5 {
-			var e *explain.Explanation
+			var e *render.Explanation
 			took, peak := timeAndPeak(func() {
 				start := processCPU()
 				e, err = c.answer()
@@ -200,7 +202,7 @@ func explainInFlight() error {
 		seconds = append(seconds, (processCPU() - start).Seconds())
 		runtime.ReadMemStats(&after)
 		megabytes = append(megabytes, float64(after.TotalAlloc-before.TotalAlloc)/1e6)
-		var list explain.Listing
+		var list render.Listing
 		if err := json.Unmarshal(answer.Body.Bytes(), &list); err != nil || list.InFlight != n || list.Requests[0].Stack == nil {
 			return fmt.Errorf("not all were counted and placed: %.300s", answer.Body)
 		}

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/analysis/fleet"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 )
 
 var diagnoseCommand = &command{
@@ -39,7 +39,7 @@ func diagnoseTargets(e *env, ts targets, q *question) error {
 	if t := ts[0]; len(ts) == 1 && t.client != nil {
 		return t.client.relay("/diagnose", q.params(t, q.format))
 	}
-	hosts := make([]fleet.Diagnosed, len(ts))
+	hosts := make([]render.Diagnosed, len(ts))
 	ts.each(func(i int, t *target) (err error) {
 		if t.client != nil {
 			hosts[i].Report, err = t.askDiagnosis(e, q)
@@ -49,7 +49,7 @@ func diagnoseTargets(e *env, ts targets, q *question) error {
 		if err != nil {
 			return err
 		}
-		hosts[i].Report, err = diagnose.Diagnose(e.stop, &explain.Source{Source: t.recording}, diagnose.Options{Range: span, Target: diagnose.Target{File: t.path}})
+		hosts[i].Report, err = analysis.Diagnose(e.stop, &model.Source{Source: t.recording}, span, render.Target{File: t.path})
 		if err == nil {
 			hosts[i].Report.Notes = append(hosts[i].Report.Notes, t.recording.earlierDeaths()...)
 		}
@@ -66,10 +66,10 @@ func diagnoseTargets(e *env, ts targets, q *question) error {
 			hosts[i].Process = hosts[i].Report.Process // a capture may be of an earlier process than its server
 		}
 	}
-	return e.printAnswer(q.format, fleet.Diagnose(hosts))
+	return e.printAnswer(q.format, render.NewFleetDiagnosis(hosts))
 }
 
-func (t *target) askDiagnosis(e *env, q *question) (*diagnose.Report, error) {
+func (t *target) askDiagnosis(e *env, q *question) (*render.Diagnosis, error) {
 	ctx, cancel := context.WithTimeout(e.stop, q.watch+overtime)
 	defer cancel()
 	body, err := t.client.get(ctx, "/diagnose", q.params(t, "json"))
@@ -79,7 +79,7 @@ func (t *target) askDiagnosis(e *env, q *question) (*diagnose.Report, error) {
 		return nil, err
 	}
 	defer closeQuietly(body)
-	var report diagnose.Report
+	var report render.Diagnosis
 	decoder := json.NewDecoder(io.LimitReader(body, maxAnswer))
 	decoder.UseNumber() // ids in the evidence stay exact
 	if err := decoder.Decode(&report); err != nil {

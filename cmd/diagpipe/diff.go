@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diff"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 )
 
 var diffCommand = &command{
@@ -44,7 +45,7 @@ var diffCommand = &command{
 			if err := cmp.Or(ts[0].err, ts[1].err); err != nil {
 				return err
 			}
-			report, err := diff.Compare(sums[0], sums[1], rows)
+			report, err := render.NewComparison(diff.Compare(sums[0], sums[1], rows))
 			if err != nil {
 				return err
 			}

@@ -9,7 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -34,9 +35,9 @@ var explainCommand = &command{
 		f.param("providers LIST", "more providers to record, for each request's timeline")
 		f.add("format FORMAT", "text or json (default: text)", into(&x.format, oneOf("text", "json")))
 		f.add("route ROUTE", "take only the requests with this route or path", into(&x.query.Route, asText))
-		f.add("trace ID", "take only the requests of this W3C trace id", into(&x.query.Trace, explain.ParseTraceID))
+		f.add("trace ID", "take only the requests of this W3C trace id", into(&x.query.Traces, traceIDs))
 		f.add("slow TIME", "the duration from which a request counts as slow (default: 100ms)", into(&x.query.Slow, parse.Duration))
-		f.add("limit N", fmt.Sprintf("how many of the slowest to explain (default: %d)", explain.DefaultLimit), into(&x.query.Limit, positive))
+		f.add("limit N", fmt.Sprintf("how many of the slowest to explain (default: %d)", model.DefaultLimit), into(&x.query.Limit, positive))
 		f.rangeFlags(&x.selection)
 		x.allAddresses = f.allAddressesFlag()
 		return func(e *env, args []string) error { return x.run(e, f, args) }
@@ -47,10 +48,15 @@ var explainCommand = &command{
 type explanation struct {
 	selection
 	format  string
-	query   explain.Query
+	query   model.Query
 	request uint64 // 0 for the slowest
 
 	allAddresses *bool
+}
+
+func traceIDs(text string) ([]string, error) {
+	id, err := model.ParseTraceID(text)
+	return []string{id}, err
 }
 
 func positive(s string) (int, error) {
@@ -74,7 +80,7 @@ func (x *explanation) run(e *env, f *flags, args []string) (err error) {
 		if x.request, err = strconv.ParseUint(strings.TrimPrefix(args[1], "#"), 10, 64); err != nil || x.request == 0 {
 			return usagef("a request's id is a number, as in 241, not %q", args[1])
 		}
-		if x.hasRange() || x.query != (explain.Query{}) {
+		if x.hasRange() || x.query.IsNarrow() || x.query.Slow != 0 || x.query.Limit != 0 {
 			return usagef("--route, --trace, --slow, --limit and ranges choose among requests: leave them out to explain one")
 		}
 		args = args[:1]
@@ -124,8 +130,8 @@ func (x *explanation) fromServer(e *env, f *flags, address string) error {
 	if x.query.Route != "" {
 		f.setDefault("route", x.query.Route)
 	}
-	if x.query.Trace != "" {
-		f.setDefault("trace", x.query.Trace)
+	for _, trace := range x.query.Traces {
+		f.setDefault("trace", trace)
 	}
 	if x.query.Slow != 0 {
 		f.setDefault("slow", x.query.Slow.String())
@@ -142,9 +148,9 @@ func (x *explanation) fromFile(e *env, name string) error {
 		return err
 	}
 	defer recording.close()
-	src := &explain.Source{Source: recording}
+	src := &model.Source{Source: recording}
 	if x.request != 0 {
-		one, err := explain.One(e.stop, src, x.request)
+		one, err := analysis.ExplainOne(e.stop, src, x.request)
 		if err != nil {
 			return err
 		}
@@ -153,7 +159,7 @@ func (x *explanation) fromFile(e *env, name string) error {
 	if x.query.Range, err = x.rangeUpTo(recording.To); err != nil {
 		return err
 	}
-	report, err := explain.Slowest(e.stop, src, x.query)
+	report, err := analysis.Explain(e.stop, src, x.query)
 	if err != nil {
 		return err
 	}
@@ -168,11 +174,11 @@ func (x *explanation) acrossServices(e *env, f *flags, args []string) error {
 		return err
 	}
 	defer ts.close()
-	ts.load(e, strings.Join(append([]string{explain.Providers}, f.params["providers"]...), ","), q.watch)
+	ts.load(e, strings.Join(append([]string{analysis.ExplainProviders}, f.params["providers"]...), ","), q.watch)
 	if err := ts.failure(e); err != nil {
 		return err
 	}
-	var services []explain.Service
+	var services []analysis.Service
 	var notes []string
 	for i, t := range ts {
 		if t.err != nil {
@@ -182,10 +188,10 @@ func (x *explanation) acrossServices(e *env, f *flags, args []string) error {
 			if err != nil {
 				return err
 			}
-			services = append(services, explain.Service{Name: t.serviceName(services), Source: &explain.Source{Source: t.recording}, Range: span})
+			services = append(services, analysis.Service{Name: t.serviceName(services), Source: &model.Source{Source: t.recording}, Range: span})
 		}
 	}
-	report, err := explain.Across(e.abort, services, x.query)
+	report, err := analysis.ExplainAcross(e.abort, services, x.query)
 	if err != nil {
 		return err
 	}
@@ -200,9 +206,9 @@ func (t *target) overlaps(other *target) bool {
 }
 
 // serviceName is short, since sentences repeat it: a file goes by its base name unless that is taken.
-func (t *target) serviceName(taken []explain.Service) string {
+func (t *target) serviceName(taken []analysis.Service) string {
 	short := fmt.Sprintf("%s (%s)", t.process().Name, filepath.Base(t.name))
-	if t.path == "" || slices.ContainsFunc(taken, func(s explain.Service) bool { return s.Name == short }) {
+	if t.path == "" || slices.ContainsFunc(taken, func(s analysis.Service) bool { return s.Name == short }) {
 		return fmt.Sprintf("%s (%s)", t.process().Name, t.name)
 	}
 	return short

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 )
 
 func TestExplainFile(t *testing.T) {
@@ -24,7 +24,7 @@ func TestExplainFile(t *testing.T) {
 	if piped := start(t, bytes.NewReader(readFile(t, file)), "explain", "-").want(0); piped != text {
 		t.Errorf("from standard input:\n%s\nfrom the file:\n%s", piped, text)
 	}
-	var report explain.Report
+	var report render.Report
 	if err := json.Unmarshal([]byte(diagpipe(t, "explain", file, "--format", "json", "--limit", "1").want(0)), &report); err != nil || report.Explained != 1 {
 		t.Fatalf("%d explained: %v", report.Explained, err)
 	}
@@ -76,7 +76,7 @@ func TestExplainServer(t *testing.T) {
 	})
 	live.want(0, "GET /slow #", "dawdle (explain_test.go:")
 
-	var report explain.Report
+	var report render.Report
 	if err := json.Unmarshal([]byte(diagpipe(t, "explain", session, "--format=json", "--last=1m").want(0)), &report); err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,9 @@
 package main
 
-import "github.com/diagpipe/diagpipe/internal/analysis/goroutines"
+import (
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+)
 
 var goroutinesCommand = &command{
 	name: "goroutines", args: "URL|FILE", summary: "List goroutines in groups, those that grow or are stuck first",
@@ -30,7 +33,7 @@ var goroutinesCommand = &command{
 			if err != nil {
 				return err
 			}
-			report, err := goroutines.Read(e.stop, t.recording, span, nil)
+			report, err := analysis.Goroutines(e.stop, &model.Source{Source: t.recording}, span)
 			if err != nil {
 				return err
 			}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/fleet"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/query"
@@ -96,7 +96,7 @@ func reportSeveral(e *env, f *flags, args []string, allAddresses bool, s *select
 		return err
 	}
 	ts.load(e, providers, q.watch)
-	hosts := make([]fleet.Profiled, len(ts))
+	hosts := make([]render.Profiled, len(ts))
 	ts.each(func(i int, t *target) error {
 		span, err := t.span(s)
 		if err != nil {
@@ -117,5 +117,5 @@ func reportSeveral(e *env, f *flags, args []string, allAddresses bool, s *select
 	for i, t := range ts {
 		hosts[i].Host = t.host()
 	}
-	return e.printAnswer("text", fleet.Profiles{Hosts: hosts, Rows: o.Rows, Inclusive: o.Inclusive})
+	return e.printAnswer("text", render.Profiles{Hosts: hosts, Rows: o.Rows, Inclusive: o.Inclusive})
 }

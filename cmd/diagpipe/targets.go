@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/fleet"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -244,8 +244,8 @@ func (ts targets) failure(e *env) error {
 }
 
 // host describes the target for an answer about several.
-func (t *target) host() fleet.Host {
-	h := fleet.Host{Name: t.name, Process: t.process()}
+func (t *target) host() render.Host {
+	h := render.Host{Name: t.name, Process: t.process()}
 	if t.err != nil {
 		h.Error = t.err.Error()
 	}

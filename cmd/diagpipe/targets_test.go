@@ -20,9 +20,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag"
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/analysis/fleet"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/store/file"
@@ -66,7 +64,7 @@ func TestEveryAddressOfAName(t *testing.T) {
 	url, hosts := replicas(t)
 	port := strings.TrimPrefix(url, "shop.test")
 	both := []string{"127.0.0.1" + port, "127.0.0.2" + port}
-	d := decode[fleet.Diagnosis](t, []byte(diagpipe(t, "diagnose", url, "--all-addresses", "--seconds", "0.3", "-f", "json").want(0)))
+	d := decode[render.FleetDiagnosis](t, []byte(diagpipe(t, "diagnose", url, "--all-addresses", "--seconds", "0.3", "-f", "json").want(0)))
 	if len(d.Hosts) != 2 || d.Hosts[0].Name != both[0] || d.Hosts[1].Name != both[1] || d.Hosts[1].Report == nil || d.Hosts[1].Process.PID == 0 {
 		t.Errorf("got %+v", d.Hosts)
 	}
@@ -130,7 +128,7 @@ func TestDiagnoseAndGoroutinesOnEachKindOfTarget(t *testing.T) {
 	diagpipe(t, "counters", session).want(0, "goroutines")
 
 	golden := goldenFile("1-capture")
-	report := decode[diagnose.Report](t, []byte(diagpipe(t, "diagnose", golden, "--format=json").want(0)))
+	report := decode[render.Diagnosis](t, []byte(diagpipe(t, "diagnose", golden, "--format=json").want(0)))
 	if len(report.Findings) == 0 || !strings.HasPrefix(report.Findings[0].Command, "diagpipe ") {
 		t.Fatalf("got %+v", report)
 	}
@@ -200,16 +198,16 @@ func TestReplicasAreMerged(t *testing.T) {
 	copyToHost(t, "1-capture", "b")
 	copyToHost(t, "1-lost", "c")
 
-	alone := decode[diagnose.Report](t, []byte(diagpipe(t, "diagnose", "a", "-f", "json").want(0)))
-	merged := decode[fleet.Diagnosis](t, []byte(diagpipe(t, "diagnose", "a", "b", "-f", "json").want(0, "On all 2 hosts")))
+	alone := decode[render.Diagnosis](t, []byte(diagpipe(t, "diagnose", "a", "-f", "json").want(0)))
+	merged := decode[render.FleetDiagnosis](t, []byte(diagpipe(t, "diagnose", "a", "b", "-f", "json").want(0, "On all 2 hosts")))
 	if len(merged.Findings) != len(alone.Findings) || !slices.Equal(merged.Findings[0].Hosts, []string{"a", "b"}) {
 		t.Errorf("%d findings became %+v", len(alone.Findings), merged.Findings)
 	}
 	diagpipe(t, "diagnose", "a", "b", "c").want(0, "On all 2 hosts (c could not be checked;", "on b)", "(only on c, 1 of 3 hosts)")
 	diagpipe(t, "diagnose", "c", "a").want(0, "On a (c could not be checked): "+alone.Summary)
 
-	one := decode[explain.Report](t, []byte(diagpipe(t, "explain", "a", "--format", "json").want(0, `"host":"a"`)))
-	two := decode[explain.Report](t, []byte(diagpipe(t, "explain", "a", "b", "--format", "json").want(0)))
+	one := decode[render.Report](t, []byte(diagpipe(t, "explain", "a", "--format", "json").want(0, `"host":"a"`)))
+	two := decode[render.Report](t, []byte(diagpipe(t, "explain", "a", "b", "--format", "json").want(0)))
 	if len(two.Groups) != len(one.Groups) || two.Groups[0].Count != 2*one.Groups[0].Count {
 		t.Errorf("%d groups became %d, and the first's %d requests %d", len(one.Groups), len(two.Groups), one.Groups[0].Count, two.Groups[0].Count)
 	}

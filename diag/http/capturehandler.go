@@ -9,8 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
+	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
@@ -124,8 +126,8 @@ func (h *handover) handle(id string) {
 
 // isSignOfFault tells a death from an ordinary stop, which handlers do not get. A process that
 // stops in the ordinary way may well have had a slow request.
-func isSignOfFault(f *diagnose.Finding) bool {
-	return f.Kind == "death" && f.Severity != diagnose.Note
+func isSignOfFault(f *render.Finding) bool {
+	return f.Kind == "death" && f.Severity != rules.Note
 }
 
 // describeSaved diagnoses a capture. After an error the result still has its id and Open.
@@ -143,14 +145,14 @@ func (s *Server) describeSaved(ctx context.Context, id string) (config.Saved, er
 	}
 	tables := memory.NewAccount(s.store.Limit().Reads(), 0)
 	defer tables.Close()
-	report, err := diagnose.Diagnose(ctx, &explain.Source{Source: found, Memory: tables}, diagnose.Options{})
+	report, err := analysis.Diagnose(ctx, &model.Source{Source: found, Memory: tables}, event.Range{}, render.Target{})
 	if err != nil {
 		if saved.Death && !found.Death.IsQuiet() {
-			severity := diagnose.Critical
+			severity := rules.Critical
 			if found.Death.Doubt != "" {
-				severity = diagnose.Warning
+				severity = rules.Warning
 			}
-			saved.Findings = []*diagnose.Finding{{Kind: "death", Severity: severity, Summary: found.Death.Summary}}
+			saved.Findings = []*render.Finding{{Kind: "death", Severity: severity, Summary: found.Death.Summary}}
 		}
 		return saved, err
 	}

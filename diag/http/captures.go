@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
@@ -115,9 +115,9 @@ func findCapture(c *call) (*source, error) {
 }
 
 // earlierDeath returns the latest death for a live diagnosis to mention, or nil.
-func (s *Server) earlierDeath() *diagnose.EarlierDeath {
+func (s *Server) earlierDeath() *model.EarlierDeath {
 	if latest := s.box.Latest(); latest != nil {
-		return &diagnose.EarlierDeath{Capture: latest.ID, Death: latest.Death}
+		return &model.EarlierDeath{Capture: latest.ID, Death: latest.Death}
 	}
 	return nil
 }

@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/serve/question"
 )
 
@@ -12,11 +14,11 @@ func diagnoseRoutes() []route {
 	return append(onRecordings(route{
 		method: http.MethodGet, path: "/diagnose", summary: "What is wrong in the recording, worst first.",
 		params:  append(rangeParams(), answerFormatParam("text")),
-		returns: diagnose.Report{}, produces: []string{plainText}, handle: serveRecordedDiagnosis,
+		returns: render.Diagnosis{}, produces: []string{plainText}, handle: serveRecordedDiagnosis,
 	}), route{
 		method: http.MethodGet, path: "/diagnose", summary: "Watch for a while, then say what is wrong, worst first.",
 		params:  []param{watchParam("10"), answerFormatParam("text")},
-		returns: diagnose.Report{}, produces: []string{plainText}, handle: serveDiagnosis,
+		returns: render.Diagnosis{}, produces: []string{plainText}, handle: serveDiagnosis,
 	})
 }
 
@@ -25,7 +27,7 @@ func serveRecordedDiagnosis(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.diagnose(src, diagnose.Options{Range: span})
+	return c.diagnose(src, span)
 }
 
 func serveDiagnosis(c *call) error {
@@ -37,27 +39,30 @@ func serveDiagnosis(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.diagnose(src, diagnose.Options{EarlierDeath: c.server.earlierDeath()})
+	return c.diagnose(src, event.Range{})
 }
 
-func (c *call) diagnose(src *source, o diagnose.Options) error {
+func (c *call) diagnose(src *source, span event.Range) error {
 	in, err := c.explainable(src)
 	if err != nil {
 		return err
 	}
-	o.Target = c.target()
-	return c.answer(diagnose.Diagnose(c.ctx, in, o))
+	target := c.target()
+	if in.Hurried = target.IsLive(); in.Hurried {
+		in.EarlierDeath = c.server.earlierDeath()
+	}
+	return c.answer(analysis.Diagnose(c.ctx, in, span, target))
 }
 
 // target returns the addresses for the commands in findings. They are those that the
 // request came to, which behind a proxy that rewrites paths may not be the client's.
-func (c *call) target() diagnose.Target {
+func (c *call) target() render.Target {
 	scheme := "http://"
 	if c.r.TLS != nil {
 		scheme = "https://"
 	}
 	asked := scheme + c.r.Host + strings.TrimSuffix(c.sentPath(), "/")
-	return diagnose.Target{
+	return render.Target{
 		URL: strings.TrimSuffix(asked, "/diagnose"), Server: strings.TrimSuffix(asked, c.path),
 		Token: c.r.Header.Get("Authorization") != "",
 	}

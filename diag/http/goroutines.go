@@ -5,7 +5,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/serve/question"
@@ -15,11 +16,11 @@ func goroutineRoutes() []route {
 	return append(onRecordings(route{
 		method: http.MethodGet, path: "/goroutines", summary: "The recording's goroutines in groups, those that grow or are stuck first.",
 		params:  append(rangeParams(), answerFormatParam("text")),
-		returns: goroutines.Report{}, produces: []string{plainText}, handle: serveRecordedGoroutines,
+		returns: render.GoroutineReport{}, produces: []string{plainText}, handle: serveRecordedGoroutines,
 	}), route{
 		method: http.MethodGet, path: "/goroutines", summary: "Watch for a while, then give the goroutines in groups, those that grow or are stuck first.",
 		params:  []param{watchParam("3"), answerFormatParam("text")},
-		returns: goroutines.Report{}, produces: []string{plainText}, handle: serveGoroutines,
+		returns: render.GoroutineReport{}, produces: []string{plainText}, handle: serveGoroutines,
 	})
 }
 
@@ -36,7 +37,7 @@ func (c *call) watchTime() (time.Duration, error) {
 	return d, nil
 }
 
-// recordedRange returns the recording that the path names and the range that was asked for, ready to be analysed.
+// recordedRange returns the recording that the path names and the range that was asked for.
 func (c *call) recordedRange() (*source, event.Range, error) {
 	src, err := c.source()
 	if err != nil {
@@ -50,12 +51,6 @@ func (c *call) recordedRange() (*source, event.Range, error) {
 		})
 	}
 	span, err := c.timeRange(src.end)
-	if err == nil {
-		err = c.beginLongResponse(0)
-	}
-	if err == nil {
-		err = c.beginExport()
-	}
 	return src, span, err
 }
 
@@ -64,7 +59,7 @@ func serveRecordedGoroutines(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(goroutines.Read(c.ctx, src, span, c.exportMemory()))
+	return c.goroutines(src, span)
 }
 
 func serveGoroutines(c *call) error {
@@ -76,5 +71,13 @@ func serveGoroutines(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(goroutines.Read(c.ctx, src, event.Range{}, c.exportMemory()))
+	return c.goroutines(src, event.Range{})
+}
+
+func (c *call) goroutines(src *source, span event.Range) error {
+	in, err := c.explainable(src)
+	if err != nil {
+		return err
+	}
+	return c.answer(analysis.Goroutines(c.ctx, in, span))
 }

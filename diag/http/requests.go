@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -32,30 +34,30 @@ func explainRoutes() []route {
 			method: http.MethodGet, path: "/requests", summary: "The recording's requests, slowest first, with those still in flight.",
 			params: slices.Concat(queryParams(maxListed), rangeParams(),
 				[]param{{name: "activities", kind: boolKind(), summary: "List every other activity as well."}}),
-			returns: explain.Listing{}, handle: serveRequests,
+			returns: render.Listing{}, handle: serveRequests,
 		},
 		route{
 			method: http.MethodGet, path: "/requests/{rid}", summary: "Why one request, or any other activity, was slow.",
 			params:  []param{answerFormatParam("json")},
-			returns: explain.Explanation{}, produces: []string{plainText}, handle: serveRequest,
+			returns: render.Explanation{}, produces: []string{plainText}, handle: serveRequest,
 		},
 		route{
 			method: http.MethodGet, path: "/explain", summary: "Explain the recording's slowest requests, grouped by cause.",
 			params:  slices.Concat(queryParams(maxExplained), rangeParams(), []param{slowParam(), answerFormatParam("text")}),
-			returns: explain.Report{}, produces: []string{plainText}, handle: serveExplainRecording,
+			returns: render.Report{}, produces: []string{plainText}, handle: serveExplainRecording,
 		},
 	), route{
 		method: http.MethodGet, path: "/explain", summary: "Record for a while, then explain the slowest requests, grouped by cause.",
 		params: append(queryParams(maxExplained), slowParam(), answerFormatParam("text"),
 			param{name: "seconds", aliases: []string{"duration"}, kind: durationKind(), def: "10", summary: "How long to record."},
 			param{name: "providers", kind: providersKind(), summary: "More providers, whose events and activities then show in each request's timeline."}),
-		returns: explain.Report{}, produces: []string{plainText}, handle: serveExplain,
+		returns: render.Report{}, produces: []string{plainText}, handle: serveExplain,
 	})
 }
 
 func queryParams(most int64) []param {
 	return []param{
-		{name: "limit", kind: intKind(1, most), def: strconv.Itoa(explain.DefaultLimit), summary: "How many of the slowest to take."},
+		{name: "limit", kind: intKind(1, most), def: strconv.Itoa(model.DefaultLimit), summary: "How many of the slowest to take."},
 		{name: "route", kind: textKind(), summary: "Take only the requests with this route or path, with or without its method."},
 		{name: "trace", kind: textKind(), summary: "Take only the requests of this W3C trace id."},
 	}
@@ -69,32 +71,33 @@ func answerFormatParam(def string) param {
 	return param{name: "format", kind: choiceKind("text", "json"), def: def, summary: "text is for people, json for programs."}
 }
 
-func (c *call) query() (q explain.Query, err error) {
-	q = explain.Query{
+func (c *call) query() (q model.Query, err error) {
+	q = model.Query{
 		Limit: int(arg[int64](c, "limit")), Route: arg[string](c, "route"),
 		Slow: arg[time.Duration](c, "slow"), Activities: arg[bool](c, "activities"),
 	}
 	if trace := arg[string](c, "trace"); trace != "" {
-		q.Trace, err = explain.ParseTraceID(trace)
+		trace, err = model.ParseTraceID(trace)
+		q.Traces = []string{trace}
 	}
 	return q, err
 }
 
 // explainable readies the call for the work of an explanation, and returns what it reads.
-func (c *call) explainable(src *source) (*explain.Source, error) {
+func (c *call) explainable(src *source) (*model.Source, error) {
 	if err := c.beginLongResponse(0); err != nil {
 		return nil, err
 	}
 	if err := c.beginExport(); err != nil {
 		return nil, err
 	}
-	in := &explain.Source{Source: src, Memory: c.exportMemory()}
+	in := &model.Source{Source: src, Memory: c.exportMemory()}
 	if src.session != nil {
 		in.Stacks = activity.StacksOf
 	}
 	if src.running {
 		origin := src.session.Now().UnixNano() - rt.Now()
-		in.Running = &explain.Process{
+		in.Running = &model.Process{
 			CountInFlight: activity.CountInFlight,
 			InFlight:      func(most int) []gotrace.InFlight { return gosched.InFlight(origin, most) },
 			OpenCalls:     func(most int) []gotrace.OpenCall { return gosched.OpenCalls(origin, most) },
@@ -104,7 +107,7 @@ func (c *call) explainable(src *source) (*explain.Source, error) {
 }
 
 // chosen returns the recording and the requests that the call asks about.
-func (c *call) chosen() (*explain.Source, explain.Query, error) {
+func (c *call) chosen() (*model.Source, model.Query, error) {
 	q, err := c.query()
 	if err != nil {
 		return nil, q, err
@@ -141,7 +144,7 @@ func serveRequests(c *call) error {
 	if err != nil {
 		return err
 	}
-	list, err := explain.List(c.ctx, in, q)
+	list, err := analysis.List(c.ctx, in, q)
 	if err != nil {
 		return err
 	}
@@ -161,7 +164,7 @@ func serveRequest(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(explain.One(c.ctx, in, id))
+	return c.answer(analysis.ExplainOne(c.ctx, in, id))
 }
 
 func serveExplainRecording(c *call) error {
@@ -169,7 +172,7 @@ func serveExplainRecording(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(explain.Slowest(c.ctx, in, q))
+	return c.answer(analysis.Explain(c.ctx, in, q))
 }
 
 func serveExplain(c *call) error {
@@ -189,5 +192,5 @@ func serveExplain(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(explain.Slowest(c.ctx, in, q))
+	return c.answer(analysis.Explain(c.ctx, in, q))
 }

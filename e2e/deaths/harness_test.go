@@ -17,8 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/store/blackbox"
@@ -184,7 +185,7 @@ func (p *process) awaitLogged(times int64, message string) {
 func diagnosis(t *testing.T, src event.Source) string {
 	t.Helper()
 	var text strings.Builder
-	if err := must(diagnose.Diagnose(t.Context(), &explain.Source{Source: src}, diagnose.Options{})).WriteText(&text); err != nil {
+	if err := must(analysis.Diagnose(t.Context(), &model.Source{Source: src}, event.Range{}, render.Target{})).WriteText(&text); err != nil {
 		t.Fatal(err)
 	}
 	return text.String()

@@ -21,7 +21,12 @@ func (p Program) IsLongPoll(stack []event.Frame, state State) bool {
 		return false
 	}
 	site := p.Site(stack)
-	switch name := site.Called.Func[strings.LastIndexByte(site.Called.Func, '.')+1:]; {
+	if Is(site.Called.Func, Handler) { // the user's handler only calls a library's
+		if inner := p.Site(stack[:site.Index]); inner.Index >= 0 {
+			site = inner
+		}
+	}
+	switch name := lastName(site.Called.Func); {
 	case TraitsOf(stack).Has(LongLived | Responding):
 		return true
 	case site.Library.Name != "":

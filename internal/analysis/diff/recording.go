@@ -10,25 +10,15 @@ package diff
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// measure is a kind of sample that is compared.
-type measure struct {
-	event.Measure
-	title, provider string
-}
-
-var measures = []measure{
-	{event.MeasureCPU, "CPU time", "go.cpu"},
-	{event.MeasureAlloc, "Allocation", "go.heap"},
-	{event.MeasureWall, "Wall-clock time", "go.wall"},
-	{event.MeasureLive, "Live memory", "go.heap"},
-}
+// Measures are the kinds of sample that are compared.
+var Measures = []event.Measure{event.MeasureCPU, event.MeasureAlloc, event.MeasureWall, event.MeasureLive}
 
 // Recording is the sums of one recording.
 type Recording struct {
@@ -38,23 +28,28 @@ type Recording struct {
 	Duration time.Duration `json:"durationNs"`
 	Requests int64         `json:"requests"`
 
-	sites  map[event.Measure]*Sites // of the measures that it has
-	routes map[string]*routeSums
-	notes  []string
+	Info   event.Info     `json:"-"`
+	Losses profile.Losses `json:"-"`
+
+	sites  map[event.Measure]*sites // of the measures that it has
+	keys   model.WorkKeys
+	routes map[model.WorkKey]*routeSums
 }
+
+// Has reports whether the recording has samples of a measure.
+func (rec *Recording) Has(m event.Measure) bool { return rec.sites[m] != nil }
 
 // Read adds up a range of a recording. name is what the comparison calls it.
 func Read(ctx context.Context, name string, src event.Source, span event.Range) (*Recording, error) {
-	rec := &Recording{Name: name, sites: map[event.Measure]*Sites{}, routes: map[string]*routeSums{}}
+	rec := &Recording{Name: name, sites: map[event.Measure]*sites{}, routes: map[model.WorkKey]*routeSums{}}
 	sums := map[event.Measure]*profile.Sum{}
-	for _, m := range measures {
-		sums[m.Measure], _ = profile.NewSum(profile.Options{Mode: m.Name}) // only a filter can fail
+	for _, m := range Measures {
+		sums[m], _ = profile.NewSum(profile.Options{Mode: m.Name}) // only a filter can fail
 	}
-	var losses profile.Losses
 	var first, last int64
 	info, err := event.Scan(ctx, src, event.ReadOptions{Range: span}, func(r *event.Record) {
 		if !r.Schema.IsEvent() {
-			losses.Add(r)
+			rec.Losses.Add(r)
 			return
 		}
 		first, last = cmp.Or(first, r.Time), r.Time
@@ -68,15 +63,12 @@ func Read(ctx context.Context, name string, src event.Source, span event.Range) 
 		return nil, err
 	}
 	start := cmp.Or(info.Start, first)
-	rec.Process, rec.Start = info.Process, time.Unix(0, start).UTC()
+	rec.Info, rec.Process, rec.Start = info, info.Process, time.Unix(0, start).UTC()
 	rec.Duration = time.Duration(max(cmp.Or(info.End, last)-start, 1))
 	for m, sum := range sums {
 		if p, err := sum.Finish(info); err == nil && (p.Total > 0 || info.TakesMeasure(m.Name)) {
-			rec.sites[m] = SitesOf(p)
+			rec.sites[m] = sitesOf(p)
 		}
 	}
-	rec.notes = append(losses.Notes(), event.Texts(slices.DeleteFunc(slices.Clone(info.Notes), func(n event.Note) bool {
-		return n.Aspect() == event.AspectEngine
-	}))...)
 	return rec, nil
 }

@@ -3,21 +3,14 @@ package diff
 import (
 	"cmp"
 	"math"
-	"net/http"
 	"slices"
-	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-const (
-	maxRoutes   = 2000
-	otherRoutes = "[other routes]"
-	// leastRequests is how many of a route each recording needs for its times to be judged.
-	leastRequests = 5
-	// leastTime is the least change of a route's time that counts. Cold caches make smaller ones.
-	leastTime = float64(20 * time.Microsecond)
-)
+const maxRoutes = 2000
 
 // routeSums is the requests of one route.
 type routeSums struct {
@@ -45,9 +38,9 @@ func (rec *Recording) addRequest(r *event.Record) {
 		return
 	}
 	rec.Requests++
-	name := w.Name()
+	name := rec.keys.Of(&w)
 	if rec.routes[name] == nil && len(rec.routes) >= maxRoutes {
-		name = otherRoutes
+		name = model.OtherWork
 	}
 	sums := rec.routes[name]
 	if sums == nil {
@@ -55,7 +48,7 @@ func (rec *Recording) addRequest(r *event.Record) {
 		rec.routes[name] = sums
 	}
 	sums.count++
-	if r.Failure != "" || w.Status >= http.StatusInternalServerError {
+	if model.Failed(r.Failure, w.Status) {
 		sums.failed++
 	}
 	sums.plain.add(float64(r.Duration))
@@ -74,15 +67,19 @@ type RouteChange struct {
 	Failed Change `json:"failed"`
 }
 
-func (c *RouteChange) significant() bool {
+// Significant reports whether its time or its failures changed.
+func (c *RouteChange) Significant() bool {
 	return c.Mean.Significant || c.Typical.Significant || c.Failed.Significant
 }
 
-func (c *RouteChange) judged() bool { return min(c.RequestsBefore, c.RequestsAfter) >= leastRequests }
+// Judged reports whether both recordings have enough of its requests.
+func (c *RouteChange) Judged() bool {
+	return min(c.RequestsBefore, c.RequestsAfter) >= threshold.ComparedRequests
+}
 
 // compareRoutes puts significant changes first, failures before times, and then those that
 // added or saved the most time in all.
-func compareRoutes(a, b map[string]*routeSums) []RouteChange {
+func compareRoutes(a, b map[model.WorkKey]*routeSums) []RouteChange {
 	var changes []RouteChange
 	for _, name := range keysOfBoth(a, b) {
 		before, after := cmp.Or(a[name], new(routeSums)), cmp.Or(b[name], new(routeSums))
@@ -90,21 +87,21 @@ func compareRoutes(a, b map[string]*routeSums) []RouteChange {
 		typical := func(s *routeSums) float64 { return math.Exp(s.logs.mean) * min(s.logs.n, 1) }
 		failing := float64(before.failed+after.failed) / (na + nb)
 		c := RouteChange{
-			Route: name, RequestsBefore: before.count, RequestsAfter: after.count,
+			Route: name.String(), RequestsBefore: before.count, RequestsAfter: after.count,
 			Mean:    newChange(before.plain.mean, after.plain.mean, before.plain.varianceOfMean()+after.plain.varianceOfMean()),
 			Typical: newChange(typical(before), typical(after), typical(before)*typical(after)*(before.logs.varianceOfMean()+after.logs.varianceOfMean())),
 			Failed:  newChange(float64(before.failed)/na, float64(after.failed)/nb, failing*(1-failing)*(1/na+1/nb)),
 		}
-		c.Failed.Significant = c.Failed.Significant && c.judged()
+		c.Failed.Significant = c.Failed.Significant && c.Judged()
 		for _, took := range []*Change{&c.Mean, &c.Typical} {
-			took.Significant = took.Significant && c.judged() && took.size() >= leastTime
+			took.Significant = took.Significant && c.Judged() && took.Size() >= float64(threshold.ComparedTime)
 		}
 		changes = append(changes, c)
 	}
-	added := func(c RouteChange) float64 { return c.Mean.size() * float64(min(c.RequestsBefore, c.RequestsAfter)) }
+	added := func(c RouteChange) float64 { return c.Mean.Size() * float64(min(c.RequestsBefore, c.RequestsAfter)) }
 	slices.SortStableFunc(changes, func(x, y RouteChange) int {
-		return cmp.Or(trueFirst(x.Failed.Significant, y.Failed.Significant), trueFirst(x.significant(), y.significant()),
-			trueFirst(!x.inBoth(), !y.inBoth()), cmp.Compare(added(y), added(x)))
+		return cmp.Or(model.CompareBools(y.Failed.Significant, x.Failed.Significant), model.CompareBools(y.Significant(), x.Significant()),
+			model.CompareBools(!y.inBoth(), !x.inBoth()), cmp.Compare(added(y), added(x)))
 	})
 	return changes
 }

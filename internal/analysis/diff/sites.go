@@ -2,30 +2,27 @@ package diff
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
-const (
-	// A change counts from this many standard deviations, which chance reaches about
-	// once in 2,000 tries, and from this share of the larger value.
-	leastDeviations = 3.5
-	leastShare      = 0.15
+// bytesPerSample is the runtime's default for runtime.MemProfileRate.
+const bytesPerSample = 512 << 10
 
-	// bytesPerSample is the runtime's default for runtime.MemProfileRate.
-	bytesPerSample = 512 << 10
-)
-
-// Sites is a profile added up by site. A stack's site is the innermost function of the
+// sites is a profile added up by site. A stack's site is the innermost function of the
 // user's, so a site's weight includes the libraries that it calls. A stack with none of
 // the user's code goes to the function that its goroutine was started on.
-type Sites struct {
+type sites struct {
 	byFunc map[string]*site
 	total  int64
 	// grain is the weight of one sample.
@@ -39,9 +36,9 @@ type site struct {
 	called map[string]int64
 }
 
-// SitesOf adds a profile up by site.
-func SitesOf(p *profile.Profile) *Sites {
-	s := &Sites{byFunc: map[string]*site{}, total: p.Total, grain: float64(p.Total) / float64(max(p.Count, 1))}
+// sitesOf adds a profile up by site.
+func sitesOf(p *profile.Profile) *sites {
+	s := &sites{byFunc: map[string]*site{}, total: p.Total, grain: float64(p.Total) / float64(max(p.Count, 1))}
 	if p.Measure.Unit == event.MeasureAlloc.Unit { // Count is then of objects, and not of samples
 		s.grain = max(s.grain, bytesPerSample)
 	}
@@ -89,12 +86,13 @@ type Change struct {
 }
 
 func newChange(before, after, variance float64) Change {
-	c := Change{Before: before, After: after, Noise: leastDeviations * math.Sqrt(max(variance, 0))}
-	c.Significant = c.size() > c.Noise && c.size() >= leastShare*max(before, after)
+	c := Change{Before: before, After: after, Noise: threshold.ChangeDeviations * math.Sqrt(max(variance, 0))}
+	c.Significant = c.Size() > c.Noise && c.Size() >= threshold.ChangeShare*max(before, after)
 	return c
 }
 
-func (c Change) size() float64 { return math.Abs(c.After - c.Before) }
+// Size returns the difference, in either direction.
+func (c Change) Size() float64 { return math.Abs(c.After - c.Before) }
 
 // SiteChange is the change at one site.
 type SiteChange struct {
@@ -104,17 +102,17 @@ type SiteChange struct {
 	In string `json:"in,omitempty"`
 }
 
-// Scaled is sites with what their weights are divided by: requests, seconds or 1.
-type Scaled struct {
-	*Sites
-	Per float64
+// scaled is sites with what their weights are divided by: requests, seconds or 1.
+type scaled struct {
+	*sites
+	per float64
 }
 
-// Pool returns several profiles as if they were one.
-func Pool(all []Scaled) Scaled {
-	pool := Scaled{Sites: &Sites{byFunc: map[string]*site{}}}
+// together returns several profiles as if they were one.
+func together(all []scaled) scaled {
+	pool := scaled{sites: &sites{byFunc: map[string]*site{}}}
 	for _, s := range all {
-		pool.Per, pool.total, pool.grain = pool.Per+s.Per, pool.total+s.total, max(pool.grain, s.grain)
+		pool.per, pool.total, pool.grain = pool.per+s.per, pool.total+s.total, max(pool.grain, s.grain)
 		for name, one := range s.byFunc {
 			if pool.byFunc[name] == nil {
 				pool.byFunc[name] = &site{user: one.user, lines: one.lines, called: map[string]int64{}}
@@ -128,32 +126,32 @@ func Pool(all []Scaled) Scaled {
 	return pool
 }
 
-// CompareSites returns the change of the total and of each site. Significant changes come
+// compareSites returns the change of the total and of each site. Significant changes come
 // first, among them those in the user's code, and then the larger before the smaller.
-func CompareSites(a, b Scaled) (total Change, sites []SiteChange) {
+func compareSites(a, b scaled) (total Change, changes []SiteChange) {
 	// Samples come as a Poisson process does. The variance is that of one rate behind both.
 	change := func(before, after int64) Change {
-		rate := float64(before+after) / (a.Per + b.Per)
-		return newChange(float64(before)/a.Per, float64(after)/b.Per, rate*(cmp.Or(a.grain, b.grain)/a.Per+cmp.Or(b.grain, a.grain)/b.Per))
+		rate := float64(before+after) / (a.per + b.per)
+		return newChange(float64(before)/a.per, float64(after)/b.per, rate*(cmp.Or(a.grain, b.grain)/a.per+cmp.Or(b.grain, a.grain)/b.per))
 	}
 	total = change(a.total, b.total)
 	for _, name := range keysOfBoth(a.byFunc, b.byFunc) {
 		before, after := cmp.Or(a.byFunc[name], new(site)), cmp.Or(b.byFunc[name], new(site))
 		c := SiteChange{Change: change(before.weight, after.weight)}
-		c.Significant = c.Significant && c.size() >= 0.01*max(total.Before, total.After)
+		c.Significant = c.Significant && c.Size() >= 0.01*max(total.Before, total.After)
 		c.Frame = words.FrameOf(cmp.Or(b.byFunc[name], before).heaviestLine())
 		c.User = before.user || after.user
 		for _, called := range keysOfBoth(before.called, after.called) {
-			if part := float64(after.called[called])/b.Per - float64(before.called[called])/a.Per; c.Significant && part/(c.After-c.Before) > 0.6 {
+			if part := float64(after.called[called])/b.per - float64(before.called[called])/a.per; c.Significant && part/(c.After-c.Before) > 0.6 {
 				c.In = called
 			}
 		}
-		sites = append(sites, c)
+		changes = append(changes, c)
 	}
-	slices.SortStableFunc(sites, func(x, y SiteChange) int {
-		return cmp.Or(trueFirst(x.Significant, y.Significant), trueFirst(x.User, y.User), cmp.Compare(y.size(), x.size()))
+	slices.SortStableFunc(changes, func(x, y SiteChange) int {
+		return cmp.Or(model.CompareBools(y.Significant, x.Significant), model.CompareBools(y.User, x.User), cmp.Compare(y.Size(), x.Size()))
 	})
-	return total, sites
+	return total, changes
 }
 
 func (s *site) heaviestLine() event.Frame {
@@ -162,18 +160,28 @@ func (s *site) heaviestLine() event.Frame {
 	})
 }
 
-func keysOfBoth[V any](a, b map[string]V) []string {
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
-	slices.Sort(keys)
-	return slices.Compact(keys)
+func keysOfBoth[K comparable, V any](a, b map[K]V) []K {
+	names := map[K]string{}
+	for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)) {
+		names[key] = fmt.Sprint(key)
+	}
+	return slices.SortedFunc(maps.Keys(names), func(x, y K) int { return cmp.Compare(names[x], names[y]) })
 }
 
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
+// Outliers returns for each of several hosts' profiles the site that weighs at least twice what it
+// does on the others, and a tenth of the host's whole; or nil. Amounts are for a second, unless they are levels.
+func Outliers(profiles []*profile.Profile) []*SiteChange {
+	all, found := make([]scaled, len(profiles)), make([]*SiteChange, len(profiles))
+	for i, p := range profiles {
+		if all[i] = (scaled{sitesOf(p), 1}); !p.Measure.IsLevel() {
+			all[i].per = time.Duration(max(p.Info.End-p.Info.Start, 1)).Seconds()
+		}
 	}
-	return 1
+	for i := range all {
+		total, changes := compareSites(together(slices.Delete(slices.Clone(all), i, i+1)), all[i])
+		if j := slices.IndexFunc(changes, func(s SiteChange) bool { return s.Significant && s.After >= 2*s.Before && s.After >= total.After/10 }); j >= 0 {
+			found[i] = &changes[j]
+		}
+	}
+	return found
 }

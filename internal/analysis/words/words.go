@@ -30,6 +30,7 @@ func FrameOf(f event.Frame) Frame { return Frame{Func: f.Func, File: f.File, Lin
 // StackOf converts a stack, and marks the user's frames.
 func StackOf(p frames.Program, stack []event.Frame) []Frame {
 	var converted []Frame
+	p = p.In(stack)
 	for _, f := range stack {
 		converted = append(converted, Frame{f.Func, f.File, f.Line, p.Owner(f) == frames.User})
 	}

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
@@ -67,7 +67,7 @@ type Server struct {
 type Saved struct {
 	ID, TraceID string
 	Death       bool
-	Findings    []*diagnose.Finding
+	Findings    []*render.Finding
 	Open        func() (io.ReadCloser, error)
 }
 

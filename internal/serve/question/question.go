@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
+	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
@@ -54,7 +54,7 @@ func untracedInACrowd(c session.Config) session.Config {
 }
 
 func explainFilters() []pipe.Filter {
-	filters, _ := parse.Providers(explain.Providers) // a constant, which every test of /explain reads
+	filters, _ := parse.Providers(analysis.ExplainProviders) // a constant, which every test of /explain reads
 	return filters
 }
 

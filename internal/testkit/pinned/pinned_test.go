@@ -19,9 +19,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/diagnose"
-	"github.com/diagpipe/diagpipe/internal/analysis/explain"
-	"github.com/diagpipe/diagpipe/internal/analysis/goroutines"
+	"github.com/diagpipe/diagpipe/internal/analysis"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 )
@@ -40,21 +40,11 @@ type answer interface{ WriteText(io.Writer) error }
 func ask(ctx context.Context, question string, src event.Source) (answer, error) {
 	switch question {
 	case "explain":
-		return explain.Slowest(ctx, &explain.Source{Source: src}, explain.Query{Limit: explained})
+		return analysis.Explain(ctx, &model.Source{Source: src}, model.Query{Limit: explained})
 	case "diagnose":
-		return diagnose.Diagnose(ctx, &explain.Source{Source: src}, diagnose.Options{Target: diagnose.Target{File: "incident.nettrace"}})
+		return analysis.Diagnose(ctx, &model.Source{Source: src}, event.Range{}, render.Target{File: "incident.nettrace"})
 	}
-	report, err := goroutines.Read(ctx, src, event.Range{}, nil)
-	if err == nil { // groups that have one summary come in either order
-		for i := 1; i < len(report.Groups); i++ {
-			for g := report.Groups[:i+1]; len(g) > 1; g = g[:len(g)-1] {
-				if a, b := &g[len(g)-2], &g[len(g)-1]; (*a).Summary == (*b).Summary && fmt.Sprint((*a).Stack) > fmt.Sprint((*b).Stack) {
-					*a, *b = *b, *a
-				}
-			}
-		}
-	}
-	return report, err
+	return analysis.Goroutines(ctx, &model.Source{Source: src}, event.Range{})
 }
 
 func TestMain(m *testing.M) {

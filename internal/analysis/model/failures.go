@@ -1,0 +1,96 @@
+package model
+
+import (
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// Failure is a request that failed.
+type Failure struct {
+	Request *Request
+	Clue    *Clue // nil if nothing went wrong inside it
+}
+
+// Clue is the first thing that went wrong inside a request: a call, a logged error, or else a panic.
+type Clue struct {
+	Call        *Request // that failed
+	Log, Source string   // the message of an error, and the line that logged it
+	Panic       bool
+	At          Frame // zero if it has no stack
+}
+
+// maxClues bounds the clues that wait for their request to end.
+const maxClues = 4096
+
+// wentWrong reports whether a record is a failure or a logged error.
+func wentWrong(r *event.Record) bool {
+	switch r.Schema.Role {
+	case event.RoleRequest, event.RoleCall:
+		return Failed(r.Failure, int(r.IntField("status", event.KindInt32)))
+	case event.RoleLog:
+		return r.Schema.Level <= event.Error
+	}
+	return false
+}
+
+// addClue takes a call or a log line that went wrong.
+func (m *Model) addClue(r *event.Record) {
+	c, owner := &m.catalog, r.Activity
+	if r.Ends {
+		owner = r.Parent
+	}
+	if owner == 0 || c.clues[owner] != nil {
+		return
+	}
+	if len(c.clues) == maxClues { // their requests are not in the recording
+		for id := range c.clues {
+			m.takeClue(id)
+		}
+	}
+	clue := Clue{At: m.stacks.ofRecord(r.Stack).Place}
+	if r.Ends {
+		clue.Call = requestOf(r)
+		clue.Call.Name, clue.Call.Failure = words.Clip(clue.Call.Name), words.Clip(r.Failure)
+	} else {
+		clue.Log, clue.Source = words.Clip(r.TextField("message")), words.Clip(r.TextField("source"))
+	}
+	if kept := allocate(m.room, clue, clue.texts()); kept != nil {
+		put(m.room, &c.clues, owner, kept)
+	}
+}
+
+func (c *Clue) texts() int {
+	if c.Call != nil {
+		return sizeOf[Request]() + c.Call.texts()
+	}
+	return len(c.Log) + len(c.Source)
+}
+
+// takeClue removes a request's clue and returns it, or nil.
+func (m *Model) takeClue(request uint64) *Clue {
+	clue := m.catalog.clues[request]
+	if clue != nil {
+		remove(m.room, m.catalog.clues, request)
+		m.room.giveBack(sizeOf[Clue]() + clue.texts())
+	}
+	return clue
+}
+
+// addOutcome counts how a request ended. Of its endpoint's failures it keeps the first
+// that panicked, or else the first with a clue, or else the first.
+func (m *Model) addOutcome(e *Endpoint, r *event.Record, w *event.Work) {
+	clue := m.takeClue(r.Activity)
+	e.Ended++
+	if !Failed(r.Failure, w.Status) {
+		return
+	}
+	e.Failed++
+	if m.stacks.ofRecord(r.Stack).Has(frames.Panicking) {
+		clue = &Clue{Panic: true, At: words.FrameOf(m.Program.Place(rt.PanicOrigin(r.Stack.Frames)))}
+	}
+	if e.Failure == nil || clue != nil && (e.Failure.Clue == nil || clue.Panic && !e.Failure.Clue.Panic) {
+		e.Failure = &Failure{requestOf(r), clue}
+	}
+}

@@ -1,0 +1,163 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+)
+
+// locate says where the chosen requests in flight are: by the trace, or else by the process.
+func (m *Model) locate() {
+	for _, r := range m.Requests {
+		r.Now, r.Group = nil, nil
+		if k := m.trace.marks[r.ID]; r.InFlight && k != nil && k.starter != nil {
+			m.locateByTrace(r, k)
+		}
+	}
+	m.locateByProcess()
+	m.adoptGoroutines()
+	if m.Query.AsksNow() || m.Query.isListing() {
+		m.Census.Earlier = m.earlier()
+	}
+}
+
+func (m *Model) locateByTrace(r *Request, k *mark) {
+	g := k.starter
+	now := g.find(min(r.Interval().To, m.trace.Now-1))
+	if now < 0 || g.segments[now].state() <= frames.Gone {
+		return
+	}
+	// A running goroutine is where it was last seen.
+	for i := now; i >= 0 && g.end(i) > k.From; i-- {
+		if id := g.segments[i].stack; id != 0 {
+			m.place(r, m.trace.stack(id), g.segments[now].state())
+			return
+		}
+	}
+}
+
+func (m *Model) place(r *Request, at *Stack, state frames.State) {
+	r.Now, r.Stack, r.State = at, at.Frames, kindOfState[state]
+	if m.Query.isListing() {
+		return
+	}
+	if r.Group = m.Census.groupOf(at.recorded, state); r.Group != nil && !r.Stream {
+		r.Group.Requests = append(r.Group.Requests, r)
+	}
+}
+
+func isUnplaced(r *Request) bool { return r.InFlight && r.Now == nil }
+
+func (m *Model) locateByProcess() {
+	if m.source.Stacks == nil || !slices.ContainsFunc(m.Requests, isUnplaced) {
+		return
+	}
+	var stacks map[uint64]*event.Stack
+	stacks, m.Limits.NoStacks = m.source.Stacks(m.source.Memory)
+	// The runtime's frames tell the state. The trace's stacks start after them.
+	trimmed := map[*event.Stack]*Stack{}
+	for _, r := range m.Requests {
+		found := stacks[r.ID]
+		if found == nil || !isUnplaced(r) {
+			continue
+		}
+		if trimmed[found] == nil {
+			first := slices.IndexFunc(found.Frames, func(f event.Frame) bool { return !frames.Is(f.Func, frames.Parking) })
+			trimmed[found] = m.stacks.describe(found.Frames[max(first, 0):])
+		}
+		m.place(r, trimmed[found], frames.StateOf(found.Frames))
+	}
+}
+
+// adoptGoroutines gives a request that is older than the trace, and so has no mark in it, a
+// goroutine that waited throughout at the very place where the request is now.
+func (m *Model) adoptGoroutines() {
+	t := m.trace
+	var byPath map[uint64]*goroutine
+	for _, r := range m.Requests {
+		if r.Now == nil || r.Now == NoStack || t.marks[r.ID] != nil {
+			continue
+		}
+		if byPath == nil {
+			byPath = t.ownerlessWaiters()
+		}
+		if g := byPath[r.Now.Path]; g != nil {
+			put(t.room, &t.marks, r.ID, &mark{Mark: activity.Mark{ID: r.ID, Kind: activity.Request}, Interval: Interval{0, math.MaxInt64}, starter: g})
+		}
+	}
+}
+
+// ownerlessWaiters returns, by its stack's path, a goroutine that waited throughout the last run for no known request.
+func (t *trace) ownerlessWaiters() map[uint64]*goroutine {
+	byPath := map[uint64]*goroutine{}
+	for _, g := range t.goroutines {
+		if !t.waitedThroughout(g) || t.owner(g, t.Now) != nil {
+			continue
+		}
+		if path := t.stack(g.segments[g.find(t.Now-1)].stack).Path; byPath[path] == nil || g.id < byPath[path].id {
+			byPath[path] = g
+		}
+	}
+	return byPath
+}
+
+// earlier lists the handlers that have waited throughout the end of the trace, and that
+// none of the chosen requests accounts for. Those that may wait on purpose come last.
+func (m *Model) earlier() []Earlier {
+	placed := map[uint64]bool{}
+	for _, r := range m.Requests {
+		if r.Now != nil {
+			placed[r.Now.Path] = true
+		}
+	}
+	// A handler with an id is a request in flight, which the process can place if it is there.
+	lost := m.source.Stacks == nil || slices.ContainsFunc(m.Requests, isUnplaced)
+	t, waiting := m.trace, m.Census.waiting
+	var found, onPurpose []Earlier
+	for _, id := range slices.SortedFunc(maps.Keys(waiting), func(a, b gotrace.StackID) int { return cmp.Or(waiting[b]-waiting[a], cmp.Compare(a, b)) }) {
+		at, state := t.stack(id), t.Stacks[id].Wait
+		if !at.Has(frames.Handler) || at.Has(frames.OurRequest) && (!lost || placed[at.Path]) {
+			continue
+		}
+		e := Earlier{Count: waiting[id], State: kindOfState[state], Stack: at.Frames, Place: at.Place}
+		if at.WaitsForNews(state) || state == frames.Sleep {
+			onPurpose = append(onPurpose, e)
+			continue
+		}
+		found = append(found, e)
+		if g := m.Census.tracedGroup(t, id, state); g != nil {
+			g.Earlier += int64(e.Count)
+		}
+	}
+	return append(found, onPurpose...)
+}
+
+// locateListed is all that a list needs after the first pass. It is cheap enough to poll: it
+// asks the runtime for no trace, and seldom parses what there is.
+func (m *Model) locateListed(ctx context.Context) (err error) {
+	listed, q := m.catalog.slowest.requests, &m.Query
+	defer func() { m.Requests = listed }()
+	m.Requests = inFlight(listed)
+	// When so little has ended, the server may be stuck, and that is worth another reading of a file.
+	quiet := q.AsksNow() && m.Total-m.InFlight < q.Limit
+	traced, running := m.Info.Takes(gotrace.Provider), m.source.Running != nil
+	if traced && !running && (quiet || len(m.Requests) > 0) {
+		return m.readTrace(ctx, lastGeneration, event.ReadOptions{Polling: true})
+	}
+	m.locateByProcess()
+	if traced && running && q.AsksNow() {
+		m.Requests = nil
+		m.Census.Earlier, err = recentEarlier.get(ctx, m.Info.Start, func() ([]Earlier, error) {
+			err := m.readTrace(ctx, lastGeneration, event.ReadOptions{Polling: true})
+			return m.Census.Earlier, err
+		})
+	}
+	return err
+}

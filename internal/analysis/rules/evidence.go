@@ -1,0 +1,76 @@
+package rules
+
+import (
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
+	"github.com/diagpipe/diagpipe/internal/analysis/trend"
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// Evidence is something that a model may have or lack.
+type Evidence uint8
+
+// The kinds of evidence.
+const (
+	none Evidence = iota
+	WholeFile
+	LongEnough
+	InTime // the later passes were made
+	TookCounters
+	TwoReadings
+	KnowsThrottling
+	KnowsDescriptors
+	KnowsHeapSize
+	KnowsWhatIsGarbage // a collection ran, or the heap hardly grew
+	TookRequests
+	SomeRequest
+	SawGoroutines
+	KnowsGoroutineTotal
+	CountedOften // if at all
+	KnowsWhoMoved
+)
+
+func (f *Facts) has(e Evidence) bool {
+	census := &f.Census
+	switch e {
+	case WholeFile:
+		return !f.HasNote(event.TopicCutShort)
+	case LongEnough:
+		return f.Span.Length() >= threshold.ShortestWatch
+	case InTime:
+		return !f.Limits.OutOfTime
+	case TookCounters:
+		return f.Info.TakesRole(event.RoleCounters) || f.has(TwoReadings)
+	case TwoReadings:
+		return len(f.Counters.Readings) >= 2
+	case KnowsThrottling:
+		return f.Counters.Now().Throttled >= 0
+	case KnowsDescriptors:
+		return f.Counters.Now().FDs >= 0
+	case KnowsHeapSize:
+		return f.Samples.HasHeap() || f.has(TwoReadings)
+	case KnowsWhatIsGarbage:
+		return !f.has(TwoReadings) || f.Counters.Collections() != 0 || f.HeapGrowth() < threshold.HeapLeak
+	case TookRequests:
+		return f.Info.TakesRole(event.RoleRequest)
+	case SomeRequest:
+		return f.Total > 0
+	case SawGoroutines:
+		return census.Counts > 0
+	case KnowsGoroutineTotal:
+		return census.Counts > 0 || f.has(TwoReadings)
+	case CountedOften:
+		return census.Counts == 0 || census.Counts >= trend.MinPoints && f.Covered().Length() >= threshold.ShortestWatch
+	case KnowsWhoMoved:
+		return census.Watched.Length() > 0 || !census.LeavesDoubt()
+	}
+	return true
+}
+
+func (f *Facts) firstLacking(all []Evidence) Evidence {
+	for _, e := range all {
+		if !f.has(e) {
+			return e
+		}
+	}
+	return none
+}

@@ -60,12 +60,12 @@ func TestEndsWithNoCrashText(t *testing.T) {
 		{"SIGTERM after an error", nil, func(p *process) { p.send("/error"); p.awaitLogged(1, "cache"); p.awaitReadings(2); terminate(p) }, "note", "the cache is down"},
 		{"exit after a line", nil, asks("/info-exit"), "note", "the work is done"},
 		{"killed while hung", nil, func(p *process) {
-			for range 4 {
+			for range 12 {
 				p.send("/locked")
 			}
-			p.awaitReadings(11)
+			p.awaitReadings(20)
 			_ = p.Process.Kill()
-		}, "warning critical", "killed because it hung: GET /locked"},
+		}, "critical", "killed because it hung: GET /locked"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -73,7 +73,7 @@ func TestEndsWithNoCrashText(t *testing.T) {
 			c.end(p)
 			d, report := p.onlyDeath()
 			before, _, _ := strings.Cut(report, "] death: ")
-			if severity := before[strings.LastIndexByte(before, '[')+1:]; !strings.Contains(c.severity, severity) || d.Kind != death.Unknown {
+			if severity := before[strings.LastIndexByte(before, '[')+1:]; severity != c.severity || d.Kind != death.Unknown {
 				t.Errorf("got a %s of the kind %s:\n%s", severity, d.Kind, report)
 			}
 			wantText(t, report, c.says)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/json"
-	"path"
 	"reflect"
 	"strings"
 	"time"
@@ -14,10 +13,9 @@ import (
 // are described by the very types that they are made from, so the two cannot drift apart.
 type schemas struct {
 	named object // under components/schemas
-	names map[reflect.Type]string
 }
 
-func newSchemas() *schemas { return &schemas{named: object{}, names: map[reflect.Type]string{}} }
+func newSchemas() *schemas { return &schemas{named: object{}} }
 
 func (s *schemas) of(t reflect.Type) object {
 	switch {
@@ -45,36 +43,21 @@ func (s *schemas) of(t reflect.Type) object {
 		return object{"type": "array", "items": s.of(t.Elem())}
 	case kind == reflect.Map:
 		return object{"type": "object", "additionalProperties": s.of(t.Elem())}
-	case kind == reflect.Struct && t.Name() == "":
-		return s.ofStruct(t)
+	case kind == reflect.Struct && schemaNames[t] != "":
+		return s.declare(schemaNames[t], t)
 	case kind == reflect.Struct:
-		return object{"$ref": "#/components/schemas/" + s.declare(t)}
+		return s.ofStruct(t)
 	}
 	return object{}
 }
 
-// releasedSchemaNames keeps the names of types that have since moved or been renamed,
-// because generated clients name their own types after them.
-var releasedSchemaNames = map[string]string{
-	"session.Status": "RecordingStatus",
-	"gowall.Status":  "WallStatus",
-	"memory.Usage":   "Memory",
-}
-
 // declare describes a named struct once, which also ends the descent into one that holds itself.
-func (s *schemas) declare(t reflect.Type) string {
-	if name, ok := s.names[t]; ok {
-		return name
+func (s *schemas) declare(name string, t reflect.Type) object {
+	if s.named[name] == nil {
+		s.named[name] = object{}
+		s.named[name] = s.ofStruct(t)
 	}
-	name := capitalized(t.Name())
-	if released := releasedSchemaNames[t.String()]; released != "" {
-		name = released
-	} else if s.named[name] != nil || name == "Status" || name == "Memory" {
-		name = capitalized(path.Base(t.PkgPath())) + name
-	}
-	s.names[t], s.named[name] = name, object{}
-	s.named[name] = s.ofStruct(t)
-	return name
+	return object{"$ref": "#/components/schemas/" + name}
 }
 
 func (s *schemas) ofStruct(t reflect.Type) object {

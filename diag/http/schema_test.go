@@ -1,28 +1,14 @@
 package diaghttp
 
-import (
-	"reflect"
-	"testing"
+import "testing"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/heap"
-	"github.com/diagpipe/diagpipe/internal/memory"
-	"github.com/diagpipe/diagpipe/internal/provider/gowall"
-	"github.com/diagpipe/diagpipe/internal/store/session"
-)
-
-func TestSchemasKeepTheirReleasedNames(t *testing.T) {
-	s := newSchemas()
-	for _, c := range []struct {
-		value any
-		want  string
-	}{
-		{heap.Memory{}, "HeapMemory"}, // first, so that it could take the name of the next
-		{memory.Usage{}, "Memory"},
-		{session.Status{}, "RecordingStatus"},
-		{gowall.Status{}, "WallStatus"},
-	} {
-		if got := s.declare(reflect.TypeOf(c.value)); got != c.want {
-			t.Errorf("%T is named %s, want %s", c.value, got, c.want)
+func TestEverySchemaNameIsServedAndMeansOneType(t *testing.T) {
+	served := openAPI(allRoutes())["components"].(object)["schemas"].(object)
+	taken := map[string]bool{}
+	for goType, name := range schemaNames {
+		if taken[name] || served[name] == nil {
+			t.Errorf("%s, the name of %v, is taken twice or is in no answer", name, goType)
 		}
+		taken[name] = true
 	}
 }

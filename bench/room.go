@@ -95,12 +95,12 @@ func roomUses() []roomUse {
 		}
 	}
 	uses := []roomUse{
-		{name: "the black box and a trigger", blackBox: true, look: func(*watchedHost) { time.Sleep(scaled(4 * time.Second)) }},
-		{name: "the dashboard", look: func(h *watchedHost) { h.openDashboard(); time.Sleep(scaled(4 * time.Second)) }},
+		{name: "the black box and a trigger", blackBox: true, look: func(*watchedHost) { time.Sleep(scaled(3 * time.Second)) }},
+		{name: "the dashboard", look: func(h *watchedHost) { h.openDashboard(); time.Sleep(scaled(3 * time.Second)) }},
 		{name: "/pprof/goroutine, also as text", look: asking("/pprof/goroutine", "/pprof/goroutine?debug=1", "/pprof/heap")},
 	}
 	for _, path := range []string{"/diagnose?", "/explain?", "/goroutines?", "/sample?mode=wall&", "/pprof/trace?"} {
-		path += fmt.Sprint("seconds=", scaled(3*time.Second))
+		path += fmt.Sprint("seconds=", scaled(2*time.Second))
 		uses = append(uses, roomUse{name: path, look: asking(path)})
 	}
 	for _, path := range []string{"/pprof/goroutine?debug=2", "/heap"} {

@@ -81,11 +81,22 @@ func (g *Garbage) Done() {
 // for what estimates miss, and for what is left while a collection runs.
 func counted(room int64) int64 { return room / 3 * 2 }
 
+// hostCollectsSoon reports whether the heap is too small for garbage to pile up. Ours then only
+// passes through the few pages that the host's own does.
+func (l *Limit) hostCollectsSoon() bool {
+	const smallHeadroom = 16 << 20
+	headroom := metric("/gc/heap/goal:bytes") - metric("/gc/heap/live:bytes")
+	return headroom <= smallHeadroom && int64(headroom) <= l.containerShare()/3
+}
+
 // Most returns the most that Expect could grant, with no other garbage. A full server still
 // has an eighth of its room.
 func (g *Garbage) Most() int64 {
 	room := g.Limit.Room()
 	if g.Limit == nil {
+		return room
+	}
+	if g.Limit.hostCollectsSoon() {
 		return room
 	}
 	most := counted(room) - g.Limit.recorded.Load() - g.Limit.reading.Load()
@@ -96,11 +107,11 @@ func (g *Garbage) Most() int64 {
 }
 
 func (g *Garbage) tryExpect(bytes int64) bool {
-	most := g.Most()
+	most, piles := g.Most(), !g.Limit.hostCollectsSoon()
 	heap.mu.Lock()
 	defer heap.mu.Unlock()
 	expected := heap.expected - g.expected + bytes
-	if uncollectedLocked()+expected > most {
+	if expected > most || piles && uncollectedLocked()+expected > most {
 		return false
 	}
 	heap.expected, g.expected = expected, bytes
@@ -108,6 +119,9 @@ func (g *Garbage) tryExpect(bytes int64) bool {
 }
 
 func (g *Garbage) makeRoom(bytes int64) bool {
+	if g.Limit.hostCollectsSoon() {
+		return false // others have the room, and a collection would not change that
+	}
 	heap.collecting.Lock()
 	defer heap.collecting.Unlock()
 	// Another's collection may have ended meanwhile.
@@ -174,7 +188,7 @@ func (l *Limit) garbageLetsRead(bytes int64) bool {
 		garbage, reading := uncollected(), l.reading.Load()+bytes
 		return garbage <= room/8 || garbage+reading+l.recorded.Load() <= counted(room)
 	}
-	if fits() {
+	if fits() || l.hostCollectsSoon() {
 		return true
 	}
 	heap.collecting.Lock()

@@ -135,3 +135,17 @@ func TestAReadCollectsGarbageOrDoesWithLess(t *testing.T) {
 		t.Errorf("a read with 10 MiB on the heap left %d bytes of garbage", uncollected())
 	}
 }
+
+func TestASmallHeapIsLeftToItsOwnCollector(t *testing.T) {
+	withNoGarbage(t)
+	debug.SetGCPercent(100)
+	forced := metric("/gc/cycles/forced:gc-cycles")
+	g := Garbage{Limit: inContainer(6*mib, math.MaxInt64)}
+	defer g.Done()
+	if g.Leave(20 * mib); g.Expect(5*mib) != nil || !g.Limit.Reads().Reserve(2*mib) || metric("/gc/cycles/forced:gc-cycles") != forced {
+		t.Error("it was refused, or a collection was started")
+	}
+	if g.Expect(7*mib) == nil {
+		t.Error("more than the limit was granted")
+	}
+}

@@ -125,6 +125,7 @@ func (g *Goroutine) Fail(status int, failure string, stack ...string) *Goroutine
 	if a.Status = status; len(stack) > 0 {
 		a.stack = g.r.Stack(g.stackAt(stack))
 	}
+	g.r.Add(g.Now, a.record())
 	if g.do(step{kind: evLog, activity: a, ends: true}, nil); len(g.open) == 0 && g.root == recordedHTTP {
 		g.Exit()
 	}
@@ -152,13 +153,11 @@ func (a *activity) mark(ends bool) (category, message string, ok bool) {
 	return marks.MarkStart, fmt.Sprintf("%d %d %s %s", a.id, a.parent.idOrZero(), kind, name), a.Kind.Waits()
 }
 
-// addActivities adds the records of those that ended, and returns those that list the rest.
-func (r *Recording) addActivities() (unended []event.Record) {
+// listUnended returns the records of the requests and calls that had not ended.
+func (r *Recording) listUnended() (unended []event.Record) {
 	open := map[*event.Schema][]*activity{}
 	for _, a := range r.activities {
-		if a.ended && a.end <= r.length {
-			r.Add(a.end, a.record())
-		} else if a.start <= r.length && r.takes(a.schema.Provider) {
+		if (!a.ended || a.end > r.length) && a.start <= r.length && r.takes(a.schema.Provider) {
 			open[a.schema] = append(open[a.schema], a)
 		}
 	}

@@ -110,7 +110,7 @@ func (r *Recording) Read(ctx context.Context, o event.ReadOptions) (event.Reader
 
 func (r *Recording) finish() {
 	slices.SortStableFunc(r.steps, byTime)
-	attachments := r.addActivities()
+	attachments := r.listUnended()
 	r.addCounts()
 	if len(r.goroutines) > 0 && r.takes(Trace) {
 		r.Info.Taken = event.AddTaken(r.Info.Taken, Trace, "")

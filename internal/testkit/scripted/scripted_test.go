@@ -25,7 +25,7 @@ func TestTheParserReadsTheScriptBack(t *testing.T) {
 	var p gotrace.Parser
 	for _, g := range r.Generations() {
 		err := p.Parse(g, func(s *gotrace.Step) {
-			if s.Op != gotrace.Sample {
+			if s.Op != gotrace.Sample && s.G <= 2 {
 				got = append(got, fmt.Sprint(time.Duration(s.Time-scripted.Time(0)).Round(ms), " ", s.G, " ", s.State, " ", s.By))
 			}
 		})

@@ -131,6 +131,8 @@ func (e *encoder) encode(where positions, steps []step, to time.Duration) []byte
 			e.write(noThread, to-1, evStatusStack, id, id, statusOf[p.state], e.stack(p.stack))
 		}
 	}
+	// Every process has goroutines of the runtime's that only wait, and so each generation has a step at its end.
+	e.write(noThread, to-1, evStatusStack, uint64(len(where)), 0, statusOf[frames.Waiting], e.stack("runtime.gcBgMarkWorker runtime.gcBgMarkStartWorkers.gowrap1"))
 
 	data := []byte("go 1.26 trace\x00\x00\x00")
 	batch := func(thread uint64, body ...byte) {

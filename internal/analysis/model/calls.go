@@ -16,6 +16,8 @@ type ownRecords struct {
 	groups  []*CallGroup
 	byKey   map[callKey]*CallGroup
 	calls   []*Call // sorted by id, once the pass is over
+	// lastOpenCall is the latest of those that have not ended.
+	lastOpenCall *Call
 	// longestSpan is the longest of its activities that are not calls.
 	longestSpan *Request
 	cpu, wall   SampleSum
@@ -118,7 +120,9 @@ func (m *Model) addCall(own *ownRecords, w *event.Work, at *event.Stack, c Call)
 		g.longest = new(c)
 	}
 	if kept := allocate(room, c, texts); kept != nil {
-		push(room, &own.calls, kept)
+		if push(room, &own.calls, kept) && c.Open {
+			own.lastOpenCall = kept
+		}
 	}
 }
 

@@ -39,6 +39,9 @@ func (m *Model) addEnded(r *event.Record) {
 	if !request && r.Parent != 0 && q.wants(Delays) {
 		push(m.room, &c.parents, parentLink{r.Activity, r.Parent})
 	}
+	if !request {
+		m.passClue(r.Activity, r.Parent)
+	}
 	candidate := q.Range.Contains(r.When()) && q.wantsActivity(r.Activity, request)
 	if !candidate && !q.byTrace() {
 		return

@@ -20,7 +20,7 @@ func (w *walk) classify(h *hop) {
 		return
 	}
 	here := w.stack(h.stack)
-	if c := w.records.callOf(h.g.markAt(h.Middle())); c != nil && spentInCall(h, here, c.Group) {
+	if c := w.callDuring(h); c != nil && spentInCall(h, here, c.Group) {
 		if h.call, h.kind = c, InCall; c.Group.Work.Kind == event.PoolWait || here.AtPool {
 			h.kind = Pool
 		}
@@ -37,6 +37,18 @@ func (w *walk) classify(h *hop) {
 	case h.kind == Channel:
 		h.kind = w.classifyChannel(h, here)
 	}
+}
+
+// callDuring returns the call that a hop's goroutine was in, or nil. One that began before
+// the trace and has not ended has no mark there.
+func (w *walk) callDuring(h *hop) *Call {
+	if c := w.records.callOf(h.g.markAt(h.Middle())); c != nil || h.relation != "" {
+		return c
+	}
+	if c := w.records.lastOpenCall; c != nil && c.From <= h.From && w.marks[c.id] == nil {
+		return c
+	}
+	return nil
 }
 
 // spentInCall reports whether a hop inside a call's time is part of that call. A query
@@ -68,11 +80,13 @@ func (w *walk) classifyChannel(h *hop, here *Stack) Kind {
 		return Child
 	case here.AtPool:
 		return Pool
-	case here.IsRemote() && (h.waker == nil || canceled || !there.isUsersBeside(here)):
+	case here.Has(frames.WaitGroup) && startedBy(h.waker, h.g, w.since(h)):
+		return Child // also inside a library, whose goroutine says more than that there was a server
+	case here.IsRemote() && (h.waker == nil || canceled || !there.IsUsersBeside(here)):
 		return Network
 	case canceled && !here.Has(frames.Responding):
 		return Timeout
-	case there.Has(frames.Transport), here.Library.Name != "" && !there.isUsersBeside(here) && w.relaysNetwork(h.waker, h.To, here):
+	case there.Has(frames.Transport), here.Library.Name != "" && !there.IsUsersBeside(here) && w.relaysNetwork(h.waker, h.To, here):
 		return Network
 	case h.waker == nil && ended && h.state() == frames.Receive:
 		return Sleep // on a timer's channel
@@ -99,7 +113,7 @@ func (t *trace) relaysNetwork(g *goroutine, when int64, waiter *Stack) bool {
 			return false
 		}
 		i := g.latest(g.find(when)+1, func(s frames.State) bool { return s.Blocked() && s != frames.Mutex })
-		if i < 0 || t.stack(g.segments[i].stack).isUsersBeside(waiter) {
+		if i < 0 || t.stack(g.segments[i].stack).IsUsersBeside(waiter) {
 			return false
 		}
 		if g.segments[i].state() == frames.Network {

@@ -44,7 +44,7 @@ func (m *Model) endpointOf(w *event.Work) *Endpoint {
 		key = OtherWork
 	}
 	if c.endpoints[key] == nil {
-		added := allocate(m.room, Endpoint{Key: key, Routed: key.Name == w.Route, slowest: ranking{limit: perEndpoint}}, len(key.Name))
+		added := allocate(m.room, Endpoint{Key: key, Routed: key.Name == w.Route, slowest: ranking{limit: perEndpoint}}, len(key.Name)+len(key.System))
 		if added != nil && put(m.room, &c.endpoints, key, added) {
 			m.Endpoints = append(m.Endpoints, added)
 		}

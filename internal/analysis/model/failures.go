@@ -56,8 +56,19 @@ func (m *Model) addClue(r *event.Record) {
 	} else {
 		clue.Log, clue.Source = words.Clip(r.TextField("message")), words.Clip(r.TextField("source"))
 	}
-	if kept := allocate(m.room, clue, clue.texts()); kept != nil {
-		put(m.room, &c.clues, owner, kept)
+	m.keepClue(owner, &clue)
+}
+
+func (m *Model) keepClue(owner uint64, clue *Clue) {
+	if m.room.take(sizeOf[Clue]() + clue.texts()) {
+		put(m.room, &m.catalog.clues, owner, clue)
+	}
+}
+
+// passClue gives what went wrong inside an activity that has ended to the one that it was part of.
+func (m *Model) passClue(ended, parent uint64) {
+	if clue := m.takeClue(ended); clue != nil && parent != 0 && m.catalog.clues[parent] == nil {
+		m.keepClue(parent, clue)
 	}
 }
 

@@ -73,7 +73,7 @@ func (m *Model) findHolds(ctx context.Context) error {
 			return err
 		}
 	}
-	s := holdSearch{Model: m, poolWaits: Merge(pools), statementWaits: Merge(statements), locksOf: map[uint64][]TableLock{}, stillHolding: map[uint64]bool{}}
+	s := holdSearch{Model: m, poolWaits: Merge(pools), statementWaits: Merge(statements), stillHolding: map[uint64]bool{}}
 	open := m.catalog.sortedOpenCalls()
 	for _, call := range open {
 		if s.stillHolding[call.Request] = true; call.Request != 0 && !call.Work.Kind.Waits() {
@@ -100,7 +100,8 @@ func (s *holdSearch) add(r *event.Record) {
 	switch {
 	case !r.Ends:
 	case r.Schema.Role == event.RoleRequest && !s.stillHolding[r.Activity]:
-		delete(s.locksOf, r.Activity)
+		s.trace.room.giveBack(cap(s.locksOf[r.Activity]) * sizeOf[TableLock]())
+		remove(s.trace.room, s.locksOf, r.Activity)
 	case r.Schema.Role == event.RoleCall:
 		w, request := r.Work(), s.catalog.root(r.Parent)
 		if w.Kind != event.RoundTrip {
@@ -119,9 +120,11 @@ func (s *holdSearch) addStatement(request uint64, text string, ended int64) {
 			put(s.trace.room, &s.statements, text, st)
 		}
 	}
-	if locks := s.locksOf[request]; st.locks != noLock {
+	if locks := s.locksOf[request]; st.locks != noLock && put(s.trace.room, &s.locksOf, request, locks) {
 		// A request may run one transaction after another, and only the latest can be open.
-		s.locksOf[request] = append(locks[max(len(locks)-mostLocks+1, 0):], TableLock{st, ended})
+		locks = slices.Delete(locks, 0, max(len(locks)-mostLocks+1, 0))
+		push(s.trace.room, &locks, TableLock{st, ended})
+		s.locksOf[request] = locks
 	}
 }
 

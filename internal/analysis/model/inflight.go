@@ -22,6 +22,7 @@ func (m *Model) locate() {
 		}
 	}
 	m.locateByProcess()
+	m.locateByRoute()
 	m.adoptGoroutines()
 	if m.Query.AsksNow() || m.Query.isListing() {
 		m.Census.Earlier = m.earlier()
@@ -73,6 +74,31 @@ func (m *Model) locateByProcess() {
 			trimmed[found] = m.stacks.describe(found.Frames[max(first, 0):])
 		}
 		m.place(r, trimmed[found], frames.StateOf(found.Frames))
+	}
+}
+
+// locateByRoute places the requests that are older than the trace, where there is no process to ask.
+// Counts of goroutines have their routes. So if all of a route's handlers that waited throughout for
+// no known request are at one stack, its requests are there.
+func (m *Model) locateByRoute() {
+	t, byRoute := m.trace, map[string][]*Request{}
+	for _, r := range m.Requests {
+		if isUnplaced(r) && r.Route != "" && t.marks[r.ID] == nil {
+			byRoute[r.Route] = append(byRoute[r.Route], r)
+		}
+	}
+	for _, route := range slices.Sorted(maps.Keys(byRoute)) {
+		var stacks []gotrace.StackID
+		for id := range m.Census.waiting {
+			if g := m.Census.tracedGroup(t, id, t.Stacks[id].Wait); g != nil && g.Serving() && g.routes[route] > 0 {
+				stacks = append(stacks, id)
+			}
+		}
+		if len(stacks) == 1 && m.Census.waiting[stacks[0]] >= len(byRoute[route]) {
+			for _, r := range byRoute[route] {
+				m.place(r, t.stack(stacks[0]), t.Stacks[stacks[0]].Wait)
+			}
+		}
 	}
 }
 

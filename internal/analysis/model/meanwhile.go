@@ -11,8 +11,18 @@ import (
 // This file answers what other goroutines did during a wait, where no wake-up leads to them.
 // Each method returns nil if the trace does not say.
 
-// Doing returns what a request's goroutine spent most of a time on.
-func (m *Model) Doing(r *Request, during Interval) *Step { return m.mainStep(m.goroutineOf(r), during) }
+// Doing returns what a request spent most of a time on. Without the trace, a call's record may say.
+func (m *Model) Doing(r *Request, during Interval) *Step {
+	if did := m.mainStep(m.goroutineOf(r), during); did != nil || r == nil || m.records[r.ID] == nil {
+		return did
+	}
+	for _, w := range m.records[r.ID].callWaits() {
+		if w.Own().Overlap(during).Length() > during.Length()/2 {
+			return w.Own()
+		}
+	}
+	return nil
+}
 
 // goroutineOf returns the goroutine that served a request, or nil.
 func (m *Model) goroutineOf(r *Request) *goroutine {

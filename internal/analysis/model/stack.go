@@ -91,9 +91,9 @@ func (s *Stack) Main() Frame {
 	return found
 }
 
-// isUsersBeside reports whether the stack's place is the user's, as another stack's is. By itself,
+// IsUsersBeside reports whether the stack's place is the user's, as another stack's is. By itself,
 // the reader goroutine of a driver that nobody knows looks like a server's.
-func (s *Stack) isUsersBeside(other *Stack) bool {
+func (s *Stack) IsUsersBeside(other *Stack) bool {
 	return s.Place.User && (s.server == "" || s.server == other.server)
 }
 

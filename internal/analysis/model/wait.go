@@ -82,6 +82,10 @@ func (s *Step) Goroutine() uint64 {
 
 // Library names the library that the step was in, or is "".
 func (s *Step) Library() string {
+	// A call's stack ends above the pool, which is database/sql's whichever ORM asks it.
+	if sql := (frames.Library{Name: "database/sql"}); s.Kind == Pool && !s.Stack.AtPool && s.Stack.Uses(sql) {
+		return sql.Name
+	}
 	if s.Call != nil {
 		return cmp.Or(s.Stack.Library.Name, s.Call.Group.Stack.Library.Name)
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -18,8 +19,9 @@ type WorkKey struct {
 // String returns the key as answers name it, such as "GET /orders/{id}".
 func (k WorkKey) String() string { return strings.TrimPrefix(k.Method+" "+k.Name, " ") }
 
-// Clients choose paths, so their shapes are bounded in every way.
+// Clients choose methods and paths, so both are bounded in every way.
 const (
+	maxRareMethods = 8
 	maxShapes      = 128
 	maxShapeDepth  = 4
 	maxSiblings    = 16 // more names than this at one place are values, such as users
@@ -29,8 +31,9 @@ const (
 
 // WorkKeys gives requests their keys. The zero value is ready.
 type WorkKeys struct {
-	root   shape
-	shapes int
+	root    shape
+	shapes  int
+	methods []string // the rare ones
 }
 
 // shape is the start of some paths.
@@ -41,11 +44,24 @@ type shape struct {
 
 // Of returns the key of a request or another activity.
 func (k *WorkKeys) Of(w *event.Work) WorkKey {
-	key := WorkKey{w.System, w.Method, cmp.Or(w.Route, w.Operation, w.Host)}
+	key := WorkKey{w.System, k.methodOf(w.Method), cmp.Or(w.Route, w.Operation, w.Host)}
 	if key.Name == "" && w.Path != "" {
 		key.Name = k.shapeOf(w.Path)
 	}
 	return key
+}
+
+var usualMethods = []string{"", "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}
+
+func (k *WorkKeys) methodOf(method string) string {
+	if slices.Contains(usualMethods, method) || slices.Contains(k.methods, method) {
+		return method
+	}
+	if len(k.methods) == maxRareMethods || len(method) > maxSegmentSize {
+		return anySegment
+	}
+	k.methods = append(k.methods, method)
+	return method
 }
 
 func (k *WorkKeys) shapeOf(path string) string {

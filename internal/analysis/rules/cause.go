@@ -217,7 +217,10 @@ func (c *Cause) culprits() (all []Culprit) {
 		return nil
 	}
 	if c.Blame != nil {
-		all = proven(c.Blame.Frame, c.Blame.Doing)
+		if c.Kind == model.Child && !c.Wait.Root().Stack.IsUsersBeside(c.Stack) && c.Wait.Root().Stack != model.NoStack { // a library started it, for the line that called the library
+			all = proven(c.At)
+		}
+		all = append(all, proven(c.Blame.Frame, c.Blame.Doing)...)
 	}
 	for _, h := range c.Holders {
 		all = append(all, guessed(h.At)...)

@@ -29,11 +29,19 @@ func slowRequests(f *Facts) (found []*Finding) {
 		return f.slowEndpoints()
 	}
 	for _, g := range f.Slow {
-		if !g.Minor && g.Cause().Kind != model.Pool && !f.isHung(g) {
+		if !g.Minor && g.Cause().Kind != model.Pool && !f.isHung(g) && !f.hangsAtUnknownPlace(g) {
 			found = append(found, f.slowFinding(g))
 		}
 	}
 	return found
+}
+
+// hangsAtUnknownPlace reports whether nothing is known of some requests in flight, but that the
+// handlers of their routes hang. The finding of that hang says all that there is to say.
+func (f *Facts) hangsAtUnknownPlace(g *SlowGroup) bool {
+	return g.Unexplained() && !slices.ContainsFunc(g.Requests, func(r *model.Request) bool {
+		return !r.InFlight || !slices.ContainsFunc(f.Goroutines, func(in *Goroutines) bool { return f.hangs(in) && slices.Contains(in.RouteNames(), r.Route) })
+	})
 }
 
 func (f *Facts) slowFinding(g *SlowGroup) *Finding {

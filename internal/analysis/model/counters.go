@@ -1,6 +1,7 @@
 package model
 
 import (
+	"math"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
@@ -57,8 +58,9 @@ func (c *Counters) add(room *room, r *event.Record) {
 }
 
 // field returns a value of a record, or -1 if the record has none of that name and type.
+// A damaged file may have one that is no number, which JSON could not hold.
 func field[T int64 | float64 | time.Duration](values map[string]any, name string) T {
-	if v, ok := values[name].(T); ok {
+	if v, ok := values[name].(T); ok && math.Abs(float64(v)) <= math.MaxInt64 {
 		return v
 	}
 	return -1

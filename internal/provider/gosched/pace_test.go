@@ -121,6 +121,14 @@ func TestACrowdIsTracedOnlyForAWhile(t *testing.T) {
 		}
 		_ = s.Close(time.Minute)
 	}
+
+	endless, _ := Subscribe(&collector{}, Room{LongLived: true}, time.Minute)
+	defer func() { _ = endless.Close(time.Minute) }()
+	w := &gapWatcher{gaps: make(chan Gap, 100)}
+	brief, err := Subscribe(w, Room{}, time.Minute)
+	if err = errors.Join(err, brief.Close(time.Minute)); err != nil || len(w.gaps) > 0 {
+		t.Errorf("beside an endless subscriber: %v, and %d gaps", err, len(w.gaps))
+	}
 }
 
 func TestPollingEndsNoGeneration(t *testing.T) {

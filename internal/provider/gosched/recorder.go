@@ -40,7 +40,8 @@ type recorder struct {
 	// Of the round under way.
 	members   []Subscriber // those who were there before it
 	newcomers []Subscriber
-	rooms     []Room // of those who will need the recorder after it, oldest first
+	leavers   []Subscriber // those for whom it is the last
+	rooms     []Room       // of those who will need the recorder after it, oldest first
 }
 
 func (r *recorder) run() {
@@ -77,14 +78,17 @@ func (r *recorder) round() (more bool) {
 	current := keeper.next
 	keeper.next = &round{done: make(chan struct{})}
 	wanted := len(r.rooms) > 0
-	r.members, r.newcomers, r.rooms = nil, nil, nil
+	r.members, r.newcomers, r.leavers, r.rooms = nil, nil, nil, nil
 	for _, s := range keeper.subscriptions {
 		if s.joined {
 			r.members = append(r.members, s.subscriber)
 		} else {
 			r.newcomers = append(r.newcomers, s.subscriber)
 		}
-		if s.joined = true; s.last != current && !s.resting {
+		s.joined = true
+		if s.last == current {
+			r.leavers = append(r.leavers, s.subscriber)
+		} else if !s.resting {
 			r.rooms = append(r.rooms, s.room)
 		}
 	}
@@ -236,6 +240,9 @@ func (r *recorder) drain() {
 		r.flight.Stop() // at once, since handing out takes time; it is safe twice
 	}
 	r.handOut(split.Found, since, now)
+	if alive { // a rest from now on takes nothing from those who leave
+		r.members = slices.DeleteFunc(r.members, func(s Subscriber) bool { return slices.Contains(r.leavers, s) })
+	}
 	switch {
 	case len(r.rooms) == 0:
 	case !alive:

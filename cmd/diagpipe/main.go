@@ -40,6 +40,7 @@ var commands = []*command{
 	explainCommand,
 	heapCommand,
 	goroutinesCommand,
+	descriptorsCommand,
 	reportCommand,
 	diffCommand,
 	viewCommand,

@@ -2,25 +2,61 @@ package diaghttp
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis"
-	"github.com/diagpipe/diagpipe/internal/analysis/render"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/serve/question"
+	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
 func goroutineRoutes() []route {
+	return groupRoutes("/goroutines", "goroutines in groups, those that grow or are stuck first.", "3", question.Goroutines, analysis.Goroutines)
+}
+
+// groupRoutes returns the routes of a report on groups of something: of a recording, and of the next seconds.
+func groupRoutes[R any, P interface {
+	*R
+	WriteText(io.Writer) error
+}](path, what, seconds string, watch func(time.Duration) session.Config, report func(context.Context, *model.Source, event.Range) (P, error)) []route {
+	answer := func(c *call, src *source, span event.Range) error {
+		in, err := c.explainable(src)
+		if err != nil {
+			return err
+		}
+		return c.answer(report(c.ctx, in, span))
+	}
+	recorded := func(c *call) error {
+		src, span, err := c.recordedRange()
+		if err != nil {
+			return err
+		}
+		return answer(c, src, span)
+	}
+	live := func(c *call) error {
+		d, err := c.watchTime()
+		if err != nil {
+			return err
+		}
+		src, err := c.recordToAnalyze(watch(d))
+		if err != nil {
+			return err
+		}
+		return answer(c, src, event.Range{})
+	}
+	var returns R
 	return append(onRecordings(route{
-		method: http.MethodGet, path: "/goroutines", summary: "The recording's goroutines in groups, those that grow or are stuck first.",
+		method: http.MethodGet, path: path, summary: "The recording's " + what,
 		params:  append(rangeParams(), answerFormatParam("text")),
-		returns: render.GoroutineReport{}, produces: []string{plainText}, handle: serveRecordedGoroutines,
+		returns: returns, produces: []string{plainText}, handle: recorded,
 	}), route{
-		method: http.MethodGet, path: "/goroutines", summary: "Watch for a while, then give the goroutines in groups, those that grow or are stuck first.",
-		params:  []param{watchParam("3"), answerFormatParam("text")},
-		returns: render.GoroutineReport{}, produces: []string{plainText}, handle: serveGoroutines,
+		method: http.MethodGet, path: path, summary: "Watch for a while, then give the " + what,
+		params:  []param{watchParam(seconds), answerFormatParam("text")},
+		returns: returns, produces: []string{plainText}, handle: live,
 	})
 }
 
@@ -52,32 +88,4 @@ func (c *call) recordedRange() (*source, event.Range, error) {
 	}
 	span, err := c.timeRange(src.end)
 	return src, span, err
-}
-
-func serveRecordedGoroutines(c *call) error {
-	src, span, err := c.recordedRange()
-	if err != nil {
-		return err
-	}
-	return c.goroutines(src, span)
-}
-
-func serveGoroutines(c *call) error {
-	d, err := c.watchTime()
-	if err != nil {
-		return err
-	}
-	src, err := c.recordToAnalyze(question.Goroutines(d))
-	if err != nil {
-		return err
-	}
-	return c.goroutines(src, event.Range{})
-}
-
-func (c *call) goroutines(src *source, span event.Range) error {
-	in, err := c.explainable(src)
-	if err != nil {
-		return err
-	}
-	return c.answer(analysis.Goroutines(c.ctx, in, span))
 }

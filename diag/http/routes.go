@@ -29,6 +29,7 @@ func allRoutes() []route {
 		explainRoutes(),
 		heapRoutes(),
 		goroutineRoutes(),
+		descriptorRoutes(),
 		diagnoseRoutes(),
 		openAPIRoutes(),
 	)

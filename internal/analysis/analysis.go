@@ -51,6 +51,15 @@ func Goroutines(ctx context.Context, src *model.Source, span event.Range) (*rend
 	return render.NewGoroutineReport(facts.Judge(rules.ListGoroutines)), nil
 }
 
+// Descriptors gives the open descriptors of a range of a recording in groups, those that grow first.
+func Descriptors(ctx context.Context, src *model.Source, span event.Range) (*render.DescriptorReport, error) {
+	facts, err := examine(ctx, src, model.Query{Range: span}, model.Suspects|model.Health)
+	if err != nil {
+		return nil, err
+	}
+	return render.NewDescriptorReport(facts.Judge(rules.ListDescriptors)), nil
+}
+
 // Explain explains the slowest requests of a recording, and groups them by cause.
 func Explain(ctx context.Context, src *model.Source, q model.Query) (*render.Report, error) {
 	facts, err := examine(ctx, src, q, model.Delays)

@@ -40,6 +40,30 @@ const (
 	SocketWrite        // writes one
 	WatchesTransaction // is the goroutine that database/sql keeps for each open transaction
 
+	// These tell what a system call does with a descriptor.
+	OpensFile            // sets up a file or a pipe that has just been opened
+	OpensToRead          // opens a file for nothing else
+	OpensToWrite         // creates one
+	OpensPipe            // makes a pipe
+	RawDescriptor        // opens or closes one with no os.File, if the user's code calls it
+	RawClose             // closes it so
+	ListsDirectory       // opens a directory with no OpensFile, and closes it
+	ClosesFile           // closes an os.File
+	ClosesSocket         // closes a connection
+	Finalizes            // runs finalizers
+	Dials                // makes a connection of any kind
+	DialsTCP             // makes one by TCP
+	Connects             // begins to
+	Accepts              // accepts a connection
+	Connected            // sets up a TCP connection that has just been made
+	Hijacks              // takes a connection over from net/http's server
+	HTTPClient           // makes a call with an http.Client
+	AwaitsResponse       // waits for the response on an HTTP/1 connection
+	UsesSQLPool          // works on a connection of database/sql's pool, or gets one
+	TakesSQLConnection   // gets one
+	TestsSQLConnection   // checks one that was idle, or closes it
+	ReturnsSQLConnection // gives it back without the caller's help
+
 	OurRoute   // serves one of diagpipe's routes, on a goroutine of the host's
 	OurSampler // takes samples, on whichever goroutine asked
 	OurWrite   // writes an event
@@ -174,6 +198,37 @@ var patterns = []pattern{
 	{name: "*/internal/pool.(*ConnPool).waitTurn", traits: Pool},
 	{name: "github.com/jackc/puddle/v2.(*Pool[...]).acquire", traits: Pool},
 	{name: "golang.org/x/sync/singleflight.*", traits: SingleFlight},
+
+	// Descriptors.
+	{name: "os.newFile", traits: OpensFile},
+	{name: "os.Open", traits: OpensToRead},
+	{name: "os.Create*", traits: OpensToWrite},
+	{name: "os.Pipe", traits: OpensPipe},
+	{name: "syscall.Open*", traits: RawDescriptor},
+	{name: "syscall.Close", traits: RawDescriptor | RawClose},
+	{name: "golang.org/x/sys/unix.Open*", traits: RawDescriptor},
+	{name: "golang.org/x/sys/unix.Close", traits: RawDescriptor | RawClose},
+	{name: "os.ReadDir", traits: ListsDirectory},
+	{name: "os.(*file).close", traits: ClosesFile},
+	{name: "net.(*netFD).Close", traits: ClosesSocket},
+	{name: "runtime.runFinalizers", traits: Finalizes},
+	{name: "net.(*sysDialer).*", traits: Dials},
+	{name: "net.(*sysDialer).doDialTCP*", traits: DialsTCP},
+	{name: "syscall.Connect", traits: Connects},
+	{name: "net.(*TCPListener).Accept*", traits: Accepts},
+	{name: "net.setNoDelay", traits: Connected},
+	{name: "net/http.(*conn).hijackLocked", traits: Hijacks},
+	{name: "net/http.(*Client).do", traits: HTTPClient},
+	{name: "net/http.(*persistConn).roundTrip", traits: AwaitsResponse},
+	{name: "database/sql.(*DB).query", traits: UsesSQLPool},
+	{name: "database/sql.(*DB).begin", traits: UsesSQLPool},
+	{name: "database/sql.(*Stmt).QueryContext", traits: UsesSQLPool},
+	{name: "database/sql.(*DB).exec", traits: UsesSQLPool | ReturnsSQLConnection},
+	{name: "database/sql.(*DB).QueryRowContext", traits: ReturnsSQLConnection},
+	{name: "database/sql.(*Tx).Commit", traits: UsesSQLPool | ReturnsSQLConnection},
+	{name: "database/sql.(*Tx).rollback", traits: UsesSQLPool | ReturnsSQLConnection},
+	{name: sqlPool, traits: UsesSQLPool | TakesSQLConnection},
+	{name: "database/sql.(*driverConn).*", traits: TestsSQLConnection},
 
 	// Contexts and channels.
 	{name: "context.WithDeadline*", traits: Deadline},

@@ -29,6 +29,7 @@ func Build(ctx context.Context, src *Source, q Query) (*Model, error) {
 		m.Limits.OutOfTime, m.Requests, m.Delays, err = true, nil, nil, nil
 	}
 	m.Census.finish()
+	m.finishOpeners()
 	m.Limits.NoRoomForEvents = m.room.refused()
 	m.Limits.NoRoomForTrace = m.Limits.NoRoomForTrace || m.stacks.room.refused()
 	return m, err
@@ -70,6 +71,7 @@ func (m *Model) readEvents(ctx context.Context) (time allowance, err error) {
 		m.Span = Interval{m.Info.Start, m.Info.End}
 	}
 	m.Counters.Span = m.Span.Length()
+	m.Descriptors.finish()
 	if m.catalog.stale {
 		_, err = src.scan(ctx, event.ReadOptions{NeedsStack: event.NoStacks}, m.dropEnded)
 	}
@@ -124,6 +126,10 @@ func (m *Model) add(r *event.Record) {
 }
 
 func (m *Model) addHealth(r *event.Record) {
+	if r.Schema.Provider == event.DescriptorsProvider {
+		m.Descriptors.add(m.room, r)
+		return
+	}
 	switch r.Schema.Role {
 	case event.RoleCounters:
 		m.Counters.add(m.room, r)
@@ -173,7 +179,7 @@ func (m *Model) study(ctx context.Context) error {
 func (m *Model) reach() reach {
 	q, counted := &m.Query, len(m.Census.times) > 0
 	switch {
-	case q.wants(Goroutines), counted && m.Census.LeavesDoubt(), !counted && q.wants(Suspects):
+	case q.wants(Goroutines), counted && m.Census.LeavesDoubt(), !counted && q.wants(Suspects), m.Descriptors.leavesDoubt():
 		return wholeRange
 	case !q.AsksNow():
 		return windowsOnly
@@ -213,6 +219,9 @@ func (m *Model) readTrace(ctx context.Context, reach reach, o event.ReadOptions)
 	}
 	t.windows = Merge(windows)
 	m.Census.watch(t, reach, m.Query.Range, m.end())
+	if reach == wholeRange {
+		t.openers = &openerSearch{trace: t, sightings: m.Descriptors.sightings}
+	}
 
 	if m.Info.Takes(gotrace.Provider) || len(windows) > 0 {
 		o.Bulk, o.NeedsStack = true, isOwned(&m.catalog, m.records)

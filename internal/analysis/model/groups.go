@@ -45,6 +45,8 @@ type Moves struct {
 	Earlier int64
 	// StartedBy is the commonest go statement, or zero if none was seen.
 	StartedBy Frame
+	// Origin is, for a library's goroutines, the user's stack that most are there for. It may be nil.
+	Origin *Stack
 }
 
 // RouteCount is the part of a group that one route is behind.

@@ -25,7 +25,8 @@ type Model struct {
 	Delays   []*Delay
 	Holds    Holds
 
-	Census Census
+	Census      Census
+	Descriptors Descriptors
 
 	Counters Counters
 	Samples  Samples

@@ -29,7 +29,8 @@ type trace struct {
 	// servers has, for a stack that waits on a channel, a goroutine that has woken it.
 	servers map[gotrace.StackID]*goroutine
 	locks   *lockIndex
-	census  *Census // nil once it has been taken
+	census  *Census       // nil once it has been taken
+	openers *openerSearch // nil unless the whole range is read; it ends with the census
 
 	pieces   gotrace.Assembler
 	offered  Intervals           // what the recording's generations cover, parsed or not
@@ -155,7 +156,9 @@ func (t *trace) finish() {
 }
 
 func (t *trace) takeCensus() {
-	t.census.take(t)
+	if t.census.take(t); t.openers != nil && t.census.Watched.Length() > 0 {
+		t.openers.take(t.census)
+	}
 	t.census = nil
 }
 
@@ -201,6 +204,9 @@ func (t *trace) historyOf(g *tracked, was gotrace.Position) *goroutine {
 }
 
 func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
+	if t.openers != nil && t.census != nil && s.Time >= t.census.from {
+		t.openers.step(g, was, s)
+	}
 	switch s.Op {
 	case gotrace.StopWorld:
 		push(t.room, (*[]Interval)(&t.pauses), Interval{s.Time, s.Time})

@@ -58,6 +58,7 @@ func findingOf(result *rules.Result, f *rules.Finding, target Target) *Finding {
 		Kind: string(f.Kind), Severity: f.Severity, At: pointer(at), Culprits: f.Culprits, Basis: f.Basis, Key: f.Key.Shared(), Evidence: Evidence{},
 	}}
 	d.word()
+	d.sayPeers()
 	if d.At != nil {
 		d.Evidence["func"] = at.Func
 	}
@@ -88,6 +89,10 @@ func (d *draft) word() {
 		d.manyThreads(fault)
 	case rules.ManyDescriptors:
 		d.manyDescriptors(fault)
+	case *rules.DescriptorLeak:
+		d.descriptorLeak(fault)
+	case rules.Churn:
+		d.churn(fault)
 	case *rules.HungLocks:
 		d.hungLocks(fault)
 	case rules.Unmoved:

@@ -92,6 +92,9 @@ func (d *draft) unmoved(g rules.Unmoved) {
 }
 
 func (d *draft) growing(g rules.Growing) {
+	if g.Origin != nil && g.Origin.Place.Func != g.StartedBy.Func {
+		d.sayCulprit("leaves goroutines behind")
+	}
 	d.say("%s", groupSummary(g.Goroutines))
 	switch {
 	case g.AwaitsBody():

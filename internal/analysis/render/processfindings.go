@@ -69,18 +69,6 @@ func (d *draft) manyThreads(fault rules.ManyThreads) {
 	d.Evidence, d.ask = Evidence{"threads": now.Threads, "growth": fault.Rise.Change()}, askGoroutines
 }
 
-func (d *draft) manyDescriptors(fault rules.ManyDescriptors) {
-	now := d.result.Counters.Now()
-	d.say("The process has %s open, of the %s that it may.", words.Count(now.FDs, "file descriptor"), words.Number(now.FDLimit))
-	if fault.Rise != nil {
-		d.say("They grew by %s in %s.", words.Number(fault.Rise.Change()), words.Duration(fault.Rise.Span()))
-		d.say("%s", when(fault.Left > 0, fmt.Sprintf("At that pace they run out in %s.", fault.Left)))
-	}
-	d.Advice = fmt.Sprintf("Close each file, connection and response body, or raise the limit if they are all needed. On the host, ls -l /proc/%d/fd shows what they are.",
-		d.result.Info.Process.PID)
-	d.Evidence, d.ask = Evidence{"descriptors": now.FDs, "limit": now.FDLimit, "growth": fault.Rise.Change()}, askGoroutines
-}
-
 // largest names the function that keeps the most, in a sentence that begins with a space.
 func largest(most rules.Most) string {
 	return when(most.Amount > 0, fmt.Sprintf(" The most, about %s, was allocated in %s.", words.Size(most.Amount), most.At))

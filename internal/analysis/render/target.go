@@ -27,6 +27,7 @@ const (
 	askNothing question = iota
 	askRequests
 	askGoroutines
+	askDescriptors
 	askCPU
 	askAllocations
 	askHeap
@@ -36,6 +37,7 @@ const (
 var questions = [...]struct{ live, recorded, command string }{
 	askRequests:    {"/explain", "/explain", "explain FILE"},
 	askGoroutines:  {"/goroutines", "/goroutines", "goroutines FILE"},
+	askDescriptors: {"/descriptors", "/descriptors", "descriptors FILE"},
 	askCPU:         {"/sample?format=top", "/trace?mode=cpu&format=top", "report FILE --mode cpu"},
 	askAllocations: {"/sample?mode=alloc&format=top", "/trace?mode=alloc&format=top", "report FILE --mode alloc"},
 	askHeap:        {"/heap?seconds=10", "/trace?mode=live&format=top", "report FILE --mode live"},

@@ -19,6 +19,8 @@ const (
 	TwoReadings
 	KnowsThrottling
 	KnowsDescriptors
+	ListedDescriptors
+	KnowsWhoConnects
 	KnowsHeapSize
 	KnowsWhatIsGarbage // a collection ran, or the heap hardly grew
 	TookRequests
@@ -45,7 +47,11 @@ func (f *Facts) has(e Evidence) bool {
 	case KnowsThrottling:
 		return f.Counters.Now().Throttled >= 0
 	case KnowsDescriptors:
-		return f.Counters.Now().FDs >= 0
+		return len(f.Descriptors.Open) >= trend.MinPoints || f.has(TwoReadings) && f.Counters.Now().FDs >= 0
+	case ListedDescriptors:
+		return len(f.Descriptors.Open) >= 2
+	case KnowsWhoConnects:
+		return f.knowsWhoConnects()
 	case KnowsHeapSize:
 		return f.Samples.HasHeap() || f.has(TwoReadings)
 	case KnowsWhatIsGarbage:

@@ -25,6 +25,8 @@ type Finding struct {
 	Victims []*SlowGroup
 	// Root, if set, is the finding that this one follows from.
 	Root *Finding
+	// Peers is set where it tells of calls that get no answer.
+	Peers Peers
 
 	leadsTo []Kind
 	// busyIn is where the goroutines that it tells of wait for another system, if they do.

@@ -124,6 +124,14 @@ func (g *Goroutines) isIdleStream(m *model.Model) bool {
 		slices.ContainsFunc(m.Endpoints, func(e *model.Endpoint) bool { return e.OpenStreams > 0 && e.Key.Name == g.Routes[0].Route })
 }
 
+// culprits returns where a group waits and is started, after the user's line that a library started it for.
+func (g *Goroutines) culprits() []Culprit {
+	if g.Origin != nil {
+		return guessed(g.Origin.Place, g.At, g.StartedBy)
+	}
+	return guessed(g.At, g.StartedBy)
+}
+
 // Growing is a group of goroutines that grows steadily.
 type Growing struct{ *Goroutines }
 
@@ -142,7 +150,7 @@ func growingGoroutines(f *Facts) (found []*Finding) {
 	for _, g := range f.Goroutines {
 		growth := g.Rise.Change()
 		switch {
-		case g.Rise == nil, g.isLocked():
+		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g):
 		case g.Serving() && (g.Stuck || !g.ShouldEnd() || slices.ContainsFunc(f.Slow, func(s *SlowGroup) bool { return !s.Minor })):
 			// They are long polls, or pile up for a reason that another rule gives.
 		case !g.Serving() && !g.Stack.IsUsers() && handlerGrowth >= growth/3, openBodies && g.keepsConnection():
@@ -150,7 +158,7 @@ func growingGoroutines(f *Facts) (found []*Finding) {
 		default:
 			found = append(found, &Finding{
 				Severity: warningIf(growth >= threshold.GoroutineLeak && !g.Serving()), Basis: Measured, Key: CauseKey{Func: g.At.Func},
-				Fault: Growing{g}, At: g.At, Culprits: guessed(g.At, g.StartedBy),
+				Fault: Growing{g}, At: g.At, Culprits: g.culprits(),
 			})
 		}
 	}

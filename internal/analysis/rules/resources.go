@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"time"
-
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
@@ -35,24 +33,4 @@ func manyThreads(f *Facts) []*Finding {
 		return nil
 	}
 	return []*Finding{measured(criticalIf(now.Threads >= threshold.NearThreadLimit), fault, most)}
-}
-
-// ManyDescriptors is file descriptors that are running out, or that leak.
-type ManyDescriptors struct {
-	Rise trend.Series  // nil unless they grow
-	Left time.Duration // until they run out, or 0
-}
-
-func manyDescriptors(f *Facts) []*Finding {
-	now := f.Counters.Now()
-	// Each request in flight has its client's connection.
-	rise := f.Counters.Series(func(r model.Reading) int64 { return r.FDs - max(r.InFlight, 0) }).Rise(threshold.ConnectionLeak)
-	var used float64
-	if now.FDLimit > 0 {
-		used = float64(now.FDs) / float64(now.FDLimit)
-	}
-	if rise == nil && used < threshold.NearDescriptorLimit {
-		return nil
-	}
-	return []*Finding{measured(criticalIf(used >= threshold.AtDescriptorLimit), ManyDescriptors{rise, timeToReach(now.FDLimit-now.FDs, rise)}, Most{})}
 }

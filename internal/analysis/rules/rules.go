@@ -33,6 +33,7 @@ const (
 	HeapGrowth      Kind = "heap-growth"
 	Threads         Kind = "threads"
 	Descriptors     Kind = "descriptors"
+	ConnectionChurn Kind = "connection-churn"
 	SlowRequests    Kind = "slow-requests"
 	Errors          Kind = "errors"
 )
@@ -45,6 +46,7 @@ const (
 	Diagnose Question = 1 << iota
 	Explain
 	ListGoroutines
+	ListDescriptors
 )
 
 type rule struct {
@@ -89,7 +91,8 @@ var table = []rule{
 	},
 	{kind: HeapGrowth, run: growingHeap, needs: []Evidence{LongEnough, KnowsHeapSize}, wants: []Evidence{KnowsWhatIsGarbage}},
 	{kind: Threads, run: manyThreads, needs: counters},
-	{kind: Descriptors, run: manyDescriptors, needs: append(counters[:2:2], KnowsDescriptors)},
+	{kind: Descriptors, run: manyDescriptors, needs: []Evidence{KnowsDescriptors}, also: ListDescriptors},
+	{kind: ConnectionChurn, run: churningConnections, needs: []Evidence{ListedDescriptors, KnowsWhoConnects}, also: ListDescriptors},
 	{kind: SlowRequests, run: slowRequests, wants: requests, also: Explain},
 	{kind: Errors, run: failingEndpoints, wants: requests},
 }
@@ -101,6 +104,8 @@ type Facts struct {
 	Goroutines []*Goroutines
 	// Locks is nil unless waits for a mutex do not move.
 	Locks *HungLocks
+	// Leaks are the descriptors that leak, the fastest first.
+	Leaks []*DescriptorLeak
 	// Explanations has one for each of the model's delays.
 	Explanations []*Explanation
 
@@ -115,6 +120,7 @@ type Facts struct {
 func Examine(m *model.Model) *Facts {
 	f := &Facts{Model: m}
 	f.Goroutines, f.Locks = judgeGoroutines(m)
+	f.Leaks = f.findLeaks()
 	for _, d := range m.Delays {
 		f.Explanations = append(f.Explanations, f.explain(d))
 	}
@@ -169,6 +175,7 @@ func (f *Facts) Judge(q Question) *Result {
 		for _, finding := range found[:min(len(found), maxOfKind)] {
 			finding.Kind, finding.leadsTo = rule.kind, rule.leadsTo
 			finding.Culprits = f.changeable(finding.Culprits)
+			finding.Peers = f.peersOf(finding)
 			r.Findings = append(r.Findings, finding)
 		}
 	}

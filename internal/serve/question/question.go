@@ -32,6 +32,7 @@ func Diagnose(d time.Duration) session.Config {
 		{Name: "go.runtime", Arguments: every(d, 40)},
 		{Name: goheap.Name, Arguments: every(d, 20)},
 		{Name: gogoroutines.Name, Arguments: every(d, 20)},
+		{Name: event.DescriptorsProvider, Arguments: every(d, 16)},
 	}))
 	return untracedInACrowd(session.Config{Kind: "diagnose", Filters: filters, Duration: d})
 }
@@ -40,6 +41,13 @@ func Diagnose(d time.Duration) session.Config {
 func Goroutines(d time.Duration) session.Config {
 	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}, {Name: gotrace.Provider}}
 	return untracedInACrowd(session.Config{Kind: "goroutines", Filters: filters, Duration: d})
+}
+
+// Descriptors returns the session that shows which descriptors grow in the next d, and who opens them.
+func Descriptors(d time.Duration) session.Config {
+	filters, _ := parse.Providers("@request,@call") // for the connections that are taken from pools and kept
+	filters = append(filters, pipe.Filter{Name: event.DescriptorsProvider, Arguments: every(d, 12)})
+	return untracedInACrowd(session.Config{Kind: "descriptors", Filters: append(filters, Goroutines(d).Filters...), Duration: d})
 }
 
 // untracedInACrowd leaves out the execution trace where it would take much of the CPU and many

@@ -41,6 +41,7 @@ func filters() []pipe.Filter {
 		{Name: "go.sched", Arguments: map[string]string{"retain": "4MiB"}},
 		{Name: "go.heap", Arguments: map[string]string{"surge": "16MiB"}},
 		{Name: "go.goroutines"},
+		{Name: event.DescriptorsProvider},
 		{Name: "go.cpu"},
 	}
 }

@@ -41,12 +41,16 @@ var adviceByPattern = map[rules.Pattern]string{
 
 const adviceOnBusyPool = "The connections are busy waiting for their server, so mend that wait first. A larger pool would only add to it."
 
+const adviceOnDrainedPool = "Look for a path that takes from it with no Commit, Rollback, Close or Release, or that hangs before one."
+
 // adviceOnCause is for the root of a cause, and not for the wait in which it showed.
 func adviceOnCause(c *rules.Cause) string {
 	kind, root := c.Kind, c.Deepest()
-	switch {
-	case c.Pattern != "" && adviceByPattern[c.Pattern] != "":
+	switch _, drained := c.Detail.(rules.PoolDrained); {
+	case adviceByPattern[c.Pattern] != "":
 		return adviceByPattern[c.Pattern]
+	case drained:
+		return adviceOnDrainedPool
 	case root == nil || kind.IsAmbient():
 	case root.Kind.IsAmbient(), kind == model.Child:
 		kind = root.Kind
@@ -86,8 +90,7 @@ func (d *draft) poolDry(fault rules.PoolDry) {
 		d.slowed(*fault.Slowed)
 	} else {
 		d.say("A pool has run dry.")
-		d.Advice = "Look for a path that takes from it with no Commit, Rollback, Close or Release, or that hangs before one. " +
-			"A recording that is running when they are taken, as a trigger's is, can say who has them."
+		d.Advice = adviceOnDrainedPool + " A recording that is running when they are taken, as a trigger's is, can say who has them."
 		d.ask = askGoroutines
 	}
 	if root := d.found.Root; root != nil {

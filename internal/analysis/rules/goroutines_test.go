@@ -97,6 +97,14 @@ func TestAnIdleStreamIsNotStuck(t *testing.T) {
 	}
 }
 
+func TestEverMoreStreamsAreOnlyANote(t *testing.T) {
+	r := scripted.New(4 * time.Second)
+	for at := ms; at < 4*time.Second; at += 100 * ms {
+		r.ServeWork(at, event.Work{Method: "GET", Route: "/news", Stream: true}).Wait(scripted.Receive, "main.sendNews")
+	}
+	expect(t, r, "(goroutine-growth)", "They may be new clients")
+}
+
 // spawning starts a goroutine every 100 ms, from a request.
 func spawning(root string, live func(*scripted.Goroutine)) *scripted.Recording {
 	r := scripted.New(4 * time.Second)

@@ -174,6 +174,6 @@ func TestADryPoolIsOneFinding(t *testing.T) {
 			r.Serve(i*500*ms, "GET /orders").Wait(scripted.SQLPool, "main.listOrders")
 		}
 		r.Goroutine(scripted.HTTPServer).Wait(scripted.Receive, "main.awaitReply")
-		has(t, expect(t, r, "pool! stuck").Summary, "in main.listOrders", "6 in main.listUsers")
+		has(t, expect(t, r, "pool! stuck", "no Commit, Rollback", "no:make the pool larger").Summary, "in main.listOrders", "6 in main.listUsers")
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -173,39 +171,4 @@ func TestLeakedTransactionWithoutAnIntegration(t *testing.T) {
 		t.Errorf("%+v", c)
 	}
 	r.wantText(e.Cause.Summary, "database/sql pool", "forgetTransaction (calls_test.go:", "in refund #")
-}
-
-func TestOpenTransactionIsAGuess(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.record("@request,@call,go.sched")
-	locked, committed := make(chan bool), make(chan bool)
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		serveMessage(eventpipe.Work{Name: "restock"}, func(ctx context.Context) {
-			defer close(committed)
-			defer begin(ctx, eventpipe.Transaction, "transaction").End()
-			runStatement(ctx, "UPDATE shop.Stock SET n = n + $1", func() {})
-			close(locked)
-			time.Sleep(2 * pause)
-		})
-	})
-	<-locked
-	blocked := map[string]bool{"update stock set n = n - ?": true, "update prices set n = ?": false, "select n from stock": false}
-	var ids sync.Map
-	for statement := range blocked {
-		wg.Go(func() {
-			ids.Store(statement, serveMessage(eventpipe.Work{Name: "reserve"}, func(ctx context.Context) {
-				runStatement(ctx, statement, func() { <-committed })
-			}))
-		})
-	}
-	wg.Wait()
-	for statement, want := range blocked {
-		id, _ := ids.Load(statement)
-		c := r.explain(id.(uint64)).Cause
-		if c.Operation != statement || (c.Pattern == rules.OpenTransaction) != want || c.Guess != want || strings.Contains(c.Summary, "restock #") != want {
-			t.Errorf("%s: %s", statement, c.Summary)
-		}
-	}
 }

@@ -7,9 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
@@ -42,55 +40,6 @@ func TestRouteAndTraceAsPeopleTypeThem(t *testing.T) {
 	if status, body := r.do(http.MethodGet, "/debug/diag/explain?seconds=60&trace=hat"); status != http.StatusBadRequest || !strings.Contains(body, "not a trace id") {
 		t.Errorf("%d %s", status, body)
 	}
-}
-
-func TestStreamsAndLongPollsAreNotSlow(t *testing.T) {
-	r, news := newRig(t), make(chan bool)
-	defer close(news)
-	r.mux.HandleFunc("GET /inbox", func(w http.ResponseWriter, _ *http.Request) {
-		select {
-		case <-news:
-		case <-time.After(2 * pause):
-			w.WriteHeader(http.StatusNoContent)
-		}
-	})
-	r.handle("/unanswered", func(ctx context.Context, _ uint64) {
-		select {
-		case <-news:
-		case <-ctx.Done():
-		}
-	})
-	r.record("@request,go.sched")
-	go r.do(http.MethodGet, "/unanswered")
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		serveMessage(eventpipe.Work{Name: "feed", Stream: true}, func(context.Context) { slowChild() })
-	})
-	r.do(http.MethodGet, "/inbox")
-	wg.Wait()
-	text := r.get("/explain")
-	if report := r.report(""); report.Slow || report.Streams != 1 || report.Total != 3 || !strings.HasPrefix(text, "Nothing was slow") {
-		t.Errorf("%s", text)
-	}
-	r.wantText(text, "1 stream", "long polls on GET /inbox", "if it is none, it is stuck")
-	if list := decode[render.Listing](r, r.get("/requests")); !list.Requests[2].Stream {
-		t.Errorf("the stream is not listed last: %s", r.get("/requests"))
-	}
-}
-
-func TestOneRouteCannotHideAnother(t *testing.T) {
-	r := newRig(t)
-	r.handle("/crowded", func(context.Context, uint64) { time.Sleep(2 * pause) })
-	r.record("@request,go.sched")
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		_, job := diag.StartJob(t.Context(), "Reindex")
-		defer job.End()
-		time.Sleep(pause / 2)
-	})
-	r.load(12, 1, func(int) string { return "/crowded" })
-	wg.Wait()
-	r.wantText(r.get("/explain?limit=6"), "1. GET /crowded #", ". Reindex #")
 }
 
 // Two goroutines that switch flat out are most of a trace, and no part of an answer.

@@ -3,9 +3,12 @@ package analysis_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +20,30 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
+
+// These tests are of the path from a real process to the model. Those of what the model
+// and the rules make of it need no server, and are in package rules.
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // they sleep more than they run
+	os.Exit(m.Run())
+}
+
+// ranAlone is t.Parallel for a test that needs a process to itself, as for its execution
+// trace. It runs the test in a child, and reports false there.
+func ranAlone(t *testing.T) bool {
+	const variable = "ANALYSIS_TEST_ALONE"
+	if os.Getenv(variable) != "" {
+		return false
+	}
+	t.Parallel()
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=2m", "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), variable+"=1")
+	if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
+		t.Errorf("%v\n%s", err, out)
+	}
+	return true
+}
 
 // rig is a real server with diagpipe mounted, and a client for it.
 type rig struct {

@@ -326,33 +326,3 @@ func TestHolderBurnsCPU(t *testing.T) {
 		r.ask(http.MethodDelete, r.session)
 	}
 }
-
-func TestNestedLocks(t *testing.T) {
-	t.Parallel()
-	r, holding := newRig(t), make(chan struct{})
-	var outer sync.Mutex
-	inner := &guarded{}
-	r.handle("/refresh", func(context.Context, uint64) { inner.refreshRates(2 * pause) })
-	r.handle("/checkout", func(context.Context, uint64) {
-		outer.Lock()
-		defer outer.Unlock()
-		close(holding)
-		inner.lookupPrice()
-	})
-	r.handle("/cart", func(context.Context, uint64) { takeTurn(&outer) })
-	r.record("go.http,go.sched")
-	refresh := r.background("/refresh")
-	eventually(t, "the inner lock is held", func() bool {
-		if !inner.mu.TryLock() {
-			return true
-		}
-		inner.mu.Unlock()
-		return false
-	})
-	checkout := r.background("/checkout")
-	<-holding
-	e := r.explain(r.hit("/cart"))
-	if chain := e.Waits[0].Chain; !blames(e, "refreshRates", refresh()) || len(chain) != 2 || chain[0].Request.ID != checkout() {
-		t.Errorf("%s", e.Cause.Summary)
-	}
-}

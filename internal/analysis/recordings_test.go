@@ -121,6 +121,9 @@ func TestWithoutTheTrace(t *testing.T) {
 }
 
 func TestBesideTheHostsFlightRecorder(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	theirs := trace.NewFlightRecorder(trace.FlightRecorderConfig{})
 	eventually(t, "earlier tests have let go of the recorder", func() bool { return theirs.Start() == nil })
 	defer theirs.Stop()
@@ -152,6 +155,9 @@ func countEvents(t *testing.T, data io.Reader) (n int) {
 }
 
 func TestBesideTheHostsTrace(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	var theirs bytes.Buffer
 	r := newShop(t)
 	wantTraced := func() {
@@ -184,6 +190,9 @@ func TestBesideTheHostsTrace(t *testing.T) {
 }
 
 func TestStrayStop(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	r := newShop(t)
 	r.record("go.http,go.sched")
 	before := r.hit("/buy")
@@ -212,6 +221,9 @@ func (g *gate) Write(p []byte) (int, error) {
 }
 
 func TestHostsWriterBlocks(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	var theirs gate
 	if err := trace.Start(&theirs); err != nil {
 		t.Fatal(err)
@@ -271,6 +283,9 @@ func stuckHere(entered chan<- bool, leave <-chan bool) {
 }
 
 func TestInFlight(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	r, entered, leave := newRig(t), make(chan bool), make(chan bool)
 	r.handle("/stuck", func(context.Context, uint64) { stuckHere(entered, leave) })
 	early := r.background("/stuck")
@@ -317,6 +332,9 @@ func TestRequestOlderThanTheTrace(t *testing.T) {
 }
 
 func TestOneCurl(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	r, g := newRig(t), &guarded{}
 	r.handle("/refresh", func(context.Context, uint64) { g.refreshRates(pause / 3) })
 	r.handle("/quote", func(context.Context, uint64) { g.lookupPrice() })
@@ -343,6 +361,9 @@ func TestOneCurl(t *testing.T) {
 }
 
 func TestCapture(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	t.Setenv("DIAG_CAPTURE_DIR", t.TempDir())
 	r := newShop(t)
 	r.ask(http.MethodPost, "/triggers?providers=go.http,go.sched&when=go.http/Request+duration+>+100ms&before=5s&after=0.1")

@@ -46,6 +46,9 @@ func (x *accounts) refund(first bool) {
 
 // An armed trigger gives requests their ids before an explanation starts its trace.
 func TestDeadlockUnderATrigger(t *testing.T) {
+	if ranAlone(t) {
+		return
+	}
 	r, x := newRig(t), &accounts{}
 	for path, handle := range map[string]func(){
 		"/pay": func() { x.pay(true) }, "/refund": func() { x.refund(true) },
@@ -130,61 +133,6 @@ func TestClientHangsUp(t *testing.T) {
 	}
 }
 
-func awaitUnderLock(mu *sync.Mutex, holding, news chan bool) {
-	mu.Lock()
-	defer mu.Unlock()
-	close(holding)
-	<-news
-}
-
-func TestHolderWaitsForAnotherRequest(t *testing.T) {
-	t.Parallel()
-	r, holding, news := newRig(t), make(chan bool), make(chan bool)
-	var mu sync.Mutex
-	r.handle("/await", func(context.Context, uint64) { awaitUnderLock(&mu, holding, news) })
-	r.handle("/behind", func(context.Context, uint64) { takeTurn(&mu) })
-	r.handle("/publish", func(context.Context, uint64) { news <- true })
-	r.record("go.http,go.sched")
-	holder := r.background("/await")
-	<-holding
-	victim := r.background("/behind")
-	eventually(t, "the victim has begun", func() bool { return decode[render.Listing](r, r.get("/requests?route=/behind")).Total == 1 })
-	time.Sleep(pause)
-	r.hit("/publish")
-	id := victim()
-	if e := r.explain(id); !blames(e, "awaitUnderLock", holder()) || strings.Contains(r.text(id), "Accept") || strings.Contains(e.Cause.Summary, "pool") {
-		t.Errorf("%s", r.text(id))
-	}
-}
-
-type thumbnails struct{ jobs chan chan bool }
-
-func (p thumbnails) run() {
-	for done := range p.jobs {
-		slowChild()
-		close(done)
-	}
-}
-
-func TestBusyWorker(t *testing.T) {
-	t.Parallel()
-	r, p := newRig(t), thumbnails{make(chan chan bool)}
-	defer close(p.jobs)
-	r.handle("/thumbnail", func(context.Context, uint64) {
-		done := make(chan bool)
-		p.jobs <- done
-		<-done
-	})
-	r.record("go.http,go.sched")
-	go p.run()
-	r.load(3, 1, func(int) string { return "/thumbnail" })
-	report := r.report("route=/thumbnail")
-	if g := report.Groups[0]; g.Cause.Pattern != rules.BusyWorker || g.Count != 3 || !g.Cause.Guess {
-		t.Errorf("%s", r.get("/explain?route=/thumbnail"))
-	}
-	r.wantText(report.Summary, "the worker analysis_test.thumbnails.run", "slept in analysis_test.slowChild")
-}
-
 func TestManyInFlight(t *testing.T) {
 	const n = 3000
 	r, leave := newRig(t), make(chan bool)
@@ -244,35 +192,5 @@ func TestWithoutTheTraceAnotherRequestShowsWhere(t *testing.T) {
 	defer close(leave)
 	if report := r.report(""); !report.Groups[0].Cause.Guess && !report.Groups[0].Slowest.Request.InFlight || !strings.Contains(report.Summary, "is now in analysis_test.stuckHere") {
 		t.Errorf("%s", report.Summary)
-	}
-}
-
-// A call that a worker makes outside any request does not make it a request's goroutine.
-func TestBusyWorkerInACall(t *testing.T) {
-	t.Parallel()
-	r, jobs := newRig(t), make(chan chan bool)
-	defer close(jobs)
-	r.handle("/render", func(context.Context, uint64) {
-		done := make(chan bool)
-		jobs <- done
-		<-done
-	})
-	store := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(150 * time.Millisecond) }))
-	defer store.Close()
-	r.record("@request,@call,go.sched")
-	go uploadWorker(jobs, &http.Client{Transport: diag.Transport(store.Client().Transport)}, store.URL)
-	r.load(3, 1, func(int) string { return "/render" })
-	report := r.report("route=/render")
-	if report.Groups[0].Cause.Pattern != rules.BusyWorker || strings.Contains(report.Summary, "in a request for") {
-		t.Errorf("%s", r.get("/explain?route=/render"))
-	}
-}
-
-func uploadWorker(jobs chan chan bool, client *http.Client, url string) {
-	for done := range jobs {
-		if resp, err := client.Get(url); err == nil {
-			_ = resp.Body.Close()
-		}
-		close(done)
 	}
 }

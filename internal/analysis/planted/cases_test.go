@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
-	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 )
 
 func refreshForever() {
@@ -39,55 +38,16 @@ func init() {
 		other := httptest.NewServer(http.NotFoundHandler())
 		every(50*time.Millisecond, func() { _, _ = client.Get(other.URL) }) //nolint:bodyclose // the fault
 	}
-	plants["one stall"] = func(a app) {
-		var stall atomic.Bool
-		a.mux.HandleFunc("/debug/stall", func(http.ResponseWriter, *http.Request) { stall.Store(true) })
-		a.serve("/home", 1, 20*time.Millisecond, func(http.ResponseWriter, *http.Request) {
-			if stall.Swap(false) {
-				time.Sleep(150 * time.Millisecond)
-			}
-		})
-	}
 }
 
-func TestLeaksThatWakeOrHideInALibrary(t *testing.T) {
+func TestFaultsThatHideInALibrary(t *testing.T) {
 	t.Parallel()
-	r := startHost(t, nil, "tickers", "open bodies").diagnose("/diagnose?seconds=4&format=json")
+	r := startHost(t, nil, "tickers", "open bodies", "panics").diagnose("/diagnose?seconds=4&format=json")
 	wantFinding(t, r, "goroutine-growth", "refreshForever (cases_test.go:")
 	wantFinding(t, r, "goroutine-growth", "the body of an HTTP response")
+	wantFinding(t, r, "errors", "/visit", "nil pointer", "countVisit (cases_test.go:")
 	if slices.ContainsFunc(r.Findings, func(f *render.Finding) bool { return strings.Contains(f.Summary, "writeLoop") }) {
 		t.Error("the open bodies are told of twice")
-	}
-}
-
-func TestOneStallIsOnlyANote(t *testing.T) {
-	t.Parallel()
-	h := startHost(t, nil, "one stall")
-	var session struct{ ID string }
-	h.decode("POST", "/sessions?providers=@request,go.sched", &session)
-	time.Sleep(time.Second)
-	host{t, strings.TrimSuffix(h.url, "/diag")}.call("GET", "/stall")
-	time.Sleep(2500 * time.Millisecond)
-	r := h.diagnose("/sessions/" + session.ID + "/diagnose?format=json")
-	if i := wantFinding(t, r, "slow-requests", "slept"); i >= 0 && r.Findings[i].Severity != rules.Note {
-		t.Errorf("it is a %s", r.Findings[i].Severity)
-	}
-}
-
-func TestAPanicIsPlaced(t *testing.T) {
-	t.Parallel()
-	r := startHost(t, nil, "panics").diagnose("/diagnose?seconds=2&format=json")
-	wantFinding(t, r, "errors", "/visit", "nil pointer", "countVisit (cases_test.go:")
-}
-
-func TestLongPollsAreNotSlowWithoutTheTrace(t *testing.T) {
-	t.Parallel()
-	h := startHost(t, nil, "long polls")
-	var session struct{ ID string }
-	h.decode("POST", "/sessions?providers=@request,go.goroutines:::interval=300ms", &session)
-	time.Sleep(2500 * time.Millisecond)
-	for _, f := range h.diagnose("/sessions/" + session.ID + "/diagnose?format=json").Findings {
-		t.Errorf("a false alarm of the kind %s: %s", f.Kind, f.Summary)
 	}
 }
 

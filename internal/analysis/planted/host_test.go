@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -29,6 +30,7 @@ func TestMain(m *testing.M) {
 		runHost(strings.Split(names, ","))
 		return
 	}
+	_ = flag.Set("test.parallel", "8") // they only wait for their children
 	os.Exit(m.Run())
 }
 

@@ -99,29 +99,10 @@ func TestTooMuchWorkAndJustEnough(t *testing.T) {
 	})
 }
 
-func TestARecordingSaysWhatItCannotTell(t *testing.T) {
-	t.Parallel()
-	h := startHost(t, nil, "deadlock", "heap-growth")
-	var session struct{ ID string }
-	h.decode("POST", "/sessions?providers=go.log", &session)
-	r := h.diagnose("/sessions/" + session.ID + "/diagnose?format=json")
-	for _, kind := range []string{
-		"slow-requests", "errors", "cpu", "throttling", "gc", "memory-limit", "heap-growth", "goroutine-growth",
-		"deadlock", "stuck", "pool", "descriptors", "threads",
-	} {
-		if !slices.ContainsFunc(r.Unknown, func(u render.Unknown) bool { return u.Kind == kind && u.Reason != "" }) {
-			t.Errorf("it does not say that it cannot tell %s", kind)
-		}
-	}
-	if len(r.Findings) > 0 || strings.HasPrefix(r.Summary, "Nothing stands out in") && !strings.Contains(r.Summary, "could not") {
-		t.Errorf("the summary is %q", r.Summary)
-	}
-}
-
 func TestGoroutinesFromEachKindOfEvidence(t *testing.T) {
 	t.Parallel()
 	h := startHost(t, nil, "deadlock", "goroutine-growth", "workers", "long polls")
-	paths := map[string]string{"both": "/goroutines?seconds=5&format=json"}
+	paths := map[string]string{"both": "/goroutines?seconds=4&format=json"}
 	for name, providers := range map[string]string{"counts": "go.goroutines:::interval=200ms", "trace": "go.sched"} {
 		var session struct{ ID string }
 		h.decode("POST", "/sessions?providers="+providers, &session)

@@ -20,7 +20,8 @@ var jobs = eventpipe.NewRequest[struct{}](eventpipe.NewBuiltin(pipe.Builtin{
 //	defer job.End()
 //	job.Fail(reindex(ctx))
 //
-// While nobody listens it returns ctx itself and a nil span, whose methods do nothing.
+// While nobody listens it returns ctx itself, and only notes the name, time, goroutine and stack,
+// in under 100 ns. So a job that hangs is found by whoever asks later.
 func StartJob(ctx context.Context, name string) (context.Context, *eventpipe.Span) {
 	return jobs.StartBackground(ctx, pipe.Key{}, name)
 }

@@ -14,11 +14,15 @@ var transactions = eventpipe.NewCall[struct{}](provider, "Transaction", eventpip
 
 // connState holds the spans that last longer than one call on a connection.
 // Like the connection, it is used by one goroutine at a time.
-type connState struct{ hold, transaction, copying keptSpan }
+type connState struct {
+	hold                 eventpipe.Checkout
+	transaction, copying keptSpan
+	pool                 string // the name of the pool that it belongs to, once known
+}
 
 type keptSpan struct{ span *eventpipe.Span }
 
-// kept counts the spans in all states. While there are none, no state is looked up.
+// kept counts the spans in all states. While there are none, no statement looks its state up.
 var kept atomic.Int64
 
 // set ends the span that was kept, and keeps another. Either may be nil.
@@ -43,7 +47,7 @@ func (s *connState) abandonCopy() {
 func (s *connState) end() {
 	s.abandonCopy()
 	s.transaction.set(nil)
-	s.hold.set(nil)
+	s.hold.End()
 }
 
 const stateKey = "diagpgx"

@@ -16,5 +16,6 @@
 //	Transaction  from the statement that opens it to the one that ends it
 //
 // Statements are recorded without their literals and arguments, and errors without their
-// text, unless the host passes [RecordValues]. While nobody listens, calls pass straight through.
+// text, unless the host passes [RecordValues]. While nobody listens, only the line that has
+// each of a pool's connections is noted, so that a later question can say who never gave one back.
 package diagpgx

@@ -18,10 +18,7 @@ var (
 	holds    = eventpipe.NewCall[struct{}](provider, "Hold", eventpipe.Options{})
 )
 
-type acquire struct {
-	caller context.Context
-	pool   string
-}
+type acquire struct{ caller context.Context }
 
 func (t *tracer) TraceAcquireStart(ctx context.Context, pool *pgxpool.Pool, _ pgxpool.TraceAcquireStartData) context.Context {
 	if !acquires.Enabled() {
@@ -30,29 +27,24 @@ func (t *tracer) TraceAcquireStart(ctx context.Context, pool *pgxpool.Pool, _ pg
 	if w, ok := eventpipe.CurrentCall(ctx); ok && w.Kind == eventpipe.PoolWait && !w.Fallback {
 		return ctx // another of these tracers has begun it
 	}
-	name := poolName(pool)
-	ctx, _ = acquires.Start(ctx, eventpipe.Work{Name: name, System: system, Kind: eventpipe.PoolWait}, acquire{ctx, name})
+	ctx, _ = acquires.Start(ctx, eventpipe.Work{Name: poolName(pool), System: system, Kind: eventpipe.PoolWait}, acquire{ctx})
 	return ctx
 }
 
-func (t *tracer) TraceAcquireEnd(ctx context.Context, _ *pgxpool.Pool, data pgxpool.TraceAcquireEndData) {
-	span := acquires.Span(ctx)
-	if span == nil {
-		return
+func (t *tracer) TraceAcquireEnd(ctx context.Context, pool *pgxpool.Pool, data pgxpool.TraceAcquireEndData) {
+	if span := acquires.Span(ctx); span != nil {
+		acquires.Update(span, func(a *acquire) { ctx = a.caller })
+		t.end(span, data.Err)
 	}
-	var a acquire
-	acquires.Update(span, func(fields *acquire) { a = *fields })
-	t.end(span, data.Err)
-	if s := stateOf(data.Conn); s != nil && a.caller != nil {
-		_, hold := holds.Start(a.caller, eventpipe.Work{Name: a.pool, System: system, Kind: eventpipe.PoolHold}, struct{}{})
-		s.hold.set(hold)
+	if s := stateOf(data.Conn); s != nil && !s.hold.IsOpen() { // another of these tracers may have begun it
+		if s.pool == "" {
+			s.pool = poolName(pool)
+		}
+		s.hold = holds.Checkout(ctx, s.pool, system)
 	}
 }
 
 func (t *tracer) TraceRelease(_ *pgxpool.Pool, data pgxpool.TraceReleaseData) {
-	if kept.Load() == 0 {
-		return
-	}
 	if s := stateOf(data.Conn); s != nil {
 		s.end() // the pool closes a connection that comes back inside a transaction
 	}

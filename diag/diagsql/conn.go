@@ -17,16 +17,20 @@ type conn struct {
 	connector *connector
 	inner     driver.Conn
 
-	uses      int             // recorded statements, rows and transactions that are open
-	hold      *eventpipe.Span // nil while it is in the pool, or is not being recorded
-	validated bool            // IsValid has been called, so it tells when a hold ends
-	fresh     bool            // it was opened during a recording, and no call on it has ended
+	uses      int                // statements, rows and transactions that are open
+	hold      eventpipe.Checkout // open while it is out of the pool
+	validated bool               // IsValid has been called, so it tells when a hold ends
+	fresh     bool               // it was opened during a recording, and no call on it has ended
+
+	// These spare an allocation for each query and transaction.
+	rows rows
+	tx   tx
 }
 
 func (c *conn) unwrap() driver.Conn { return c.inner }
 
 func (c *conn) Close() error {
-	defer c.endHold()
+	defer c.hold.End()
 	return c.inner.Close()
 }
 
@@ -66,15 +70,22 @@ func prepare(ctx context.Context, c driver.Conn, query string) (driver.Stmt, err
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (_ driver.Tx, err error) {
-	if c.idle() {
-		return begin(ctx, c.inner, opts)
-	}
 	inside, span := c.start(ctx, "begin")
 	defer c.finish(span, &err)
-	t := &tx{conn: c, ctx: withinCall(ctx, inside)}
-	if t.inner, err = begin(t.ctx, c.inner, opts); err != nil {
+	t := &c.tx
+	if t.conn != nil { // the host has begun another in this one
+		t = new(tx)
+	}
+	var call *callContext
+	if span != nil {
+		call = withinCall(ctx, inside)
+		inside = call
+	}
+	inner, err := begin(inside, c.inner, opts)
+	if err != nil {
 		return nil, err
 	}
+	*t = tx{conn: c, inner: inner, ctx: call}
 	c.take(ctx) // until the transaction ends
 	_, t.span = transactions.Start(ctx, eventpipe.Work{Name: "transaction", System: c.connector.system, Kind: eventpipe.Transaction}, struct{}{})
 	return t, nil
@@ -97,7 +108,7 @@ func begin(ctx context.Context, c driver.Conn, opts driver.TxOptions) (driver.Tx
 	return t, err
 }
 
-// tx is a transaction that began while someone listened.
+// tx is a transaction. One that began while nobody listened has no ctx, and only keeps the hold open.
 type tx struct {
 	conn  *conn
 	inner driver.Tx
@@ -109,8 +120,12 @@ func (t *tx) Commit() error   { return t.end("commit", t.inner.Commit) }
 func (t *tx) Rollback() error { return t.end("rollback", t.inner.Rollback) }
 
 func (t *tx) end(name string, run func() error) (err error) {
+	defer func() { *t = tx{} }()
 	defer t.conn.release()
 	defer t.span.End()
+	if t.ctx == nil {
+		return run()
+	}
 	inside, span := t.conn.start(t.ctx.Context, name)
 	defer t.conn.finish(span, &err)
 	t.ctx.call.Store(&inside)
@@ -121,9 +136,6 @@ func (c *conn) Ping(ctx context.Context) (err error) {
 	pinger, ok := c.inner.(driver.Pinger)
 	if !ok {
 		return nil
-	}
-	if c.idle() {
-		return pinger.Ping(ctx)
 	}
 	ctx, span := c.start(ctx, "ping")
 	defer c.finish(span, &err)
@@ -140,7 +152,7 @@ func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
 func (r resetter) ResetSession(ctx context.Context) error {
 	// The connection has just been taken from the pool. If its return will be seen
 	// too, the hold begins now, whether or not the taker ever uses it.
-	if r.c.validated && holds.Enabled() {
+	if r.c.validated {
 		r.c.take(ctx)
 		r.c.release()
 	}
@@ -149,17 +161,14 @@ func (r resetter) ResetSession(ctx context.Context) error {
 
 func (v validator) IsValid() bool {
 	v.c.validated = true
-	v.c.endHold()
+	v.c.hold.End()
 	return v.c.inner.(driver.Validator).IsValid()
 }
 
 func (e execer) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (_ driver.Result, err error) {
 	c := e.c
-	if !c.idle() {
-		var span *eventpipe.Span
-		ctx, span = c.startStatement(ctx, query, args)
-		defer c.finish(span, &err)
-	}
+	ctx, span := c.startStatement(ctx, query, args)
+	defer c.finish(span, &err)
 	if inner, ok := c.inner.(driver.ExecerContext); ok {
 		return inner.ExecContext(ctx, query, args)
 	}
@@ -172,11 +181,8 @@ func (e execer) ExecContext(ctx context.Context, query string, args []driver.Nam
 
 func (q queryer) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Rows, err error) {
 	c := q.c
-	if !c.idle() {
-		var span *eventpipe.Span
-		ctx, span = c.startStatement(ctx, query, args)
-		defer c.followRows(span, &result, &err)
-	}
+	ctx, span := c.startStatement(ctx, query, args)
+	defer c.followRows(span, &result, &err)
 	if inner, ok := c.inner.(driver.QueryerContext); ok {
 		return inner.QueryContext(ctx, query, args)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/diagtest"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
 
 var _ func(string, string) (*sql.DB, error) = Open
@@ -222,5 +223,53 @@ func TestNoAllocationWhileNobodyListens(t *testing.T) {
 	check(t, err)
 	if n := testing.AllocsPerRun(100, func() { _, _ = c.(driver.ExecerContext).ExecContext(context.Background(), "a 1", nil) }); n != 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestWhoHasAConnectionIsKnownThoughNobodyListened(t *testing.T) {
+	for _, c := range []driver.Conn{bareConn{}, oldConn{}, modernConn{}} {
+		t.Run(fmt.Sprintf("%T", c), func(t *testing.T) {
+			before := len(activity.Calls())
+			db := open(t, c)
+			_, err := db.Exec("a")
+			check(t, err, db.QueryRow("b").Scan(new(int)))
+			tx, err := db.Begin()
+			check(t, err)
+			first, err := tx.Query("c")
+			check(t, err)
+			second, err := tx.Query("d")
+			check(t, err, first.Close(), second.Close())
+			rows, err := db.Query("e")
+			if held := activity.Calls()[before:]; err != nil || len(held) != 2 {
+				t.Fatalf("held: %+v, %v", held, err)
+			}
+			r := diagtest.Record(t, "database.sql")
+			check(t, tx.Rollback(), rows.Close())
+			wantCalls(t, r, "hold; hold")
+			for _, e := range r.Events("Hold") {
+				if !slices.ContainsFunc(e.Stack, func(f string) bool {
+					return strings.HasSuffix(f, ".(*DB).Begin") || strings.HasSuffix(f, ".(*DB).Query")
+				}) {
+					t.Errorf("a hold was taken at %v", e.Stack)
+				}
+			}
+			if held := activity.Calls()[before:]; len(held) != 0 {
+				t.Errorf("still held: %+v", held)
+			}
+		})
+	}
+}
+
+func BenchmarkCheckoutWhileNobodyListens(b *testing.B) {
+	plain := fakeConnector(func() driver.Conn { return modernConn{} })
+	for name, c := range map[string]driver.Connector{"plain": plain, "wrapped": Wrap(plain)} {
+		b.Run(name, func(b *testing.B) {
+			db := sql.OpenDB(c)
+			defer db.Close()
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _ = db.Exec("a")
+			}
+		})
 	}
 }

@@ -11,7 +11,8 @@
 //
 // A call belongs to the request in its context, so use the methods that take one.
 // Statements are recorded without their literals and arguments, and errors without their
-// text, unless the host passes [RecordValues]. While nobody listens, calls pass straight through.
+// text, unless the host passes [RecordValues]. While nobody listens, only the line that has
+// each connection is noted, so that a later question can say who never gave one back.
 //
 // The driver works as it did, and database/sql asks the same of it. One thing differs.
 // The value that [sql.Conn.Raw] passes is a wrapper, and [Unwrap] gives the driver's own.

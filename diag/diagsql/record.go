@@ -42,14 +42,14 @@ func (c *connector) fail(span *eventpipe.Span, err error) {
 	}
 }
 
-// idle reports whether there is nothing to record, and nothing to end.
-func (c *conn) idle() bool { return !statements.Enabled() && c.hold == nil }
+// idle reports whether no statement is recorded. Who has the connection is noted even then.
+func (c *conn) idle() bool { return !statements.Enabled() }
 
 // take notes that the connection is in use. Each take needs a release.
 func (c *conn) take(ctx context.Context) {
 	c.uses++
-	if c.hold == nil {
-		_, c.hold = holds.Start(ctx, eventpipe.Work{Name: c.connector.pool, System: c.connector.system, Kind: eventpipe.PoolHold}, struct{}{})
+	if !c.hold.IsOpen() {
+		c.hold = holds.Checkout(ctx, c.connector.pool, c.connector.system)
 	}
 }
 
@@ -58,13 +58,8 @@ func (c *conn) take(ctx context.Context) {
 // the last use has to, which misses the time that a [sql.Conn] lies unused.
 func (c *conn) release() {
 	if c.uses--; c.uses == 0 && !c.validated {
-		c.endHold()
+		c.hold.End()
 	}
-}
-
-func (c *conn) endHold() {
-	c.hold.End()
-	c.hold = nil
 }
 
 // start takes the connection and begins a round trip. finish undoes it.
@@ -74,6 +69,10 @@ func (c *conn) start(ctx context.Context, name string) (context.Context, *eventp
 }
 
 func (c *conn) startStatement(ctx context.Context, query string, args []driver.NamedValue) (context.Context, *eventpipe.Span) {
+	if c.idle() {
+		c.take(ctx)
+		return ctx, nil
+	}
 	ctx, span := c.start(ctx, redact.SQL(c.connector.system, query))
 	c.keepValues(span, query, args)
 	return ctx, span
@@ -96,6 +95,8 @@ func (c *conn) keepValues(span *eventpipe.Span, query string, args []driver.Name
 // finish is made to be deferred, so that a driver's panic leaves no call open.
 func (c *conn) finish(span *eventpipe.Span, err *error) {
 	switch {
+	case span == nil:
+		c.fresh = false
 	case errors.Is(*err, driver.ErrSkip):
 		span.Discard() // the driver did nothing, and database/sql will now prepare the statement
 	case errors.Is(*err, driver.ErrBadConn) && !c.fresh && c.uses == 1 && calledBy(retryFunc):

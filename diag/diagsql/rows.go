@@ -8,14 +8,13 @@ import (
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 )
 
-// rows is the result of a query that began while someone listened. Where the driver
+// rows is the result of a query. Where the driver
 // lacks an optional method, the wrapper's gives what database/sql would assume.
 type rows struct {
-	conn   *conn
-	inner  driver.Rows
-	span   *eventpipe.Span
-	read   int64
-	closed bool
+	conn  *conn // nil once it is closed
+	inner driver.Rows
+	span  *eventpipe.Span
+	read  int64
 }
 
 // followRows is [conn.finish] for a query. If that gave rows, its call lasts until they
@@ -23,9 +22,14 @@ type rows struct {
 func (c *conn) followRows(span *eventpipe.Span, result *driver.Rows, err *error) {
 	if *err != nil || *result == nil {
 		c.finish(span, err)
-	} else {
-		*result = wrapRows(&rows{conn: c, inner: *result, span: span})
+		return
 	}
+	r := &c.rows
+	if r.conn != nil { // a transaction may have several open
+		r = new(rows)
+	}
+	*r = rows{conn: c, inner: *result, span: span}
+	*result = wrapRows(r)
 }
 
 // moved notes the outcome of a move to the next row or result set, and returns it.
@@ -42,12 +46,14 @@ func (r *rows) Columns() []string              { return r.inner.Columns() }
 func (r *rows) Next(dest []driver.Value) error { return r.moved(1, r.inner.Next(dest)) }
 
 func (r *rows) Close() (err error) {
-	if !r.closed {
-		r.closed = true
-		statements.Update(r.span, func(s *statement) { s.Rows = r.read })
-		defer r.conn.finish(r.span, &err)
+	closed := *r
+	if closed.conn == nil {
+		return nil
 	}
-	return r.inner.Close()
+	*r = rows{} // or the connection would keep the driver's buffers and the caller's context
+	statements.Update(closed.span, func(s *statement) { s.Rows = closed.read })
+	defer closed.conn.finish(closed.span, &err)
+	return closed.inner.Close()
 }
 
 func (r *rows) HasNextResultSet() bool {

@@ -63,7 +63,9 @@ func (s *stmt) finishPrepare(err *error) {
 // startRun begins the call of one run, or goes on with the one that is open.
 func (s *stmt) startRun(ctx context.Context, args []driver.NamedValue) context.Context {
 	if s.inside == nil {
-		s.describe()
+		if !s.conn.idle() {
+			s.describe()
+		}
 		s.inside, s.span = s.conn.startStatement(ctx, s.query, args)
 		return s.inside
 	}
@@ -90,8 +92,6 @@ func (s *stmt) handOver() *eventpipe.Span {
 	s.inside, s.span = nil, nil
 	return span
 }
-
-func (s *stmt) idle() bool { return s.inside == nil && s.conn.idle() }
 
 func (s *stmt) NumInput() int { return s.inner.NumInput() }
 
@@ -121,10 +121,8 @@ func (s *stmt) Query(args []driver.Value) (driver.Rows, error) {
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (result driver.Result, err error) {
-	if !s.idle() {
-		ctx = s.startRun(ctx, args)
-		defer s.finishExec(args, &result, &err)
-	}
+	ctx = s.startRun(ctx, args)
+	defer s.finishExec(args, &result, &err)
 	if inner, ok := s.inner.(driver.StmtExecContext); ok {
 		return inner.ExecContext(ctx, args)
 	}
@@ -136,10 +134,8 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (resul
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (result driver.Rows, err error) {
-	if !s.idle() {
-		ctx = s.startRun(ctx, args)
-		defer s.conn.followRows(s.handOver(), &result, &err)
-	}
+	ctx = s.startRun(ctx, args)
+	defer s.conn.followRows(s.handOver(), &result, &err)
 	if inner, ok := s.inner.(driver.StmtQueryContext); ok {
 		return inner.QueryContext(ctx, args)
 	}

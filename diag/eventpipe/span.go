@@ -15,7 +15,16 @@ import (
 // Span is one run of an [Activity], a [Request] or a [Call]. Its methods may be
 // called from any goroutine, and on nil.
 type Span struct {
+	*run    // nil for a job that began while nobody listened, which has only a ticket
+	earlier activity.Ticket
+}
+
+func (s *Span) isRecorded() bool { return s != nil && s.run != nil }
+
+// run is the part of a span that is needed to record it.
+type run struct {
 	activity activity.Activity
+	span     Span
 	event    *declaration
 	value    unsafe.Pointer // a T
 
@@ -30,20 +39,21 @@ type spanContext struct{ *activity.Activity }
 
 // Value implements context.Context.
 func (c spanContext) Value(key any) any {
-	s := (*Span)(unsafe.Pointer(c.Activity)) // the activity is its first field
-	if key == any(s.event) {
-		return s
+	r := (*run)(unsafe.Pointer(c.Activity)) // the activity is its first field
+	if key == any(r.event) {
+		return &r.span
 	}
 	return c.Activity.Value(key)
 }
 
 func startSpan[T any](ctx context.Context, d *declaration, name activity.Name, v T) (context.Context, *Span) {
-	run := &struct {
-		Span
+	whole := &struct {
+		run
 		value T
 	}{value: v}
-	s := &run.Span
-	s.event, s.value = d, unsafe.Pointer(&run.value)
+	s := &whole.span
+	s.run = &whole.run
+	s.event, s.value = d, unsafe.Pointer(&whole.value)
 	d.begin(ctx, &s.activity, &name)
 	return spanContext{&s.activity}, s
 }
@@ -66,7 +76,7 @@ func keepStack(a *activity.Activity) {
 }
 
 func updateSpan[T any](s *Span, d *declaration, change func(*T)) {
-	if s == nil || s.event != d {
+	if !s.isRecorded() || s.event != d {
 		return
 	}
 	s.mu.Lock()
@@ -88,8 +98,10 @@ func spanIn(ctx context.Context, d *declaration) *Span {
 // Amend changes what the span of a request or a call says about itself. It takes
 // the Name, System, Traceparent and Stream of w, each unless it is zero.
 func (s *Span) Amend(w Work) {
-	if s != nil && s.event != nil {
+	if s.isRecorded() {
 		amend(&s.activity, &w)
+	} else if s != nil && w.Stream {
+		s.earlier.End() // it may wait for as long as it likes
 	}
 }
 
@@ -97,7 +109,7 @@ func (s *Span) Amend(w Work) {
 // values that a database quotes in it. It does not end the span. The first error
 // stands, and nil is none.
 func (s *Span) Fail(err error) {
-	if s == nil || err == nil {
+	if !s.isRecorded() || err == nil {
 		return
 	}
 	text := secret.Failure(err)
@@ -113,16 +125,20 @@ func (s *Span) Fail(err error) {
 
 // End records the span. Later calls record nothing.
 func (s *Span) End() {
-	if s != nil && s.event != nil {
+	if s.isRecorded() {
 		s.end()
+	} else if s != nil {
+		s.earlier.End()
 	}
 }
 
 // Discard ends the span and writes no event, for a call that turned out not to be
 // made. A request is still counted.
 func (s *Span) Discard() {
-	if s != nil && s.event != nil {
+	if s.isRecorded() {
 		s.activity.End(false)
+	} else if s != nil {
+		s.earlier.End()
 	}
 }
 

@@ -233,10 +233,11 @@ func (e *Event[T]) EmitEnd(_ pipe.Key, v T, x *pipe.Extra) {
 	}
 }
 
-// StartBackground is Start for a job, which never replaces a request around it.
+// StartBackground is Start for a job, which never replaces a request around it, and is
+// listed also if nobody listens.
 func (r *Request[T]) StartBackground(ctx context.Context, _ pipe.Key, name string) (context.Context, *Span) {
 	if !r.Enabled() || ctx == nil {
-		return ctx, nil
+		return ctx, &Span{earlier: activity.Note(activity.Request, 0, name, "job")}
 	}
 	var v T
 	return startSpan(ctx, r.event, activity.Name{Kind: activity.Request, Route: name, System: "job", Background: true}, v)

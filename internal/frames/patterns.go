@@ -240,6 +240,7 @@ var patterns = []pattern{
 	{name: ours + "diag/sampler.*", traits: OurSampler},
 	{name: ours + "diag/eventpipe.*", traits: OurWrite},
 	{name: ours + "internal/rt.*", traits: OurWrite},
+	{name: ours + "internal/pipe/activity.Note", traits: OurWrite},
 	{name: ours + "diag/poll.(*Loop).run", traits: OurLoop},
 	{name: ours + "internal/pipe/activity.*", traits: OurRequest},
 }

@@ -28,6 +28,7 @@ type Activity struct {
 	scope      rt.LabelScope
 	id, parent uint64
 	start      int64
+	goroutine  uint64 // that took what it holds
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
 	stack      []uintptr // of its start, if KeepStack was called
@@ -133,6 +134,9 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	}
 	if name.Kind == Client && a.name.Traceparent != "" {
 		a.lendTrace(a.name.Traceparent)
+	}
+	if !name.isMarked() {
+		a.goroutine = rt.GoroutineID()
 	}
 	need := Needs()
 	a.label(need)

@@ -15,12 +15,16 @@ type Flight struct {
 	Request uint64
 	// RequestName names that request for a call, as [event.Work.Name] does.
 	RequestName string
-	// Stack is that of a call's start, as [pipe.Extra] holds one. It must not be changed.
+	// Earlier says that it began while nobody listened, so that it has no parent, labels or marks.
+	Earlier bool
+	// Goroutine began it. It is known of earlier work and of what is held, in the fast build.
+	Goroutine uint64
+	// Stack is that of its start, as [pipe.Extra] holds one. It must not be changed.
 	Stack []uintptr
 }
 
-// InFlight returns the requests being served, in the order of [Oldest]. One that
-// began while nothing was watched is not known.
+// InFlight returns the requests being served, in the order of [Oldest]. Of those that
+// began while nothing was watched, only jobs are known.
 func InFlight() []Flight {
 	list, _ := Oldest(Request, math.MaxInt)
 	return list
@@ -32,33 +36,51 @@ func Calls() []Flight {
 	return list
 }
 
-// Oldest returns up to n open activities of a kind, and how many there are. They
-// come oldest first, but streams last, so that those never crowd out what is stuck.
+// Oldest returns up to n open activities of a kind, and how many there are. They come oldest
+// first. But jobs that began while nobody listened come after the other requests, since they may
+// never have been ended, and streams come last. So neither crowds out what is stuck.
 func Oldest(kind Kind, n int) (list []Flight, total int) {
-	var found, streams []*Activity
+	type entry struct {
+		rank int
+		Ticket
+		activity *Activity // nil if it has a slot
+	}
+	const usual, earlierJob, stream = 0, 1, 2
+	var found []entry
 	for _, a := range openActivities() {
 		switch {
 		case a.name.Kind != kind:
 		case a.current().Stream:
-			streams = append(streams, a)
+			found = append(found, entry{stream, Ticket{id: a.id}, a})
 		default:
-			found = append(found, a)
+			found = append(found, entry{usual, Ticket{id: a.id}, a})
 		}
 	}
-	byID := func(a, b *Activity) int { return cmp.Compare(a.id, b.id) }
-	slices.SortFunc(found, byID)
-	slices.SortFunc(streams, byID)
-	found = append(found, streams...)
-
-	list = make([]Flight, min(n, len(found)))
-	for i := range list {
-		list[i] = found[i].flight()
+	for _, t := range earlierWork(kind) {
+		if kind == Request {
+			found = append(found, entry{earlierJob, t, nil})
+		} else {
+			found = append(found, entry{usual, t, nil})
+		}
 	}
-	return list, len(found)
+	slices.SortFunc(found, func(a, b entry) int { return cmp.Or(a.rank-b.rank, cmp.Compare(a.id, b.id)) })
+
+	total = len(found)
+	list = make([]Flight, 0, min(n, total))
+	for _, e := range found[:cap(list)] {
+		if e.activity != nil {
+			list = append(list, e.activity.flight())
+		} else if f, ok := e.Flight(); ok {
+			list = append(list, f)
+		} else {
+			total--
+		}
+	}
+	return list, total
 }
 
 func (a *Activity) flight() Flight {
-	f := Flight{ID: a.id, Parent: a.parent, Name: a.Name(), Start: a.start, Stack: a.stack}
+	f := Flight{ID: a.id, Parent: a.parent, Name: a.Name(), Start: a.start, Goroutine: a.goroutine, Stack: a.stack}
 	if a.request != nil {
 		f.Request = a.request.id
 	}

@@ -53,11 +53,12 @@ var runName = runtime.FuncForPC(reflect.ValueOf((*Activity).Run).Pointer()).Name
 func StacksOf(account *memory.Account) (map[uint64]*event.Stack, error) {
 	latest.Lock()
 	defer latest.Unlock()
-	if latest.stacks != nil || CountInFlight() == 0 {
+	earlier := earlierWork(Request)
+	if latest.stacks != nil || CountInFlight()+len(earlier) == 0 {
 		return latest.stacks, nil
 	}
 	began := time.Now()
-	stacks, err := findStacks(account)
+	stacks, err := findStacks(account, earlier)
 	if took := time.Since(began); err == nil && took > worthKeeping && runtime.NumGoroutine() > manyGoroutines {
 		latest.stacks = stacks
 		time.AfterFunc(min(restFactor*took, longestRest), func() {
@@ -81,7 +82,9 @@ type search struct {
 	// unowned has, by route label, the stack of nested requests whose labels do not
 	// say which they are; or nil if those have several.
 	unowned map[string]*event.Stack
-	refused bool
+	// unlabelled counts the goroutines that work for no known request, if there are earlier jobs to look for.
+	unlabelled map[*sighting]int
+	refused    bool
 }
 
 // sighting is a stack, and what it says of its goroutine.
@@ -92,10 +95,10 @@ type sighting struct {
 	cut    bool // too deep to show either
 }
 
-func findStacks(account *memory.Account) (map[uint64]*event.Stack, error) {
+func findStacks(account *memory.Account, earlier []Ticket) (map[uint64]*event.Stack, error) {
 	open := openActivities()
-	if !account.Reserve(int64(len(open)) * bytesPerActivity) {
-		return nil, fault.Limit.Errorf("the memory limit has no room to look for %d requests", len(open))
+	if !account.Reserve(int64(len(open)+len(earlier)) * bytesPerActivity) {
+		return nil, fault.Limit.Errorf("the memory limit has no room to look for %d requests", len(open)+len(earlier))
 	}
 	s := search{
 		account: account, requestOf: make(map[uint64]*Activity, len(open)), known: map[string]*sighting{},
@@ -106,20 +109,29 @@ func findStacks(account *memory.Account) (map[uint64]*event.Stack, error) {
 			s.requestOf[a.id] = a.request
 		}
 	}
+	if len(earlier) > 0 {
+		s.unlabelled = map[*sighting]int{}
+	}
 	profile := rt.GoroutineProfile{Garbage: memory.Garbage{Limit: account.Limit()}}
 	if err := profile.Take(s.add); err != nil {
 		return nil, err
 	}
 	s.addUnowned(open)
+	s.addEarlier(earlier)
 	if s.refused {
 		return s.found, fault.Limit.Errorf("the memory limit has no room for all their stacks")
 	}
 	return s.found, nil
 }
 
-func (s *search) add(pcs []uintptr, labels []event.Label, _ int) {
+func (s *search) add(pcs []uintptr, labels []event.Label, count int) {
 	owner := rt.LabelOwner(labels)
 	request := s.requestOf[owner]
+	if request == nil && s.unlabelled != nil {
+		if seen := s.sight(pcs); seen != nil {
+			s.unlabelled[seen] += count
+		}
+	}
 	if request == nil && (owner != 0 || len(labels) == 0) {
 		return
 	}
@@ -194,6 +206,33 @@ func (s *search) addUnowned(open []*Activity) {
 		route, _ := pprof.Label(a, event.RouteLabel)
 		if stack := s.unowned[route]; stack != nil {
 			s.found[a.id] = stack
+		}
+	}
+}
+
+// addEarlier serves jobs that began while nobody listened, and so have no label. If all the
+// goroutines that have gone on from one start are at one place, and are enough, that is where each is.
+func (s *search) addEarlier(jobs []Ticket) {
+	byStart := map[*sighting][]uint64{}
+	for _, t := range jobs {
+		if f, ok := t.Flight(); ok {
+			start := s.sight(f.Stack)
+			byStart[start] = append(byStart[start], f.ID)
+		}
+	}
+	delete(byStart, nil)
+	program := frames.Here()
+	for start, ids := range byStart {
+		var places []*sighting
+		for seen := range s.unlabelled {
+			if program.IsPast(start.stack.Frames, seen.stack.Frames) {
+				places = append(places, seen)
+			}
+		}
+		if len(places) == 1 && s.unlabelled[places[0]] >= len(ids) {
+			for _, id := range ids {
+				s.found[id] = places[0].stack
+			}
 		}
 	}
 }

@@ -28,7 +28,12 @@ type shard struct {
 	// It exists only while something samples.
 	ends *[endsPerShard]end
 
-	_ [96]byte // keeps neighbours off this cache line
+	// These are for work that began while nobody listened.
+	slots     []*slot
+	freeSlots *slot
+	usedSlots int
+
+	_ [56]byte // keeps neighbours off this cache line
 }
 
 type end struct {
@@ -159,7 +164,7 @@ func openActivities() []*Activity {
 	return list
 }
 
-// CountInFlight returns how many requests are being served.
+// CountInFlight returns how many requests are being served, of those that began while something was watched.
 func CountInFlight() (n int) {
 	for i := range shards {
 		s := &shards[i]

@@ -65,7 +65,9 @@ func flightPins(now int64) []pin {
 	oldest, _ := activity.Oldest(activity.Request, maxPins)
 	var pins []pin
 	for _, f := range oldest {
-		pins = append(pins, pin{f.Start, f.Start, time.Duration(now - f.Start)})
+		if !f.Earlier {
+			pins = append(pins, pin{f.Start, f.Start, time.Duration(now - f.Start)})
+		}
 	}
 	return pins
 }

@@ -22,11 +22,13 @@ type catalog struct {
 	// clues has the first thing that went wrong inside each request that has not ended.
 	clues map[uint64]*Clue
 
-	flights   map[uint64]*gotrace.InFlight
-	openCalls map[uint64]*gotrace.OpenCall
-	listedAt  int64 // when the latest list of requests in flight was made
-	stale     bool  // something was listed as in flight behind events that may have ended it
-	last      int64 // the time of the last event
+	flights map[uint64]*gotrace.InFlight
+	// earlierJobs are the flights that began while nobody listened, unless they were asked for.
+	earlierJobs []*Request
+	openCalls   map[uint64]*gotrace.OpenCall
+	listedAt    int64 // when the latest list of requests in flight was made
+	stale       bool  // something was listed as in flight behind events that may have ended it
+	last        int64 // the time of the last event
 }
 
 type parentLink struct{ child, parent uint64 }

@@ -57,14 +57,15 @@ func (m *Model) place(r *Request, at *Stack, state frames.State) {
 func isUnplaced(r *Request) bool { return r.InFlight && r.Now == nil }
 
 func (m *Model) locateByProcess() {
-	if m.source.Stacks == nil || !slices.ContainsFunc(m.Requests, isUnplaced) {
+	requests := slices.Concat(m.Requests, m.unseenJobs())
+	if m.source.Stacks == nil || !slices.ContainsFunc(requests, isUnplaced) {
 		return
 	}
 	var stacks map[uint64]*event.Stack
 	stacks, m.Limits.NoStacks = m.source.Stacks(m.source.Memory)
 	// The runtime's frames tell the state. The trace's stacks start after them.
 	trimmed := map[*event.Stack]*Stack{}
-	for _, r := range m.Requests {
+	for _, r := range requests {
 		found := stacks[r.ID]
 		if found == nil || !isUnplaced(r) {
 			continue
@@ -100,6 +101,17 @@ func (m *Model) locateByRoute() {
 			}
 		}
 	}
+}
+
+// unseenJobs returns the jobs that began before anybody listened, unless a look at the waits tells of them.
+func (m *Model) unseenJobs() []*Request {
+	if !m.Query.AsksNow() {
+		return nil
+	}
+	for _, r := range m.catalog.earlierJobs {
+		r.Now, r.Group = nil, nil
+	}
+	return m.catalog.earlierJobs
 }
 
 // adoptGoroutines gives a request that is older than the trace, and so has no mark in it, a

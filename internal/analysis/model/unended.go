@@ -77,6 +77,16 @@ func (m *Model) addFlights() {
 		if !q.wantsActivity(id, true) || q.Range.To != 0 && f.Start >= q.Range.To || f.At < q.Range.From {
 			continue
 		}
+		if f.Earlier && f.At < c.listedAt {
+			continue // it has ended since, and left no record
+		}
+		// What it did with its time is not known, so it is not slow for being old. It may be stuck.
+		if f.Earlier && !q.isListing() && !q.IsNarrow() {
+			if r := allocate(m.room, *flightOf(f), 0); r != nil && !f.Stream {
+				push(m.room, &c.earlierJobs, r)
+			}
+			continue
+		}
 		w := f.Work()
 		e := m.consider(&w, w.Name(), m.traceOf(id, &w), Interval{f.Start, f.At}.Length(), func() *Request { return flightOf(f) })
 		if e != nil && w.Stream {

@@ -18,7 +18,6 @@ var (
 		field("stream", event.KindBool),
 		field("total", event.KindUint64),
 		field("earlier", event.KindBool),
-		field("goroutine", event.KindUint64),
 	}}
 	// OpenCallSchema is an [OpenCall].
 	OpenCallSchema = &event.Schema{Provider: Provider, Name: "OpenCall", Level: event.Informational, Bulk: true, Fields: []event.Field{
@@ -37,7 +36,6 @@ var (
 		field("host", event.KindString),
 		field("path", event.KindString),
 		field("stream", event.KindBool),
-		field("goroutine", event.KindUint64),
 	}}
 )
 
@@ -51,11 +49,8 @@ type InFlight struct {
 	// Total is how many were in flight, which may be more than are listed; or 0 if
 	// the recording does not say.
 	Total int
-	// Earlier marks a job that began while nobody listened. Only such a one has the Stack of its
-	// start, and its Goroutine unless that is 0.
-	Earlier   bool
-	Goroutine uint64
-	Stack     *event.Stack
+	// Earlier marks a job that began while nobody listened.
+	Earlier bool
 }
 
 // Work describes the request as its record would.
@@ -68,8 +63,7 @@ func (f *InFlight) Record() *event.Record {
 	payload := appendUint64s(nil, f.ID, uint64(f.Start), uint64(f.At))
 	payload = appendTexts(payload, f.Method, f.Route, f.Path, f.System, f.Traceparent)
 	payload = appendUint64s(appendBool(payload, f.Stream), uint64(f.Total))
-	payload = appendUint64s(appendBool(payload, f.Earlier), f.Goroutine)
-	return &event.Record{Schema: InFlightSchema, Payload: payload, Stack: f.Stack}
+	return &event.Record{Schema: InFlightSchema, Payload: appendBool(payload, f.Earlier)}
 }
 
 // ReadInFlight undoes [InFlight.Record], and reports false for any other record.
@@ -85,7 +79,7 @@ func ReadInFlight(r *event.Record) (InFlight, bool) {
 	whole := !d.Short()
 	f.System, f.Traceparent = string(d.Bytes()), event.ValidTraceparent(string(d.Bytes()))
 	f.Stream, f.Total = d.Uint(event.KindBool) != 0, int(d.Uint(event.KindUint64)&maxTotal)
-	f.Earlier, f.Goroutine, f.Stack = d.Uint(event.KindBool) != 0, d.Uint(event.KindUint64), r.Stack
+	f.Earlier = d.Uint(event.KindBool) != 0
 	return f, whole
 }
 
@@ -103,7 +97,6 @@ type OpenCall struct {
 	Work        event.Work
 	Stack       *event.Stack // of its start; nil if none
 	Total       int          // how many were open, which may be more than are listed
-	Goroutine   uint64       // that took what is held, or 0
 }
 
 // Record returns c as a record of [OpenCallSchema].
@@ -111,7 +104,7 @@ func (c *OpenCall) Record() *event.Record {
 	w := &c.Work
 	payload := appendUint64s(nil, c.ID, c.Parent, c.Request, uint64(c.Start), uint64(c.At), uint64(c.Total))
 	payload = appendTexts(payload, c.RequestName, w.Operation, w.System, string(w.Kind), w.Traceparent, w.Method, w.Host, w.Path)
-	return &event.Record{Schema: OpenCallSchema, Payload: appendUint64s(appendBool(payload, w.Stream), c.Goroutine), Stack: c.Stack}
+	return &event.Record{Schema: OpenCallSchema, Payload: appendBool(payload, w.Stream), Stack: c.Stack}
 }
 
 // ReadOpenCall undoes [OpenCall.Record], and reports false for any other record.
@@ -126,13 +119,7 @@ func ReadOpenCall(r *event.Record) (OpenCall, bool) {
 		RequestName: string(d.Bytes()),
 		Work:        event.DecodeWork(r.Schema.Fields, r.Payload), Stack: r.Stack,
 	}
-	whole := !d.Short()
-	for range 7 { // the texts of its work
-		d.Bytes()
-	}
-	d.Uint(event.KindBool)
-	c.Goroutine = d.Uint(event.KindUint64)
-	return c, whole
+	return c, !d.Short()
 }
 
 // appendTexts cuts each text so that all of them fit in a payload.

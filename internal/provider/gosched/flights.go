@@ -61,15 +61,11 @@ func (f flights) pieces(r event.Range, yield func(*event.Record) bool) bool {
 func InFlight(origin int64, most int) []gotrace.InFlight {
 	oldest, total := activity.Oldest(activity.Request, most)
 	list, now := make([]gotrace.InFlight, len(oldest)), rt.Now()
-	var stacks packed.Unpacker
 	for i := range oldest {
 		f := &oldest[i]
 		list[i] = gotrace.InFlight{
 			ID: f.ID, Start: f.Start + origin, At: now + origin, Method: f.Method, Route: f.Route, Path: f.Path,
-			System: f.System, Traceparent: f.Traceparent, Stream: f.Stream, Total: total,
-		}
-		if f.Earlier {
-			list[i].Earlier, list[i].Goroutine, list[i].Stack = true, f.Goroutine, stacks.WalkedStack(f.Stack)
+			System: f.System, Traceparent: f.Traceparent, Stream: f.Stream, Total: total, Earlier: f.Earlier,
 		}
 	}
 	return list
@@ -84,7 +80,7 @@ func OpenCalls(origin int64, most int) []gotrace.OpenCall {
 		f := &oldest[i]
 		list[i] = gotrace.OpenCall{
 			ID: f.ID, Parent: f.Parent, Request: f.Request, RequestName: f.RequestName,
-			Start: f.Start + origin, At: now + origin, Work: f.Work(), Stack: stacks.WalkedStack(f.Stack), Total: total, Goroutine: f.Goroutine,
+			Start: f.Start + origin, At: now + origin, Work: f.Work(), Stack: stacks.WalkedStack(f.Stack), Total: total,
 		}
 	}
 	return list

@@ -28,7 +28,7 @@ type Activity struct {
 	scope      rt.LabelScope
 	id, parent uint64
 	start      int64
-	goroutine  uint64 // that took what it holds
+	goroutine  uint64 // that began it, for what is held and for requests that are not nested
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
 	stack      []uintptr // of its start, if KeepStack was called
@@ -135,7 +135,7 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	if name.Kind == Client && a.name.Traceparent != "" {
 		a.lendTrace(a.name.Traceparent)
 	}
-	if !name.isMarked() {
+	if !name.isMarked() || name.Kind == Request && !name.Nested {
 		a.goroutine = rt.GoroutineID()
 	}
 	need := Needs()

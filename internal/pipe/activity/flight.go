@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // Flight is a request or a call that has not ended.
@@ -17,7 +19,7 @@ type Flight struct {
 	RequestName string
 	// Earlier says that it began while nobody listened, so that it has no parent, labels or marks.
 	Earlier bool
-	// Goroutine began it. It is known of earlier work and of what is held, in the fast build.
+	// Goroutine began it. It is known of what is held and of requests that are not nested, in the fast build.
 	Goroutine uint64
 	// Stack is that of its start, as [pipe.Extra] holds one. It must not be changed.
 	Stack []uintptr
@@ -40,6 +42,11 @@ func Calls() []Flight {
 // first. But jobs that began while nobody listened come after the other requests, since they may
 // never have been ended, and streams come last. So neither crowds out what is stuck.
 func Oldest(kind Kind, n int) (list []Flight, total int) {
+	return oldest(kind, n, func(*Activity) bool { return true })
+}
+
+// oldest takes all earlier work of the kind, and the activities that are wanted.
+func oldest(kind Kind, n int, wanted func(*Activity) bool) (list []Flight, total int) {
 	type entry struct {
 		rank int
 		Ticket
@@ -49,7 +56,7 @@ func Oldest(kind Kind, n int) (list []Flight, total int) {
 	var found []entry
 	for _, a := range openActivities() {
 		switch {
-		case a.name.Kind != kind:
+		case a.name.Kind != kind || !wanted(a):
 		case a.current().Stream:
 			found = append(found, entry{stream, Ticket{id: a.id}, a})
 		default:
@@ -89,4 +96,20 @@ func (a *Activity) flight() Flight {
 		f.RequestName = name.Work().Name()
 	}
 	return f
+}
+
+// Jobs returns up to n requests whose goroutine is known, oldest first, without streams.
+func Jobs(n int) []Flight {
+	return oldestOf(Request, n, func(a *Activity) bool { return a.goroutine != 0 && !a.current().Stream })
+}
+
+// Checkouts returns up to n holds of a pool's connection, oldest first.
+func Checkouts(n int) []Flight {
+	return oldestOf(Client, n, func(a *Activity) bool { return a.name.Call.Stored() == event.PoolHold })
+}
+
+func oldestOf(kind Kind, n int, wanted func(*Activity) bool) []Flight {
+	list, _ := oldest(kind, n, wanted)
+	slices.SortFunc(list, func(a, b Flight) int { return cmp.Compare(a.ID, b.ID) })
+	return list
 }

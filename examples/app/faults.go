@@ -24,7 +24,7 @@ func (f *fault) strikes() bool {
 
 // faults is the value of the -fault flag, and serves /faults.
 type faults struct {
-	lock, shard, rwlock, spin, fanout, downstream, pool, overload, timeout, job *fault
+	lock, shard, rwlock, spin, fanout, downstream, pool, overload, timeout, job, deadlock, feed *fault
 
 	all []*fault
 }
@@ -46,6 +46,8 @@ func newFaults() *faults {
 	fs.overload = add("overload", 100, "GET /search: at times there is far more work than CPUs")
 	fs.timeout = add("timeout", 20, "GET /products/{sku}: recommendations miss their deadline")
 	fs.job = add("job", 3, "the Restock job: it waits for a slow supplier under the lock that the Audit job needs")
+	fs.deadlock = add("deadlock", 1, "GET /loyalty: two locks are taken in opposite orders, and only a restart ends that")
+	fs.feed = add("feed", 1, "POST /offers: it writes under a mutex to a partner that has stopped reading")
 	return fs
 }
 

@@ -60,6 +60,8 @@ func (s *shop) register(mux *http.ServeMux) {
 	mux.HandleFunc("GET /shipping", s.serveShipping)
 	mux.HandleFunc("GET /orders", s.serveOrders)
 	mux.HandleFunc("POST /checkout", s.serveCheckout)
+	mux.HandleFunc("GET /loyalty", (&loyalty{faults: s.faults}).serveBalance)
+	mux.HandleFunc("POST /offers", (&feed{faults: s.faults}).serveOffers)
 }
 
 // product finds the product of a request, or answers 404 and returns nil.

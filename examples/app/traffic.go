@@ -56,6 +56,10 @@ func visit(ctx context.Context, client *http.Client, url string) {
 func nextVisit() (method, path string) {
 	sku := fmt.Sprintf("%s-%d", pick(kinds), 1+rand.IntN(productsPerKind))
 	switch n := rand.IntN(100); {
+	case n < 1:
+		return http.MethodGet, "/loyalty"
+	case n < 2:
+		return http.MethodPost, "/offers"
 	case n < 35:
 		return http.MethodGet, "/quote?sku=" + sku
 	case n < 45:

@@ -44,6 +44,8 @@ func (s *shop) register(mux *http.ServeMux) {
 		"POST /refund":      s.refund,
 		"GET /bestsellers":  s.bestsellers,
 		"POST /covers":      s.cover,
+		"POST /vouchers":    vouchers.redeem,
+		"POST /labels":      labels.print,
 		"GET /search":       search,
 		"GET /suggest":      suggest,
 	} {

@@ -30,6 +30,8 @@ var visits = []struct {
 	{"POST /refund", 400 * time.Millisecond, 1},
 	{"GET /bestsellers", 125 * time.Millisecond, 1},
 	{"POST /covers", 50 * time.Millisecond, 1},
+	{"POST /vouchers", 200 * time.Millisecond, 1},
+	{"POST /labels", 200 * time.Millisecond, 1},
 	{"GET /search", 50 * time.Millisecond, 1},
 	{"GET /suggest", 40 * time.Millisecond, 1},
 	{"GET /messages", 700 * time.Millisecond, 1},

@@ -22,6 +22,8 @@ var (
 	HTTPDependency = add("http-dependency", 8, "the warehouse's GET /delivery/{id} is slow; GET /books/{id} calls it in an errgroup")
 	Workers        = add("workers", 20, "the worker that POST /covers waits for stalls")
 	SlowJob        = add("slow-job", 4, "the background job Reindex runs a slow statement")
+	Deadlock       = add("deadlock", 1, "POST /vouchers returns without unlocking its mutex")
+	StalledPeer    = add("stalled-peer", 1, "POST /labels writes under a mutex to a printer that has stopped reading")
 	MemoryLeak     = add("memory-leak", 1, "GET /search keeps every result, up to 512 MiB")
 	GoroutineLeak  = add("goroutine-leak", 1, "GET /suggest leaves a goroutine behind, up to 20,000")
 )

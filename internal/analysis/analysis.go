@@ -44,11 +44,15 @@ func Diagnose(ctx context.Context, src *model.Source, span event.Range, target r
 
 // Goroutines gives the goroutines of a range of a recording in groups, those that grow or are stuck first.
 func Goroutines(ctx context.Context, src *model.Source, span event.Range) (*render.GoroutineReport, error) {
-	facts, err := examine(ctx, src, model.Query{Range: span}, model.Goroutines)
+	facts, err := examine(ctx, src, model.Query{Range: span}, model.Goroutines|model.Delays)
 	if err != nil {
 		return nil, err
 	}
-	return render.NewGoroutineReport(facts.Judge(rules.ListGoroutines)), nil
+	result := facts.Judge(rules.ListGoroutines)
+	if len(result.Findings) > 0 {
+		err = facts.ReadDetails(ctx)
+	}
+	return render.NewGoroutineReport(result), err
 }
 
 // Descriptors gives the open descriptors of a range of a recording in groups, those that grow first.

@@ -68,5 +68,8 @@ func (m *Model) choose(limit int) []*Request {
 	}
 	take(m.catalog.slowest.requests, limit)
 	slices.SortFunc(chosen, slowestFirst)
+	if m.Query.wants(Goroutines) { // only those that have not ended say anything of what goroutines wait for
+		return inFlight(chosen)
+	}
 	return chosen
 }

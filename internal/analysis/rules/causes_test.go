@@ -5,9 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/testkit/scripted"
 )
 
@@ -313,5 +315,21 @@ func TestAdviceForARequestThatTheTraceMissed(t *testing.T) {
 		}
 		r.Serve(c.began, "GET /").Wait(scripted.Sleep).At(max(c.began+time.Second, 10*ms)).End()
 		has(t, strings.Join(explainOne(t, r, 1).Notes, " "), c.says...)
+	}
+}
+
+func TestBusyGoroutinesThatServeNoRequestAreShedFirst(t *testing.T) {
+	r := scripted.New(time.Second).Without(scripted.Counts)
+	r.Serve(ms, "GET /").WaitFor(900*ms, scripted.Sleep, "main.nap").End()
+	for g := r.Start(ms, "main.tick"); g.Now < 900*ms; {
+		g.WaitFor(40*time.Microsecond, scripted.Receive)
+	}
+	for limit, says := range map[int64][]string{
+		16 << 20:  {"slept 900ms in main.nap", "no:memory limit"},
+		2 << 20:   {"slept 900ms in main.nap", "no room for the busiest goroutines"},
+		256 << 10: {"do not show where", "no room to read all of the execution trace"},
+	} {
+		e, err := analysis.ExplainOne(t.Context(), &model.Source{Source: r, Memory: memory.NewAccount(nil, limit)}, 1)
+		has(t, textOf(t, e, err), says...)
 	}
 }

@@ -63,6 +63,13 @@ func TestStuckHandlers(t *testing.T) {
 	expect(t, script(20, scripted.Select), "") // as long polls do
 	expect(t, script(2, scripted.Receive).Without(scripted.Trace), "?stuck", "whether they were the same ones")
 
+	lately := scripted.New(3 * time.Second)
+	lately.Serve(time.Second, "GET /").Wait(scripted.Receive, "main.awaitReply:7")
+	expect(t, lately, "slow-requests")
+	if got := kinds(listGoroutines(t, lately).Findings); got != "(stuck)" {
+		t.Errorf("the list of goroutines has %q", got)
+	}
+
 	passing := scripted.New(3 * time.Second) // there is always one there, but never the same
 	for at := -20 * ms; at < 3*time.Second; at += 10 * ms {
 		passing.Serve(at, "GET /").WaitFor(20*ms, scripted.SQLQuery, "main.awaitReply:7").End()
@@ -177,4 +184,13 @@ func TestEveryQuestionGivesTheSameFindings(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAMutexWhoseHolderHangsIsNoDeadlock(t *testing.T) {
+	r := scripted.New(3 * time.Second)
+	r.Start(50*ms, "main.refresh:11").Wait(scripted.SQLQuery)
+	for range 3 {
+		r.Serve(100*ms, "GET /price").Wait(scripted.Lock, "main.refresh:10")
+	}
+	expect(t, r, "stuck!", "main.refresh (main.go:11) probably holds a mutex", "for PostgreSQL")
 }

@@ -177,3 +177,13 @@ func TestADryPoolIsOneFinding(t *testing.T) {
 		has(t, expect(t, r, "pool! stuck", "no Commit, Rollback", "no:make the pool larger").Summary, "in main.listOrders", "6 in main.listUsers")
 	}
 }
+
+func TestAStarvedHolderIsNoFaultOfThePool(t *testing.T) {
+	for _, without := range []string{"nothing", scripted.Calls} {
+		r := scripted.New(time.Second).Without(without)
+		waiter := awaitConnection(r.Serve(20*ms, "GET /list"), "main.list")
+		takeConnection(r.Serve(10*ms, "GET /export"), "shop", "main.export").Queue(500*ms).End().Wake(waiter, scripted.SQLRelease, "main.export").End()
+		waiter.End().End()
+		expect(t, r, "slow-requests", "Find what keeps the CPUs busy", "no:make the pool larger")
+	}
+}

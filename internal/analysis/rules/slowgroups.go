@@ -69,6 +69,9 @@ func (f *Facts) groupByCause() {
 			}
 		}
 	}
+	if f.Query.Parts&model.Goroutines != 0 { // that question is not about requests that are only slow
+		f.Slow = slices.DeleteFunc(f.Slow, func(g *SlowGroup) bool { return g.Minor || g.Cause().Kind != model.Pool && !f.isHung(g) })
+	}
 	rank(f.Slow)
 }
 

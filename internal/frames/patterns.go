@@ -59,6 +59,7 @@ const (
 	Hijacks              // takes a connection over from net/http's server
 	HTTPClient           // makes a call with an http.Client
 	AwaitsResponse       // waits for the response on an HTTP/1 connection
+	WatchesRows          // is the goroutine that database/sql keeps for open rows, if their context can end
 	UsesSQLPool          // works on a connection of database/sql's pool, or gets one
 	TakesSQLConnection   // gets one
 	TestsSQLConnection   // checks one that was idle, or closes it
@@ -220,6 +221,7 @@ var patterns = []pattern{
 	{name: "net/http.(*conn).hijackLocked", traits: Hijacks},
 	{name: "net/http.(*Client).do", traits: HTTPClient},
 	{name: "net/http.(*persistConn).roundTrip", traits: AwaitsResponse},
+	{name: "database/sql.(*Rows).awaitDone", traits: WatchesRows},
 	{name: "database/sql.(*DB).query", traits: UsesSQLPool},
 	{name: "database/sql.(*DB).begin", traits: UsesSQLPool},
 	{name: "database/sql.(*Stmt).QueryContext", traits: UsesSQLPool},

@@ -35,7 +35,7 @@ const (
 	GetsResponse // over HTTP/1: the responses whose body is neither closed nor being read
 	DialsHTTP    // the HTTP connections that it made, and that lie idle
 	Queries      // through database/sql: the times that it was the last to use a pool that then had to connect
-	HoldsPooled  // by an integration's records: the connections that it took, and has long had
+	HoldsPooled  // the connections that it has long had, by an integration's records or by the goroutines that watch their contexts
 )
 
 // OpenSite is one stack of the user's, and one way.
@@ -180,8 +180,8 @@ func (o *openerSearch) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	case s.By != 0 && was.State == frames.Select:
 		o.handOver(s.By, o.stack(s.ByStack), g.ID, o.stack(was.Stack))
 		o.handOver(g.ID, o.stack(was.Stack), s.By, o.stack(s.ByStack))
-	case s.By != 0 && was.State == frames.Network && o.stack(s.ByStack).Has(frames.Hijacks):
-		o.open(s.By, TakesClient, o.stack(s.ByStack))
+	case s.State == frames.Sync && o.stack(s.Stack).Has(frames.Hijacks): // it waits for the server's reader to stop
+		o.open(g.ID, TakesClient, o.stack(s.Stack))
 	}
 }
 
@@ -327,6 +327,8 @@ func (o *openerSearch) take(c *Census) {
 			site := o.use(DialsHTTP, origin)
 			site.Kept++
 			o.sharePeers(origin, site)
+		case at.Has(frames.WatchesRows|frames.WatchesTransaction) && origin != nil && long:
+			o.use(HoldsPooled, origin).Kept++
 		}
 		if group := c.tracedGroup(o.trace, g.Stack, g.State); group != nil && origin != nil {
 			key := originOf{group, origin.Path}

@@ -84,6 +84,18 @@ func dialAndForget() {
 	}
 }
 
+func upgradeAndForget(w http.ResponseWriter, _ *http.Request) {
+	if c, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		_, _ = io.WriteString(c, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+	}
+}
+
+func pipeAndForget() {
+	if _, w, err := os.Pipe(); err == nil {
+		runtime.KeepAlive(w)
+	}
+}
+
 // copyUpload closes the file that it reads, and not the one that it writes.
 func copyUpload() {
 	from, _ := os.Open(os.DevNull)
@@ -190,8 +202,13 @@ func init() {
 		"raw":       inRequests("/raw", dialAndForget),
 		"raw too":   func(app) { regularly(pace/2, dialAndForget) },
 		"file":      inRequests("/upload", copyUpload),
-		"churn":     inRequests("/churn", callWithoutKeepAlive),
-		"rows":      func(a app) { plantRows(a, "/products", wireConnector{wireDriver{address: os.Getenv("ROWS")}}) },
+		"pipes":     inRequests("/pipes", pipeAndForget),
+		"hijack": func(a app) {
+			a.mux.HandleFunc("/socket", upgradeAndForget)
+			regularly(pace*2/3, func() { a.get("/socket") })
+		},
+		"churn": inRequests("/churn", callWithoutKeepAlive),
+		"rows":  func(a app) { plantRows(a, "/products", wireConnector{wireDriver{address: os.Getenv("ROWS")}}) },
 		"holds": func(a app) {
 			plantRows(a, "/stock", diagsql.Wrap(wireConnector{wireDriver{address: os.Getenv("HOLDS")}}))
 		},
@@ -257,6 +274,13 @@ func TestDroppedFilesHeldConnectionsAndASilentPeer(t *testing.T) {
 	wantCulprit(t, r, "descriptors", "copyUpload", "garbage collector closed")
 	wantCulprit(t, r, "descriptors", "firstRowOnly", "keeps a connection of its pool", at["HOLDS"])
 	wantFinding(t, r, "stuck", "callSilentPeer", "go to "+at["HANG"]+", whose")
+}
+
+func TestClientsThatHaveGoneAndPipes(t *testing.T) {
+	t.Parallel()
+	r := startHost(t, []string{"FOLDER=" + t.TempDir()}, "no collections", "hijack", "pipes", "short-lived files", "under way").diagnose("/diagnose?seconds=3&format=json")
+	wantCulprit(t, r, "descriptors", "upgradeAndForget", "from clients on :", "The peer has closed")
+	wantCulprit(t, r, "descriptors", "pipeAndForget", "pipes")
 }
 
 func TestSoundUseOfDescriptorsStaysSilent(t *testing.T) {

@@ -70,11 +70,8 @@ func (l *DescriptorLeak) finding() *Finding {
 	}
 	first := l.Sites[0]
 	finding.At, finding.Basis, finding.Key = first.Stack.Place, Inferred, CauseKey{Object: string(l.Target.Kind), Culprit: first.Stack.Place.Func}
-	switch first.Way {
-	case model.GetsResponse:
+	if first.Way == model.GetsResponse || first.Way == model.HoldsPooled {
 		finding.Basis = Traced
-	case model.HoldsPooled:
-		finding.Basis = Declared
 	}
 	finding.Culprits = culpritsAt(l.Sites, finding.Basis == Inferred)
 	return finding
@@ -136,8 +133,10 @@ func (f *Facts) grows(l *DescriptorLeak) bool {
 	least := int64(threshold.ConnectionLeak)
 	if l.Sites != nil {
 		switch first := l.Sites[0]; {
-		case first.Way == model.GetsResponse, first.Way == model.HoldsPooled:
+		case first.Way == model.GetsResponse:
 			return true
+		case first.Way == model.HoldsPooled:
+			least = threshold.ProvenLeak
 		case l.Target.Name == event.ManyNames:
 		case first.Way == model.DialsHTTP, first.Way == model.Queries, first.Stack.Has(frames.Handler), l.Groups[0].State == event.StateCloseWait:
 			if least = threshold.PlacedLeak; l.Sizes.Last() >= threshold.LongLeak {
@@ -159,7 +158,7 @@ func (f *Facts) growthOfUsers(l *DescriptorLeak) (growth int64) {
 		if l.Sites != nil && !l.Target.Inbound {
 			uses = slices.ContainsFunc(l.Sites, func(s *model.OpenSite) bool { return isWithin(g.Stack, s) })
 		}
-		if uses {
+		if uses && g.Stack.IsUsers() {
 			growth += g.Change().Change()
 		}
 	}
@@ -198,7 +197,7 @@ func (f *Facts) isDropped(l *DescriptorLeak) bool {
 func (f *Facts) followsDescriptors(g *Goroutines) bool {
 	growth := g.Rise.Change()
 	for _, l := range f.Leaks {
-		if l.Sizes.Change() < growth/3 {
+		if l.Sizes.Change() < growth/threshold.GoroutinesPerConnection {
 			continue
 		}
 		if l.Target.Kind != event.DescriptorFile && (g.AwaitsBody() || g.keepsConnection()) || slices.ContainsFunc(l.Sites, g.wasStartedAt) {
@@ -224,6 +223,10 @@ func (f *Facts) followsDescriptors(g *Goroutines) bool {
 	})
 }
 
+// wasStartedAt reports whether a group's goroutines come with a site's descriptors. In a pool, any line may have made those.
 func (g *Goroutines) wasStartedAt(s *model.OpenSite) bool {
+	if g.Origin != nil && g.Origin.Has(frames.UsesSQLPool) && (s.Way == model.Queries || s.Way == model.HoldsPooled) {
+		return true
+	}
 	return g.StartedBy.Func == s.Stack.Place.Func || g.Origin != nil && g.Origin.Place.Func == s.Stack.Place.Func
 }

@@ -175,6 +175,8 @@ func answerDamaged(t *testing.T, r *scripted.Recording, seed uint64) {
 	textOf(t, report, err)
 	listed, err := analysis.Goroutines(t.Context(), open(), event.Range{})
 	textOf(t, listed, err)
+	descriptors, err := analysis.Descriptors(t.Context(), open(), event.Range{})
+	textOf(t, descriptors, err)
 }
 
 // spoiler damages the same records in each reading.

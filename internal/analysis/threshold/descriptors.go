@@ -10,6 +10,8 @@ const (
 	PlacedLeak = 20
 	// LongLeak is so many from such a line that growth by ProvenLeak is enough.
 	LongLeak = 100
+	// GoroutinesPerConnection is more than any client keeps for one.
+	GoroutinesPerConnection = 8
 	// SoonOutOfDescriptors is sooner than idle clients time out and pools stop filling.
 	SoonOutOfDescriptors = time.Minute
 

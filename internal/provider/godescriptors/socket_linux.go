@@ -3,6 +3,7 @@ package godescriptors
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"net/netip"
 	"syscall"
 	"time"
@@ -30,9 +31,7 @@ var tcpStates = [...]string{
 func (e *entry) identifySocket(fd int) {
 	switch address, _ := syscall.Getsockname(fd); own := address.(type) {
 	case *syscall.SockaddrInet4, *syscall.SockaddrInet6:
-		if e.kind, e.port = event.DescriptorTCP, addressOf(own).Port(); socketOption(fd, unix.SO_TYPE) != unix.SOCK_STREAM {
-			e.kind, e.name = event.DescriptorUDP, peerName(fd, own)
-		}
+		e.kind, e.port, e.name = event.DescriptorTCP, addressOf(own).Port(), peerName(fd, own) // until updateTCP finds otherwise
 	case *syscall.SockaddrUnix:
 		const unnamed = "@"
 		if e.kind = event.DescriptorUnix; cmp.Or(own.Name, unnamed) != unnamed {
@@ -53,6 +52,9 @@ func (e *entry) identifySocket(fd int) {
 func (e *entry) updateTCP(fd int) {
 	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 	if err != nil {
+		if e.state == "" && !errors.Is(err, unix.EBADF) {
+			e.kind = event.DescriptorUDP
+		}
 		return
 	}
 	if e.state = "closing"; int(info.State) < len(tcpStates) && tcpStates[info.State] != "" {

@@ -3,6 +3,7 @@ package planted_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -44,7 +45,11 @@ func TestFaultsThatHideInALibrary(t *testing.T) {
 	t.Parallel()
 	r := startHost(t, nil, "tickers", "open bodies", "panics").diagnose("/diagnose?seconds=4&format=json")
 	wantFinding(t, r, "goroutine-growth", "refreshForever (cases_test.go:")
-	wantFinding(t, r, "goroutine-growth", "the body of an HTTP response")
+	if runtime.GOOS == "linux" { // where the descriptors say who got them
+		wantFinding(t, r, "descriptors", "whose body is not closed", "(cases_test.go:")
+	} else {
+		wantFinding(t, r, "goroutine-growth", "the body of an HTTP response")
+	}
 	wantFinding(t, r, "errors", "/visit", "nil pointer", "countVisit (cases_test.go:")
 	if slices.ContainsFunc(r.Findings, func(f *render.Finding) bool { return strings.Contains(f.Summary, "writeLoop") }) {
 		t.Error("the open bodies are told of twice")

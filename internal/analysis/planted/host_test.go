@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 		runHost(strings.Split(names, ","))
 		return
 	}
-	_ = flag.Set("test.parallel", "8") // they only wait for their children
+	_ = flag.Set("test.parallel", "4") // they only wait for their children, of which more would starve each other
 	os.Exit(m.Run())
 }
 

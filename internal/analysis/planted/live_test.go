@@ -92,7 +92,7 @@ func TestFullHeapComesBeforeWhatItCauses(t *testing.T) {
 
 func TestTooMuchWorkAndJustEnough(t *testing.T) {
 	t.Run("too much", func(t *testing.T) {
-		wantFinding(t, startHost(t, []string{"GOMAXPROCS=1"}, "cpu").diagnose("/diagnose?seconds=3&format=json"), "cpu", "spin (host_test.go:")
+		wantFinding(t, startHost(t, []string{"GOMAXPROCS=1"}, "cpu").diagnose("/diagnose?seconds=2&format=json"), "cpu", "spin (host_test.go:")
 	})
 	t.Run("just enough", func(t *testing.T) {
 		wantSilence(t, startHost(t, []string{"GOMAXPROCS=1"}, "a busy CPU").diagnose("/diagnose?seconds=2&format=json"))

@@ -141,7 +141,7 @@ func (d *draft) churn(c rules.Churn) {
 	switch {
 	case first.Stack.Has(frames.HTTPCall):
 		d.Advice = "Share one http.Transport, with keep-alives on and MaxIdleConnsPerHost as high as the calls at once: it is 2 by default. " +
-			"Read each body to its end before closing it."
+			"Read each body to its end, and close it on every path."
 	case first.Stack.Has(frames.TakesSQLConnection):
 		d.Advice = "Share one sql.DB, and raise SetMaxIdleConns to the statements at once: it is 2 by default. See that SetConnMaxLifetime is not too short."
 	default:
@@ -157,7 +157,7 @@ func (d *draft) sayPeers() {
 	case peers.Names == nil:
 		return
 	case peers.Seen:
-		d.say("Those calls go to %s.", peers.Names[0])
+		d.say("That line connects to %s.", peers.Names[0])
 	case peers.Connecting:
 		d.say("Those calls probably go to %s, which does not answer attempts to connect.", peers.Names[0])
 	default:

@@ -63,3 +63,26 @@ func TestChurnIsSteadyAndABurstIsNot(t *testing.T) {
 	expect(t, connecting(500*ms, 6*time.Second), "", "no:Cannot tell connection-churn")
 	expect(t, connecting(25*ms, 6*time.Second).Without(scripted.Trace), "?connection-churn", "only the execution trace")
 }
+
+func TestAStuckCallGetsThePeerOfItsOwnCallersOnly(t *testing.T) {
+	const dial = "net.(*sysDialer).doDialTCPProto net.Dial main.send:5 "
+	stuck := func(dialer string) *scripted.Recording {
+		r := scripted.New(6 * time.Second)
+		for at := time.Duration(0); at <= 6*time.Second; at += 500 * ms {
+			r.Add(at, scripted.Values{"open": 2, "limit": 1024, "connects": int(at / ms), "groups": 2}.Record("go.descriptors/Look", ""))
+			for peer, unanswered := range map[string]int{"10.0.0.1:80": 0, "10.0.0.2:80": 1} {
+				r.Add(at, scripted.Values{"kind": "tcp", "name": peer, "state": "established", "open": 1, "quiet": 1, "unanswered": unanswered}.Record("go.descriptors/Group", ""))
+			}
+		}
+		g := r.Serve(100*ms, "GET /pay").Syscall(ms/10, "syscall.Connect", dial+dialer)
+		seen := scripted.Values{"peer": "10.0.0.1:80"}.Record("go.descriptors/Connection", "")
+		seen.Start = scripted.Time(99 * ms)
+		r.Add(102*ms, seen)
+		g.Wait("runtime.selectgo net/http.(*persistConn).roundTrip net/http.(*Transport).roundTrip main.send:5 main.pay:9")
+		return r
+	}
+	expect(t, stuck("main.pay:9"), "stuck", "That line connects to 10.0.0.1:80.")
+	for _, other := range []string{"main.pay:7", ""} {
+		expect(t, stuck(other), "stuck", "probably go to 10.0.0.2:80, whose", "no:10.0.0.1")
+	}
+}

@@ -26,5 +26,6 @@
 //
 // layout.go and probe.go hold the assumptions and their tests. objects.go reads the
 // allocator's tables and types.go the compiler's. roots.go starts the walk, walk.go runs it
-// in the order of order.go, and paths.go and guess.go decide which node an object belongs to.
+// in the order of order.go, and paths.go and guess.go decide which node an object belongs to. reach.go
+// uses the same walk to find the goroutines that nothing can wake.
 package heapwalk

@@ -81,6 +81,9 @@ func (w *Walker) scanFinalizers() {
 				w.followCleanup(cleanups, body)
 			case w.KindWeak:
 				w.followIfPointer(handles, body, 0)
+				if w.search != nil { // whoever has the weak pointer can make it strong, and then wake a waiter
+					w.follow(reference{from: handles, at: body, target: first.spanStart + load(record+w.SpecialOffset)})
+				}
 			}
 			record = load(record + w.SpecialNext)
 		}

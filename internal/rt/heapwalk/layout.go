@@ -43,7 +43,7 @@ type constants struct {
 	TableStackMap, DataArgs, DataLocals, DataObjects, ObjectRecordSize                 uintptr
 
 	// Values of g.atomicstatus.
-	StatusRunning, StatusDead, StatusScanBit uintptr
+	StatusRunning, StatusWaiting, StatusDead, StatusLeaked, StatusScanBit uintptr
 }
 
 func assumedConstants() constants {
@@ -64,7 +64,7 @@ func assumedConstants() constants {
 		FuncFrameSizes: 16, FuncTableCount: 28, FuncFlags: 41, FuncDataCount: 43, FuncTables: 44, FlagAssembly: 4,
 		TableStackMap: 1, DataArgs: 0, DataLocals: 1, DataObjects: 2, ObjectRecordSize: 16,
 
-		StatusRunning: 2, StatusDead: 6, StatusScanBit: 0x1000,
+		StatusRunning: 2, StatusWaiting: 4, StatusDead: 6, StatusLeaked: 10, StatusScanBit: 0x1000,
 	}
 }
 

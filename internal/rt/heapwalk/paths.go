@@ -187,6 +187,9 @@ func (w *Walker) contentOf(o object, layout uint64) uint64 {
 
 // hasRoomBelow charges for a step and for the path that is made to classify it, whether or not that is kept.
 func (w *Walker) hasRoomBelow(p *path) bool {
+	if w.search != nil && len(w.search.unnamed) == 0 { // nothing needs types
+		return false
+	}
 	room := p.root.size < maxPathsOfRoot && len(w.paths) < maxPaths || p.root.size < leastPathsOfRoot && len(w.paths) < 2*maxPaths
 	return room && p.depth < maxDepth && len(w.steps) < 4*maxPaths && w.budget.take(96+pathBytes)
 }

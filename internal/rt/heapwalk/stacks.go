@@ -54,7 +54,9 @@ func (p *process) status(g uintptr) uintptr { return uintptr(load32(g+p.GStatus)
 func (w *Walker) scanStacks(goroutines iter.Seq[uintptr]) {
 	var running []uintptr
 	scan := func(g uintptr, lastTry bool) (done bool) {
-		done = true
+		if done = true; w.search != nil && w.search.isAsleep(g) {
+			return true
+		}
 		w.guarded(func() { done = w.scanGoroutine(g, lastTry) })
 		w.drain()
 		return done

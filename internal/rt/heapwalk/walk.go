@@ -46,6 +46,7 @@ type pass struct {
 	err    error // why it must end
 	ticks  uint
 	totals Totals
+	search *search // nil unless the walk is for [Walker.Reach]
 
 	stack      []item // never grows past its capacity
 	floor      int    // where the items begin that the object being scanned has put on the stack
@@ -137,7 +138,10 @@ func (w *Walker) Roots() []*Node { return w.rootNodes }
 
 // Walk counts what each root keeps alive. If ctx ends or memory runs out first, it returns
 // that error, and the tree has what was found until then.
-func (w *Walker) Walk(ctx context.Context) (totals Totals, err error) {
+func (w *Walker) Walk(ctx context.Context) (Totals, error) { return w.run(ctx, w.scanRoots) }
+
+// run calls scan with the state of a new walk.
+func (w *Walker) run(ctx context.Context, scan func()) (totals Totals, err error) {
 	err = isolated(func() error {
 		if w.isPlugin(uintptr(lastModule)) {
 			return errPlugin
@@ -157,7 +161,7 @@ func (w *Walker) Walk(ctx context.Context) (totals Totals, err error) {
 		}()
 		w.pass = pass{ctx: ctx, err: context.Cause(ctx), owners: map[uintptr]*path{}, totals: Totals{Stripped: w.globals.file == nil}}
 		w.stack = unsafe.Slice((*item)(unsafe.Pointer(&block.Bytes[0])), w.stackItems)[:0]
-		w.scanRoots()
+		scan()
 		return w.err
 	})
 	return totals, err
@@ -284,6 +288,9 @@ func (w *Walker) follow(ref reference) {
 		return
 	}
 	k, first := w.claim(o)
+	if w.search != nil {
+		w.noteReached(ref, o, first)
+	}
 	if !first {
 		w.noteAnotherOwner(ref, o, k)
 		return
@@ -305,6 +312,9 @@ func (w *Walker) count(p *path, o object, k mark) {
 	p.reached++
 	n := p.node
 	n.Bytes += int64(o.size)
+	if w.search != nil {
+		return
+	}
 	if !p.inner {
 		n.Objects++
 		// The first few are watched, and then two each time that their number doubles.

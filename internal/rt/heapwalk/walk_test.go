@@ -265,7 +265,7 @@ var sink uintptr
 func TestEachAssumptionMadeWrong(t *testing.T) {
 	plantGraph(t, 1000)
 	// These are not probed: a wrong one only puts a stack's words in the wrong frame, or skips a stack.
-	const harmless = "StatusDead StatusScanBit GSP GPC GFP CallSP CallPC CallFP"
+	const harmless = "StatusWaiting StatusLeaked StatusDead StatusScanBit GSP GPC GFP CallSP CallPC CallFP"
 	var tried int
 	var accepted []string
 	try := func(name string, change int, assumed constants, amend func(*offsets)) {

@@ -96,7 +96,10 @@ func (w *Walker) Reach(ctx context.Context, blocked []Blocked, q Question) (Reac
 
 	var asleep map[uintptr]parking // after the walk before
 	for _, toName := range [][]uintptr{q.Names, nil} {
-		s := &search{asleep: map[uintptr]parking{}, waiters: map[uintptr][]uintptr{}, unnamed: map[uintptr][]uintptr{}, names: r.Names}
+		s := &search{
+			asleep: make(map[uintptr]parking, len(blocked)), waiters: make(map[uintptr][]uintptr, len(blocked)),
+			unnamed: map[uintptr][]uintptr{}, names: r.Names,
+		}
 		totals, err := w.run(ctx, func() {
 			w.search = s
 			w.addBlocked(blocked, asleep)

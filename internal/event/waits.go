@@ -1,0 +1,254 @@
+package event
+
+import "time"
+
+// WaitsProvider is the provider whose records make up a [WaitLook].
+const WaitsProvider = "go.waits"
+
+// WaitLook is one look at the goroutines that have not moved since the look before, and at
+// what they wait for. It is written as one record of its own, and one for each group, object
+// and holder, all with the same start. The tags name the records' fields.
+type WaitLook struct {
+	Time int64 `diag:"-"` // Unix nanoseconds
+	// Goroutines counts all of them, moving or not.
+	Goroutines int `diag:"goroutines"`
+	// Searched says that holders were looked for. That is done only if something may be stuck.
+	Searched bool `diag:"searched"`
+	// Cut says that a bound was reached, so that some groups or holders are missing.
+	Cut  bool     `diag:"cut"`
+	Walk HeapWalk `diag:"walk"`
+	// Parts is how many records follow.
+	Parts int `diag:"parts"`
+
+	Groups  []Waiters    `diag:"-"`
+	Objects []WaitObject `diag:"-"`
+	Holders []Holder     `diag:"-"`
+}
+
+// HeapWalk says whether the heap was walked for [Waiters.Unwakeable].
+type HeapWalk string
+
+// The outcomes.
+const (
+	WalkNotAsked  HeapWalk = ""
+	WalkDone      HeapWalk = "done"
+	WalkForbidden HeapWalk = "forbidden"   // the host has switched walks off
+	WalkOverrun   HeapWalk = "over budget" // of time or memory
+)
+
+// Waiters is a group of goroutines that have one stack and route, and wait for and hold the same things.
+type Waiters struct {
+	Count int `diag:"count"`
+	// IDs has a few of the goroutines, and Activities the open requests or jobs that those serve.
+	IDs        []uint64 `diag:"ids"`
+	Activities []uint64 `diag:"activities"`
+	Stack      *Stack   `diag:"-"`
+	Creator    Frame    `diag:"creator"` // the go statement; zero for the main goroutine
+	Labels     []Label  `diag:"-"`       // those that the goroutines in IDs share
+
+	Kind WaitKind `diag:"kind"`
+	// On has one wait, or one for each channel of a select. It is empty for a nil channel, a
+	// select with no channel, and a wait that has no object.
+	On []Wait `diag:"on"`
+	// For is how long the earliest of them has waited, at least.
+	For time.Duration `diag:"for"`
+	// Unwakeable says that nothing which can run reaches what they wait on.
+	Unwakeable bool `diag:"unwakeable"`
+	// Rest marks the goroutines at a stack whose objects were too many to list. On is empty,
+	// and other groups at that stack are samples of them.
+	Rest bool `diag:"rest"`
+}
+
+// WaitKind says how a goroutine waits.
+type WaitKind string
+
+// The kinds. A select has waits of WaitSend and WaitReceive, and other groups one of their own kind.
+const (
+	WaitLock     WaitKind = "lock" // a Mutex, a Once, or an RWMutex for writing
+	WaitReadLock WaitKind = "read lock"
+	// WaitReaders is a writer that has its turn, keeps new readers out, and waits for the old ones.
+	WaitReaders WaitKind = "readers"
+	WaitSend    WaitKind = "send"
+	WaitReceive WaitKind = "receive"
+	WaitSelect  WaitKind = "select"
+	WaitGroup   WaitKind = "wait group"
+	WaitCond    WaitKind = "cond"
+	WaitRead    WaitKind = "read" // a descriptor
+	WaitWrite   WaitKind = "write"
+	WaitSleep   WaitKind = "sleep"
+	WaitSyscall WaitKind = "syscall"
+	WaitOther   WaitKind = "other"
+	// WaitNone is a goroutine that runs, or has run since the look before. It is listed as a holder only.
+	WaitNone WaitKind = "none"
+)
+
+// IsLock reports whether the wait is for a lock.
+func (k WaitKind) IsLock() bool { return k == WaitLock || k == WaitReadLock || k == WaitReaders }
+
+// Wait is a wait for one object.
+type Wait struct {
+	Object int      `diag:"object"` // an index of [WaitLook.Objects]
+	Kind   WaitKind `diag:"kind"`
+}
+
+// WaitObject is something that goroutines wait for. It has names and sizes, and no values.
+type WaitObject struct {
+	Kind ObjectKind `diag:"kind"`
+	// Name is a variable or a type with fields, such as main.hub.mu, or "" if it is not known.
+	// For a socket it is the peer's address.
+	Name string `diag:"name"`
+	// Quiet is how long it has been seen to serve none of its waiters. It is 0 if it has served one
+	// since the look before. At the end of a queue that moves, a goroutine may have waited far longer.
+	Quiet time.Duration `diag:"quiet"`
+	// Count is a channel's length, a WaitGroup's count, or how many readers hold an RWMutex.
+	Count    int    `diag:"count"`
+	Capacity int    `diag:"capacity"`
+	Elem     string `diag:"elem"` // a channel's element type
+	// Descriptor is the number of a pipe, socket or file: 1 is standard output, and 2 standard error.
+	Descriptor int `diag:"descriptor"`
+}
+
+// ObjectKind says what a [WaitObject] is.
+type ObjectKind string
+
+// The kinds.
+const (
+	ObjectMutex     ObjectKind = "mutex"
+	ObjectRWMutex   ObjectKind = "rwmutex"
+	ObjectOnce      ObjectKind = "once"
+	ObjectChannel   ObjectKind = "channel"
+	ObjectTimer     ObjectKind = "timer" // the channel of a timer or ticker
+	ObjectWaitGroup ObjectKind = "wait group"
+	ObjectCond      ObjectKind = "cond"
+	ObjectPipe      ObjectKind = "pipe"
+	ObjectSocket    ObjectKind = "socket"
+	ObjectFile      ObjectKind = "file" // or a terminal, or any other descriptor
+)
+
+// Holder is code that an object's waiters depend on.
+type Holder struct {
+	Object int        `diag:"object"` // an index of [WaitLook.Objects]
+	Group  int        `diag:"group"`  // of [WaitLook.Groups], or -1 if no goroutine is there any more
+	Role   HolderRole `diag:"role"`
+	Guess  bool       `diag:"guess"`
+	// Stack has the call that took the lock, or that would end the wait, and then its callers.
+	Stack *Stack `diag:"-"`
+}
+
+// HolderRole says what a [Holder] has to do with its object.
+type HolderRole string
+
+// The roles. All but the first two are always guesses.
+const (
+	HoldsLock     HolderRole = "holds"
+	HoldsReadLock HolderRole = "reads"
+
+	// These have the operation ahead of them, in a function that they are in.
+	WouldReceive HolderRole = "receives"
+	WouldSend    HolderRole = "sends"   // or close the channel
+	WouldSignal  HolderRole = "signals" // call Done, Signal or Broadcast
+
+	// These are functions that could have left locked what no goroutine holds, likeliest first.
+	LeftByReturn HolderRole = "returns" // a path returns without unlocking
+	LeftByPanic  HolderRole = "panics"  // it unlocks with no defer, so a recovered panic would not
+)
+
+// WaitLooks puts the records of [WaitsProvider] together again.
+type WaitLooks struct {
+	open *WaitLook
+}
+
+// Add takes the next record, of any provider. It returns a look once that is whole, and
+// otherwise nil. A look that has lost a record is never returned, and every index in one is valid.
+func (w *WaitLooks) Add(r *Record) *WaitLook {
+	if r.Schema.Provider != WaitsProvider {
+		return nil
+	}
+	v, look := fieldValues(r.Values()), w.open
+	switch {
+	case r.Schema.Name == "Look":
+		look = &WaitLook{Time: r.When(), Goroutines: v.number("goroutines"), Searched: v["searched"] == true,
+			Cut: v["cut"] == true, Walk: HeapWalk(v.text("walk")), Parts: v.number("parts")}
+	case look == nil || look.Time != r.When():
+		return nil
+	case r.Schema.Name == "Waiters":
+		look.Groups = append(look.Groups, v.waiters(r))
+	case r.Schema.Name == "Object":
+		look.Objects = append(look.Objects, WaitObject{Kind: ObjectKind(v.text("kind")), Name: v.text("name"), Quiet: v.duration("quiet"),
+			Count: v.number("count"), Capacity: v.number("capacity"), Elem: v.text("elem"), Descriptor: v.number("descriptor")})
+	case r.Schema.Name == "Holder":
+		look.Holders = append(look.Holders, Holder{Object: v.number("object"), Group: v.number("group"),
+			Role: HolderRole(v.text("role")), Guess: v["guess"] == true, Stack: stackOrEmpty(r)})
+	}
+	if w.open = look; len(look.Groups)+len(look.Objects)+len(look.Holders) < look.Parts {
+		return nil
+	}
+	if w.open = nil; !look.isValid() {
+		return nil
+	}
+	return look
+}
+
+func (l *WaitLook) isValid() bool {
+	for _, g := range l.Groups {
+		for _, w := range g.On {
+			if w.Object < 0 || w.Object >= len(l.Objects) {
+				return false
+			}
+		}
+	}
+	for _, h := range l.Holders {
+		if h.Object < 0 || h.Object >= len(l.Objects) || h.Group < -1 || h.Group >= len(l.Groups) {
+			return false
+		}
+	}
+	return true
+}
+
+func stackOrEmpty(r *Record) *Stack {
+	if r.Stack == nil {
+		return new(Stack)
+	}
+	return r.Stack
+}
+
+// fieldValues is what [Record.Values] returns. A field that is missing, or of another type, reads as zero.
+type fieldValues map[string]any
+
+func (v fieldValues) text(name string) string {
+	s, _ := v[name].(string)
+	return s
+}
+
+func (v fieldValues) number(name string) int {
+	n, _ := v[name].(int64)
+	return int(n)
+}
+
+func (v fieldValues) duration(name string) time.Duration {
+	d, _ := v[name].(time.Duration)
+	return d
+}
+
+func listOf[T any](value any) (list []T) {
+	values, _ := value.([]any)
+	for _, v := range values {
+		if item, ok := v.(T); ok {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+func (v fieldValues) waiters(r *Record) Waiters {
+	g := Waiters{Count: v.number("count"), IDs: listOf[uint64](v["ids"]), Activities: listOf[uint64](v["activities"]),
+		For: v.duration("for"), Stack: stackOrEmpty(r), Labels: r.Labels,
+		Kind: WaitKind(v.text("kind")), Unwakeable: v["unwakeable"] == true, Rest: v["rest"] == true}
+	var creator fieldValues
+	creator, _ = v["creator"].(map[string]any)
+	g.Creator = Frame{Func: creator.text("Func"), File: creator.text("File"), Line: creator.number("Line")}
+	for _, w := range listOf[map[string]any](v["on"]) {
+		g.On = append(g.On, Wait{fieldValues(w).number("object"), WaitKind(fieldValues(w).text("kind"))})
+	}
+	return g
+}

@@ -1,0 +1,55 @@
+package lockflow
+
+// register numbers a general register as the processor does.
+type register int8
+
+const (
+	registers = 32
+	// These stand in for a base register.
+	anywhere register = -1 // an address that is not followed, such as one with an index
+	absolute register = -2 // the offset is an address
+	number   register = -3 // the offset is a plain number
+)
+
+type opcode uint8
+
+const (
+	opOther        opcode = iota // spoils some registers, and width bytes at base+offset
+	opAdd                        // register = base + offset
+	opLoad                       // register = the word at base+offset
+	opStore                      // the word at base+offset = register
+	opCall                       // to the address in offset, as for opJump and opBranch
+	opCallRegister               // to the address in register
+	opJump
+	opBranch
+	opJumpTable
+	opReturn
+	opStop // nothing follows
+)
+
+// instruction is as much of one as matters here. A machine instruction may make several.
+type instruction struct {
+	pc, next       uintptr
+	offset         int64
+	spoils         uint32 // a bit for each register
+	op             opcode
+	register, base register
+	width          uint8
+}
+
+func (in *instruction) target() uintptr { return uintptr(in.offset) }
+
+// machine describes a processor, and how Go calls functions on it.
+type machine struct {
+	// decode appends to list, or returns nil for code that it cannot follow.
+	decode      func(list []instruction, code []byte, entry uintptr) []instruction
+	sp, closure register
+	arguments   [5]register
+	// scratch is what write barriers and Duff's devices spoil. They keep the other registers.
+	scratch uint32
+}
+
+var machines = map[string]*machine{
+	"amd64": {decodeAMD64, rsp, rdx, [...]register{rax, rbx, rcx, rdi, rsi}, 1<<r11 | 1<<rdi | 1<<rsi},
+	"arm64": {decodeARM64, 31, 26, [...]register{0, 1, 2, 3, 4}, 1<<20 | 1<<21 | 1<<25 | 1<<27},
+}

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
@@ -103,7 +101,7 @@ func walk(ctx context.Context, o Options) (*Report, error) {
 	// An account of its own gives all back if the profile has to take over.
 	account := memory.NewAccount(o.Memory, 0)
 	walker, err := heapwalk.Open(heapwalk.Options{Memory: account, Owner: func(name string) heapwalk.Owner {
-		return ownerOf(o.Program, name)
+		return heapwalk.OwnerOf(o.Program, name)
 	}})
 	r := newReport(MethodWalk)
 	if err == nil {
@@ -114,19 +112,6 @@ func walk(ctx context.Context, o Options) (*Report, error) {
 		account.Close()
 	}
 	return r, err
-}
-
-func ownerOf(program frames.Program, name string) heapwalk.Owner {
-	switch owner := program.Owner(event.Frame{Func: name}); {
-	case owner == frames.User:
-		return heapwalk.User
-	case owner == frames.Ours:
-		return heapwalk.Ours
-	// Package sync has a list of all pools, and package trace points to the recorder of whoever started it.
-	case owner == frames.Nobody, frames.IsRuntime(name), strings.HasPrefix(name, "runtime/trace."):
-		return heapwalk.System
-	}
-	return heapwalk.Library
 }
 
 var errTimeout = errors.New("the walk's time is up")

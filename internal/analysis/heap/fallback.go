@@ -64,7 +64,7 @@ func (p *profileSurvey) rootOf(stack []uintptr) *heapwalk.Node {
 		if p.byPlace == nil {
 			p.byPlace = map[event.Frame]*heapwalk.Node{}
 		}
-		root = &heapwalk.Node{Kind: siteRoot, Name: place.Func, Owner: ownerOf(p.program, place.Func)}
+		root = &heapwalk.Node{Kind: siteRoot, Name: place.Func, Owner: heapwalk.OwnerOf(p.program, place.Func)}
 		p.byPlace[place], p.roots = root, append(p.roots, root)
 	}
 	return root

@@ -22,6 +22,11 @@
 // kill the process. runtime.findObject throws on a span that has just been freed. A forked
 // child ends up with a copy of most of the heap once the parent collects.
 //
+// # Waits
+//
+// [WaitReader] uses the same tables and rules to tell what goroutines wait for, and who holds it.
+// Its files begin with "wait", and waitprobe.go has what it assumes besides.
+//
 // # Where to read
 //
 // layout.go and probe.go hold the assumptions and their tests. objects.go reads the

@@ -23,6 +23,7 @@ type globals struct {
 
 	file    *os.File // nil if there is no symbol table
 	symbols *symbolTable
+	slide   uintptr // from a symbol's value to its address
 	places  []place // in order of address
 	unnamed variable
 }
@@ -91,9 +92,9 @@ func (g *globals) readSymbols() bool {
 	if g.symbols, err = openSymbolTable(file); err != nil || entry < 0 {
 		return false
 	}
-	slide := vector[entry][1] - uintptr(g.symbols.entry)
+	g.slide = vector[entry][1] - uintptr(g.symbols.entry)
 	err = g.symbols.each(func(s symbol) {
-		if address := uintptr(s.Value) + slide; s.Size != 0 && g.has(address) {
+		if address := uintptr(s.Value) + g.slide; s.Size != 0 && g.has(address) {
 			g.add(place{address: address, size: uint32(min(s.Size, 1<<32-1)), name: s.Name})
 		}
 	})
@@ -185,6 +186,22 @@ func (g *globals) placeOf(address uintptr) *place {
 		return nil
 	}
 	return &g.places[i]
+}
+
+// anyPlaceOf is placeOf for any variable. One that has no pointers lies outside the segments, and is looked up each time.
+func (g *globals) anyPlaceOf(address uintptr) *place {
+	if g.has(address) {
+		return g.placeOf(address)
+	}
+	var found *place
+	if g.file != nil {
+		_ = g.symbols.each(func(s symbol) { // after an error it has no name
+			if start := uintptr(s.Value) + g.slide; address-start < uintptr(s.Size) {
+				found = &place{address: start, size: uint32(s.Size), name: s.Name}
+			}
+		})
+	}
+	return found
 }
 
 // at returns the variable that an address belongs to.

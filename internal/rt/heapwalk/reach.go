@@ -221,7 +221,7 @@ func (w *Walker) nameBy(ref reference, o object, address uintptr) ObjectName {
 			}
 		}
 		if offset := address - origin; address >= origin && (p.form == repeated || offset < p.typ.size) {
-			if fields := p.typ.fieldsToLock(offset % p.typ.size); fields != "" && p.typ.packagePath() != "" {
+			if fields, _ := p.typ.fieldsToLock(offset%p.typ.size, false); fields != "" && p.typ.packagePath() != "" {
 				return ObjectName{genericName(p.typ) + fields, p.restsOnGuess()}
 			}
 		}
@@ -248,31 +248,40 @@ func (p *path) restsOnGuess() bool {
 
 // globalText returns the symbol of the variable that has an address, without its import path, or "".
 func (w *Walker) globalText(address uintptr) string {
-	// The variables that have no pointers lie outside the segments, and have no places.
-	if w.globals.file == nil || w.globals.placeOf(address) == nil {
+	if w.globals.file == nil {
 		return ""
 	}
-	v := w.globals.at(address)
-	if v.owner == System {
+	var name string
+	if w.globals.has(address) {
+		name = w.globals.at(address).name
+	} else if p := w.globals.anyPlaceOf(address); p != nil {
+		name = w.globals.symbols.name(p.name)
+	}
+	if strings.Contains(name, "..") || w.options.Owner(name) == System { // the first is a literal's
 		return ""
 	}
-	return v.name[strings.LastIndexByte(v.name, '/')+1:]
+	return name[strings.LastIndexByte(name, '/')+1:]
 }
 
-// fieldsToLock returns the fields that lead to a type of package sync at an offset in t, or "" if none is there.
-func (t *goType) fieldsToLock(offset uintptr) (fields string) {
+// fieldsToLock returns the fields that lead to a type of package sync at an offset in t, and that
+// type, or "" if none is there. Given points, they lead to a pointer to one, or to a channel.
+func (t *goType) fieldsToLock(offset uintptr, points bool) (fields string, found *goType) {
+	isSync := func(t *goType) bool { return t != nil && t.kind == reflect.Struct && t.packagePath() == "sync" }
 	for n := 0; t != nil && offset < t.size && n < maxNesting; n++ {
 		switch i := t.fieldIndexAt(offset); {
-		case t.kind == reflect.Struct && t.packagePath() == "sync":
-			return fields
+		case !points && isSync(t) && (offset == 0 || t.name == "sync.Once"),
+			points && (t.kind == reflect.Chan || t.kind == reflect.Pointer && isSync(t.elem())):
+			return fields, t
+		case isSync(t):
+			return "", nil
 		case i >= 0:
 			f := t.fields[i]
 			fields, offset, t = fields+"."+f.name, offset-f.offset, f.typ
 		case t.kind == reflect.Array && t.elem() != nil && t.elem().size != 0:
 			fields, offset, t = fields+"[]", offset%t.elem().size, t.elem()
 		default:
-			return ""
+			return "", nil
 		}
 	}
-	return ""
+	return "", nil
 }

@@ -2,7 +2,10 @@ package heapwalk
 
 import (
 	"errors"
+	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
@@ -21,6 +24,20 @@ const (
 	Ours
 	System
 )
+
+// OwnerOf is the [Options.Owner] of a program.
+func OwnerOf(program frames.Program, name string) Owner {
+	switch owner := program.Owner(event.Frame{Func: name}); {
+	case owner == frames.User:
+		return User
+	case owner == frames.Ours:
+		return Ours
+	// Package sync has a list of all pools, and package trace points to the recorder of whoever started it.
+	case owner == frames.Nobody, frames.IsRuntime(name), strings.HasPrefix(name, "runtime/trace."):
+		return System
+	}
+	return Library
+}
 
 // Options configures a [Walker].
 type Options struct {

@@ -62,7 +62,7 @@ func openSymbolTable(file io.ReaderAt) (*symbolTable, error) {
 }
 
 func (t *symbolTable) each(visit func(symbol)) error {
-	r := bufio.NewReaderSize(t.symbols, 32<<10)
+	r := bufio.NewReaderSize(io.NewSectionReader(t.symbols, 0, t.symbols.Size()), 32<<10)
 	var entry [24]byte
 	for range t.symbols.Size() / int64(len(entry)) {
 		if _, err := io.ReadFull(r, entry[:]); err != nil {

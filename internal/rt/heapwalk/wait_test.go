@@ -1,0 +1,233 @@
+//go:build linux && (amd64 || arm64) && !go1.28 && !diag_portable
+
+package heapwalk
+
+import (
+	"flag"
+	"fmt"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
+)
+
+func mustOpenWaits(t testing.TB, account *memory.Account) *WaitReader {
+	t.Helper()
+	o := testOptions()
+	o.Memory = account
+	r, err := OpenWaits(WaitOptions{Options: o})
+	if err != nil || r.NoHolders != nil {
+		t.Fatal(err, r)
+	}
+	t.Cleanup(r.Close)
+	return r
+}
+
+func mustDescribe(t testing.TB, r *WaitReader) *Waits {
+	t.Helper()
+	if err := r.Look(); err != nil {
+		t.Fatal(err)
+	}
+	waits, err := r.Describe(true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return waits
+}
+
+func TestAWrongOffsetOfAWaitIsRefused(t *testing.T) {
+	for name, by := range map[string]uintptr{
+		"gID": 8, "gStops": 64, "gLabels": 8, "chanLength": 16, "chanCapacity": 16, "chanSenders": 16,
+		"mutexSemaphore": 4, "readerSemaphore": 4, "readersLeft": 8, "groupState": 8, "condList": 8, "descriptorNumber": 8,
+	} {
+		field, _ := reflect.TypeFor[waitLayout]().FieldByName(name)
+		r, err := openWaits(WaitOptions{Options: testOptions()}, func(l *waitLayout) {
+			*(*uintptr)(unsafe.Add(unsafe.Pointer(l), field.Offset)) += by
+		})
+		if err == nil {
+			r.Close()
+			t.Errorf("a wrong %s passed the probe", name)
+		}
+	}
+}
+
+type plantedCell struct {
+	mu   sync.Mutex
+	wake chan struct{}
+}
+
+func (c *plantedCell) hold(started *sync.WaitGroup) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	started.Done()
+	<-c.wake
+}
+
+func (c *plantedCell) want(started *sync.WaitGroup) {
+	started.Done()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+}
+
+// plantCells blocks goroutines on locks, each of which has one holder with a channel of its own.
+func plantCells(t testing.TB, locks, waitersEach int) {
+	var started, ended sync.WaitGroup
+	t.Cleanup(ended.Wait)
+	for range locks {
+		c := &plantedCell{wake: make(chan struct{})}
+		started.Add(1)
+		ended.Go(func() { c.hold(&started) })
+		started.Wait()
+		started.Add(waitersEach)
+		for range waitersEach {
+			ended.Go(func() { c.want(&started) })
+		}
+		started.Wait()
+		t.Cleanup(func() { close(c.wake) })
+	}
+}
+
+// lookUntil returns the first look in which so many goroutines wait for locks.
+func lookUntil(t testing.TB, r *WaitReader, want int) *Waits {
+	for deadline := time.Now().Add(time.Minute); ; runtime.Gosched() {
+		waits, n := mustDescribe(t, r), 0
+		for i, g := range waits.Groups {
+			if g.Kind == event.WaitLock && strings.HasSuffix(r.locker(waits.GroupStacks[i]).Function, ".want") {
+				n += g.Count
+			}
+		}
+		if n == want {
+			return waits
+		} else if time.Now().After(deadline) {
+			t.Fatalf("%d goroutines wait for locks, want %d", n, want)
+		}
+	}
+}
+
+func TestManyObjectsAreSampled(t *testing.T) {
+	plantCells(t, 500, 3)
+	waits := lookUntil(t, mustOpenWaits(t, nil), 1500)
+	facts := slices.DeleteFunc(waits.Holders, func(h event.Holder) bool { return h.Guess })
+	if len(facts) != waitSamples || len(waits.Groups) > 40 {
+		t.Errorf("%d holders are facts, in %d groups", len(facts), len(waits.Groups))
+	}
+}
+
+func TestAWaitIsDatedByTheCollectionThatFoundIt(t *testing.T) {
+	runtime.GC()
+	time.Sleep(20 * time.Millisecond) // what the runtime's own note of the time would add
+	planted := time.Now()
+	plantCells(t, 1, 1)
+	lookUntil(t, mustOpenWaits(t, nil), 1)
+	runtime.GC()
+	collected := time.Now()
+	r := mustOpenWaits(t, nil)
+	least := time.Since(collected)
+	waits := lookUntil(t, r, 1)
+	i := slices.IndexFunc(waits.GroupStacks, func(pcs []uintptr) bool { return strings.HasSuffix(r.locker(pcs).Function, ".want") })
+	if got, most := waits.Groups[i].For, time.Since(planted); got < least || got > most {
+		t.Errorf("it has waited %v, want from %v to %v", got, least, most)
+	}
+}
+
+func TestALookIsChargedFirst(t *testing.T) {
+	account := memory.NewAccount(nil, 0)
+	r := mustOpenWaits(t, account)
+	plantCells(t, 1, 5000)
+	account.Close()
+	if err := r.Look(); err != ErrNoMemory { //nolint:errorlint // never wrapped
+		t.Errorf("a look with no memory gave %v", err)
+	}
+}
+
+var churnTime = flag.Duration("churn", 300*time.Millisecond, "how long TestWaitsUnderChurn runs")
+
+//go:noinline
+func plantedDepth(n int, then func()) {
+	if n > 0 {
+		plantedDepth(n-1, then)
+	} else {
+		then()
+	}
+}
+
+//go:noinline
+func plantedHolder(c *plantedCell) {
+	c.mu.Lock()
+	time.Sleep(200 * time.Microsecond)
+	c.mu.Unlock()
+	time.Sleep(200 * time.Microsecond)
+}
+
+// Goroutines come and go, and their stacks grow and shrink. Only the one line that locks is ever a fact.
+func TestWaitsUnderChurn(t *testing.T) {
+	var stop atomic.Bool
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop.Store(true)
+	for range 4 {
+		running.Go(func() {
+			for n := 0; !stop.Load(); n++ {
+				c := &plantedCell{wake: make(chan struct{})}
+				var round sync.WaitGroup
+				for range 8 {
+					round.Go(func() {
+						plantedDepth(n%2000, func() {})
+						plantedDepth(n%7, func() { plantedHolder(c) })
+					})
+				}
+				if round.Wait(); n%16 == 0 {
+					debug.FreeOSMemory()
+				}
+			}
+		})
+	}
+	r, looks, facts := mustOpenWaits(t, nil), 0, 0
+	for end := time.Now().Add(*churnTime); time.Now().Before(end) || facts == 0 && time.Since(end) < time.Minute; {
+		waits := mustDescribe(t, r)
+		if looks++; looks%64 == 0 && r.Look() == nil && r.Judge(t.Context()) == nil {
+			for _, w := range r.waiters {
+				if r.seen[w.index].unwakeable && strings.HasSuffix(r.locker(w.place.stack.pcs).Function, ".plantedHolder") {
+					t.Fatal("a goroutine that will get its lock was found unwakeable")
+				}
+			}
+		}
+		for i, h := range waits.Holders {
+			if h.Guess || !strings.Contains(waits.Objects[h.Object].Name, "plantedCell") {
+				continue
+			}
+			if facts++; !strings.HasSuffix(r.locker(waits.HolderStacks[i]).Function, ".plantedHolder") || waits.Groups[h.Group].Count != 1 {
+				t.Fatalf("%s is a fact, in %+v", r.locker(waits.HolderStacks[i]), waits.Groups[h.Group])
+			}
+		}
+	}
+	if t.Log(looks, "looks,", facts, "facts"); facts == 0 {
+		t.Error("no holder was ever a fact")
+	}
+}
+
+// BenchmarkWaits is all that a new session does to tell objects and holders: it opens, looks twice and describes.
+func BenchmarkWaits(b *testing.B) {
+	for _, goroutines := range []int{10_000, 100_000} {
+		for _, locks := range []int{1, goroutines / 2} {
+			b.Run(fmt.Sprintf("goroutines=%d/locks=%d", goroutines, locks), func(b *testing.B) {
+				plantCells(b, locks, goroutines/locks-1)
+				b.ReportAllocs()
+				for b.Loop() {
+					account := memory.NewAccount(nil, 0)
+					lookUntil(b, mustOpenWaits(b, account), goroutines-locks)
+					b.ReportMetric(float64(account.Held())/1e6, "MB-charged")
+				}
+			})
+		}
+	}
+}

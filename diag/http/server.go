@@ -59,7 +59,7 @@ func New(cfg config.Server) (*Server, error) {
 	s := &Server{
 		config:  cfg,
 		guard:   newGuard(&cfg),
-		store:   session.NewStore(session.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler, UserPackages: cfg.UserPackages}),
+		store:   session.NewStore(session.Options{MemoryLimit: cfg.MemoryLimit, NoRuntimeProfiler: cfg.NoRuntimeProfiler, NoHeapWalk: cfg.NoHeapWalk, UserPackages: cfg.UserPackages}),
 		routes:  allRoutes(),
 		timing:  defaultTiming(),
 		created: time.Now(),

@@ -47,6 +47,8 @@ type Listener struct {
 type Policy struct {
 	// NoRuntimeProfiler forbids taking the runtime's one CPU profiler.
 	NoRuntimeProfiler bool
+	// NoHeapWalk forbids walking the heap.
+	NoHeapWalk bool
 	// LongLived marks a recording with no end in sight, such as a trigger's. It leaves
 	// that profiler to the host, and takes less of the host's CPU and memory.
 	LongLived bool

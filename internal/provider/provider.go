@@ -12,5 +12,6 @@ import (
 	_ "github.com/diagpipe/diagpipe/internal/provider/golog"         // go.log
 	_ "github.com/diagpipe/diagpipe/internal/provider/goruntime"     // go.runtime
 	_ "github.com/diagpipe/diagpipe/internal/provider/gosched"       // go.sched
+	_ "github.com/diagpipe/diagpipe/internal/provider/gowaits"       // go.waits
 	_ "github.com/diagpipe/diagpipe/internal/provider/gowall"        // go.wall
 )

@@ -98,6 +98,7 @@ func (s *Session) start() (err error) {
 		Policy: pipe.Policy{
 			Limit:             s.store.limit,
 			NoRuntimeProfiler: s.store.options.NoRuntimeProfiler,
+			NoHeapWalk:        s.store.options.NoHeapWalk,
 			Duration:          s.config.Duration,
 			Epoch:             s.epoch,
 			LongLived:         s.config.isLongLived(),

@@ -29,6 +29,7 @@ const (
 type Options struct {
 	MemoryLimit       int64 // 0 means [memory.DefaultLimit]
 	NoRuntimeProfiler bool
+	NoHeapWalk        bool
 	UserPackages      []string // see [event.Process]
 }
 

@@ -1,0 +1,201 @@
+// Package gowaits is the provider go.waits: the goroutines that do not move, the lock, channel or
+// descriptor that each waits for, and who holds it. [event.WaitLook] describes what it writes.
+package gowaits
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/diag/eventpipe"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/parse"
+	"github.com/diagpipe/diagpipe/internal/pipe"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
+	"github.com/diagpipe/diagpipe/internal/pipe/packed"
+	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+)
+
+// Name is the provider's name.
+const Name = event.WaitsProvider
+
+const (
+	defaultInterval = time.Second
+	minInterval     = 50 * time.Millisecond
+
+	// After a look, the provider rests for this many times what the look took.
+	restFactor          = 5
+	longLivedRestFactor = 100
+
+	// A session with no end gets a look that has nothing new only this often. Its oldest records are evicted.
+	repeatEvery = 10 * time.Second
+
+	// walkTime bounds one walk of the heap. The next waits for walkRestFactor times what it took.
+	walkTime       = time.Second
+	walkRestFactor = 20
+)
+
+var (
+	lookEvent    *eventpipe.Event[event.WaitLook]
+	waitersEvent *eventpipe.Event[event.Waiters]
+	objectEvent  *eventpipe.Event[event.WaitObject]
+	holderEvent  *eventpipe.Event[event.Holder]
+)
+
+func init() {
+	provider := eventpipe.NewBuiltin(pipe.Builtin{
+		Name:    Name,
+		Summary: "The goroutines that do not move, what they wait for, and who holds it.",
+		Arguments: []pipe.Argument{
+			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between looks, from 50ms to 1h. It is longer where looking is costly."},
+			{Name: "walk", Default: "false", Summary: "Whether to walk the heap, for up to a second, to find the goroutines that nothing can ever wake."},
+		},
+		Start: start,
+	})
+	lookEvent = eventpipe.NewBuiltinEvent[event.WaitLook](provider, "Look", eventpipe.Options{}, pipe.Meaning{})
+	waitersEvent = eventpipe.NewBuiltinEvent[event.Waiters](provider, "Waiters", eventpipe.Options{}, pipe.Meaning{})
+	objectEvent = eventpipe.NewBuiltinEvent[event.WaitObject](provider, "Object", eventpipe.Options{}, pipe.Meaning{})
+	holderEvent = eventpipe.NewBuiltinEvent[event.Holder](provider, "Holder", eventpipe.Options{}, pipe.Meaning{})
+}
+
+func start(l *pipe.Listener) (stop func(), err error) {
+	w := &watcher{listener: l}
+	if w.interval, err = parse.Interval(Name, l.Arguments, defaultInterval, minInterval); err != nil {
+		return nil, err
+	}
+	if text, ok := l.Arguments["walk"]; ok {
+		if w.thorough, err = strconv.ParseBool(text); err != nil {
+			return nil, fault.Invalid.Errorf("%s's walk is %q; give true or false", Name, text)
+		}
+	}
+	if w.thorough && l.NoHeapWalk {
+		w.walk = event.WalkForbidden
+	}
+	release := activity.Watch(activity.Routes)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		var err error
+		if err = errors.Join(fault.Contain(Name, func() { err = w.run(ctx) }), err); err != nil {
+			l.Note(Name, fmt.Sprintf("What goroutines wait for, and who holds it, is not known beyond their stacks: %v.", err))
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+		release()
+	}, nil
+}
+
+// watcher looks for one session, on a goroutine of its own.
+type watcher struct {
+	listener *pipe.Listener
+	interval time.Duration
+	thorough bool // the session has asked for walks
+	reader   *heapwalk.WaitReader
+
+	walk        event.HeapWalk // how the latest went
+	nextWalk    time.Time
+	fingerprint uint64 // of the look that was written last
+	written     time.Time
+}
+
+func (w *watcher) run(ctx context.Context) (err error) {
+	account, program := memory.NewAccount(w.listener.Memory(), 0), frames.Here()
+	defer account.Close()
+	w.reader, err = heapwalk.OpenWaits(heapwalk.WaitOptions{
+		Options:  heapwalk.Options{Memory: account, Owner: func(name string) heapwalk.Owner { return heapwalk.OwnerOf(program, name) }},
+		Activity: func(owner uint64) uint64 { return activity.Resolve(owner, rt.Now()) },
+	})
+	if err != nil {
+		return err
+	}
+	defer w.reader.Close()
+	if w.reader.NoHolders != nil {
+		w.listener.Note(Name+" holders", fmt.Sprintf("Who holds a lock is not known: %v.", w.reader.NoHolders))
+	}
+	factor := time.Duration(restFactor)
+	if w.listener.LongLived {
+		factor = longLivedRestFactor
+	}
+	for first := true; ; first = false {
+		began := time.Now()
+		took := w.look(ctx, first)
+		select {
+		case <-time.After(max(w.interval-time.Since(began), factor*took)):
+		case <-ctx.Done():
+			// Over a much shorter time, a busy lock might serve nobody.
+			if time.Since(began) > max(w.interval/2, 2*took) {
+				w.look(ctx, false)
+			}
+			return nil
+		}
+	}
+}
+
+// look returns what the next look is likely to take. That leaves out a walk, and the first reading of code.
+func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
+	at, began := rt.Now(), time.Now()
+	err := w.reader.Look()
+	if took = time.Since(began); err == nil && !first {
+		fingerprint, unjudged := w.reader.Summary()
+		walked := unjudged && w.walkHeap(ctx)
+		if !w.listener.LongLived || walked || fingerprint != w.fingerprint || time.Since(w.written) >= repeatEvery {
+			var waits *heapwalk.Waits
+			if waits, err = w.reader.Describe(w.thorough); err == nil {
+				w.write(waits, at)
+				w.fingerprint, w.written, took = fingerprint, time.Now(), 2*took
+			}
+		}
+	}
+	if errors.Is(err, heapwalk.ErrNoMemory) {
+		w.listener.Note(Name+" gap", "The goroutines' waits could not be looked at: "+w.listener.Limit.Shortage()+".")
+	} else if err != nil {
+		w.listener.Note(Name+" gap", fmt.Sprintf("%s missed a look: %v.", Name, err))
+	}
+	return took
+}
+
+// walkHeap walks the heap if it may, and reports whether it did.
+func (w *watcher) walkHeap(ctx context.Context) bool {
+	began := time.Now()
+	if !w.thorough || w.listener.NoHeapWalk || began.Before(w.nextWalk) || ctx.Err() != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, walkTime)
+	defer cancel()
+	if err := w.reader.Judge(ctx); err == nil {
+		w.walk = event.WalkDone
+	} else if w.walk != event.WalkDone {
+		w.walk = event.WalkOverrun
+	}
+	w.nextWalk = began.Add(walkRestFactor * time.Since(began))
+	return true
+}
+
+func (w *watcher) write(waits *heapwalk.Waits, at int64) {
+	extra := func(stack []uintptr, labels []event.Label) *pipe.Extra {
+		return &pipe.Extra{Slots: w.listener.Bit, Start: at, Stack: stack, Labels: labels}
+	}
+	waits.Walk, waits.Parts = w.walk, len(waits.Groups)+len(waits.Objects)+len(waits.Holders)
+	lookEvent.Emit(pipe.Key{}, waits.WaitLook, extra(nil, nil))
+	for _, o := range waits.Objects {
+		objectEvent.Emit(pipe.Key{}, o, extra(nil, nil))
+	}
+	for i, g := range waits.Groups {
+		if creator := packed.Symbolize(waits.Creators[i : i+1]); len(creator) > 0 && g.IDs[0] != 1 {
+			g.Creator = event.Frame{Func: creator[0].Func, File: creator[0].File, Line: creator[0].Line}
+		}
+		waitersEvent.Emit(pipe.Key{}, g, extra(waits.GroupStacks[i], g.Labels))
+	}
+	for i, h := range waits.Holders {
+		holderEvent.Emit(pipe.Key{}, h, extra(waits.HolderStacks[i], nil))
+	}
+}

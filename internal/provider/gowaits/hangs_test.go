@@ -106,7 +106,7 @@ func (h *hub) count() int {
 
 type cache struct {
 	entries map[int]int
-	hits    [3]int
+	_       [3]int
 	mu      sync.Mutex
 }
 
@@ -259,8 +259,8 @@ func (s *solver) solve() {
 }
 
 type settings struct {
-	values map[string]string
-	once   sync.Once
+	_    map[string]string
+	once sync.Once
 }
 
 func (s *settings) get() { s.once.Do(s.load) }

@@ -19,7 +19,10 @@ type Blocked struct {
 // Question says what [Walker.Reach] is to find. The walk ends as soon as it has.
 type Question struct {
 	Forever bool
-	Names   []uintptr // objects to name
+	// Stays, unless nil, reports whether a blocked goroutine is still in the wait that its objects were
+	// read in. One that is parked in another by now may be woken by something else, and reach much.
+	Stays func(index int) bool
+	Names []uintptr // objects to name
 }
 
 // Reach answers a [Question].
@@ -102,7 +105,7 @@ func (w *Walker) Reach(ctx context.Context, blocked []Blocked, q Question) (Reac
 		}
 		totals, err := w.run(ctx, func() {
 			w.search = s
-			w.addBlocked(blocked, asleep)
+			w.addBlocked(blocked, q.Stays, asleep)
 			w.addUnnamed(toName)
 			asleep = w.scanUntilNoneWakes()
 		})
@@ -122,12 +125,12 @@ func (w *Walker) Reach(ctx context.Context, blocked []Blocked, q Question) (Reac
 }
 
 // addBlocked adds the goroutines that are parked, and that were parked in the same way before, if there was a walk before.
-func (w *Walker) addBlocked(blocked []Blocked, before map[uintptr]parking) {
+func (w *Walker) addBlocked(blocked []Blocked, stays func(int) bool, before map[uintptr]parking) {
 	s := w.search
 	inGlobals := func(address uintptr) bool { return w.find(address).base == 0 }
-	for _, b := range blocked {
+	for i, b := range blocked {
 		parked := w.parkingOf(b.G)
-		if parked == (parking{}) || before != nil && before[b.G] != parked || slices.ContainsFunc(b.Objects, inGlobals) {
+		if parked == (parking{}) || stays != nil && !stays(i) || before != nil && before[b.G] != parked || slices.ContainsFunc(b.Objects, inGlobals) {
 			continue
 		}
 		s.asleep[b.G] = parked

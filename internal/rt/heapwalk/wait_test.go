@@ -194,7 +194,7 @@ func TestWaitsUnderChurn(t *testing.T) {
 	r, looks, facts := mustOpenWaits(t, nil), 0, 0
 	for end := time.Now().Add(*churnTime); time.Now().Before(end) || facts == 0 && time.Since(end) < time.Minute; {
 		waits := mustDescribe(t, r)
-		if looks++; looks%64 == 0 && r.Look() == nil && r.Judge(t.Context()) == nil {
+		if looks++; looks%2 == 0 && r.Look() == nil && r.Judge(t.Context()) == nil {
 			for _, w := range r.waiters {
 				if r.seen[w.index].unwakeable && strings.HasSuffix(r.locker(w.place.stack.pcs).Function, ".plantedHolder") {
 					t.Fatal("a goroutine that will get its lock was found unwakeable")

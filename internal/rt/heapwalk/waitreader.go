@@ -277,7 +277,7 @@ func (r *WaitReader) Summary() (fingerprint uint64, unjudged bool) {
 func (r *WaitReader) Judge(ctx context.Context) error {
 	var blocked []Blocked
 	var asked []*waiter
-	question := Question{Forever: true}
+	question := Question{Forever: true, Stays: func(i int) bool { return r.isStill(asked[i]) }}
 	err := isolated(func() error {
 		question.Names = r.unnamed()
 		for i := range r.waiters {

@@ -14,6 +14,10 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	// The host is built from these. Without them, "go test" would keep its result when they change.
+	_ "github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
+	_ "github.com/diagpipe/diagpipe/internal/provider/gowaits"
 )
 
 type place struct {

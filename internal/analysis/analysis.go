@@ -18,7 +18,7 @@ import (
 
 // ExplainProviders is what a recording needs for a full explanation. The wildcard lets it
 // go on without a provider that cannot run on the host.
-const ExplainProviders = "@request,@call,@log::informational,go.sched,go.cpu*"
+const ExplainProviders = "@request,@call,@log::informational,go.sched,go.cpu*,go.waits"
 
 func examine(ctx context.Context, src *model.Source, q model.Query, parts model.Parts) (*rules.Facts, error) {
 	q.Parts = parts

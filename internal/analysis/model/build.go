@@ -76,6 +76,7 @@ func (m *Model) readEvents(ctx context.Context) (time allowance, err error) {
 		_, err = src.scan(ctx, event.ReadOptions{NeedsStack: event.NoStacks}, m.dropEnded)
 	}
 	m.finishCatalog()
+	m.finishWaits()
 	return time, err
 }
 
@@ -90,6 +91,8 @@ func (m *Model) needsStack(r *event.Record) bool {
 		return false
 	case r.Schema.Measure == event.MeasureGoroutines:
 		return q.countsGoroutines()
+	case r.Schema.Provider == event.WaitsProvider:
+		return !q.isListing()
 	default:
 		return q.wants(Health) && (r.Schema.IsSample() && r.Schema.Measure != event.MeasureWall || wentWrong(r))
 	}
@@ -117,6 +120,10 @@ func (m *Model) add(r *event.Record) {
 	case r.Schema.Measure == event.MeasureGoroutines && r.Schema.IsSample():
 		if m.Query.countsGoroutines() {
 			m.Census.addCount(r)
+		}
+	case r.Schema.Provider == event.WaitsProvider:
+		if !m.Query.isListing() {
+			m.Waits.add(r)
 		}
 	case m.Query.wants(Health):
 		m.addHealth(r)

@@ -26,6 +26,7 @@ type Model struct {
 	Holds    Holds
 
 	Census      Census
+	Waits       Waits
 	Descriptors Descriptors
 
 	Counters Counters

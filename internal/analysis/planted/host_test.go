@@ -98,16 +98,20 @@ func startNotifier(http.ResponseWriter, *http.Request) { go notifyNobody(make(ch
 
 func transfer(both *sync.WaitGroup) {
 	first.Lock()
+	defer first.Unlock()
 	both.Done()
 	both.Wait()
 	second.Lock()
+	defer second.Unlock()
 }
 
 func refund(both *sync.WaitGroup) {
 	second.Lock()
+	defer second.Unlock()
 	both.Done()
 	both.Wait()
 	first.Lock()
+	defer first.Unlock()
 }
 
 func awaitReply(http.ResponseWriter, *http.Request) { <-make(chan int) }

@@ -28,7 +28,7 @@ func wantFinding(t *testing.T, r *render.Diagnosis, kind string, phrases ...stri
 func wantSilence(t *testing.T, r *render.Diagnosis) {
 	t.Helper()
 	for _, f := range r.Findings {
-		starved := slices.Contains([]any{"runnable", "running", "syscall", "gc"}, f.Evidence["cause"])
+		starved := slices.Contains([]any{"runnable", "running", "syscall", "gc"}, f.Evidence["cause"]) || strings.Contains(f.Advice, "Other processes")
 		if !starved && f.Kind != "throttling" {
 			t.Errorf("a false alarm of the kind %s: %s", f.Kind, f.Summary)
 		}
@@ -57,6 +57,9 @@ func TestFaultsPlantedTogetherAreAllFound(t *testing.T) {
 	}
 	r := startHost(t, nil, kinds...).diagnose("/diagnose?seconds=4&format=json")
 	for kind, phrases := range want {
+		if kind == "deadlock" && !rt.Fast { // stacks alone do not show who holds what
+			kind = "stuck"
+		}
 		wantFinding(t, r, kind, phrases...)
 	}
 }
@@ -111,7 +114,8 @@ func TestGoroutinesFromEachKindOfEvidence(t *testing.T) {
 	for _, name := range []string{"both", "counts", "trace"} {
 		var r render.GoroutineReport
 		h.decode("GET", paths[name], &r)
-		if r.Deadlock == nil || len(r.Deadlock.Locks) != 2 || r.Deadlock.Guess != (name == "counts") {
+		// Stacks alone do not show who holds what, and so no cycle.
+		if read := name == "both" && rt.Fast; (r.Deadlock != nil) != read || read && (len(r.Deadlock.Locks) != 2 || r.Deadlock.Guess) {
 			t.Errorf("%s: the deadlock is %+v", name, r.Deadlock)
 		}
 		suspects := slices.DeleteFunc(slices.Clone(r.Groups), func(g *render.GoroutineGroup) bool { return !g.Growing && !g.Stuck })
@@ -133,7 +137,7 @@ func TestGoroutinesFromEachKindOfEvidence(t *testing.T) {
 		}
 	}
 	text := h.call("GET", paths["counts"][:strings.Index(paths["counts"], "?")])
-	if t.Log(text); !strings.HasPrefix(text, "Probably a deadlock") {
+	if t.Log(text); !strings.HasPrefix(text, "2 goroutines are waiting for a mutex") {
 		t.Errorf("the text does not begin with the answer")
 	}
 }

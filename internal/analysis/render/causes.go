@@ -53,6 +53,8 @@ func whyUntraced(e *rules.Explanation) string {
 		return fmt.Sprintf("By its CPU samples it ran for about %s, most of all in %s.", words.Duration(c.Duration), c.At)
 	case rules.SampledWaiting:
 		text = fmt.Sprintf("Wall samples found it most often in %s. They do not show why.", c.At)
+	case *rules.Hang:
+		return fmt.Sprintf("It is now in %s. %s", c.At, hangText{detail}.root())
 	case rules.Placed:
 		if like := detail.Like; like != nil {
 			text += fmt.Sprintf(" As a guess: %s is now in %s%s.", label(like), c.At, waitingFor(like.State, like.Now))
@@ -94,6 +96,9 @@ func tell(c *rules.Cause) *account {
 		a.poolDrained(detail)
 	case rules.RowsLocked:
 		a.rowsLocked(detail)
+	case *rules.Hang:
+		a.first = fmt.Sprintf("It %s.", a.steps[0].didFor(model.Frame{}))
+		a.add("%s", hangText{detail}.root())
 	case *rules.HungLocks:
 		a.hungLocks(detail)
 	case rules.ChildUnfinished:
@@ -188,7 +193,7 @@ func (a *account) rowsLocked(locked rules.RowsLocked) {
 func (a *account) hungLocks(locks *rules.HungLocks) {
 	const mostPlaces = 6
 	var lines []model.Frame
-	for _, l := range lockLines(locks) {
+	for _, l := range lockLines(locks.Groups) {
 		lines = append(lines, l.Frame)
 	}
 	all := words.List(frameNames(lines), mostPlaces)

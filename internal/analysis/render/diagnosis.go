@@ -123,6 +123,9 @@ var lackWords = map[rules.Evidence]string{
 	rules.SawGoroutines:       "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
 	rules.KnowsGoroutineTotal: "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
 	rules.CountedOften:        "The recording is too short to show what goroutines do over time.",
+	rules.SawWaits:            "The recording does not say what goroutines wait for, as go.waits does.",
+	rules.MayWalk:             "Only a walk of the heap shows that nothing can wake a goroutine, and none was made. A live /diagnose makes one, unless the host has WithoutHeapWalk.",
+	rules.WalkFinished:        "The walk of the heap did not end within the second and the memory that a diagnosis allows.",
 	rules.KnowsWhoMoved:       "Some goroutines were at the same place each time, but only the execution trace of go.sched tells whether they were the same ones.",
 }
 

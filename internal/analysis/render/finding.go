@@ -93,6 +93,8 @@ func (d *draft) word() {
 		d.descriptorLeak(fault)
 	case rules.Churn:
 		d.churn(fault)
+	case *rules.Hang:
+		d.hang(fault)
 	case *rules.HungLocks:
 		d.hungLocks(fault)
 	case rules.Unmoved:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
+	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
@@ -20,8 +21,12 @@ type Lock struct {
 	Inside model.Frame `json:"inside,omitzero"`
 }
 
-func lockLines(locks *rules.HungLocks) (lines []Lock) {
-	for _, g := range locks.Groups {
+func lockLines(groups []*rules.Goroutines) []Lock {
+	lines := []Lock{}
+	for _, g := range groups {
+		if g.State != frames.Mutex {
+			continue
+		}
 		line := Lock{Frame: g.At}
 		if g.Stack.LockOwner() == frames.ThirdParty && g.Stack.LockCaller.Func != g.At.Func {
 			line.Inside = g.Stack.LockCaller
@@ -39,7 +44,7 @@ func (d *draft) hungLocks(locks *rules.HungLocks) {
 	var total int64
 	var atLeast time.Duration
 	var lines []string
-	for _, l := range lockLines(locks) {
+	for _, l := range lockLines(locks.Groups) {
 		total, lines = total+l.Count, append(lines, fmt.Sprintf("%s in %s%s", words.Number(l.Count), l.Frame, when(l.Inside.Func != "", " at "+l.Inside.String())))
 	}
 	for _, g := range locks.Groups {
@@ -49,27 +54,27 @@ func (d *draft) hungLocks(locks *rules.HungLocks) {
 	if locks.Counted {
 		evidence = "their number never fell in " + words.Duration(d.result.Census.Span) + ", though a very busy mutex can look the same"
 	}
-	if d.found.Kind == rules.Deadlock {
-		d.say("Probably a deadlock:")
-		d.Advice = "Look for two locks taken in opposite orders, a lock taken twice, or a path that never unlocks. A restart ends it for now."
+	if locks.Nested != nil {
+		d.say("Probably a deadlock: %s each wait for a mutex while they seem to hold another.", words.List(frameNames(locks.Nested), mostListed))
+		d.Advice = adviceByHang[waitgraph.OppositeOrders]
 	} else {
-		d.sayCulprit("holds a mutex while it waits")
-		d.Advice = "Find what its holder waits for, and do that outside the lock or with a deadline."
+		d.sayCulprit("holds a mutex")
+		d.Advice = "Stacks alone do not prove who holds it. Look for a holder that waits for something else, a path that never unlocks, or two locks taken in opposite orders."
 	}
 	d.say("%s waiting for a mutex, and %s. They lock at: %s.%s", are(total, "goroutine"), evidence, words.List(lines, 20), amongThem(locks.Groups))
-	if locks.Nested != nil {
-		d.say("%s each seem to hold another.", words.List(frameNames(locks.Nested), mostListed))
-	}
 	d.sayVictims()
-	d.Evidence["locks"], d.Evidence["guess"], d.ask = lockLines(locks), locks.Counted, askGoroutines
+	d.Evidence["locks"], d.Evidence["guess"], d.ask = lockLines(locks.Groups), true, askGoroutines
 }
 
 // sayVictims adds what is known of a hang's requests, beyond the wait that they are in.
 func (d *draft) sayVictims() {
 	for _, g := range d.found.Victims {
-		c := g.Cause()
-		if _, told := c.Detail.(*rules.HungLocks); !told && c.Wait != nil && (c.Detail != nil || len(c.Wait.Steps) > 1 || c.Wait.Own().Call != nil) {
-			d.say("%s", headline(g.Explanation))
+		switch c := g.Cause(); c.Detail.(type) {
+		case *rules.HungLocks, *rules.Hang:
+		default:
+			if c.Wait != nil && (c.Detail != nil || len(c.Wait.Steps) > 1 || c.Wait.Own().Call != nil) {
+				d.say("%s", headline(g.Explanation))
+			}
 		}
 	}
 }
@@ -87,6 +92,9 @@ func (d *draft) unmoved(g rules.Unmoved) {
 		d.Evidence["request"], d.Evidence["route"] = r.ID, r.Route
 	} else if g.Serving() && g.State == frames.Receive {
 		d.Advice += " An idle stream looks the same, unless it also selects on its request's context."
+	}
+	for _, victims := range d.found.Victims {
+		d.Advice = cmp.Or(adviceByPattern[victims.Cause().Pattern], d.Advice)
 	}
 	d.sayVictims()
 }

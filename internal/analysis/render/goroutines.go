@@ -51,8 +51,10 @@ type GoroutineGroup struct {
 	// Left is how many waits here ended.
 	Left int64 `json:"left,omitempty"`
 
-	At      model.Frame `json:"at"`
-	Library string      `json:"library,omitempty"`
+	At model.Frame `json:"at"`
+	// WaitsFor names the locks, channels or descriptors, where those are known.
+	WaitsFor string `json:"waitsFor,omitempty"`
+	Library  string `json:"library,omitempty"`
 	// Entry is the function that they were started on. StartedBy is where, if any start was seen.
 	Entry     model.Frame  `json:"entry"`
 	StartedBy *model.Frame `json:"startedBy,omitempty"`
@@ -64,7 +66,7 @@ type GoroutineGroup struct {
 // Deadlock is the first finding of that kind, with the lines at which mutexes are waited for.
 type Deadlock struct {
 	Summary string `json:"summary"`
-	// Guess says that only their number was seen never to fall.
+	// Guess says that it is not proved who holds them.
 	Guess bool   `json:"guess,omitempty"`
 	Locks []Lock `json:"locks"`
 }
@@ -87,13 +89,14 @@ func NewGoroutineReport(result *rules.Result) *GoroutineReport {
 			r.Groups = append(r.Groups, &GoroutineGroup{
 				Summary: groupSummary(g), Count: g.Count(), Growth: g.Change().Change(), PerSecond: g.Change().PerSecond(),
 				Growing: g.Rise != nil, Stuck: g.Stuck, Idle: g.Idle, Serving: g.Serving(), State: g.State.String(),
-				AtLeast: g.Longest, Unmoved: g.Unmoved, Left: g.Left, At: g.At, Library: g.Stack.Library.Name,
+				AtLeast: g.Longest, Unmoved: g.Unmoved, Left: g.Left, At: g.At, WaitsFor: waitsFor(result.Model, g.Group), Library: g.Stack.Library.Name,
 				Entry: g.Entry, StartedBy: pointer(g.StartedBy), Routes: g.Routes, Stack: g.Stack.Frames,
 			})
 		}
 	}
-	if i := slices.IndexFunc(result.Findings, func(f *rules.Finding) bool { return f.Kind == rules.Deadlock }); i >= 0 && result.Locks != nil {
-		r.Deadlock = &Deadlock{r.Findings[i].Summary, result.Locks.Counted, lockLines(result.Locks)}
+	if i := slices.IndexFunc(result.Findings, func(f *rules.Finding) bool { return f.Kind == rules.Deadlock }); i >= 0 {
+		f := r.Findings[i]
+		r.Deadlock = &Deadlock{f.Summary, f.Evidence["guess"] == true, f.Evidence["locks"].([]Lock)}
 	}
 	notes := notesOn(result.Model)
 	notes.add(census.Counts == 0, "Record with go.goroutines or go.sched among the providers.")
@@ -163,7 +166,8 @@ func (g *GoroutineGroup) remarks() string {
 		routes = append(routes, r.Route)
 	}
 	all := slices.DeleteFunc([]string{
-		when(g.Growing, "growing"), when(g.Stuck, "stuck"), when(g.Idle, "idle"), when(g.Library != "" && g.At != g.Entry, "inside "+g.Library),
+		when(g.Growing, "growing"), when(g.Stuck, "stuck"), when(g.Idle, "idle"), when(g.WaitsFor != "", "on "+g.WaitsFor),
+		when(g.Library != "" && g.At != g.Entry, "inside "+g.Library),
 		words.List(routes, 3), when(g.StartedBy != nil && !g.Serving, fmt.Sprint("started by ", g.StartedBy)),
 	}, func(remark string) bool { return remark == "" })
 	return when(len(all) > 0, "  ["+strings.Join(all, "; ")+"]")

@@ -37,7 +37,7 @@ type Report struct {
 
 	asked    bool // the question was about some requests, so they are explained even if quick
 	slowFrom time.Duration
-	hangs    []*Finding // those that no group tells of, which come first
+	hangs    []*Finding // those that groups do not tell of in full, which come first
 }
 
 // Group is the requests that one cause slowed.
@@ -150,7 +150,7 @@ func (r *Report) addFindings(result *rules.Result, prefix string) {
 		}
 		finding := findingOf(result, f, Target{})
 		finding.Summary, r.Findings = prefix+finding.Summary, append(r.Findings, finding)
-		if f.IsFault() && len(f.Victims) == 0 {
+		if _, rooted := f.Fault.(*rules.Hang); f.IsFault() && (rooted || len(f.Victims) == 0) {
 			r.hangs = append(r.hangs, finding)
 		}
 	}

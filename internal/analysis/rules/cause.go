@@ -89,7 +89,7 @@ type Blame struct {
 type recognizer func(f *Facts, d *model.Delay, c Cause) (Cause, bool)
 
 // recognizers are tried in turn. A wait that none knows is still told, by its kind and its chain.
-var recognizers = []recognizer{repeatedCalls, dryPool, lockedRows, hungLock, unfinishedChild, busyWorker}
+var recognizers = []recognizer{behindHang, repeatedCalls, dryPool, lockedRows, hungLock, unfinishedChild, busyWorker}
 
 func (f *Facts) explain(d *model.Delay) *Explanation {
 	e := &Explanation{Delay: d}
@@ -105,7 +105,8 @@ func (f *Facts) explain(d *model.Delay) *Explanation {
 		e.Causes = append(e.Causes, new(c.settled()))
 	}
 	if len(e.Causes) == 0 {
-		e.Causes = []*Cause{f.causeFromSamples(d)}
+		c, _ := behindHang(f, d, *f.causeFromSamples(d))
+		e.Causes = []*Cause{&c}
 	} else {
 		e.poll, e.Cause().NamedPoll = f.pollOf(d, e.Cause())
 	}
@@ -198,7 +199,10 @@ func (c *Cause) Deepest() *model.Step {
 // basis says what the cause rests on.
 func (e *Explanation) basis() Basis {
 	c := e.Cause()
+	_, hung := c.Detail.(*Hang)
 	switch worker, _ := c.Detail.(WorkerBusy); {
+	case hung:
+		return Read
 	case worker.ByName:
 		return ByName
 	case c.Guess || c.Pattern == OpenTransaction:

@@ -29,6 +29,9 @@ const (
 	KnowsGoroutineTotal
 	CountedOften // if at all
 	KnowsWhoMoved
+	SawWaits
+	MayWalk
+	WalkFinished
 )
 
 func (f *Facts) has(e Evidence) bool {
@@ -67,7 +70,13 @@ func (f *Facts) has(e Evidence) bool {
 	case CountedOften:
 		return census.Counts == 0 || census.Counts >= trend.MinPoints && f.Covered().Length() >= threshold.ShortestWatch
 	case KnowsWhoMoved:
-		return census.Watched.Length() > 0 || !census.LeavesDoubt()
+		return census.Watched.Length() > 0 || f.has(SawWaits) && !f.Waits.Look.Cut || !census.LeavesDoubt()
+	case SawWaits:
+		return f.Waits.Look != nil
+	case MayWalk: // with none that stood still, there was nothing to walk for
+		return len(f.Waits.Look.Groups) == 0 || f.Waits.Look.Walk == event.WalkDone || f.Waits.Look.Walk == event.WalkOverrun
+	case WalkFinished:
+		return f.Waits.Look.Walk != event.WalkOverrun
 	}
 	return true
 }

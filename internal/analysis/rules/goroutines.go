@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
@@ -21,6 +22,8 @@ type Goroutines struct {
 	Stuck bool
 	// Idle says that they only wait for work.
 	Idle bool
+	// Hang is the worst that they are in, or nil.
+	Hang *Hang
 }
 
 // Change returns the sizes that the group's growth is told by.
@@ -45,19 +48,19 @@ func (g *Goroutines) keepsConnection() bool {
 	return transport && !g.Serving() && !g.AwaitsBody() && g.Stack.Idleness(g.State) == frames.AlwaysIdle
 }
 
-func judgeGoroutines(m *model.Model) (all []*Goroutines, locks *HungLocks) {
-	for _, group := range m.Census.Groups {
+func (f *Facts) judgeGoroutines() {
+	for _, group := range f.Census.Groups {
 		g := &Goroutines{Group: group}
-		g.Rise, g.Stuck = g.rise(), g.isStuck(m)
-		all = append(all, g)
+		g.Rise, g.Stuck = g.rise(), g.isStuck(f.Model)
+		f.Goroutines = append(f.Goroutines, g)
 	}
-	locks = hungLocks(m, all)
-	for _, g := range all {
+	f.Hangs = f.findHangs()
+	f.Locks = hungLocks(f.Model, f.Goroutines)
+	for _, g := range f.Goroutines {
 		idleness := g.Stack.Idleness(g.State)
 		g.Idle = g.Rise == nil && !g.Stuck && (idleness == frames.AlwaysIdle || idleness == frames.Looping)
 	}
-	slices.SortStableFunc(all, moreSuspect)
-	return all, locks
+	slices.SortStableFunc(f.Goroutines, moreSuspect)
 }
 
 func moreSuspect(a, b *Goroutines) int {
@@ -93,7 +96,7 @@ func (g *Goroutines) isStuck(m *model.Model) bool {
 		// A count cannot tell the same goroutines from others at the same place, but a
 		// busy place has fewer of them now and then.
 		neverFalls := slices.IsSortedFunc(g.Sizes, func(a, b trend.Point) int { return cmp.Compare(a.Value, b.Value) })
-		return g.State == frames.Mutex && !m.Limits.OutOfTime && // on a starved process any mutex may have a growing queue
+		return g.State == frames.Mutex && m.Waits.Look == nil && !m.Limits.OutOfTime && // on a starved process any mutex may have a growing queue
 			len(g.Sizes) >= trend.MinPoints && g.Sizes.Span() >= threshold.ShortestWatch && neverFalls && g.Sizes[len(g.Sizes)/2].Value > 0
 	case watched < threshold.ShortestWatch, g.othersPassed(m):
 		return false
@@ -111,10 +114,12 @@ func (g *Goroutines) othersPassed(m *model.Model) bool {
 
 // isLongStuck reports whether the longest wait is past what a request that is only slow would take.
 func (g *Goroutines) isLongStuck(m *model.Model) bool {
-	share := threshold.StuckShare * float64(m.Covered().Length())
-	long := g.Longest >= threshold.ShortestWatch && (g.Longest >= threshold.StuckAfter || float64(g.Longest) >= share)
 	// Where only the end was read, a handler that is older than the whole recording is as good a sign.
-	return long || g.Earlier > 0 && m.Census.Glimpsed && m.Census.Counts < trend.MinPoints
+	return isLong(m, g.Longest) || g.Earlier > 0 && m.Census.Glimpsed && m.Census.Counts < trend.MinPoints
+}
+
+func isLong(m *model.Model, wait time.Duration) bool {
+	return wait >= threshold.ShortestWatch && (wait >= threshold.StuckAfter || wait.Seconds() >= threshold.StuckShare*m.Covered().Length().Seconds())
 }
 
 // isIdleStream reports whether the handlers are streams with nothing to send.
@@ -150,7 +155,7 @@ func growingGoroutines(f *Facts) (found []*Finding) {
 	for _, g := range f.Goroutines {
 		growth := g.Rise.Change()
 		switch {
-		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g):
+		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g), g.Hang != nil && !g.Hang.IsLeak() && g.State != frames.Send:
 		case g.Serving() && (g.Stuck || !g.ShouldEnd() || slices.ContainsFunc(f.Slow, func(s *SlowGroup) bool { return !s.Minor })):
 			// They are long polls, or pile up for a reason that another rule gives.
 		case !g.Serving() && !g.Stack.IsUsers() && handlerGrowth >= growth/3, openBodies && g.keepsConnection():

@@ -23,7 +23,7 @@ func opposedLocks(r *scripted.Recording, at time.Duration) *scripted.Recording {
 func TestDeadlock(t *testing.T) {
 	for _, at := range []time.Duration{-time.Minute, 100 * ms} {
 		r := opposedLocks(scripted.New(3*time.Second), at)
-		f := expect(t, r, "deadlock!", "main.pay (main.go:12)", "main.refund (main.go:12)", "each seem to hold another").Findings[0]
+		f := expect(t, r, "deadlock!", "main.pay (main.go:12)", "main.refund (main.go:12)", "while they seem to hold another").Findings[0]
 		if len(f.Culprits) < 2 || f.Culprits[0].Line != 12 || f.Culprits[1].Line != 12 {
 			t.Errorf("the culprits are %v", f.Culprits)
 		}

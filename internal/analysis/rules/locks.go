@@ -9,7 +9,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
-// HungLocks is all the waits for a mutex that do not move, as stacks show them.
+// HungLocks is all the waits for a mutex that do not move, as stacks alone show them.
 type HungLocks struct {
 	Groups []*Goroutines
 	// Nested has the lines that lock while their goroutine seems to hold another of these
@@ -24,6 +24,7 @@ type HungLocks struct {
 // queue of its own, probably holds the first.
 func hungLocks(m *model.Model, all []*Goroutines) *HungLocks {
 	locks := &HungLocks{Counted: m.Census.Watched.Length() == 0}
+	all = slices.DeleteFunc(slices.Clone(all), func(g *Goroutines) bool { return g.Hang != nil })
 	waiting := slices.DeleteFunc(slices.Clone(all), func(g *Goroutines) bool {
 		unended := g.Longest >= min(threshold.UnendedWait, m.Census.Watched.Length()) && g.Longest > 0 && !g.othersPassed(m)
 		return g.State != frames.Mutex || !g.Stack.LockCaller.User || !g.Stuck && !unended
@@ -64,30 +65,22 @@ func hungLock(f *Facts, _ *model.Delay, c Cause) (Cause, bool) {
 	return c, true
 }
 
-// lockFinding tells of the hung locks. held says that a holder was seen to wait for something else.
-func (f *Facts) lockFinding() (finding *Finding, held bool) {
+// lockFindings tells of the hung locks, if they are of a kind. Only nested ones are called a deadlock.
+func (f *Facts) lockFindings(kind Kind) []*Finding {
 	l := f.Locks
-	finding = &Finding{
+	if l == nil || (l.Nested != nil) != (kind == Deadlock) {
+		return nil
+	}
+	finding := &Finding{
 		Severity: criticalIf(!l.Counted), Basis: Inferred, Key: CauseKey{Wait: model.Lock, Func: l.Groups[0].At.Func},
 		Fault: l, At: l.Groups[0].At, Culprits: guessed(l.Nested...), Victims: f.victimsOf(l.Groups...),
 	}
 	for _, victims := range finding.Victims {
-		if c := victims.Cause(); l.Nested == nil && c.Wait != nil && c.Wait.Last().Kind != model.Lock {
-			finding.Culprits, held = append(finding.Culprits, c.culprits()...), true
-		}
+		finding.Culprits = append(finding.Culprits, victims.Cause().culprits()...)
 	}
-	for _, g := range l.Groups {
-		finding.Culprits = append(finding.Culprits, guessed(g.At)...)
-	}
-	return finding, held
+	return []*Finding{finding}
 }
 
 func deadlocked(f *Facts) []*Finding {
-	if f.Locks == nil {
-		return nil
-	}
-	if finding, held := f.lockFinding(); !held {
-		return []*Finding{finding}
-	}
-	return nil
+	return append(f.hangFindings(Deadlock), f.lockFindings(Deadlock)...)
 }

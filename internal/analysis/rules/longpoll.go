@@ -43,7 +43,8 @@ func (f *Facts) pollOf(d *model.Delay, c *Cause) (p poll, overruled bool) {
 		return streamPoll, false
 	}
 	_, child := c.Detail.(ChildUnfinished)
-	if c.Duration < d.Known*3/4 || r.Failed() && !hungUp || child || wait.Stack.Has(frames.Responding) && wait.State == frames.Network {
+	_, hung := c.Detail.(*Hang)
+	if c.Duration < d.Known*3/4 || r.Failed() && !hungUp || child || hung || wait.Stack.Has(frames.Responding) && wait.State == frames.Network {
 		return notPoll, false
 	}
 	byDesign := wait.Stack.WaitsForNews(wait.State)

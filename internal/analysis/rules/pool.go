@@ -62,7 +62,7 @@ func (f *Facts) withQueue(finding *Finding, fault PoolDry) *Finding {
 // poolQueues returns the groups that hang in a wait for a pool: those of one library, or at one line, together.
 func (f *Facts) poolQueues() (queues [][]*Goroutines) {
 	for _, g := range f.Goroutines {
-		if g.isLocked() || !f.hangs(g) || !f.waitsForPool(g) {
+		if g.isLocked() || g.Hang != nil && !f.isPoolsToTell(g.Hang) || !f.hangs(g) || !f.waitsForPool(g) {
 			continue
 		}
 		i := slices.IndexFunc(queues, func(q []*Goroutines) bool { return model.SameQueue(q[0].Stack, g.Stack) })
@@ -98,6 +98,5 @@ func (f *Finding) drains(other *Finding) bool {
 			return slices.ContainsFunc(f.Victims, func(holders *SlowGroup) bool { return holders.drains(waiters) })
 		}
 	}
-	_, hangs := f.Fault.(Unmoved)
-	return hangs && f.busyIn.Uses(pool.stack.Library)
+	return f.Kind == Stuck && f.busyIn.Uses(pool.stack.Library)
 }

@@ -83,9 +83,7 @@ func TestAPoolDrainedByARowLock(t *testing.T) {
 			if f := d.Findings[0]; f.Kind == string(rules.Pool) || f.Culprits[0].Func != "main.restock" {
 				t.Errorf("the first of %q blames %v", kinds(d.Findings), f.Culprits)
 			}
-			if until < time.Hour {
-				has(t, d.Findings[0].Advice, "Keep that transaction short")
-			}
+			has(t, d.Findings[0].Advice, "Keep that transaction short")
 			has(t, textOf(t, d, nil), "pool: ", "10 connections at once", "no:make the pool larger")
 		})
 	}

@@ -29,6 +29,7 @@ const (
 	CPU             Kind = "cpu"
 	Pool            Kind = "pool"
 	Stuck           Kind = "stuck"
+	GoroutineLeak   Kind = "goroutine-leak"
 	GoroutineGrowth Kind = "goroutine-growth"
 	HeapGrowth      Kind = "heap-growth"
 	Threads         Kind = "threads"
@@ -85,6 +86,7 @@ var table = []rule{
 		kind: Stuck, run: stuck, wants: append(goroutines[:3:3], KnowsWhoMoved), also: Explain | ListGoroutines,
 		leadsTo: []Kind{GoroutineGrowth, SlowRequests},
 	},
+	{kind: GoroutineLeak, run: leakedGoroutines, needs: []Evidence{SawWaits}, wants: []Evidence{MayWalk, WalkFinished}, also: ListGoroutines, leadsTo: []Kind{GoroutineGrowth}},
 	{
 		kind: GoroutineGrowth, run: growingGoroutines, wants: []Evidence{KnowsGoroutineTotal, CountedOften}, also: ListGoroutines,
 		leadsTo: []Kind{HeapGrowth, Threads, Descriptors},
@@ -102,7 +104,9 @@ type Facts struct {
 	*model.Model
 	// Goroutines has the most suspect groups first.
 	Goroutines []*Goroutines
-	// Locks is nil unless waits for a mutex do not move.
+	// Hangs has the roots of the waits that do not end, the worst first.
+	Hangs []*Hang
+	// Locks is nil unless waits for a mutex do not move, and no hang accounts for them.
 	Locks *HungLocks
 	// Leaks are the descriptors that leak, the fastest first.
 	Leaks []*DescriptorLeak
@@ -119,7 +123,7 @@ type Facts struct {
 // Examine works out what each goroutine and each request was up to.
 func Examine(m *model.Model) *Facts {
 	f := &Facts{Model: m}
-	f.Goroutines, f.Locks = judgeGoroutines(m)
+	f.judgeGoroutines()
 	f.Leaks = f.findLeaks()
 	for _, d := range m.Delays {
 		f.Explanations = append(f.Explanations, f.explain(d))

@@ -11,15 +11,11 @@ import (
 type Unmoved struct{ *Goroutines }
 
 func stuck(f *Facts) (found []*Finding) {
-	if f.Locks != nil {
-		if finding, held := f.lockFinding(); held {
-			found = append(found, finding)
-		}
-	}
+	found = append(f.hangFindings(Stuck), f.lockFindings(Stuck)...)
 	for _, g := range f.Goroutines {
 		hangs := f.hangs(g)
 		// One that is only briefly stuck is worth a note, unless its growth or its requests tell of it.
-		if !g.Stuck || g.isLocked() || hangs && f.waitsForPool(g) || !hangs && (g.Rise != nil && !g.Serving() || len(g.Requests) > 0 && len(f.Slow) > 0) {
+		if !g.Stuck || g.Hang != nil || g.isLocked() || hangs && f.waitsForPool(g) || !hangs && (g.Rise != nil && !g.Serving() || len(g.Requests) > 0 && len(f.Slow) > 0) {
 			continue
 		}
 		finding := &Finding{Severity: Note, Basis: Traced, Key: CauseKey{Func: g.At.Func}, Fault: Unmoved{g}, At: g.At, Victims: f.victimsOf(g)}
@@ -41,7 +37,7 @@ func stuck(f *Facts) (found []*Finding) {
 // hangs reports whether a group is stuck for long, with requests or a crowd behind it.
 func (f *Facts) hangs(g *Goroutines) bool {
 	matters := g.Serving() || len(g.Requests) > 0 || g.Unmoved >= threshold.ManySenders && g.Rise == nil
-	return g.isLocked() || g.Stuck && matters && g.isLongStuck(f.Model)
+	return g.Hang != nil && !g.Hang.IsLeak() || g.isLocked() || g.Stuck && matters && g.isLongStuck(f.Model)
 }
 
 // isHung reports whether slow requests are all still in flight, in a group that hangs.

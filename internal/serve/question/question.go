@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis"
@@ -23,12 +24,12 @@ import (
 
 // Explain returns the session that explains the requests of the next d, with more providers if wanted.
 func Explain(d time.Duration, more []pipe.Filter) session.Config {
-	return session.Config{Kind: "explain", Filters: append(explainFilters(), more...), Duration: d}
+	return session.Config{Kind: "explain", Filters: append(explainFilters(d, false), more...), Duration: d}
 }
 
 // Diagnose returns the session that finds what is wrong in the next d.
 func Diagnose(d time.Duration) session.Config {
-	filters, _ := parse.Merge(slices.Concat(explainFilters(), []pipe.Filter{ // no two give one argument
+	filters, _ := parse.Merge(slices.Concat(explainFilters(d, true), []pipe.Filter{ // no two give one argument
 		{Name: "go.runtime", Arguments: every(d, 40)},
 		{Name: goheap.Name, Arguments: every(d, 20)},
 		{Name: gogoroutines.Name, Arguments: every(d, 20)},
@@ -39,7 +40,7 @@ func Diagnose(d time.Duration) session.Config {
 
 // Goroutines returns the session that shows which goroutines grow or are stuck in the next d.
 func Goroutines(d time.Duration) session.Config {
-	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}, {Name: gotrace.Provider}}
+	filters := []pipe.Filter{{Name: gogoroutines.Name, Arguments: every(d, 12)}, {Name: gotrace.Provider}, waits(d, true)}
 	return untracedInACrowd(session.Config{Kind: "goroutines", Filters: filters, Duration: d})
 }
 
@@ -61,9 +62,17 @@ func untracedInACrowd(c session.Config) session.Config {
 	return c
 }
 
-func explainFilters() []pipe.Filter {
+// waits returns the filter for what goroutines wait for. walk allows a short walk of the heap, if some do not move.
+func waits(d time.Duration, walk bool) pipe.Filter {
+	arguments := every(d, 10)
+	arguments["walk"] = strconv.FormatBool(walk)
+	return pipe.Filter{Name: event.WaitsProvider, Arguments: arguments}
+}
+
+func explainFilters(d time.Duration, walk bool) []pipe.Filter {
 	filters, _ := parse.Providers(analysis.ExplainProviders) // a constant, which every test of /explain reads
-	return filters
+	filters = slices.DeleteFunc(filters, func(f pipe.Filter) bool { return f.Name == event.WaitsProvider })
+	return append(filters, waits(d, walk))
 }
 
 // every returns the arguments that have a provider report some number of times in d.

@@ -1,0 +1,58 @@
+package model
+
+import (
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
+)
+
+// Waits is the last look at the goroutines that do not move: what each waits for, and who holds that.
+type Waits struct {
+	// Look is nil if the recording has none.
+	Look *event.WaitLook
+	// Watched is how long the recording had been looking by then.
+	Watched time.Duration
+
+	looks  event.WaitLooks
+	stacks map[*event.Waiters]*Stack
+	groups map[*event.Waiters]*Group
+}
+
+// StackOf describes where some waiters are.
+func (w *Waits) StackOf(waiters *event.Waiters) *Stack {
+	if s := w.stacks[waiters]; s != nil {
+		return s
+	}
+	return NoStack
+}
+
+// GroupOf returns the group of the census that some waiters are in, or nil.
+func (w *Waits) GroupOf(waiters *event.Waiters) *Group { return w.groups[waiters] }
+
+func (w *Waits) add(r *event.Record) {
+	if look := w.looks.Add(r); look != nil {
+		w.Look = look
+	}
+}
+
+// finishWaits ties the look to the rest of the model. The provider has bounded its size.
+func (m *Model) finishWaits() {
+	w := &m.Waits
+	if w.Look == nil {
+		return
+	}
+	w.Watched = Interval{m.Info.Start, w.Look.Time}.Length()
+	for i := range w.Look.Groups {
+		waiters := &w.Look.Groups[i]
+		stack := waiters.Stack.Frames
+		state := frames.StateOf(stack)
+		// The runtime's frames tell the state. The trace's stacks start after them.
+		first := slices.IndexFunc(stack, func(f event.Frame) bool { return !frames.Is(f.Func, frames.Parking) })
+		put(m.room, &w.stacks, waiters, m.stacks.describe(stack[max(first, 0):]))
+		if waiters.Kind != event.WaitNone {
+			put(m.room, &w.groups, waiters, m.Census.groupOf(stack, state))
+		}
+	}
+}

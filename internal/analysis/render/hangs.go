@@ -1,0 +1,346 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/rules"
+	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
+)
+
+var adviceByHang = map[waitgraph.Pattern]string{
+	waitgraph.OppositeOrders: "Take these locks in the same order everywhere, or release one before taking the next. A restart ends it for now.",
+	waitgraph.LockedTwice:    "A mutex cannot be taken again by its holder. Unlock first, or call a variant that expects the lock to be held. A restart ends it for now.",
+	waitgraph.ReadLockTwice: "Never take a read lock while holding it: a writer that comes between blocks the second. " +
+		"Call a variant that expects the lock to be held. A restart ends it for now.",
+	waitgraph.MixedCycle:    "Break the cycle: release the lock before the other wait, or give that wait a buffer, a deadline or a context. A restart ends it for now.",
+	waitgraph.NeverReleased: "Unlock on every path, with a defer right after the Lock. A restart ends it for now.",
+	waitgraph.HolderUnknown: "Look for a path that never unlocks, or a lock that one goroutine takes for another.",
+	waitgraph.HolderBlocked: "Find why that wait does not end. Give it a deadline, and keep others from depending on it: do it outside the lock, or apart from the loop.",
+	waitgraph.HolderRunning: "Find why it does not finish, and do that work outside the lock.",
+	waitgraph.NoReceiver:    "Keep a receiver running for as long as anybody sends, or let the senders give up: select on a context, or give the channel a buffer.",
+	waitgraph.NoSender:      "Send or close on every path of the other side, or let the receiver give up by a context.",
+	waitgraph.NilChannel:    "Make the channel before it is used.",
+	waitgraph.Unwakeable:    "Give them a way to end: cancel the context, close the channel, or call Done or Signal, on every path.",
+	waitgraph.Overdue:       "Find what should have ended that wait, and give it a deadline or a context.",
+}
+
+// Waiting is some goroutines of a hang, in its evidence.
+type Waiting struct {
+	Count    int           `json:"count"`
+	At       model.Frame   `json:"at"`
+	WaitsFor string        `json:"waitsFor,omitempty"`
+	Holds    string        `json:"holds,omitempty"`
+	Guess    bool          `json:"guess,omitempty"` // that it holds that
+	Route    string        `json:"route,omitempty"`
+	Stack    []model.Frame `json:"stack"`
+}
+
+// hangText words one hang.
+type hangText struct{ *rules.Hang }
+
+func (d *draft) hang(h *rules.Hang) {
+	const mostBehind = 20
+	text := hangText{h}
+	if h.Pattern == waitgraph.Overdue && len(d.Culprits) > 0 && d.Culprits[0].Func != text.place(h.Links[0].Group).Func {
+		d.sayCulprit("is what they wait for")
+	}
+	d.say("%s %s", text.root(), text.behind())
+	d.Advice, d.ask = adviceByHang[h.Pattern], askGoroutines
+	var root, behind []Waiting
+	for _, link := range h.Links {
+		root = append(root, text.waiting(link.Group))
+		if link.Holds != nil {
+			root[len(root)-1].Holds, root[len(root)-1].Guess = objectName(link.Holds), link.Holder.Guess
+		}
+	}
+	for _, w := range h.Behind[:min(len(h.Behind), mostBehind)] {
+		behind = append(behind, text.waiting(w))
+	}
+	d.Evidence = Evidence{"pattern": h.Pattern, "count": h.Goroutines(), "atLeastNs": h.For, "root": root, "behind": behind}
+	if h.IsDeadlock() {
+		d.Evidence["locks"], d.Evidence["guess"] = lockLines(h.Groups), len(d.Culprits) == 0 || d.Culprits[0].Guess
+	}
+	if i := slices.IndexFunc(h.Groups, func(g *rules.Goroutines) bool { return len(g.Requests) > 0 }); i >= 0 {
+		r := h.Groups[i].Requests[0]
+		d.Evidence["request"], d.Evidence["route"] = r.ID, r.Route
+	}
+	d.sayVictims()
+}
+
+func (t hangText) waiting(w *event.Waiters) Waiting {
+	stack := t.Facts.Waits.StackOf(w)
+	return Waiting{Count: w.Count, At: stack.Place, WaitsFor: objectsOf(t.Facts.Waits.Look, w), Route: routeOf(w), Stack: stack.Frames}
+}
+
+func routeOf(w *event.Waiters) string {
+	return (&event.Record{Labels: w.Labels}).Label(event.RouteLabel)
+}
+
+func (t hangText) place(w *event.Waiters) model.Frame { return t.Facts.Waits.StackOf(w).Place }
+
+// who returns the line that stands for a link: where it took its lock, if it has one that others want.
+func (t hangText) who(link waitgraph.Link) model.Frame {
+	if link.Holder == nil || !holdsLock(link) {
+		return t.place(link.Group)
+	}
+	stack := link.Holder.Stack.Frames
+	return words.FrameOf(t.Facts.Program.Place(stack[max(slices.Index(stack, frames.LockCaller(stack)), 0):]))
+}
+
+func holdsLock(link waitgraph.Link) bool {
+	return link.Holder != nil && (link.Holder.Role == event.HoldsLock || link.Holder.Role == event.HoldsReadLock)
+}
+
+// root tells the hang from its root, and begins with the first culprit.
+func (t hangText) root() string {
+	first := t.Links[0]
+	who, object := t.who(first), objectsOf(t.Facts.Waits.Look, first.Group)
+	switch t.Pattern {
+	case waitgraph.OppositeOrders, waitgraph.MixedCycle:
+		return t.cycle()
+	case waitgraph.LockedTwice:
+		return fmt.Sprintf("%s %s, and waits for it again%s.", who, has(first, "holds"), t.in(first.Group, who))
+	case waitgraph.ReadLockTwice:
+		return fmt.Sprintf("%s %s, and waits to read it again%s, behind a writer that waits for the first.", who, has(first, "holds"), t.in(first.Group, who))
+	case waitgraph.NeverReleased, waitgraph.HolderUnknown:
+		return t.unheld(object)
+	case waitgraph.HolderBlocked, waitgraph.HolderRunning:
+		if !holdsLock(first) {
+			return fmt.Sprintf("%s %s, but for at least %s it %s.", who, has(first, ""), words.Duration(t.For), t.does(first.Group, who))
+		}
+		return fmt.Sprintf("%s %s for at least %s, while it %s.%s", who, has(first, "has held"), words.Duration(t.For), t.does(first.Group, who),
+			when(first.Group.Unwakeable, " Nothing can ever wake it."))
+	}
+	n, noun := t.countAt(who), cmp.Or(when(t.Facts.IsWork(first.Group), "request"), "goroutine")
+	text := fmt.Sprintf("%s has %s%s %s", who, words.Count(n, noun), cmp.Or(when(n > 1, ", each of which"), " that"), t.does(first.Group, who))
+	text += when(t.For > 0, ", for at least "+words.Duration(t.For)) + "."
+	switch {
+	case t.Pattern == waitgraph.NoReceiver && first.Group.Unwakeable:
+		text += " No receiver is left."
+	case t.Pattern == waitgraph.NoReceiver:
+		text += " No goroutine is seen to receive from it."
+	case t.Pattern == waitgraph.NoSender:
+		text += " Nobody is left to send on it or close it."
+	case t.Pattern != waitgraph.Overdue:
+		text += " Nothing can ever wake them."
+	}
+	if creator := first.Group.Creator; creator.Func != "" && !t.Facts.IsWork(first.Group) {
+		text += fmt.Sprintf(" They were started by %s%s.", words.FrameOf(creator), when(routeOf(first.Group) != "", ", in requests to "+routeOf(first.Group)))
+	}
+	return text
+}
+
+// countAt returns how many of the hang's goroutines wait at a line.
+func (t hangText) countAt(line model.Frame) (n int) {
+	for _, w := range t.Waiters {
+		if t.place(w) == line {
+			n += w.Count
+		}
+	}
+	return n
+}
+
+// cycle tells each link in turn. Each holds, or would serve, what the one before waits for.
+func (t hangText) cycle() string {
+	start := max(slices.IndexFunc(t.Links, func(l waitgraph.Link) bool { return len(t.Culprits) > 0 && t.who(l).Func == t.Culprits[0].Frame.Func }), 0)
+	var clauses []string
+	for i := range t.Links {
+		link := t.Links[(start+i)%len(t.Links)]
+		who := t.who(link)
+		does := t.does(link.Group, who)
+		if link.Holds != nil && link.Waits != nil && link.Holds != link.Waits && objectName(link.Holds) == objectName(link.Waits) {
+			does = strings.Replace(does, objectName(link.Waits), "another "+strings.TrimPrefix(objectName(link.Waits), "a "), 1)
+		}
+		switch {
+		case link.Holder == nil:
+			clauses = append(clauses, fmt.Sprintf("%s %s", who, does))
+		case i == 0:
+			clauses = append(clauses, fmt.Sprintf("%s %s and %s", who, has(link, "holds"), does))
+		case i == len(t.Links)-1 && link.Group.Kind.IsLock():
+			clauses = append(clauses, fmt.Sprintf("which %s %s while it waits%s for the first", who, verbOf(link, "holds"), t.in(link.Group, who)))
+		default:
+			clauses = append(clauses, fmt.Sprintf("which %s %s while it %s", who, verbOf(link, "holds"), does))
+		}
+	}
+	return strings.Join(clauses, ", ") + "."
+}
+
+// unheld tells of a lock that no goroutine was found to hold.
+func (t hangText) unheld(object string) string {
+	text := fmt.Sprintf("No goroutine was found to hold %s, which has been locked for at least %s.", object, words.Duration(t.For))
+	if t.Pattern == waitgraph.NeverReleased {
+		text = fmt.Sprintf("Nobody is left to unlock %s, which has been locked for at least %s.", object, words.Duration(t.For))
+	}
+	if len(t.Culprits) == 0 {
+		return text
+	}
+	var others []string
+	for _, c := range t.Culprits[1:] {
+		others = append(others, words.FrameOf(c.Frame).String())
+	}
+	how := "on a path that returns without unlocking"
+	if t.Culprits[0].Role == event.LeftByPanic {
+		how = "in a panic that was recovered, since it unlocks with no defer"
+	}
+	return fmt.Sprintf("%s may have left %s locked, %s%s. %s", words.FrameOf(t.Culprits[0].Frame), object, how,
+		when(others != nil, "; so may "+words.List(others, 3)), text)
+}
+
+var verbsByRole = map[event.HolderRole]string{event.WouldReceive: "would receive from", event.WouldSend: "would send on", event.WouldSignal: "would signal"}
+
+// verbOf says what a link has to do with the object that others want. holds is the verb for a lock.
+func verbOf(link waitgraph.Link, holds string) string {
+	if !holdsLock(link) {
+		return verbsByRole[link.Holder.Role]
+	}
+	return when(link.Holder.Guess, "probably ") + holds + when(link.Holder.Role == event.HoldsReadLock, " a read lock on")
+}
+
+func has(link waitgraph.Link, holds string) string {
+	if link.Holder == nil {
+		return "is waited for"
+	}
+	return verbOf(link, holds) + " " + objectName(link.Holds)
+}
+
+var verbsByWait = map[event.WaitKind]string{
+	event.WaitLock: "waits for", event.WaitReadLock: "waits to read", event.WaitReaders: "waits for the readers of",
+	event.WaitSend: "waits to send on", event.WaitReceive: "waits to receive from", event.WaitSelect: "waits in a select on",
+	event.WaitGroup: "waits for", event.WaitCond: "waits on", event.WaitRead: "waits to read from", event.WaitWrite: "writes to",
+}
+
+// does says what some waiters do, and where unless that is in the function already named.
+func (t hangText) does(w *event.Waiters, named model.Frame) string {
+	object, in := objectsOf(t.Facts.Waits.Look, w), t.in(w, named)
+	switch {
+	case w.Kind == event.WaitNone:
+		return "keeps running" + in
+	case w.Kind == event.WaitSleep:
+		return "sleeps" + in
+	case w.Kind == event.WaitWrite && object != "":
+		return "writes to " + object + in + when(in == "", ", which is not reading") + when(in != "", ", and nothing reads that")
+	case object != "":
+		return verbsByWait[w.Kind] + " " + object + in
+	case w.Kind == event.WaitSend || w.Kind == event.WaitReceive:
+		return verbsByWait[w.Kind] + " a " + when(!w.Rest, "nil ") + "channel" + in
+	case w.Kind == event.WaitSelect:
+		return "waits in a select" + when(!w.Rest, " with no channel") + in
+	case w.Kind == event.WaitSyscall:
+		return "is in a system call" + in
+	}
+	return "waits" + in
+}
+
+// in says where some waiters are, and inside which library.
+func (t hangText) in(w *event.Waiters, named model.Frame) string {
+	stack := t.Facts.Waits.StackOf(w)
+	inside := when(stack.Library.Name != "", " ("+frames.Short(stack.Called)+")")
+	if w.Kind.IsLock() && stack.LockOwner() == frames.ThirdParty {
+		inside = " (" + frames.Short(stack.LockCaller.Func) + ")"
+	}
+	return when(stack.Place.Func != "" && stack.Place.Func != named.Func, " in "+stack.Place.String()) + when(stack.Called != "", inside)
+}
+
+// behind says who waits because of the root.
+func (t hangText) behind() string {
+	told := t.place(t.Links[0].Group)
+	alone := t.Links[0].Holder == nil && !t.Links[0].Group.Kind.IsLock() // the root's sentence has counted those at its line
+	waiters := t.Behind
+	if t.Pattern == waitgraph.NeverReleased || t.Pattern == waitgraph.HolderUnknown {
+		waiters = t.Waiters
+	}
+	var work, others int
+	var places []string
+	for _, w := range waiters {
+		switch at := t.place(w); {
+		case alone && at == told:
+			continue
+		case !slices.Contains(places, at.String()):
+			places = append(places, at.String())
+		}
+		if t.Facts.IsWork(w) {
+			work += w.Count
+		} else {
+			others += w.Count
+		}
+	}
+	routes := words.Clip(words.List(t.routes(), 3))
+	if work+others == 0 {
+		return when(routes != "", "They serve "+routes+".")
+	}
+	subjects := slices.DeleteFunc([]string{
+		when(work > 0, words.Count(work, "request")+when(routes != "", " to "+routes)), when(others > 0, words.Count(others, when(work > 0, "other ")+"goroutine")),
+	}, func(s string) bool { return s == "" })
+	return fmt.Sprintf("%s wait%s behind %s, in %s.", strings.Join(subjects, " and "), when(work+others == 1, "s"),
+		cmp.Or(when(len(t.Links) > 1, "them"), "it"), words.List(places, 3))
+}
+
+// routes names the work in the hang, by the requests on record or else by its labels.
+func (t hangText) routes() (names []string) {
+	for _, w := range t.Waiters {
+		name := routeOf(w)
+		if g := t.Facts.Waits.GroupOf(w); g != nil && len(g.Requests) > 0 && (name == "" || name == g.Requests[0].Route) && g.Requests[0].Endpoint != nil {
+			name = g.Requests[0].Endpoint.Key.String()
+		}
+		if t.Facts.IsWork(w) && name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// objectsOf names what some waiters wait for, or is "".
+func objectsOf(look *event.WaitLook, w *event.Waiters) string {
+	var names []string
+	for _, wait := range w.On {
+		if name := objectName(&look.Objects[wait.Object]); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return words.List(names, 3)
+}
+
+var nounsByObject = map[event.ObjectKind]string{
+	event.ObjectMutex: "a mutex", event.ObjectRWMutex: "an RWMutex", event.ObjectOnce: "a Once", event.ObjectChannel: "a channel",
+	event.ObjectTimer: "a timer", event.ObjectWaitGroup: "a WaitGroup", event.ObjectCond: "a Cond", event.ObjectPipe: "a pipe",
+	event.ObjectSocket: "a socket", event.ObjectFile: "a file",
+}
+
+// objectName names an object as its author would.
+func objectName(o *event.WaitObject) string {
+	name := cmp.Or(words.Clip(o.Name), nounsByObject[o.Kind], "something")
+	switch {
+	case o.Descriptor == 1 && o.Kind != event.ObjectSocket:
+		return "standard output"
+	case o.Descriptor == 2 && o.Kind != event.ObjectSocket:
+		return "standard error"
+	case o.Kind == event.ObjectChannel:
+		name += when(o.Name == "" && o.Elem != "", " of "+o.Elem)
+		return name + when(o.Capacity > 0 && o.Count == o.Capacity, fmt.Sprintf(" (full at %d of %d)", o.Count, o.Capacity))
+	case o.Kind == event.ObjectWaitGroup && o.Count > 0:
+		return fmt.Sprintf("%s (%d not done)", name, o.Count)
+	}
+	return name
+}
+
+// waitsFor names what a group of the census waits for, as far as the look says.
+func waitsFor(m *model.Model, g *model.Group) string {
+	var names []string
+	for i := 0; m.Waits.Look != nil && i < len(m.Waits.Look.Groups); i++ {
+		w := &m.Waits.Look.Groups[i]
+		if m.Waits.GroupOf(w) != g {
+			continue
+		}
+		if name := objectsOf(m.Waits.Look, w); name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return words.List(names, 2)
+}

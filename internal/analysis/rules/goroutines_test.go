@@ -30,7 +30,7 @@ func TestDeadlock(t *testing.T) {
 		if g := explain(t, r).Groups[0]; at > 0 && g.Cause.Pattern != rules.LockCycle || g.Count != 4 {
 			t.Errorf("%d requests: %s", g.Count, g.Summary)
 		}
-		if d := listGoroutines(t, r).Deadlock; d == nil || len(d.Locks) != 4 || d.Guess {
+		if d := listGoroutines(t, r).Deadlock; d == nil || len(d.Locks) != 4 || !d.Guess {
 			t.Errorf("%+v", d)
 		}
 	}

@@ -5,6 +5,7 @@ package incidents
 import (
 	"fmt"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -139,6 +140,7 @@ func TestIncidents(t *testing.T) {
 			for _, in := range incidents {
 				t.Run(in.name, func(t *testing.T) { b.testFirstCause(t, in) })
 			}
+			t.Run("hangs", b.testHangs)
 			t.Run("three at once", b.testThree)
 			t.Run("trace id", b.testTraceID)
 			if integrated {
@@ -181,6 +183,23 @@ func (b bookshop) testHealthy(t *testing.T) {
 		}
 	}
 	t.Errorf("of %d healthy requests: %s", r.Total, r.Summary)
+}
+
+// testHangs asks only once the trouble has begun, as whoever is paged does.
+func (b bookshop) testHangs(t *testing.T) {
+	b.switchOn(t, "deadlock,stalled-peer,leaked-tx")
+	time.Sleep(2 * time.Second) // until the pool is dry
+	patterns := []string{
+		`deadlock: main\.\(\*voucherBook\)\.redeem \(hangs\.go:\d+\) may have left \S+ locked`,
+		`stuck: main\.\(\*labelPrinter\)\.print \(hangs\.go:\d+\) has held \S+ for .* writes to 127\.0\.0\.1:\d+`,
+	}
+	if b.integrated {
+		patterns = append(patterns, `pool: store\.\(\*Ledger\)\.Refund \(ledger\.go:\d+\).* never gave them back`)
+	}
+	answer := strings.Join(strings.Fields(ask(t, "GET", b.url+"/debug/diag/diagnose?seconds=3")), " ")
+	if absent := missing(answer, patterns...); absent != nil && runtime.GOOS == "linux" {
+		t.Errorf("the answer lacks %q:\n%s", absent, answer)
+	}
 }
 
 func (b bookshop) testThree(t *testing.T) {

@@ -21,7 +21,7 @@ var jobs = eventpipe.NewRequest[struct{}](eventpipe.NewBuiltin(pipe.Builtin{
 //	job.Fail(reindex(ctx))
 //
 // While nobody listens it returns ctx itself, and only notes the name, time, goroutine and stack,
-// in under 100 ns. So a job that hangs is found by whoever asks later.
+// in about 100 ns. So a job that hangs is found by whoever asks later.
 func StartJob(ctx context.Context, name string) (context.Context, *eventpipe.Span) {
 	return jobs.StartBackground(ctx, pipe.Key{}, name)
 }

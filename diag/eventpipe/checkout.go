@@ -22,7 +22,7 @@ type Checkout struct {
 // Checkout begins a call of the kind [PoolHold], whose fields of T are zero. Call it on the goroutine
 // that takes the connection.
 //
-// Unlike [Call.Start] it also works while nobody listens, in under 100 ns, so that a later
+// Unlike [Call.Start] it also works while nobody listens, in about 100 ns, so that a later
 // question can say which line took a connection and never gave it back.
 func (c *Call[T]) Checkout(ctx context.Context, pool, system string) Checkout {
 	if !c.Enabled() || ctx == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -99,8 +99,8 @@ func (c *call) explainable(src *source) (*model.Source, error) {
 		origin := src.session.Now().UnixNano() - rt.Now()
 		in.Running = &model.Process{
 			CountInFlight: activity.CountInFlight,
-			InFlight:      func(most int) []gotrace.InFlight { return gosched.InFlight(origin, most) },
-			OpenCalls:     func(most int) []gotrace.OpenCall { return gosched.OpenCalls(origin, most) },
+			InFlight:      func(most int) []event.InFlight { return gosched.InFlight(origin, most) },
+			OpenCalls:     func(most int) []event.OpenCall { return gosched.OpenCalls(origin, most) },
 		}
 	}
 	return in, nil

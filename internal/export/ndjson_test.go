@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
 
@@ -140,7 +140,7 @@ func FuzzNDJSON(f *testing.F) {
 		var e lineEncoder
 		for _, r := range []*event.Record{&damaged, &named} {
 			line := e.append(nil, r)
-			if !json.Valid(line) || !utf8.Valid(line) || bytes.ContainsFunc(line[:len(line)-1], words.IsControl) {
+			if !json.Valid(line) || !utf8.Valid(line) || bytes.ContainsFunc(line[:len(line)-1], terminal.IsControl) {
 				t.Errorf("bad line %q", line)
 			}
 		}

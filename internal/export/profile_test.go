@@ -14,15 +14,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/profile"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
-
 	gpprof "github.com/google/pprof/profile"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
-
+	"github.com/diagpipe/diagpipe/internal/terminal"
 	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
 
@@ -201,7 +200,7 @@ func TestNamesStayText(t *testing.T) {
 			continue
 		}
 		out := write(t, format.Name, source(), Options{})
-		if strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), words.IsControl) || strings.ToValidUTF8(out, "") != out {
+		if strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), terminal.IsControl) || strings.ToValidUTF8(out, "") != out {
 			t.Errorf("%s has a control character or is not UTF-8:\n%q", format.Name, out)
 		}
 		if format.ContentType == "application/json" && !json.Valid([]byte(out)) {

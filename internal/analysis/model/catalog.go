@@ -7,7 +7,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 )
 
 // catalog is what the first pass keeps about activities.
@@ -22,10 +21,10 @@ type catalog struct {
 	// clues has the first thing that went wrong inside each request that has not ended.
 	clues map[uint64]*Clue
 
-	flights map[uint64]*gotrace.InFlight
+	flights map[uint64]*event.InFlight
 	// earlierJobs are the flights that began while nobody listened, unless they were asked for.
 	earlierJobs []*Request
-	openCalls   map[uint64]*gotrace.OpenCall
+	openCalls   map[uint64]*event.OpenCall
 	listedAt    int64 // when the latest list of requests in flight was made
 	stale       bool  // something was listed as in flight behind events that may have ended it
 	last        int64 // the time of the last event

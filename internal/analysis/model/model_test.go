@@ -132,7 +132,7 @@ func TestADiagnosisParsesEachGenerationAtMostOnce(t *testing.T) {
 			// With a process to ask for what is in flight, only the trace needs the attachments.
 			src.Running = &Process{
 				CountInFlight: func() int { return 0 },
-				InFlight:      func(int) []gotrace.InFlight { return nil }, OpenCalls: func(int) []gotrace.OpenCall { return nil },
+				InFlight:      func(int) []event.InFlight { return nil }, OpenCalls: func(int) []event.OpenCall { return nil },
 			}
 			m, err := Build(t.Context(), src, Query{Parts: Delays | Suspects | Health})
 			if err != nil || m.ReadDetails(t.Context(), m.Delays...) != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 )
@@ -41,8 +40,8 @@ type EarlierDeath struct {
 type Process struct {
 	CountInFlight func() int
 	// InFlight and OpenCalls return the oldest, up to most.
-	InFlight  func(most int) []gotrace.InFlight
-	OpenCalls func(most int) []gotrace.OpenCall
+	InFlight  func(most int) []event.InFlight
+	OpenCalls func(most int) []event.OpenCall
 }
 
 func (s *Source) scan(ctx context.Context, o event.ReadOptions, visit func(*event.Record)) (event.Info, error) {

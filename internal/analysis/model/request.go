@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 )
 
 // Request is work that the process serves, or another activity. Answers give it as it is.
@@ -73,7 +72,7 @@ func requestOf(r *event.Record) *Request {
 	return q
 }
 
-func flightOf(f *gotrace.InFlight) *Request {
+func flightOf(f *event.InFlight) *Request {
 	w := f.Work()
 	r := newRequest(f.ID, &w, Interval{f.Start, f.At})
 	r.InFlight = true

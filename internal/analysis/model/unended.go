@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 )
 
 // This file is the catalog's list of the requests and calls that have not ended.
@@ -18,11 +17,11 @@ const usualTexts = 200
 func (m *Model) askProcess(p *Process) {
 	const few = 500
 	most := p.CountInFlight() + few
-	for most > few && !m.room.take((most-few)*(sizeOf[gotrace.InFlight]()+entrySize[uint64, *gotrace.InFlight]()+usualTexts)) {
+	for most > few && !m.room.take((most-few)*(sizeOf[event.InFlight]()+entrySize[uint64, *event.InFlight]()+usualTexts)) {
 		most /= 2
 	}
 	flights := p.InFlight(most)
-	m.catalog.flights = make(map[uint64]*gotrace.InFlight, len(flights))
+	m.catalog.flights = make(map[uint64]*event.InFlight, len(flights))
 	for i := range flights {
 		m.catalog.flights[flights[i].ID], m.Limits.Unlisted = &flights[i], flights[i].Total-len(flights)
 	}
@@ -36,11 +35,11 @@ func (m *Model) askProcess(p *Process) {
 // addAttachment takes what was in flight. A capture may say so several times, and the last counts.
 func (m *Model) addAttachment(r *event.Record) {
 	c := &m.catalog
-	if call, ok := gotrace.ReadOpenCall(r); ok {
+	if call, ok := event.ReadOpenCall(r); ok {
 		keepLatest(m.room, &c.openCalls, call.ID, call)
 		c.stale = c.stale || call.At <= c.last
 	}
-	f, ok := gotrace.ReadInFlight(r)
+	f, ok := event.ReadInFlight(r)
 	if !ok {
 		return
 	}
@@ -110,6 +109,6 @@ func (m *Model) dropEnded(r *event.Record) {
 	}
 }
 
-func (c *catalog) sortedOpenCalls() []*gotrace.OpenCall {
-	return slices.SortedFunc(maps.Values(c.openCalls), func(a, b *gotrace.OpenCall) int { return cmp.Compare(a.ID, b.ID) })
+func (c *catalog) sortedOpenCalls() []*event.OpenCall {
+	return slices.SortedFunc(maps.Values(c.openCalls), func(a, b *event.OpenCall) int { return cmp.Compare(a.ID, b.ID) })
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/terminal"
 )
 
 // Frame is a call as answers give it in JSON.
@@ -112,13 +113,13 @@ func scaled(n int64, step float64, units ...string) string {
 // Printable returns s as one line that is safe to show on a terminal: control
 // characters and bytes that are not UTF-8 are written as Go would escape them.
 func Printable(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, IsControl) {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, terminal.IsControl) {
 		return s
 	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if IsControl(r) || r == utf8.RuneError && size == 1 {
+		if terminal.IsControl(r) || r == utf8.RuneError && size == 1 {
 			quoted := strconv.QuoteToASCII(s[:size])
 			b.WriteString(quoted[1 : len(quoted)-1])
 		} else {
@@ -127,12 +128,6 @@ func Printable(s string) string {
 		s = s[size:]
 	}
 	return b.String()
-}
-
-// IsControl reports whether r steers a terminal, ends a line, or turns the
-// direction of the text around it.
-func IsControl(r rune) bool {
-	return r < ' ' || 0x7f <= r && r <= 0x9f || 0x2028 <= r && r <= 0x202e || 0x2066 <= r && r <= 0x2069
 }
 
 // Process names a process, as in "shop (pid 41 on web-3)".

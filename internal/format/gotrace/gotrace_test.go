@@ -118,7 +118,7 @@ func FuzzGeneration(f *testing.F) {
 		if g := new(Assembler).Add(&event.Record{Schema: PieceSchema, Payload: data}); g != nil && len(g.Data) <= HeaderSize {
 			t.Errorf("a generation of %d bytes", len(g.Data))
 		}
-		ReadInFlight(&event.Record{Schema: InFlightSchema, Payload: data})
+		event.ReadInFlight(&event.Record{Schema: event.InFlightSchema, Payload: data})
 	})
 }
 

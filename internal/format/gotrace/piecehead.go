@@ -11,7 +11,7 @@ type Piece struct {
 
 // ReadPiece reads a piece without its data, and reports false for any other record.
 func ReadPiece(r *event.Record) (Piece, bool) {
-	if !is(r, PieceSchema) {
+	if !r.IsBulk(PieceSchema) {
 		return Piece{}, false
 	}
 	d := event.NewDecoder(r.Payload)

@@ -1,7 +1,6 @@
 package gotrace
 
 import (
-	"encoding/binary"
 	"math"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -9,36 +8,20 @@ import (
 )
 
 // Provider is the name under which a recording holds the trace.
-const Provider = "go.sched"
+const Provider = event.SchedProvider
 
 // The records that go.sched attaches to a recording.
 var (
 	// PieceSchema is a slice of one generation. Its times are Unix nanoseconds.
 	PieceSchema = &event.Schema{Provider: Provider, Name: "Trace", Level: event.Informational, Bulk: true, Fields: []event.Field{
-		field("generation", event.KindUint64),
-		field("from", event.KindInt64),
-		field("to", event.KindInt64),
-		field("size", event.KindUint64),
-		field("offset", event.KindUint64),
-		field("data", event.KindBytes),
+		event.FieldOf("generation", event.KindUint64),
+		event.FieldOf("from", event.KindInt64),
+		event.FieldOf("to", event.KindInt64),
+		event.FieldOf("size", event.KindUint64),
+		event.FieldOf("offset", event.KindUint64),
+		event.FieldOf("data", event.KindBytes),
 	}}
 )
-
-func field(name string, kind event.Kind) event.Field {
-	return event.Field{Name: name, Type: event.Type{Kind: kind}}
-}
-
-// is compares by name, since a file's reader makes schemas of its own.
-func is(r *event.Record, s *event.Schema) bool {
-	return r.Schema.Bulk && r.Schema.Provider == s.Provider && r.Schema.Name == s.Name
-}
-
-func appendUint64s(b []byte, values ...uint64) []byte {
-	for _, v := range values {
-		b = binary.LittleEndian.AppendUint64(b, v)
-	}
-	return b
-}
 
 // pieceSize leaves room in a payload for the other fields.
 const pieceSize = event.MaxPayload - 64
@@ -47,7 +30,7 @@ const pieceSize = event.MaxPayload - 64
 func (g *Generation) Pieces(yield func(*event.Record) bool) bool {
 	buffer := make([]byte, 0, event.MaxPayload)
 	for offset := 0; offset < len(g.Data); offset += pieceSize {
-		payload := appendUint64s(buffer, g.Number, uint64(g.From), uint64(g.To), uint64(len(g.Data)), uint64(offset))
+		payload := event.AppendUint64s(buffer, g.Number, uint64(g.From), uint64(g.To), uint64(len(g.Data)), uint64(offset))
 		payload = event.AppendString(payload, g.Data[offset:min(offset+pieceSize, len(g.Data))])
 		if !yield(&event.Record{Schema: PieceSchema, Payload: payload}) {
 			return false
@@ -73,7 +56,7 @@ const maxPreallocation = 64 << 20
 
 // Add takes any record, and returns the generation that it completes, or nil.
 func (a *Assembler) Add(r *event.Record) *Generation {
-	if !is(r, PieceSchema) {
+	if !r.IsBulk(PieceSchema) {
 		return nil
 	}
 	d := event.NewDecoder(r.Payload)

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/pipe/packed"
@@ -17,8 +16,8 @@ const maxFlights = 1000
 
 // flights is the work that had not ended at one moment.
 type flights struct {
-	requests []gotrace.InFlight
-	calls    []gotrace.OpenCall
+	requests []event.InFlight
+	calls    []event.OpenCall
 }
 
 func flightsNow(origin int64) flights {
@@ -58,12 +57,12 @@ func (f flights) pieces(r event.Range, yield func(*event.Record) bool) bool {
 
 // InFlight returns the oldest requests in flight, with streams last. origin is the Unix
 // time at which rt.Now was 0, by the clock of the recording that asks.
-func InFlight(origin int64, most int) []gotrace.InFlight {
+func InFlight(origin int64, most int) []event.InFlight {
 	oldest, total := activity.Oldest(activity.Request, most)
-	list, now := make([]gotrace.InFlight, len(oldest)), rt.Now()
+	list, now := make([]event.InFlight, len(oldest)), rt.Now()
 	for i := range oldest {
 		f := &oldest[i]
-		list[i] = gotrace.InFlight{
+		list[i] = event.InFlight{
 			ID: f.ID, Start: f.Start + origin, At: now + origin, Method: f.Method, Route: f.Route, Path: f.Path,
 			System: f.System, Traceparent: f.Traceparent, Stream: f.Stream, Total: total, Earlier: f.Earlier,
 		}
@@ -72,13 +71,13 @@ func InFlight(origin int64, most int) []gotrace.InFlight {
 }
 
 // OpenCalls is InFlight for calls that have not ended.
-func OpenCalls(origin int64, most int) []gotrace.OpenCall {
+func OpenCalls(origin int64, most int) []event.OpenCall {
 	oldest, total := activity.Oldest(activity.Client, most)
-	list, now := make([]gotrace.OpenCall, len(oldest)), rt.Now()
+	list, now := make([]event.OpenCall, len(oldest)), rt.Now()
 	var stacks packed.Unpacker
 	for i := range oldest {
 		f := &oldest[i]
-		list[i] = gotrace.OpenCall{
+		list[i] = event.OpenCall{
 			ID: f.ID, Parent: f.Parent, Request: f.Request, RequestName: f.RequestName,
 			Start: f.Start + origin, At: now + origin, Work: f.Work(), Stack: stacks.WalkedStack(f.Stack), Total: total,
 		}

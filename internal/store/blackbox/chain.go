@@ -8,7 +8,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/query"
 	"github.com/diagpipe/diagpipe/internal/store/file"
@@ -164,7 +163,7 @@ func (c *chain) addLast() {
 		r.Seq, c.queue = c.seq, append(c.queue, r)
 	}
 	for _, f := range v.InFlight {
-		open := gotrace.InFlight{
+		open := event.InFlight{
 			ID: f.ID, Start: f.Start, At: at + 1, Method: f.Method, Route: f.Route, Path: f.Path,
 			System: f.System, Traceparent: f.Traceparent, Stream: f.Stream, Total: v.Total,
 		}

@@ -14,7 +14,7 @@ const module = "github.com/diagpipe/diagpipe/"
 // stages lists the folders in the order that data passes through them. A package may import
 // its own stage and earlier ones. It belongs to the folder, directly below internal or diag, that it lies in.
 var stages = [][]string{
-	{"internal/event", "internal/fault", "internal/memory", "internal/rt", "internal/frames"},
+	{"internal/event", "internal/fault", "internal/memory", "internal/cgroup", "internal/rt", "internal/frames", "internal/secret", "internal/terminal"},
 	{"internal/pipe", "internal/parse", "internal/query", "diag/poll", "diag/redact"},
 	{"internal/format", "internal/death"},
 	{"diag/eventpipe"},

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	marks "github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/testkit/eventtest"
 )
@@ -162,14 +161,14 @@ func (r *Recording) listUnended() (unended []event.Record) {
 		}
 	}
 	for _, a := range open[requestSchema] {
-		f := gotrace.InFlight{
+		f := event.InFlight{
 			ID: a.id, Start: Time(a.start), At: r.Info.End, Total: len(open[requestSchema]),
 			Method: a.Method, Route: a.Route, Path: a.Path, System: a.System, Traceparent: a.Traceparent, Stream: a.Stream,
 		}
 		unended = append(unended, *f.Record())
 	}
 	for _, a := range open[callSchema] {
-		c := gotrace.OpenCall{ID: a.id, Parent: a.parent.idOrZero(), Start: Time(a.start), At: r.Info.End, Work: a.Work, Stack: a.stack, Total: len(open[callSchema])}
+		c := event.OpenCall{ID: a.id, Parent: a.parent.idOrZero(), Start: Time(a.start), At: r.Info.End, Work: a.Work, Stack: a.stack, Total: len(open[callSchema])}
 		for p := a.parent; p != nil; p = p.parent {
 			c.Request, c.RequestName = p.id, p.Name()
 		}

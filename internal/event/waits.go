@@ -20,9 +20,10 @@ type WaitLook struct {
 	// Parts is how many records follow.
 	Parts int `diag:"parts"`
 
-	Groups  []Waiters    `diag:"-"`
-	Objects []WaitObject `diag:"-"`
-	Holders []Holder     `diag:"-"`
+	Groups    []Waiters    `diag:"-"`
+	Objects   []WaitObject `diag:"-"`
+	Holders   []Holder     `diag:"-"`
+	Checkouts []Checkouts  `diag:"-"`
 }
 
 // HeapWalk says whether the heap was walked for [Waiters.Unwakeable].
@@ -57,6 +58,33 @@ type Waiters struct {
 	// Rest marks the goroutines at a stack whose objects were too many to list. On is empty,
 	// and other groups at that stack are samples of them.
 	Rest bool `diag:"rest"`
+
+	// Jobs is how many of them are inside a job, or another request that is not HTTP's. Job names
+	// the oldest of those, and JobAge is how long ago it began.
+	Jobs   int           `diag:"jobs"`
+	Job    string        `diag:"job"`
+	JobAge time.Duration `diag:"jobAge"`
+	// The rest is known only of handlers and jobs. Once says that the wait is in no loop within that work.
+	Once bool `diag:"once"`
+	// Abandoned says of a select that only a timer, a context or another signal can end it.
+	Abandoned bool `diag:"abandoned"`
+	// Queue is a channel that they have sent on and that is not empty: one more than its index in
+	// [WaitLook.Objects], or 0. Its Quiet is how long nothing has been taken from it.
+	Queue int `diag:"queue"`
+}
+
+// Checkouts is connections of one pool that were taken at one stack, and have not come back.
+type Checkouts struct {
+	Pool  string        `diag:"pool"`
+	Count int           `diag:"count"`
+	For   time.Duration `diag:"for"` // of the oldest
+	// Request names one that took them, if that was recorded.
+	Request string `diag:"request"`
+	// Group has the goroutines that took them, if they have gone on from there and wait. Otherwise it is -1.
+	Group int `diag:"group"`
+	// Guess says that no integration knows of them, but the code of a wait for the pool has one.
+	Guess bool   `diag:"guess"`
+	Stack *Stack `diag:"-"`
 }
 
 // WaitKind says how a goroutine waits.
@@ -107,6 +135,9 @@ type WaitObject struct {
 	// Descriptor is the number of a pipe, socket or file: 1 is standard output, and 2 standard error.
 	Descriptor int `diag:"descriptor"`
 }
+
+// IsSignal reports whether the object is a timer, or a channel that carries no values, as a context's.
+func (o *WaitObject) IsSignal() bool { return o.Kind == ObjectTimer || o.Elem == "struct {}" }
 
 // ObjectKind says what a [WaitObject] is.
 type ObjectKind string
@@ -176,11 +207,14 @@ func (w *WaitLooks) Add(r *Record) *WaitLook {
 	case r.Schema.Name == "Object":
 		look.Objects = append(look.Objects, WaitObject{Kind: ObjectKind(v.text("kind")), Name: v.text("name"), Quiet: v.duration("quiet"),
 			Count: v.number("count"), Capacity: v.number("capacity"), Elem: v.text("elem"), Descriptor: v.number("descriptor")})
+	case r.Schema.Name == "Checkouts":
+		look.Checkouts = append(look.Checkouts, Checkouts{Pool: v.text("pool"), Count: v.number("count"), For: v.duration("for"),
+			Request: v.text("request"), Group: v.number("group"), Guess: v["guess"] == true, Stack: stackOrEmpty(r)})
 	case r.Schema.Name == "Holder":
 		look.Holders = append(look.Holders, Holder{Object: v.number("object"), Group: v.number("group"),
 			Role: HolderRole(v.text("role")), Guess: v["guess"] == true, Stack: stackOrEmpty(r)})
 	}
-	if w.open = look; len(look.Groups)+len(look.Objects)+len(look.Holders) < look.Parts {
+	if w.open = look; len(look.Groups)+len(look.Objects)+len(look.Holders)+len(look.Checkouts) < look.Parts {
 		return nil
 	}
 	if w.open = nil; !look.isValid() {
@@ -190,7 +224,15 @@ func (w *WaitLooks) Add(r *Record) *WaitLook {
 }
 
 func (l *WaitLook) isValid() bool {
+	for _, c := range l.Checkouts {
+		if c.Group < -1 || c.Group >= len(l.Groups) {
+			return false
+		}
+	}
 	for _, g := range l.Groups {
+		if g.Queue < 0 || g.Queue > len(l.Objects) {
+			return false
+		}
 		for _, w := range g.On {
 			if w.Object < 0 || w.Object >= len(l.Objects) {
 				return false
@@ -243,7 +285,9 @@ func listOf[T any](value any) (list []T) {
 func (v fieldValues) waiters(r *Record) Waiters {
 	g := Waiters{Count: v.number("count"), IDs: listOf[uint64](v["ids"]), Activities: listOf[uint64](v["activities"]),
 		For: v.duration("for"), Stack: stackOrEmpty(r), Labels: r.Labels,
-		Kind: WaitKind(v.text("kind")), Unwakeable: v["unwakeable"] == true, Rest: v["rest"] == true}
+		Kind: WaitKind(v.text("kind")), Unwakeable: v["unwakeable"] == true, Rest: v["rest"] == true,
+		Jobs: v.number("jobs"), Job: v.text("job"), JobAge: v.duration("jobAge"),
+		Once: v["once"] == true, Abandoned: v["abandoned"] == true, Queue: v.number("queue")}
 	var creator fieldValues
 	creator, _ = v["creator"].(map[string]any)
 	g.Creator = Frame{Func: creator.text("Func"), File: creator.text("File"), Line: creator.number("Line")}

@@ -43,10 +43,11 @@ const (
 )
 
 var (
-	lookEvent    *eventpipe.Event[event.WaitLook]
-	waitersEvent *eventpipe.Event[event.Waiters]
-	objectEvent  *eventpipe.Event[event.WaitObject]
-	holderEvent  *eventpipe.Event[event.Holder]
+	lookEvent      *eventpipe.Event[event.WaitLook]
+	waitersEvent   *eventpipe.Event[event.Waiters]
+	objectEvent    *eventpipe.Event[event.WaitObject]
+	holderEvent    *eventpipe.Event[event.Holder]
+	checkoutsEvent *eventpipe.Event[event.Checkouts]
 )
 
 func init() {
@@ -63,6 +64,7 @@ func init() {
 	waitersEvent = eventpipe.NewBuiltinEvent[event.Waiters](provider, "Waiters", eventpipe.Options{}, pipe.Meaning{})
 	objectEvent = eventpipe.NewBuiltinEvent[event.WaitObject](provider, "Object", eventpipe.Options{}, pipe.Meaning{})
 	holderEvent = eventpipe.NewBuiltinEvent[event.Holder](provider, "Holder", eventpipe.Options{}, pipe.Meaning{})
+	checkoutsEvent = eventpipe.NewBuiltinEvent[event.Checkouts](provider, "Checkouts", eventpipe.Options{}, pipe.Meaning{})
 }
 
 func start(l *pipe.Listener) (stop func(), err error) {
@@ -100,6 +102,7 @@ type watcher struct {
 	interval time.Duration
 	thorough bool // the session has asked for walks
 	reader   *heapwalk.WaitReader
+	open     openWork
 
 	walk        event.HeapWalk // how the latest went
 	nextWalk    time.Time
@@ -113,6 +116,7 @@ func (w *watcher) run(ctx context.Context) (err error) {
 	w.reader, err = heapwalk.OpenWaits(heapwalk.WaitOptions{
 		Options:  heapwalk.Options{Memory: account, Owner: func(name string) heapwalk.Owner { return heapwalk.OwnerOf(program, name) }},
 		Activity: func(owner uint64) uint64 { return activity.Resolve(owner, rt.Now()) },
+		IsJob:    w.open.isJob, IsWanted: w.open.has,
 	})
 	if err != nil {
 		return err
@@ -146,6 +150,7 @@ func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 	err := w.reader.Look()
 	if took = time.Since(began); err == nil && !first {
 		fingerprint, unjudged := w.reader.Summary()
+		w.open.read()
 		walked := unjudged && w.walkHeap(ctx)
 		if !w.listener.LongLived || walked || fingerprint != w.fingerprint || time.Since(w.written) >= repeatEvery {
 			var waits *heapwalk.Waits
@@ -184,7 +189,8 @@ func (w *watcher) write(waits *heapwalk.Waits, at int64) {
 	extra := func(stack []uintptr, labels []event.Label) *pipe.Extra {
 		return &pipe.Extra{Slots: w.listener.Bit, Start: at, Stack: stack, Labels: labels}
 	}
-	waits.Walk, waits.Parts = w.walk, len(waits.Groups)+len(waits.Objects)+len(waits.Holders)
+	checkoutStacks := w.open.join(waits, at)
+	waits.Walk, waits.Parts = w.walk, len(waits.Groups)+len(waits.Objects)+len(waits.Holders)+len(waits.Checkouts)
 	lookEvent.Emit(pipe.Key{}, waits.WaitLook, extra(nil, nil))
 	for _, o := range waits.Objects {
 		objectEvent.Emit(pipe.Key{}, o, extra(nil, nil))
@@ -197,5 +203,8 @@ func (w *watcher) write(waits *heapwalk.Waits, at int64) {
 	}
 	for i, h := range waits.Holders {
 		holderEvent.Emit(pipe.Key{}, h, extra(waits.HolderStacks[i], nil))
+	}
+	for i, c := range waits.Checkouts {
+		checkoutsEvent.Emit(pipe.Key{}, c, extra(checkoutStacks[i], nil))
 	}
 }

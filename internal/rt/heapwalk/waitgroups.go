@@ -28,6 +28,9 @@ type waitListing struct {
 	search  *waitSearch // nil if holders are not searched for
 	objects []waitListed
 	indexes map[uintptr]int // of objects, by address
+	courses map[*waitPlace]*waitCourse
+	// workWaits says that a job waits, or that a question lies in a queue.
+	workWaits bool
 }
 
 // waitListed is an object that is listed.
@@ -41,7 +44,7 @@ type waitListed struct {
 
 // beginListing puts the waiters in order, and lists the samples.
 func (r *WaitReader) beginListing() *waitListing {
-	l := &waitListing{WaitReader: r, out: new(Waits), indexes: map[uintptr]int{}}
+	l := &waitListing{WaitReader: r, out: &Waits{GroupOf: map[uint64]int{}}, indexes: map[uintptr]int{}, courses: map[*waitPlace]*waitCourse{}}
 	slices.SortFunc(r.waiters, func(a, b waiter) int {
 		if p, q := a.place, b.place; p != q {
 			return cmp.Or(slices.Compare(p.stack.pcs, q.stack.pcs), cmp.Compare(p.creator, q.creator), cmp.Compare(p.route, q.route))
@@ -65,8 +68,11 @@ func (r *WaitReader) unnamed() (addresses []uintptr) {
 
 func (r *WaitReader) describe(thorough bool, goroutines func(func(uintptr) bool)) *Waits {
 	l := r.beginListing()
-	if r.NoHolders == nil && len(r.waiters) > 0 && (thorough || slices.ContainsFunc(r.waiters, r.mayBeStuck)) {
-		l.search = r.searchClaims(goroutines)
+	if r.NoHolders == nil {
+		l.readCourses()
+	}
+	if r.NoHolders == nil && len(r.waiters) > 0 && (thorough || l.workWaits || slices.ContainsFunc(r.waiters, r.mayBeStuck)) {
+		l.search = r.searchClaims(goroutines, l.objects)
 	}
 	for i := 0; i < len(l.objects) && l.search != nil; i++ { // the list grows meanwhile
 		l.listHolders(i)
@@ -154,10 +160,10 @@ func (l *waitListing) listHolders(i int) {
 // makeGroups fills in the groups, and returns that of each waiter, or -1.
 func (l *waitListing) makeGroups() []int32 {
 	type key struct {
-		place                     *waitPlace
-		object                    uintptr
-		holds                     uint64
-		listed, moved, unwakeable bool
+		place                                *waitPlace
+		object                               uintptr
+		holds                                uint64
+		listed, moved, unwakeable, abandoned bool
 	}
 	indexes, groups := map[key]int{}, make([]int32, len(l.waiters))
 	for i := range l.waiters {
@@ -168,7 +174,7 @@ func (l *waitListing) makeGroups() []int32 {
 		if _, known := l.indexes[w.object]; known || w.object == 0 {
 			w.listed = true
 		}
-		k := key{place: w.place, holds: w.holds, listed: w.listed, moved: w.moved, unwakeable: history.unwakeable && !w.moved}
+		k := key{place: w.place, holds: w.holds, listed: w.listed, moved: w.moved, unwakeable: history.unwakeable && !w.moved, abandoned: history.abandoned && !w.moved}
 		if w.listed {
 			k.object = w.object
 		}
@@ -177,11 +183,15 @@ func (l *waitListing) makeGroups() []int32 {
 			if index = len(l.out.Groups); !l.addGroup(w, k.unwakeable) {
 				continue
 			}
-			indexes[k] = index
+			indexes[k], l.out.Groups[index].Abandoned = index, k.abandoned
+			l.addCourse(w)
 		}
 		group := &l.out.Groups[index]
 		if groups[i], group.Count = int32(index), group.Count+1; !w.moved {
 			group.For = max(group.For, time.Duration(l.lookedAt-history.since))
+		}
+		if l.isWanted != nil && l.isWanted(history.id) {
+			l.out.GroupOf[history.id] = index
 		}
 		if len(group.IDs) < maxWaitGroupIDs {
 			faulted(func() { l.addMember(group, w) })

@@ -49,7 +49,7 @@ type waitSearch struct {
 
 // searchClaims returns the claims on all that is waited for, by address, the strongest and oldest first.
 // It adds to the waiters those goroutines that have moved and have a claim.
-func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool)) *waitSearch {
+func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool), objects []waitListed) *waitSearch {
 	s := &waitSearch{WaitReader: r, waited: make([]uintptr, 0, len(r.waiters)), claims: make([]waitClaim, 0, len(r.waiters))}
 	listed := make([]int32, len(r.seen))
 	for i := range r.waiters {
@@ -58,6 +58,9 @@ func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool)) *waitSear
 		for address := range r.objectsOf(w) {
 			s.waited = append(s.waited, address)
 		}
+	}
+	for _, o := range objects { // a queue has no goroutine that waits on it
+		s.waited = append(s.waited, o.address)
 	}
 	slices.Sort(s.waited)
 	s.waited = slices.Compact(s.waited)

@@ -31,8 +31,9 @@ type WaitReader struct {
 	// NoHolders says why holders cannot be found, though waits can. It is nil if they can.
 	NoHolders error
 
-	activity func(owner uint64) uint64
-	flow     *lockflow.Analyzer
+	activity        func(owner uint64) uint64
+	isJob, isWanted func(goroutine uint64) bool
+	flow            *lockflow.Analyzer
 	// charged is what the account has granted for the tables below, and for flow's.
 	charged int
 
@@ -42,6 +43,7 @@ type WaitReader struct {
 	structs               map[string][]uintptr   // the named struct types, by package
 	leaks                 map[string][]lockflow.Leak
 	names                 map[uintptr]waitName
+	queues                map[uintptr]waitQueue
 	scratch               waitScratch
 	firstLookAt, lookedAt int64
 
@@ -70,8 +72,8 @@ type waitMark struct {
 // waitHistory is what earlier looks saw of a goroutine.
 type waitHistory struct {
 	waitMark
-	since              int64 // by rt.Now
-	judged, unwakeable bool
+	since                         int64 // by rt.Now
+	judged, unwakeable, abandoned bool
 }
 
 // waiter is a goroutine that has not moved, or one that has and holds something.
@@ -126,6 +128,7 @@ func openWaits(options WaitOptions, amend func(*waitLayout)) (*WaitReader, error
 		return nil, err
 	}
 	r.activity, r.seen, r.names, r.firstLookAt = options.Activity, nil, nil, 0
+	r.isJob, r.isWanted = options.IsJob, options.IsWanted
 	return r, nil
 }
 
@@ -306,6 +309,7 @@ func (r *WaitReader) Judge(ctx context.Context) error {
 	for i, w := range asked {
 		r.seen[w.index].judged, r.seen[w.index].unwakeable = true, reach.Forever[i]
 	}
+	_ = r.judgeAbandoned(ctx) // past its time it finds none, and the walk above stands
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt/lockflow"
 )
 
@@ -34,7 +35,8 @@ type waitStack struct {
 	// from the address that the runtime has.
 	object          event.ObjectKind
 	offset          uintptr
-	descriptorFrame int  // which frame is a method of the descriptor
+	descriptorFrame int // which frame is a method of the descriptor
+	handler, atPool bool
 	ours            bool // all of it is the runtime's or diagpipe's
 
 	// These are set when holders are searched for.
@@ -183,6 +185,7 @@ func (r *WaitReader) classify(s *waitStack) {
 	for i, pc := range s.pcs {
 		for _, call := range r.callsAt(pc) {
 			name := call.Function
+			s.handler, s.atPool = s.handler || frames.Is(name, frames.Handler), s.atPool || frames.Is(name, frames.Pool)
 			s.ours = s.ours && r.options.Owner(name) >= Ours
 			switch path := lockflow.Package(name); {
 			case !atTop:

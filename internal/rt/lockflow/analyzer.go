@@ -22,6 +22,7 @@ type Analyzer struct {
 	origin  uintptr
 	callees map[uintptr]*callee
 	sites   map[uintptr]*Site
+	courses map[uintptr]Course
 	depth   int // of summaries that wait for others
 	decoded int // instructions
 	// spare has functions that are done with, for their memory.
@@ -37,11 +38,11 @@ const (
 
 // New returns an Analyzer for code of a GOARCH, amd64 or arm64. origin is any address in the program.
 func New(program Program, arch string, origin uintptr) *Analyzer {
-	return &Analyzer{program: program, machine: machines[arch], origin: origin, callees: map[uintptr]*callee{}, sites: map[uintptr]*Site{}}
+	return &Analyzer{program: program, machine: machines[arch], origin: origin, callees: map[uintptr]*callee{}, sites: map[uintptr]*Site{}, courses: map[uintptr]Course{}}
 }
 
 // Bytes is about how much memory the Analyzer keeps.
-func (a *Analyzer) Bytes() int { return 200*len(a.callees) + 1000*len(a.sites) }
+func (a *Analyzer) Bytes() int { return 200*len(a.callees) + 100*len(a.courses) + 1000*len(a.sites) }
 
 // callee is what is known of a function without its code, and its summary once that was needed.
 type callee struct {

@@ -53,6 +53,8 @@ type Waiters struct {
 	On []Wait `diag:"on"`
 	// For is how long the earliest of them has waited, at least.
 	For time.Duration `diag:"for"`
+	// Quiet is how long no goroutine has been seen to leave their stack.
+	Quiet time.Duration `diag:"quiet"`
 	// Unwakeable says that nothing which can run reaches what they wait on.
 	Unwakeable bool `diag:"unwakeable"`
 	// Rest marks the goroutines at a stack whose objects were too many to list. On is empty,
@@ -66,6 +68,8 @@ type Waiters struct {
 	JobAge time.Duration `diag:"jobAge"`
 	// The rest is known only of handlers and jobs. Once says that the wait is in no loop within that work.
 	Once bool `diag:"once"`
+	// Helped says that a job among them has started a goroutine which moves, sleeps or is in a system call.
+	Helped bool `diag:"helped"`
 	// Abandoned says of a select that only a timer, a context or another signal can end it.
 	Abandoned bool `diag:"abandoned"`
 	// Queue is a channel that they have sent on and that is not empty: one more than its index in
@@ -284,10 +288,10 @@ func listOf[T any](value any) (list []T) {
 
 func (v fieldValues) waiters(r *Record) Waiters {
 	g := Waiters{Count: v.number("count"), IDs: listOf[uint64](v["ids"]), Activities: listOf[uint64](v["activities"]),
-		For: v.duration("for"), Stack: stackOrEmpty(r), Labels: r.Labels,
+		For: v.duration("for"), Quiet: v.duration("quiet"), Stack: stackOrEmpty(r), Labels: r.Labels,
 		Kind: WaitKind(v.text("kind")), Unwakeable: v["unwakeable"] == true, Rest: v["rest"] == true,
 		Jobs: v.number("jobs"), Job: v.text("job"), JobAge: v.duration("jobAge"),
-		Once: v["once"] == true, Abandoned: v["abandoned"] == true, Queue: v.number("queue")}
+		Once: v["once"] == true, Helped: v["helped"] == true, Abandoned: v["abandoned"] == true, Queue: v.number("queue")}
 	var creator fieldValues
 	creator, _ = v["creator"].(map[string]any)
 	g.Creator = Frame{Func: creator.text("Func"), File: creator.text("File"), Line: creator.number("Line")}

@@ -16,6 +16,7 @@ type Hold struct {
 	Stack        *Stack   // where it was taken
 	Request      *Request // nil if it was taken outside any
 	Open         bool     // it has not ended
+	Earlier      bool     // it is open since before the recording, for no request on record
 	Locks        []TableLock
 }
 
@@ -87,7 +88,7 @@ func (m *Model) findHolds(ctx context.Context) error {
 		return err
 	}
 	for _, call := range open {
-		s.addHold(&call.Work, call.Stack, call.Request, Hold{Interval: Interval{call.Start, call.At}, Open: true})
+		s.addHold(&call.Work, call.Stack, call.Request, Hold{Interval: Interval{call.Start, call.At}, Open: true, Earlier: call.Request == 0 && call.Start < m.Info.Start})
 	}
 	slices.SortStableFunc(m.Holds.Connections, byStart)
 	return nil

@@ -105,7 +105,7 @@ func (m *Model) locateByRoute() {
 
 // unseenJobs returns the jobs that began before anybody listened, unless a look at the waits tells of them.
 func (m *Model) unseenJobs() []*Request {
-	if !m.Query.AsksNow() {
+	if m.Waits.Look != nil || !m.Query.AsksNow() {
 		return nil
 	}
 	for _, r := range m.catalog.earlierJobs {

@@ -14,6 +14,7 @@ type Waits struct {
 	Look *event.WaitLook
 	// Watched is how long the recording had been looking by then.
 	Watched time.Duration
+	Taken   []Taken
 
 	looks  event.WaitLooks
 	stacks map[*event.Waiters]*Stack
@@ -54,5 +55,7 @@ func (m *Model) finishWaits() {
 		if waiters.Kind != event.WaitNone {
 			put(m.room, &w.groups, waiters, m.Census.groupOf(stack, state))
 		}
+		w.narrow(waiters)
 	}
+	m.addTaken()
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -158,6 +159,10 @@ func (a *account) poolHeld(held rules.PoolHeld) {
 		}
 		return
 	}
+	if h.Earlier {
+		a.root.because = fmt.Sprintf("%s took %s before the recording began, and never gave %s back", taker, words.Count(held.Worst.AtOnce, "connection"), cmp.Or(when(held.Worst.AtOnce == 1, "it"), "them"))
+		return
+	}
 	a.root.because = fmt.Sprintf("%s held one for %s", taker, words.Duration(h.Length()))
 	if a.Behind != nil {
 		a.root.because += " while it " + step{Step: a.Behind}.did(h.Stack.Place)
@@ -176,7 +181,7 @@ func (a *account) poolDrained(drained rules.PoolDrained) {
 		a.root.because += fmt.Sprintf(", and %s that began before the recording stayed open", words.Count(drained.Older, "transaction"))
 		a.add("That looks like a leak: a path with no Commit or Rollback.")
 	}
-	a.add("Who took the connections is a guess that this recording cannot make: it must be running when they are taken, as a trigger's is.")
+	a.add("Who took the connections is a guess that this recording cannot make: that takes diagsql or diagpgx.")
 }
 
 func (a *account) rowsLocked(locked rules.RowsLocked) {

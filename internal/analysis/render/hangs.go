@@ -118,7 +118,7 @@ func (t hangText) root() string {
 		return fmt.Sprintf("%s %s for at least %s, while it %s.%s", who, has(first, "has held"), words.Duration(t.For), t.does(first.Group, who),
 			when(first.Group.Unwakeable, " Nothing can ever wake it."))
 	}
-	n, noun := t.countAt(who), cmp.Or(when(t.Facts.IsWork(first.Group), "request"), "goroutine")
+	n, noun := t.countAt(who), t.noun(first.Group)
 	text := fmt.Sprintf("%s has %s%s %s", who, words.Count(n, noun), cmp.Or(when(n > 1, ", each of which"), " that"), t.does(first.Group, who))
 	text += when(t.For > 0, ", for at least "+words.Duration(t.For)) + "."
 	switch {
@@ -135,6 +135,17 @@ func (t hangText) root() string {
 		text += fmt.Sprintf(" They were started by %s%s.", words.FrameOf(creator), when(routeOf(first.Group) != "", ", in requests to "+routeOf(first.Group)))
 	}
 	return text
+}
+
+// noun says what each of some waiters is.
+func (t hangText) noun(w *event.Waiters) string {
+	switch {
+	case w.Jobs > 0 && !t.Facts.Waits.StackOf(w).Has(frames.Handler):
+		return "job"
+	case t.Facts.IsWork(w):
+		return "request"
+	}
+	return "goroutine"
 }
 
 // countAt returns how many of the hang's goroutines wait at a line.
@@ -222,6 +233,8 @@ func (t hangText) does(w *event.Waiters, named model.Frame) string {
 	switch {
 	case w.Kind == event.WaitNone:
 		return "keeps running" + in
+	case w.Queue > 0:
+		return fmt.Sprintf("waits%s for an answer to what it sent on %s, where %d lie unread", in, object, t.Facts.Waits.Look.Objects[w.Queue-1].Count)
 	case w.Kind == event.WaitSleep:
 		return "sleeps" + in
 	case w.Kind == event.WaitWrite && object != "":
@@ -257,6 +270,7 @@ func (t hangText) behind() string {
 		waiters = t.Waiters
 	}
 	var work, others int
+	noun := "job"
 	var places []string
 	for _, w := range waiters {
 		switch at := t.place(w); {
@@ -266,17 +280,17 @@ func (t hangText) behind() string {
 			places = append(places, at.String())
 		}
 		if t.Facts.IsWork(w) {
-			work += w.Count
+			work, noun = work+w.Count, max(noun, t.noun(w))
 		} else {
 			others += w.Count
 		}
 	}
 	routes := words.Clip(words.List(t.routes(), 3))
 	if work+others == 0 {
-		return when(routes != "", "They serve "+routes+".")
+		return when(routes != "", cmp.Or(when(t.noun(t.Links[0].Group) == "job", "The job is "), "They serve ")+routes+".")
 	}
 	subjects := slices.DeleteFunc([]string{
-		when(work > 0, words.Count(work, "request")+when(routes != "", " to "+routes)), when(others > 0, words.Count(others, when(work > 0, "other ")+"goroutine")),
+		when(work > 0, words.Count(work, noun)+when(routes != "", cmp.Or(when(noun == "job", " of "), " to ")+routes)), when(others > 0, words.Count(others, when(work > 0, "other ")+"goroutine")),
 	}, func(s string) bool { return s == "" })
 	return fmt.Sprintf("%s wait%s behind %s, in %s.", strings.Join(subjects, " and "), when(work+others == 1, "s"),
 		cmp.Or(when(len(t.Links) > 1, "them"), "it"), words.List(places, 3))
@@ -285,7 +299,7 @@ func (t hangText) behind() string {
 // routes names the work in the hang, by the requests on record or else by its labels.
 func (t hangText) routes() (names []string) {
 	for _, w := range t.Waiters {
-		name := routeOf(w)
+		name := cmp.Or(routeOf(w), w.Job)
 		if g := t.Facts.Waits.GroupOf(w); g != nil && len(g.Requests) > 0 && (name == "" || name == g.Requests[0].Route) && g.Requests[0].Endpoint != nil {
 			name = g.Requests[0].Endpoint.Key.String()
 		}

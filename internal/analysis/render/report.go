@@ -150,7 +150,8 @@ func (r *Report) addFindings(result *rules.Result, prefix string) {
 		}
 		finding := findingOf(result, f, Target{})
 		finding.Summary, r.Findings = prefix+finding.Summary, append(r.Findings, finding)
-		if _, rooted := f.Fault.(*rules.Hang); f.IsFault() && (rooted || len(f.Victims) == 0) {
+		pool, _ := f.Fault.(rules.PoolDry)
+		if _, rooted := f.Fault.(*rules.Hang); f.IsFault() && (rooted || pool.Kept != nil || len(f.Victims) == 0) {
 			r.hangs = append(r.hangs, finding)
 		}
 	}

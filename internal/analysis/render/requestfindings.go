@@ -86,11 +86,18 @@ func (d *draft) slowEndpoint(fault rules.SlowEndpoint) {
 }
 
 func (d *draft) poolDry(fault rules.PoolDry) {
-	if fault.Slowed != nil {
+	switch {
+	case fault.Kept != nil:
+		d.poolKept(fault.Kept)
+		d.sayVictims()
+	case fault.Slowed != nil:
 		d.slowed(*fault.Slowed)
-	} else {
+	default:
 		d.say("A pool has run dry.")
-		d.Advice = adviceOnDrainedPool + " A recording that is running when they are taken, as a trigger's is, can say who has them."
+		if fault.Dropped > 0 {
+			d.say("The program has dropped %s with no Commit or Rollback.", words.Count(fault.Dropped, "transaction"))
+		}
+		d.Advice = adviceOnDrainedPool + " With diagsql or diagpgx, the answer names the line that took them."
 		d.ask = askGoroutines
 	}
 	if root := d.found.Root; root != nil {
@@ -102,8 +109,14 @@ func (d *draft) poolDry(fault rules.PoolDry) {
 	var waiting int64
 	var atLeast time.Duration
 	var places []string
+	counts := map[model.Frame]int64{}
 	for _, g := range fault.Queue {
-		waiting, atLeast, places = waiting+g.Count(), max(atLeast, g.Longest), append(places, fmt.Sprintf("%s in %s", words.Number(g.Count()), g.At))
+		waiting, atLeast, counts[g.At] = waiting+g.Count(), max(atLeast, g.Longest, g.QueuedFor), counts[g.At]+g.Count()
+	}
+	for _, g := range fault.Queue {
+		if place := fmt.Sprintf("%s in %s", words.Number(counts[g.At]), g.At); !slices.Contains(places, place) {
+			places = append(places, place)
+		}
 	}
 	pool := "the pool"
 	if library := fault.Queue[0].Stack.Library.Name; library != "" { // a program may have several, which their stacks do not tell apart

@@ -24,6 +24,9 @@ type Goroutines struct {
 	Idle bool
 	// Hang is the worst that they are in, or nil.
 	Hang *Hang
+	// Queued is how many have long waited for a database's connection, and QueuedFor the longest wait.
+	Queued    int64
+	QueuedFor time.Duration
 }
 
 // Change returns the sizes that the group's growth is told by.
@@ -55,6 +58,7 @@ func (f *Facts) judgeGoroutines() {
 		f.Goroutines = append(f.Goroutines, g)
 	}
 	f.Hangs = f.findHangs()
+	f.markPoolQueues()
 	f.Locks = hungLocks(f.Model, f.Goroutines)
 	for _, g := range f.Goroutines {
 		idleness := g.Stack.Idleness(g.State)
@@ -87,8 +91,8 @@ func (g *Goroutines) rise() trend.Series {
 func (g *Goroutines) isStuck(m *model.Model) bool {
 	census := &m.Census
 	watched := census.Watched.Length()
-	// A job has no handler's frame to say that its wait should end.
-	job := !g.Serving() && g.State == frames.Receive && len(g.Requests) > 0
+	// A job has no handler's frame to say that its wait should end. A look at the waits can tell more of one.
+	job := m.Waits.Look == nil && !g.Serving() && g.State == frames.Receive && len(g.Requests) > 0
 	switch {
 	case !g.ShouldEnd() && !job, g.isIdleStream(m):
 		return false

@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
@@ -32,8 +33,7 @@ func (f *Facts) findHangs() (all []*Hang) {
 	if f.Waits.Look == nil {
 		return nil
 	}
-	// The first look sees nothing yet, and the last comes before the end.
-	long := min(max(f.Waits.Watched/2, threshold.UnendedWait), threshold.StuckAfter)
+	long := f.longWait()
 	overdue := func(w *event.Waiters) bool { return w.For >= long && f.isOverdue(w) }
 	roots := waitgraph.Roots(f.Waits.Look, waitgraph.Options{Program: f.Program, MinWait: long, Overdue: overdue})
 	// What is proved never to end need not have lasted.
@@ -53,6 +53,11 @@ func (f *Facts) findHangs() (all []*Hang) {
 	return all
 }
 
+// longWait is the shortest wait that counts as not moving. The first look sees nothing yet, and the last comes before the end.
+func (f *Facts) longWait() time.Duration {
+	return min(max(f.Waits.Watched/2, threshold.UnendedWait), threshold.StuckAfter)
+}
+
 func waitersOf(root waitgraph.Root) (all []*event.Waiters) {
 	for _, link := range root.Links {
 		all = append(all, link.Group)
@@ -62,14 +67,22 @@ func waitersOf(root waitgraph.Root) (all []*event.Waiters) {
 
 // IsWork reports whether each of some waiters serves a request or a job.
 func (f *Facts) IsWork(w *event.Waiters) bool {
-	return w.Kind != event.WaitNone && (len(w.Activities) > 0 || f.Waits.StackOf(w).Has(frames.Handler))
+	return w.Kind != event.WaitNone && (len(w.Activities) > 0 || w.Jobs > 0 || f.Waits.StackOf(w).Has(frames.Handler))
 }
 
 // isOverdue reports whether waiters that have not moved for long should have. Waits for a pool have a rule of their own.
 func (f *Facts) isOverdue(w *event.Waiters) bool {
+	switch stack := f.Waits.StackOf(w); {
+	case stack.AtPool, w.Kind.IsLock():
+		return false
+	case f.isUnanswered(w):
+		return true
+	case w.Jobs > 0 && !stack.Has(frames.Handler):
+		return f.isJobOverdue(w)
+	}
 	group := f.Waits.GroupOf(w)
 	i := slices.IndexFunc(f.Goroutines, func(g *Goroutines) bool { return g.Group == group })
-	if i < 0 || group.Stack.AtPool || w.Kind.IsLock() {
+	if i < 0 {
 		return false
 	}
 	g := f.Goroutines[i]
@@ -113,6 +126,11 @@ func (h *Hang) IsDeadlock() bool { return h.kind == Deadlock }
 // IsLeak reports whether it is only goroutines that nothing can wake, with no work behind them.
 func (h *Hang) IsLeak() bool { return h.kind == GoroutineLeak }
 
+// isDroppedTransactions reports whether it is a leak of the goroutine that database/sql keeps for each transaction.
+func (h *Hang) isDroppedTransactions() bool {
+	return h.IsLeak() && h.Facts.Waits.StackOf(h.Links[0].Group).Has(frames.WatchesTransaction)
+}
+
 func (h *Hang) key() CauseKey {
 	key := CauseKey{Object: string(h.Pattern)}
 	for _, c := range h.Culprits { // a cycle may be told from any of its links
@@ -141,7 +159,7 @@ func (h *Hang) severity() Severity {
 // hangFindings returns those of one kind.
 func (f *Facts) hangFindings(kind Kind) (found []*Finding) {
 	for _, h := range f.Hangs {
-		if h.kind != kind || f.isPoolsToTell(h) {
+		if h.kind != kind || f.isPoolsToTell(h) || h.isDroppedTransactions() && len(f.poolQueues()) > 0 {
 			continue
 		}
 		finding := &Finding{Severity: h.severity(), Basis: Read, Key: h.key(), Fault: h, Culprits: h.culprits(), Victims: f.victimsOf(h.Groups...)}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // PoolDry is a pool that requests wait for.
@@ -15,6 +16,10 @@ type PoolDry struct {
 	Slowed *Slowed
 	// Queue is the groups of goroutines that hang in a wait for it.
 	Queue []*Goroutines
+	// Kept is set if the connections were taken long ago, and the look at the waits says by whom.
+	Kept *PoolKept
+	// Dropped counts the open transactions of database/sql that nothing can reach any more.
+	Dropped int
 
 	stack *model.Stack // of a wait
 }
@@ -49,11 +54,17 @@ func (f *Facts) withQueue(finding *Finding, fault PoolDry) *Finding {
 	var handlers int64
 	for _, g := range fault.Queue {
 		if g.Serving() {
-			handlers += g.Unmoved
+			handlers += max(g.Unmoved, g.Queued)
 		}
 	}
 	if fault.Queue != nil {
 		finding.Severity = worse(finding.Severity, criticalIf(handlers >= threshold.ManyStuckHandlers))
+	}
+	f.blameTakers(finding, &fault)
+	for _, h := range f.Hangs {
+		if h.isDroppedTransactions() && fault.stack.Library.System == frames.SystemSQL {
+			fault.Dropped += h.Goroutines()
+		}
 	}
 	finding.Fault, finding.Victims = fault, append(finding.Victims, f.victimsOf(fault.Queue...)...)
 	return finding
@@ -62,7 +73,7 @@ func (f *Facts) withQueue(finding *Finding, fault PoolDry) *Finding {
 // poolQueues returns the groups that hang in a wait for a pool: those of one library, or at one line, together.
 func (f *Facts) poolQueues() (queues [][]*Goroutines) {
 	for _, g := range f.Goroutines {
-		if g.isLocked() || g.Hang != nil && !f.isPoolsToTell(g.Hang) || !f.hangs(g) || !f.waitsForPool(g) {
+		if g.isLocked() || g.Hang != nil && g.Queued == 0 && !f.isPoolsToTell(g.Hang) || !f.hangs(g) || !f.waitsForPool(g) {
 			continue
 		}
 		i := slices.IndexFunc(queues, func(q []*Goroutines) bool { return model.SameQueue(q[0].Stack, g.Stack) })

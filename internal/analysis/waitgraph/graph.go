@@ -137,7 +137,7 @@ func (g *graph) sendsInVain(i int) bool {
 		senders += g.Groups[other].Count
 	}
 	hasReceiver := slices.ContainsFunc(g.holders[object], func(h *event.Holder) bool { return h.Group >= 0 && !g.isHeldUp(&g.Groups[h.Group], group) })
-	isWork := len(group.Activities) > 0 || frames.TraitsOf(group.Stack.Frames).Has(frames.Handler)
+	isWork := len(group.Activities) > 0 || group.Jobs > 0 || frames.TraitsOf(group.Stack.Frames).Has(frames.Handler)
 	return !hasReceiver && (senders >= crowd || isWork || g.cycleFrom(i) != nil)
 }
 

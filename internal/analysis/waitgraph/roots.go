@@ -140,6 +140,8 @@ func (g *graph) endRoot(i int, affected []int) Root {
 		root.Pattern = NilChannel
 	case group.Kind == event.WaitSend && !g.canMove(group):
 		root.Pattern = NoReceiver
+	case group.Abandoned:
+		root.Pattern = NoSender
 	case !forever:
 		root.Pattern = Overdue
 	case group.Kind == event.WaitReceive:

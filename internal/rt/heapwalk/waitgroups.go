@@ -29,6 +29,7 @@ type waitListing struct {
 	objects []waitListed
 	indexes map[uintptr]int // of objects, by address
 	courses map[*waitPlace]*waitCourse
+	helped  map[uint64]bool // by the id of a job's goroutine
 	// workWaits says that a job waits, or that a question lies in a queue.
 	workWaits bool
 }
@@ -70,6 +71,7 @@ func (r *WaitReader) describe(thorough bool, goroutines func(func(uintptr) bool)
 	l := r.beginListing()
 	if r.NoHolders == nil {
 		l.readCourses()
+		l.findHelped(goroutines)
 	}
 	if r.NoHolders == nil && len(r.waiters) > 0 && (thorough || l.workWaits || slices.ContainsFunc(r.waiters, r.mayBeStuck)) {
 		l.search = r.searchClaims(goroutines, l.objects)
@@ -190,6 +192,7 @@ func (l *waitListing) makeGroups() []int32 {
 		if groups[i], group.Count = int32(index), group.Count+1; !w.moved {
 			group.For = max(group.For, time.Duration(l.lookedAt-history.since))
 		}
+		group.Helped = group.Helped || l.helped[history.id]
 		if l.isWanted != nil && l.isWanted(history.id) {
 			l.out.GroupOf[history.id] = index
 		}
@@ -203,6 +206,7 @@ func (l *waitListing) makeGroups() []int32 {
 // addGroup adds an empty group for the likes of w, unless that turns out to have moved.
 func (l *waitListing) addGroup(w *waiter, unwakeable bool) (added bool) {
 	group := event.Waiters{Kind: w.place.stack.kind, Unwakeable: unwakeable, Rest: !w.listed}
+	group.Quiet = time.Duration(l.lookedAt - max(l.left[w.place.stack.hash], l.firstLookAt))
 	if w.moved {
 		group.Kind = event.WaitNone
 	}

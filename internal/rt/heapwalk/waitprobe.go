@@ -20,9 +20,9 @@ const waitStatusSyscall = 3 // a value of g.atomicstatus
 
 // waitLayout has the offsets that waits are read by. The binary describes them all.
 type waitLayout struct {
-	gID, gStops, gSince, gCreator, gLabels, gThread, threadCalls   uintptr
-	sudogIsSelect                                                  uintptr
-	chanLength, chanCapacity, chanTimer, chanSenders, chanPosition uintptr
+	gID, gParent, gStops, gSince, gCreator, gLabels, gThread, threadCalls uintptr
+	sudogIsSelect                                                         uintptr
+	chanLength, chanCapacity, chanTimer, chanSenders, chanPosition        uintptr
 
 	mutexSemaphore, writerSemaphore, readerSemaphore, readersLeft uintptr
 	groupState, groupSemaphore, condList                          uintptr
@@ -45,7 +45,7 @@ func (r *WaitReader) readLayout() (err error) {
 	g, channel, rw, group := in(r.gType), in(r.chanType), in(of(new(sync.RWMutex))), in(of(new(sync.WaitGroup)))
 	file := in(behind(of(new(os.File)), "file"))
 	r.waitLayout = waitLayout{
-		gID: g("goid"), gStops: g("trackingSeq"), gSince: g("waitsince"), gCreator: g("gopc"), gLabels: g("labels"), gThread: g("m"),
+		gID: g("goid"), gParent: g("parentGoid"), gStops: g("trackingSeq"), gSince: g("waitsince"), gCreator: g("gopc"), gLabels: g("labels"), gThread: g("m"),
 		threadCalls: in(behind(r.gType, "m"))("syscalltick"), sudogIsSelect: in(behind(r.gType, "waiting"))("isSelect"),
 		chanLength: channel("qcount"), chanCapacity: channel("dataqsiz"), chanTimer: channel("timer"), chanSenders: channel("sendq.first"),
 		chanPosition:   channel("recvx"),

@@ -44,6 +44,7 @@ type WaitReader struct {
 	leaks                 map[string][]lockflow.Leak
 	names                 map[uintptr]waitName
 	queues                map[uintptr]waitQueue
+	left                  map[uint64]int64 // when a goroutine last left a stack, by its hash
 	scratch               waitScratch
 	firstLookAt, lookedAt int64
 
@@ -72,7 +73,8 @@ type waitMark struct {
 // waitHistory is what earlier looks saw of a goroutine.
 type waitHistory struct {
 	waitMark
-	since                         int64 // by rt.Now
+	since                         int64  // by rt.Now
+	stack                         uint64 // the hash of the one that it waits at, once that was read
 	judged, unwakeable, abandoned bool
 }
 
@@ -114,7 +116,7 @@ func openWaits(options WaitOptions, amend func(*waitLayout)) (*WaitReader, error
 	if err != nil {
 		return nil, err
 	}
-	r := &WaitReader{Walker: w, calls: map[uintptr][]waitCall{}, leaks: map[string][]lockflow.Leak{}}
+	r := &WaitReader{Walker: w, calls: map[uintptr][]waitCall{}, leaks: map[string][]lockflow.Leak{}, left: map[uint64]int64{}}
 	r.flow = lockflow.New(waitProgram{&w.process}, runtime.GOARCH, w.text.start)
 	err = isolated(func() error {
 		if err := r.readLayout(); err != nil {
@@ -163,7 +165,7 @@ func (r *WaitReader) Look() error {
 
 func (r *WaitReader) look(goroutines func(func(uintptr) bool)) error {
 	slots := int(min(load(r.allGs+wordSize), 1<<30))
-	need := slots*waitBytes + len(r.places)*waitPlaceBytes + 100*len(r.calls) + r.flow.Bytes()
+	need := slots*waitBytes + len(r.places)*waitPlaceBytes + 100*(len(r.calls)+len(r.left)) + r.flow.Bytes()
 	if need > r.charged && !r.budget.take(need-r.charged) {
 		return ErrNoMemory
 	}
@@ -199,6 +201,9 @@ func (r *WaitReader) lookAt(g uintptr, index int) {
 		if history.on != 0 && !history.inCall {
 			r.served[history.on] = r.lookedAt
 		}
+		if history.stack != 0 {
+			r.left[history.stack] = r.lookedAt
+		}
 		*history = waitHistory{waitMark: mark, since: rt.Now()}
 		return
 	}
@@ -220,7 +225,7 @@ func (r *WaitReader) lookAt(g uintptr, index int) {
 		return
 	}
 	if w.object = r.objectOf(&w, mark); r.isStill(&w) {
-		r.waiters = append(r.waiters, w)
+		r.waiters, history.stack = append(r.waiters, w), w.place.stack.hash
 	}
 }
 

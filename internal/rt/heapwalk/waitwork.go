@@ -62,6 +62,27 @@ func (l *waitListing) readCourses() {
 	l.queues = queues
 }
 
+// findHelped finds the jobs that have started a goroutine which is not itself held up.
+func (l *waitListing) findHelped(goroutines func(func(uintptr) bool)) {
+	if !l.workWaits || l.isJob == nil {
+		return
+	}
+	isChild := func(g uintptr) bool { return l.isJob(uint64(load(g + l.gParent))) }
+	heldUp := map[uintptr]bool{}
+	for _, w := range l.waiters {
+		kind, long := w.place.stack.kind, l.seen[w.index].since < (l.firstLookAt+l.lookedAt)/2
+		if long && kind != event.WaitSleep && kind != event.WaitSyscall && kind != event.WaitGroup && isChild(w.g) {
+			heldUp[w.g] = true
+		}
+	}
+	l.helped = map[uint64]bool{}
+	for g := range goroutines {
+		if l.status(g) != l.StatusDead && isChild(g) && !heldUp[g] {
+			l.helped[uint64(load(g+l.gParent))] = true
+		}
+	}
+}
+
 // courseOf reads the frames from a wait out to the handler, if there is one, but for the standard library's.
 func (r *WaitReader) courseOf(stack *waitStack) *waitCourse {
 	c := &waitCourse{queue: -1, loop: len(stack.pcs)}

@@ -1,0 +1,76 @@
+//go:build linux && (amd64 || arm64)
+
+// Package earlier tests that hangs are found which began before anybody listened.
+package earlier
+
+import (
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// scenes has, for each scene of the host, what its first hang must say. The healthy one has none.
+var scenes = map[string]string{
+	"jobs":           `\[critical\] stuck: main\.awaitReply .* 12 jobs.*main\.replies.*Consume`,
+	"one-consumer":   `\[warning\] stuck: main\.awaitReplyOrEnd .* 1 job .*main\.replies`,
+	"cannot-send":    `\[critical\] stuck: main\.\(\*mailer\)\.submit .* 12 requests.*waits to send on`,
+	"worker-gone":    `\[critical\] stuck: main\.\(\*mailer\)\.send .* 12 requests.*main\.mailer\.queue.* 12 lie unread`,
+	"worker-held-up": `\[critical\] stuck: main\.\(\*mailer\)\.work .*receive from main\.mailer\.queue.*read from 127\.0\.0\.1.* 12 requests`,
+	"never-answered": `\[critical\] stuck: main\.\(\*mailer\)\.send .* 12 requests.*Nobody is left to send`,
+	"healthy":        ``,
+
+	"rows":         `\[critical\] pool: main\.scanFolder \S+ holds 3 connections.*main\.sizeOf.*own waiters.*read the rows to their end`,
+	"plain-rows":   `\[critical\] pool: main\.scanFolder \S+ probably holds 3 connections.*own waiters`,
+	"plain-tx":     `\[critical\] pool: main\.moveFolder \S+ probably holds 3 connections.*own waiters`,
+	"leaked":       `\[critical\] pool: main\.refund .*took 3 connections.*never gave them back`,
+	"plain-leaked": `\[critical\] pool: A pool has run dry`,
+	"held":         `pool: main\.export .*has held`,
+}
+
+// crowded are the scenes that also run beside more goroutines than are ever traced.
+var crowded = []string{"jobs", "worker-held-up", "rows", "healthy"}
+
+var isHang = regexp.MustCompile(`^\w+ \[(critical|warning)\] (deadlock|stuck|pool|goroutine-leak):`)
+
+func TestHangsThatBeganBeforeAnybodyAsked(t *testing.T) {
+	host := filepath.Join(t.TempDir(), "host")
+	if out, err := exec.Command("go", "build", "-o", host, "./testdata/host").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	var all sync.WaitGroup // they only wait, so many can run at once
+	for scene, want := range scenes {
+		all.Go(func() { check(t, want, host, scene, "0", "diagnose", "explain", "goroutines") })
+	}
+	all.Wait()
+	for _, scene := range crowded {
+		all.Go(func() { check(t, scenes[scene], host, scene, "40000", "diagnose") })
+	}
+	all.Wait()
+}
+
+func check(t *testing.T, want, host string, args ...string) {
+	out, err := exec.CommandContext(t.Context(), host, args...).CombinedOutput()
+	if t.Logf("%v\n%s", args, out); err != nil {
+		t.Errorf("%v: %v", args, err)
+	}
+	if crowd := args[1] != "0"; strings.Contains(string(out), "execution trace was not taken") != crowd {
+		t.Errorf("%v: the host must be too crowded to trace, or not", args)
+	}
+	for _, question := range args[2:] {
+		if question == "explain" && args[0] == "never-answered" {
+			continue // it takes a walk of the heap, which /explain does not make
+		}
+		first := ""
+		for line := range strings.Lines(string(out)) {
+			if first == "" && strings.HasPrefix(line, question) && isHang.MatchString(line) {
+				first = line
+			}
+		}
+		if want == "" && first != "" || !regexp.MustCompile(want).MatchString(first) {
+			t.Errorf("%v: /%s finds %q, want %q", args[:2], question, first, want)
+		}
+	}
+}

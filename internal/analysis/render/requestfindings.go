@@ -89,7 +89,12 @@ func (d *draft) poolDry(fault rules.PoolDry) {
 	switch {
 	case fault.Kept != nil:
 		d.poolKept(fault.Kept)
-		d.sayVictims()
+		if fault.Slowed != nil {
+			slowest := d.found.Victims[0]
+			d.say("%s waited %s for it.", label(slowest.Request), words.Duration(slowest.Cause().Duration))
+			d.about(slowest.Request)
+			d.Evidence["route"] = slowest.Request.Route
+		}
 	case fault.Slowed != nil:
 		d.slowed(*fault.Slowed)
 	default:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -272,11 +273,29 @@ func (o *openerSearch) close(id uint64, at *Stack) {
 		}
 	}
 	if best < 0 {
+		o.closeForAnother(at)
 		return
 	}
 	run := &s.opened[best]
 	if run.site.Kept, run.count = run.site.Kept-1, run.count-1; run.count == 0 {
 		s.opened = slices.Delete(s.opened, best, best+1)
+	}
+}
+
+// closeForAnother pairs a close in a function literal, on a goroutine of its own, with an open in the function around it.
+func (o *openerSearch) closeForAnother(at *Stack) {
+	if !strings.Contains(at.Place.Func, ".func") || at.Has(frames.ClosesSocket) {
+		return
+	}
+	var most *OpenSite
+	for _, s := range o.sites {
+		inside := s.Way == OpensFile && strings.HasPrefix(at.Place.Func, s.Stack.Place.Func+".")
+		if inside && s.Kept > 0 && (most == nil || cmp.Or(cmp.Compare(s.Kept, most.Kept), cmp.Compare(s.Stack.Path, most.Stack.Path)) > 0) {
+			most = s
+		}
+	}
+	if most != nil {
+		most.Kept--
 	}
 }
 

@@ -56,8 +56,9 @@ func (o *openerSearch) dialed(site *OpenSite) {
 
 // findPeers fills in the sites' peers. A sighting is first shared evenly by the lines that could have made
 // it. Each further round shares it by what the round before found, so that clear cases settle the others.
+// Lines that always connect at the same moment keep even shares.
 func (o *openerSearch) findPeers() {
-	const rounds = 8
+	const rounds = 16
 	type pair struct {
 		site *OpenSite
 		peer string
@@ -67,7 +68,7 @@ func (o *openerSearch) findPeers() {
 			if round == 0 {
 				return 1
 			}
-			return s.Peers[peer] * s.ShareOf(peer)
+			return s.ShareOf(peer)
 		}
 		var shares map[pair]float64
 		dials := o.dials

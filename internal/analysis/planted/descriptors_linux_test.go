@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
-	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -179,12 +178,33 @@ func inRequests(path string, do func()) func(app) {
 	}
 }
 
-func plantRows(a app, path string, c driver.Connector) {
-	db := sql.OpenDB(c)
-	inRequests(path, func() {
+func queryTwice(address string, wrap func(driver.Connector) driver.Connector) func() {
+	db := sql.OpenDB(wrap(wireConnector{wireDriver{address: address}}))
+	return func() {
 		closeRows(db) // this makes the connections
 		firstRowOnly(db)
-	})(a)
+	}
+}
+
+// leakInTurn has five leaks that have gone on for long. Lines that connect at the same moment
+// cannot be told apart, and on a busy machine timers of their own would fire together.
+func leakInTurn(a app) {
+	pause := time.Duration(0)
+	leaks := []func(){callWithOwnTransport, dialAndForget, copyUpload, queryTwice(os.Getenv("ROWS"), func(c driver.Connector) driver.Connector { return c }), func() {
+		readWholeBody(client, peerURL("BODY")) // this makes the connections
+		checkStatusOnly(client, peerURL("BODY"))
+	}}
+	leak := func(http.ResponseWriter, *http.Request) {
+		for _, do := range leaks {
+			do()
+			time.Sleep(pause)
+		}
+	}
+	for range 100 {
+		leak(nil, nil)
+	}
+	pause = 5 * time.Millisecond
+	a.serve("/leak", 1, 0, leak)
 }
 
 func init() {
@@ -194,23 +214,20 @@ func init() {
 		"no collections": func(app) { debug.SetGCPercent(-1) },
 		"collections":    func(app) { every(700*time.Millisecond, runtime.GC) },
 		"under way":      func(app) { time.Sleep(time.Second) },
-		"body": inRequests("/body", func() {
-			readWholeBody(client, peerURL("BODY")) // this makes the connections
-			checkStatusOnly(client, peerURL("BODY"))
-		}),
-		"transport": inRequests("/transport", callWithOwnTransport),
-		"raw":       inRequests("/raw", dialAndForget),
-		"raw too":   func(app) { regularly(pace/2, dialAndForget) },
-		"file":      inRequests("/upload", copyUpload),
-		"pipes":     inRequests("/pipes", pipeAndForget),
+		"leaks in turn":  leakInTurn,
+		"raw":            inRequests("/raw", dialAndForget),
+		"raw too":        func(app) { regularly(pace/2, dialAndForget) },
+		"file":           inRequests("/upload", copyUpload),
+		"pipes":          inRequests("/pipes", pipeAndForget),
 		"hijack": func(a app) {
 			a.mux.HandleFunc("/socket", upgradeAndForget)
 			regularly(pace*2/3, func() { a.get("/socket") })
 		},
 		"churn": inRequests("/churn", callWithoutKeepAlive),
-		"rows":  func(a app) { plantRows(a, "/products", wireConnector{wireDriver{address: os.Getenv("ROWS")}}) },
 		"holds": func(a app) {
-			plantRows(a, "/stock", diagsql.Wrap(wireConnector{wireDriver{address: os.Getenv("HOLDS")}}))
+
+			inRequests("/stock", queryTwice(os.Getenv("HOLDS"), func(c driver.Connector) driver.Connector { return diagsql.Wrap(c) }))(a)
+
 		},
 		"hang": func(a app) { a.serve("/hang", 3, 0, callSilentPeer) },
 
@@ -227,6 +244,17 @@ func init() {
 	})
 }
 
+// record returns the path of a session of three seconds. Unlike a live answer, one about that is never cut short on a busy machine.
+func (h host) record(providers string) string {
+	var session struct{ ID string }
+	h.decode("POST", "/sessions?providers=go.descriptors:::interval=200ms"+providers, &session)
+	h.call("GET", "/trace?duration=3s&format=ndjson&providers=go.log") // passes the time
+	h.call("POST", "/sessions/"+session.ID+"/stop")
+	return "/sessions/" + session.ID
+}
+
+const withTrace = ",@request,@call,go.sched,go.goroutines:::interval=200ms"
+
 func ofKinds(r *render.Diagnosis, kinds ...string) []*render.Finding {
 	return slices.DeleteFunc(slices.Clone(r.Findings), func(f *render.Finding) bool { return !slices.Contains(kinds, f.Kind) })
 }
@@ -241,27 +269,27 @@ func wantCulprit(t *testing.T, r *render.Diagnosis, kind, function string, phras
 func TestEachLeakOfDescriptorsIsToldOnceWithItsLine(t *testing.T) {
 	t.Parallel()
 	env, at := startPeers(t)
-	h := startHost(t, env, "no collections", "body", "transport", "raw", "rows", "file", "churn", "sound calls", "short-lived files", "under way")
+	h := startHost(t, env, "no collections", "leaks in turn", "sound calls", "short-lived files", "under way")
 	var report render.DescriptorReport
-	var asking sync.WaitGroup
-	asking.Go(func() { h.decode("GET", "/descriptors?seconds=3&format=json", &report) })
-	r := h.diagnose("/diagnose?seconds=3&format=json")
-	asking.Wait()
+	session := h.record(withTrace)
+	h.decode("GET", session+"/descriptors?format=json", &report)
+	r := h.diagnose(session + "/diagnose?format=json")
 	wantCulprit(t, r, "descriptors", "checkStatusOnly", "body", at["BODY"])
 	wantCulprit(t, r, "descriptors", "callWithOwnTransport", "http.Transport", at["TRANSPORT"])
 	wantCulprit(t, r, "descriptors", "dialAndForget", at["RAW"])
 	wantCulprit(t, r, "descriptors", "firstRowOnly", "rows", at["ROWS"])
 	wantCulprit(t, r, "descriptors", "copyUpload", "/upload-*.tmp")
-	wantCulprit(t, r, "connection-churn", "callWithoutKeepAlive", at["CHURN"])
-	if told := ofKinds(r, "descriptors", "connection-churn", "goroutine-growth"); len(told) != 6 {
-		t.Errorf("6 faults have %d findings", len(told))
+	if told := ofKinds(r, "descriptors", "connection-churn", "goroutine-growth"); len(told) != 5 {
+		t.Errorf("5 faults have %d findings", len(told))
 	}
 
 	var text strings.Builder
 	_ = report.WriteText(&text)
 	t.Log(text.String())
-	for i, g := range report.Groups {
-		if leaks := i < 5; leaks != (g.OpenedBy != nil) || leaks && (!g.Growing || g.Growth < 20 || g.Count <= g.Growth) {
+	// On a busy machine, the connections of the child's own clients may grow too.
+	own := h.url[strings.LastIndex(h.url, ":"):strings.Index(h.url, "/debug")]
+	for i, g := range slices.DeleteFunc(report.Groups, func(g *render.DescriptorGroup) bool { return strings.HasSuffix(g.Name, own) || g.Name == at["SOUND"] }) {
+		if leaks := i < 5; leaks != (g.OpenedBy != nil) || leaks && (!g.Growing || g.Growth < 8 || g.Count <= g.Growth) {
 			t.Errorf("group %d is %+v", i, g)
 		}
 	}
@@ -270,7 +298,8 @@ func TestEachLeakOfDescriptorsIsToldOnceWithItsLine(t *testing.T) {
 func TestDroppedFilesHeldConnectionsAndASilentPeer(t *testing.T) {
 	t.Parallel()
 	env, at := startPeers(t)
-	r := startHost(t, env, "collections", "file", "holds", "hang", "sound calls", "under way").diagnose("/diagnose?seconds=3&format=json")
+	h := startHost(t, env, "collections", "file", "holds", "hang", "sound calls", "under way")
+	r := h.diagnose(h.record(withTrace) + "/diagnose?format=json")
 	wantCulprit(t, r, "descriptors", "copyUpload", "garbage collector closed")
 	wantCulprit(t, r, "descriptors", "firstRowOnly", "keeps a connection of its pool", at["HOLDS"])
 	wantFinding(t, r, "stuck", "callSilentPeer", "go to "+at["HANG"]+", whose")
@@ -278,9 +307,17 @@ func TestDroppedFilesHeldConnectionsAndASilentPeer(t *testing.T) {
 
 func TestClientsThatHaveGoneAndPipes(t *testing.T) {
 	t.Parallel()
-	r := startHost(t, []string{"FOLDER=" + t.TempDir()}, "no collections", "hijack", "pipes", "short-lived files", "under way").diagnose("/diagnose?seconds=3&format=json")
+	h := startHost(t, []string{"FOLDER=" + t.TempDir()}, "no collections", "hijack", "pipes", "short-lived files", "under way")
+	r := h.diagnose(h.record(withTrace) + "/diagnose?format=json")
 	wantCulprit(t, r, "descriptors", "upgradeAndForget", "from clients on :", "The peer has closed")
 	wantCulprit(t, r, "descriptors", "pipeAndForget", "pipes")
+}
+
+func TestChurnNamesItsPeerAndItsLine(t *testing.T) {
+	t.Parallel()
+	env, at := startPeers(t)
+	h := startHost(t, env, "churn", "under way")
+	wantCulprit(t, h.diagnose(h.record(withTrace)+"/diagnose?format=json"), "connection-churn", "callWithoutKeepAlive", "connects to "+at["CHURN"])
 }
 
 func TestSoundUseOfDescriptorsStaysSilent(t *testing.T) {
@@ -297,9 +334,10 @@ func TestSoundUseOfDescriptorsStaysSilent(t *testing.T) {
 			readWholeBody(noKeepAlives, page)
 		}
 	})
-	r := h.diagnose("/diagnose?seconds=3&format=json")
+	session := h.record(withTrace)
 	stop()
 	clients.Wait()
+	r := h.diagnose(session + "/diagnose?format=json")
 	// The pool's workers do pile up.
 	for _, f := range ofKinds(r, "descriptors", "connection-churn", "goroutine-growth") {
 		if !strings.Contains(f.Summary, "asleep") {
@@ -315,10 +353,7 @@ func TestWithoutTheTraceDescriptorsHaveNoLine(t *testing.T) {
 	t.Parallel()
 	env, at := startPeers(t)
 	h := startHost(t, env, "no collections", "raw", "raw too", "churn", "under way")
-	var session struct{ ID string }
-	h.decode("POST", "/sessions?providers=go.descriptors:::interval=200ms", &session)
-	h.call("GET", "/descriptors?seconds=2.5") // passes the time
-	r := h.diagnose(fmt.Sprintf("/sessions/%s/diagnose?format=json", session.ID))
+	r := h.diagnose(h.record("") + "/diagnose?format=json")
 	if i := wantFinding(t, r, "descriptors", at["RAW"]); i >= 0 && (len(r.Findings[i].Culprits) > 0 || !strings.Contains(r.Findings[i].Advice, "go.sched")) {
 		t.Errorf("the finding is %+v", r.Findings[i])
 	}
@@ -327,7 +362,7 @@ func TestWithoutTheTraceDescriptorsHaveNoLine(t *testing.T) {
 	}) {
 		t.Errorf("it does not say that it cannot tell churn: %v", r.Unknown)
 	}
-	if text := h.call("GET", "/sessions/"+session.ID+"/descriptors"); !strings.Contains(text, "to "+at["RAW"]+"  [growing") {
-		t.Errorf("the session's descriptors are:\n%s", text)
+	if text := h.call("GET", "/descriptors?seconds=1.5"); !strings.Contains(text, "to "+at["RAW"]+"  [growing") {
+		t.Errorf("the live descriptors are:\n%s", text)
 	}
 }

@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -48,6 +49,12 @@ func (f *Facts) sitesOfWay(way model.Way, l *DescriptorLeak, leaked float64) (si
 		}
 		if match := f.match(s, l); match >= leastMatch {
 			sites, kept, fit[s] = append(sites, s), kept+float64(s.Kept), match*accountsFor(s, leaked)
+		}
+	}
+	// What became of net/http's connections is known from their goroutines, unless they were upgraded.
+	if byHTTP := func(s *model.OpenSite) bool { return s.Stack.Has(frames.HTTPCall) }; way == model.DialsTCP {
+		if others := slices.DeleteFunc(slices.Clone(sites), byHTTP); len(others) > 0 {
+			sites = others
 		}
 	}
 	if sites == nil || kept < leaked/4 {
@@ -115,17 +122,18 @@ func (f *Facts) match(s *model.OpenSite, l *DescriptorLeak) float64 {
 // closes only one, may have had its close counted for the other.
 func (f *Facts) inTheRightMode(sites []*model.OpenSite, leaked *model.DescriptorGroup) []*model.OpenSite {
 	other := frames.OpensToRead
-	if leaked.State == event.StateRead {
+	if strings.HasPrefix(leaked.State, event.StateRead) {
 		other = frames.OpensToWrite
 	}
-	var right []*model.OpenSite
+	var right, beside []*model.OpenSite
 	for _, s := range sites {
-		if i := slices.IndexFunc(f.Descriptors.Sites, func(beside *model.OpenSite) bool {
-			same := beside == s || s.Stack.Has(other) && beside.Way == s.Way && beside.Stack.Place.Func == s.Stack.Place.Func
-			return same && !beside.Stack.Has(other)
+		if !s.Stack.Has(other) {
+			right = append(right, s)
+		} else if i := slices.IndexFunc(f.Descriptors.Sites, func(b *model.OpenSite) bool {
+			return b.Way == s.Way && b.Count > 0 && b.Stack.Place.Func == s.Stack.Place.Func && !b.Stack.Has(other)
 		}); i >= 0 {
-			right = append(right, f.Descriptors.Sites[i])
+			beside = append(beside, f.Descriptors.Sites[i])
 		}
 	}
-	return right
+	return append(right, beside...)
 }

@@ -31,6 +31,8 @@ const (
 	// After a look, the provider rests for this many times what the look took.
 	restFactor          = 8
 	longLivedRestFactor = 200
+	// mostEach is more than a descriptor costs. A look that took longer was waiting for a CPU.
+	mostEach = 25 * time.Microsecond
 
 	// Most connections that are made for one call are gone before the next look. So while connections
 	// are being made, the numbers that they would get are tried this often.
@@ -99,28 +101,29 @@ func (w *watcher) run(interval time.Duration) {
 	}
 	for {
 		began := time.Now()
-		if err := w.look(); err != nil {
+		open, err := w.look()
+		if err != nil {
 			w.listener.Note(Name, fmt.Sprintf("Descriptors could not be listed: %v.", err))
 		}
-		took := time.Since(began)
+		took := min(time.Since(began), time.Duration(open)*mostEach)
 		rest := factor * took
 		if d := w.listener.Duration; d > 0 && !w.listener.LongLived { // a trend takes a few looks
 			rest = max(min(rest, d/4), took)
 		}
-		if !w.wait(max(interval-took, rest)) {
+		if !w.wait(max(interval-time.Since(began), rest)) {
 			if time.Since(began) > max(interval/2, 4*took) {
-				_ = w.look() // the looks before it have said why it fails
+				_, _ = w.look() // the looks before it have said why it fails
 			}
 			return
 		}
 	}
 }
 
-func (w *watcher) look() error {
+func (w *watcher) look() (open int64, err error) {
 	at := rt.Now()
 	look, groups, err := w.table.Look()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	w.connecting = look.Connects < 0 || w.lookedAt == 0 || float64(look.Connects-w.connects) >= connectsPerSecond*time.Duration(at-w.lookedAt).Seconds()
 	w.lookedAt, w.connects = at, look.Connects
@@ -135,7 +138,7 @@ func (w *watcher) look() error {
 	} else if listed < look.Open {
 		w.listener.Note(Name+" unlisted", fmt.Sprintf("Only the first %d descriptors are in groups.", maxListed))
 	}
-	return nil
+	return look.Open, nil
 }
 
 // wait passes the time until the next look, and reports whether the session goes on.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
+	"strconv"
 	"syscall"
 	"time"
 	"unsafe"
@@ -28,10 +29,15 @@ var tcpStates = [...]string{
 	unix.BPF_TCP_CLOSE: event.StateClosed, unix.BPF_TCP_CLOSE_WAIT: event.StateCloseWait, unix.BPF_TCP_LISTEN: event.StateListening,
 }
 
-func (e *entry) identifySocket(fd int) {
+func (e *entry) identifySocket(fd int, listening map[uint16]bool) {
 	switch address, _ := syscall.Getsockname(fd); own := address.(type) {
 	case *syscall.SockaddrInet4, *syscall.SockaddrInet6:
-		e.kind, e.port, e.name = event.DescriptorTCP, addressOf(own).Port(), peerName(fd, own) // until updateTCP finds otherwise
+		e.kind, e.port = event.DescriptorTCP, addressOf(own).Port() // until updateTCP finds otherwise
+		if listening[e.port] {
+			e.nameByPort()
+		} else {
+			e.name = peerName(fd, own)
+		}
 	case *syscall.SockaddrUnix:
 		const unnamed = "@"
 		if e.kind = event.DescriptorUnix; cmp.Or(own.Name, unnamed) != unnamed {
@@ -48,6 +54,9 @@ func (e *entry) identifySocket(fd int) {
 		e.kind, e.name = event.DescriptorOther, "socket"
 	}
 }
+
+// nameByPort marks a listener, or one of its clients. Their addresses are not recorded.
+func (e *entry) nameByPort() { e.name, e.inbound = ":"+strconv.Itoa(int(e.port)), true }
 
 func (e *entry) updateTCP(fd int) {
 	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)

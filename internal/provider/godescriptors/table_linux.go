@@ -137,7 +137,7 @@ func (t *Table) update(fd int, link []byte) {
 			return
 		}
 		t.entries[fd] = e
-		e.identify(fd)
+		e.identify(fd, t.listening)
 	}
 	if e.last = t.looks; e.kind == event.DescriptorTCP {
 		e.updateTCP(fd)
@@ -148,7 +148,7 @@ func (t *Table) update(fd int, link []byte) {
 }
 
 // identify finds out what stays the same for as long as a descriptor is open.
-func (e *entry) identify(fd int) {
+func (e *entry) identify(fd int, listening map[uint16]bool) {
 	switch class, rest, _ := strings.Cut(e.link, ":"); {
 	case strings.HasPrefix(e.link, "/"):
 		path, deleted := strings.CutSuffix(e.link, " (deleted)")
@@ -160,7 +160,7 @@ func (e *entry) identify(fd int) {
 			e.state += ", deleted"
 		}
 	case class == "socket":
-		e.identifySocket(fd)
+		e.identifySocket(fd, listening)
 	case class == "pipe":
 		e.kind = event.DescriptorPipe
 	case class == "anon_inode":
@@ -172,10 +172,10 @@ func (e *entry) identify(fd int) {
 
 // groupOf returns a group with one descriptor in it.
 func (t *Table) groupOf(e *entry) event.DescriptorGroup {
-	g := event.DescriptorGroup{Kind: e.kind, Name: e.name, Inbound: e.inbound, State: e.state, Open: 1}
-	if e.kind == event.DescriptorTCP && t.listening[e.port] { // clients' addresses are not recorded
-		g.Name, g.Inbound = ":"+strconv.Itoa(int(e.port)), true
+	if e.kind == event.DescriptorTCP && !e.inbound && t.listening[e.port] { // its listener came later in the list
+		e.nameByPort()
 	}
+	g := event.DescriptorGroup{Kind: e.kind, Name: e.name, Inbound: e.inbound, State: e.state, Open: 1}
 	g.Unread, g.Quiet, g.Unanswered, g.Unused = count(e.unread), count(e.quiet), count(e.quiet && e.sentLast), count(e.quiet && !e.reused)
 	return g
 }

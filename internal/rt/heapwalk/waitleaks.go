@@ -17,6 +17,12 @@ const maxWaitLeaks = 4
 // package that waits for the lock, for code that leaves one at the same offset in its struct.
 func (r *WaitReader) leaksOf(address uintptr, read bool, name waitName, sample *waiter) []lockflow.Leak {
 	waiter := r.locker(sample.place.stack.pcs)
+	// A global that one of its methods waits for is probably of that method's type.
+	if name.owner == "" && r.find(address).base == 0 {
+		if place := r.globals.anyPlaceOf(address); place != nil {
+			name.owner, name.offset = waitReceiver(waiter.Function), address-place.address
+		}
+	}
 	var near, far []lockflow.Leak
 	for _, leak := range r.leaksIn(lockflow.Package(waiter.Function)) {
 		global, at := r.flow.Global(leak.Address), uintptr(leak.Address.Offset())

@@ -37,7 +37,7 @@ type logFields struct {
 func NewLog(p *Provider) *Log {
 	l := new(Log)
 	for i := range l.events {
-		l.events[i] = declare[logFields](p, "Log", Options{Level: Error + Level(i)}, pipe.Meaning{Role: event.RoleLog}, false)
+		l.events[i] = declare[logFields](p, "Log", Options{Level: Error + Level(i), Stack: i == 0}, pipe.Meaning{Role: event.RoleLog}, false)
 	}
 	return l
 }
@@ -64,6 +64,9 @@ func (l *Log) Write(ctx context.Context, line LogLine) {
 	// The attributes are only read, so they pass as a string and back with no copy.
 	text := cmp.Or(secret.JSON(unsafe.String(unsafe.SliceData(line.Attrs), len(line.Attrs))), "{}")
 	message, attrs := secret.Text(line.Message), event.JSON(unsafe.Slice(unsafe.StringData(text), len(text)))
+	if line.Level == Informational && text == "{}" && event.ReadsAsError(message) { // it may be package log's, which has no levels
+		x.Stack = callers(new([pipe.MaxFrames]uintptr))
+	}
 	pipe.NoteLog(pipe.LogNote{Level: line.Level.normal(), LevelName: line.LevelName, Message: message, Source: line.Source, Attrs: attrs, Activity: x.Activity})
 	e.Emit(pipe.Key{}, logFields{line.LevelName, message, line.Source, attrs}, &x)
 }

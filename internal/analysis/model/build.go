@@ -147,6 +147,7 @@ func (m *Model) addHealth(r *event.Record) {
 	case "":
 		m.addDeath(r)
 	}
+	m.Trouble.note(r)
 	if r.Schema.Role != event.RoleRequest && wentWrong(r) {
 		m.addClue(r)
 	}
@@ -162,6 +163,11 @@ func (m *Model) addDeath(r *event.Record) {
 func (m *Model) study(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if m.Query.wants(Health) && m.Query.wants(Delays) {
+		if err := m.readTrouble(ctx); err != nil {
+			return err
+		}
 	}
 	if !m.Query.wants(Delays) {
 		m.Requests = inFlight(m.choose(m.Query.Limit))

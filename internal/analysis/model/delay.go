@@ -30,6 +30,9 @@ type Delay struct {
 	// Queued is how long it waited for a CPU before its handler began, if that was long.
 	Queued time.Duration
 
+	// Retries are the calls that it repeated after they had failed.
+	Retries []*Attempts
+
 	// These are for what can be said without the trace.
 	CPU, Wall   SampleSum
 	InCalls     time.Duration
@@ -57,7 +60,7 @@ func (m *Model) delayOf(own *ownRecords) *Delay {
 	t, r := m.trace, own.request
 	d := &Delay{
 		Request: r, Time: []Part{}, CPU: own.cpu, Wall: own.wall, InCalls: own.timeInCalls(anyCall),
-		LongestSpan: own.longestSpan, OlderThanTrace: m.olderThanTrace(r),
+		LongestSpan: own.longestSpan, OlderThanTrace: m.olderThanTrace(r), Retries: own.retries(t.room),
 	}
 	k, whole := t.marks[r.ID], r.Interval()
 	w := newWalk(t, own, whole)

@@ -32,6 +32,7 @@ type Model struct {
 	Counters Counters
 	Samples  Samples
 	Logs     LastLogs
+	Trouble  Trouble
 	// Death is the one that the recording ends with, if any.
 	Death *death.Death
 	// EarlierDeath is [Source.EarlierDeath].

@@ -97,6 +97,14 @@ func (s *Stack) IsUsersBeside(other *Stack) bool {
 	return s.Place.User && (s.server == "" || s.server == other.server)
 }
 
+// SharesCaller reports whether a function of the user's is on both stacks.
+func (s *Stack) SharesCaller(other *Stack) bool {
+	return slices.ContainsFunc(s.Frames, func(f Frame) bool {
+		_, shared := other.FrameIn(f.Func)
+		return f.User && shared
+	})
+}
+
 // SameQueue reports whether two waits are for the same pool, as far as stacks can tell.
 func SameQueue(a, b *Stack) bool {
 	return a.AtPool && b.AtPool && a.Library == b.Library || a.AtPool == b.AtPool && a.Place == b.Place

@@ -25,7 +25,7 @@ func why(e *rules.Explanation) string {
 		return whyUntraced(e)
 	}
 	text := tell(e.Cause()).String()
-	if len(e.Causes) > 1 && e.Causes[1].Duration > e.Request.Duration/4 {
+	if len(e.Causes) > 1 && e.Causes[1].Duration > e.Request.Duration/4 && (e.Cause().Pattern != rules.Retry || e.Causes[1].Pattern != rules.Retry) {
 		text += " " + tell(e.Causes[1]).aside()
 	}
 	if e.Cause().NamedPoll && !e.LongPoll {
@@ -47,6 +47,9 @@ func whyUntraced(e *rules.Explanation) string {
 	c := e.Cause()
 	if e.Traced {
 		return "It took no time that could be measured."
+	}
+	if retrying, ok := e.MainRetries(); ok {
+		return fmt.Sprintf("It %s. %s", attemptsMade(retrying), howRetriesMultiply(retrying))
 	}
 	text := fmt.Sprintf("Events and samples do not show where %s of it went.", words.Duration(c.Duration))
 	switch detail := c.Detail.(type) {
@@ -91,6 +94,8 @@ func tell(c *rules.Cause) *account {
 		a.repeatedCalls()
 	}
 	switch detail := c.Detail.(type) {
+	case rules.Retrying:
+		a.first = fmt.Sprintf("It %s. %s", attemptsMade(detail), howRetriesMultiply(detail))
 	case rules.PoolHeld:
 		a.poolHeld(detail)
 	case rules.PoolDrained:

@@ -109,6 +109,12 @@ func (d *draft) word() {
 		d.slowed(fault)
 	case rules.SlowEndpoint:
 		d.slowEndpoint(fault)
+	case *rules.CallsFail:
+		d.callsFail(fault)
+	case rules.Retrying:
+		d.retrying(fault)
+	case rules.LogsErrors:
+		d.logsErrors(fault)
 	case rules.Failing:
 		d.failing(fault)
 	default:

@@ -34,6 +34,7 @@ var adviceByKind = map[model.Kind]string{
 
 var adviceByPattern = map[rules.Pattern]string{
 	rules.NPlusOne:        "Fetch them in one query or one batch, not one by one.",
+	rules.Retry:           adviceOnRetries,
 	rules.Leak:            "Make every path there commit, roll back or close, with a defer.",
 	rules.OpenTransaction: "Keep that transaction short: do the slow work before it begins.",
 	rules.BusyWorker:      "Make the worker's job quicker, or run more workers.",

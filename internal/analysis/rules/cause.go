@@ -34,6 +34,7 @@ type Pattern string
 // The patterns.
 const (
 	NPlusOne        Pattern = "n+1"              // many small calls from one place
+	Retry           Pattern = "retries"          // a call that fails is made again and again
 	Leak            Pattern = "leak"             // a pool's connections were never given back
 	OpenTransaction Pattern = "open-transaction" // a statement waited for another request's transaction
 	LockCycle       Pattern = "deadlock"         // goroutines wait for each other's mutexes
@@ -89,7 +90,7 @@ type Blame struct {
 type recognizer func(f *Facts, d *model.Delay, c Cause) (Cause, bool)
 
 // recognizers are tried in turn. A wait that none knows is still told, by its kind and its chain.
-var recognizers = []recognizer{behindHang, repeatedCalls, dryPool, lockedRows, hungLock, unfinishedChild, busyWorker}
+var recognizers = []recognizer{behindHang, retriedCall, repeatedCalls, dryPool, lockedRows, hungLock, unfinishedChild, busyWorker}
 
 func (f *Facts) explain(d *model.Delay) *Explanation {
 	e := &Explanation{Delay: d}
@@ -217,6 +218,9 @@ func (e *Explanation) basis() Basis {
 
 // culprits returns the code to change.
 func (c *Cause) culprits() (all []Culprit) {
+	if retrying, ok := c.Detail.(Retrying); ok {
+		return retrying.culprits()
+	}
 	if c.Kind.IsAmbient() || c.Behind != nil && c.Behind.Kind.IsAmbient() && c.Blame == nil {
 		return nil
 	}

@@ -18,12 +18,16 @@ func failingEndpoints(f *Facts) (found []*Finding) {
 	for _, e := range slices.SortedStableFunc(slices.Values(f.Endpoints), func(a, b *model.Endpoint) int { return cmp.Compare(b.Failed, a.Failed) }) {
 		// A route that is seldom asked is broken if it always fails. One path of a proxy's is not.
 		several, always := e.Failed >= threshold.Failures, e.Failed > 0 && e.Failed == e.Ended && (e.Routed || f.allFailed())
-		if !several && !always || (Failing{e}).Share() < threshold.FailingShare {
+		few := !several && !always || (Failing{e}).Share() < threshold.FailingShare
+		if few && panicOf(e).Func == "" {
 			continue
 		}
 		finding := &Finding{
 			Severity: criticalIf(several && Failing{e}.Share() >= threshold.OutageShare), Basis: Declared,
 			Key: CauseKey{Work: e.Key}, Fault: Failing{e},
+		}
+		if few {
+			finding.Severity = Note
 		}
 		if clue := e.Failure.Clue; clue != nil {
 			finding.At, finding.Culprits = clue.At, culprits(!clue.Panic, clue.At)

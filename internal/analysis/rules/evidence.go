@@ -25,6 +25,11 @@ const (
 	KnowsWhatIsGarbage // a collection ran, or the heap hardly grew
 	TookRequests
 	SomeRequest
+	TookCalls
+	SomeCall
+	TookLogs
+	SomeLog
+	ReadTrouble
 	SawGoroutines
 	KnowsGoroutineTotal
 	CountedOften // if at all
@@ -61,6 +66,16 @@ func (f *Facts) has(e Evidence) bool {
 		return !f.has(TwoReadings) || f.Counters.Collections() != 0 || f.HeapGrowth() < threshold.HeapLeak
 	case TookRequests:
 		return f.Info.TakesRole(event.RoleRequest)
+	case TookCalls:
+		return f.Info.TakesRole(event.RoleCall)
+	case TookLogs:
+		return f.Info.TakesRole(event.RoleLog)
+	case SomeCall:
+		return f.Trouble.SawCall
+	case SomeLog:
+		return f.Trouble.SawLog
+	case ReadTrouble:
+		return f.Trouble.IsWhole()
 	case SomeRequest:
 		return f.Total > 0
 	case SawGoroutines:

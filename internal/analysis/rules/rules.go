@@ -36,7 +36,10 @@ const (
 	Descriptors     Kind = "descriptors"
 	ConnectionChurn Kind = "connection-churn"
 	SlowRequests    Kind = "slow-requests"
+	Retries         Kind = "retries"
+	FailingCalls    Kind = "failing-calls"
 	Errors          Kind = "errors"
+	ErrorLogs       Kind = "error-logs"
 )
 
 // Question is a set of the questions that select a rule.
@@ -64,6 +67,7 @@ type rule struct {
 var (
 	counters   = []Evidence{TookCounters, TwoReadings}
 	requests   = []Evidence{TookRequests, SomeRequest}
+	calls      = []Evidence{TookCalls, SomeCall, ReadTrouble}
 	goroutines = []Evidence{SawGoroutines, CountedOften, InTime}
 )
 
@@ -95,8 +99,11 @@ var table = []rule{
 	{kind: Threads, run: manyThreads, needs: counters},
 	{kind: Descriptors, run: manyDescriptors, needs: []Evidence{KnowsDescriptors}, also: ListDescriptors},
 	{kind: ConnectionChurn, run: churningConnections, needs: []Evidence{ListedDescriptors, KnowsWhoConnects}, also: ListDescriptors},
+	{kind: Retries, run: retries, needs: calls},
 	{kind: SlowRequests, run: slowRequests, wants: requests, also: Explain},
+	{kind: FailingCalls, run: failingCalls, needs: calls},
 	{kind: Errors, run: failingEndpoints, wants: requests},
+	{kind: ErrorLogs, run: errorLogs, needs: []Evidence{TookLogs, SomeLog, ReadTrouble}},
 }
 
 // Facts is a model, and the judgements of it that several rules share.

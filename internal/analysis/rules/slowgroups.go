@@ -176,7 +176,7 @@ func (f *Facts) isSlow(g *SlowGroup) bool {
 		return r.Duration >= f.Query.Slow
 	case r.Duration >= threshold.AlwaysSlow:
 		return true
-	case c.Pattern == NPlusOne:
+	case c.Pattern == NPlusOne, c.Pattern == Retry && g.countFrom(threshold.NeverSlow) >= threshold.SeveralRequests:
 		return r.Duration >= threshold.NeverSlow
 	case g.isHiccup():
 		return false

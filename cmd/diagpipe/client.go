@@ -69,7 +69,7 @@ func (a address) label() string {
 var (
 	barePort      = regexp.MustCompile(`^:?\d+(/|$)`)
 	hostAndPort   = regexp.MustCompile(`^(localhost|[^/\\]*:\d+|\d+)(/|$)`)
-	recordingPath = regexp.MustCompile(`^(.*)(/(?:sessions|captures)/[^/]+)(?:/(?:trace|events|requests|explain|diagnose|goroutines))?$`)
+	recordingPath = regexp.MustCompile(`^(.*)(/(?:sessions|captures)/[^/]+)(?:/(?:trace|events|requests|explain|diagnose|goroutines|descriptors))?$`)
 )
 
 // looksLikeURL tells a server from a file that does not exist.

@@ -116,7 +116,7 @@ func TestSeveralGoOnWhenOneFails(t *testing.T) {
 func TestDiagnoseAndGoroutinesOnEachKindOfTarget(t *testing.T) {
 	server := serve(t)
 	session := strings.TrimSpace(diagpipe(t, "sessions", server.URL, "start", "--providers", "go.runtime,go.goroutines").want(0))
-	for _, command := range []string{"diagnose", "goroutines"} {
+	for _, command := range []string{"diagnose", "goroutines", "descriptors"} {
 		diagpipe(t, command, server.URL+"/debug/diag/"+command, "--seconds", "0.2").want(0, "(pid ")
 		diagpipe(t, command, session+"/"+command, "--last", "1m", "--format", "json").want(0, `"process":{"pid"`)
 		diagpipe(t, command, session, "--seconds", "1").want(exitUsage, "use --last")
@@ -125,6 +125,7 @@ func TestDiagnoseAndGoroutinesOnEachKindOfTarget(t *testing.T) {
 	}
 	diagpipe(t, "convert", session, "-o", "a.nettrace").want(0)
 	diagpipe(t, "goroutines", "a.nettrace").want(0, "goroutines", "(pid ")
+	diagpipe(t, "descriptors", "a.nettrace").want(0, "Cannot tell which descriptors", "go.descriptors")
 	diagpipe(t, "counters", session).want(0, "goroutines")
 
 	golden := goldenFile("1-capture")

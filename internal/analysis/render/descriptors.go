@@ -103,7 +103,9 @@ func (r *DescriptorReport) summary(looks int) string {
 func (r *DescriptorReport) WriteText(w io.Writer) error {
 	var p page
 	p.findings(r.Summary, r.Findings)
-	if len(r.Groups) > 0 {
+	if len(r.Groups) == 0 {
+		p.line("This is %s.", words.Process(r.Process))
+	} else {
 		p.line("%s: %s, %+d in %s.", words.Process(r.Process), words.Count(r.Total, "descriptor"), r.Growth, words.Duration(r.Duration))
 		p.heading(fmt.Sprintf("%8s %7s  %-5s %-14s %s", "count", "growth", "kind", "state", "what"))
 	}

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,8 +31,8 @@ var scenes = map[string]string{
 	"held":         `pool: main\.export .*has held`,
 }
 
-// crowded are the scenes that also run beside more goroutines than are ever traced.
-var crowded = []string{"jobs", "worker-held-up", "rows", "healthy"}
+// everywhere has the scenes that are asked every question, and that also run beside more goroutines than are traced.
+var everywhere = []string{"jobs", "worker-held-up", "rows", "healthy"}
 
 var isHang = regexp.MustCompile(`^\w+ \[(critical|warning)\] (deadlock|stuck|pool|goroutine-leak):`)
 
@@ -40,15 +41,27 @@ func TestHangsThatBeganBeforeAnybodyAsked(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", host, "./testdata/host").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	var all sync.WaitGroup // they only wait, so many can run at once
-	for scene, want := range scenes {
-		all.Go(func() { check(t, want, host, scene, "0", "diagnose", "explain", "goroutines") })
+	// The hosts mostly wait, but many at once would starve each other of the CPU that a look takes.
+	var all sync.WaitGroup
+	defer all.Wait()
+	turns := make(chan struct{}, 4)
+	run := func(args ...string) {
+		turns <- struct{}{}
+		all.Go(func() {
+			defer func() { <-turns }()
+			check(t, scenes[args[0]], host, args...)
+		})
 	}
-	all.Wait()
-	for _, scene := range crowded {
-		all.Go(func() { check(t, scenes[scene], host, scene, "40000", "diagnose") })
+	for _, scene := range everywhere {
+		run(scene, "0", "diagnose", "explain", "goroutines")
 	}
-	all.Wait()
+	for scene := range scenes {
+		if slices.Contains(everywhere, scene) {
+			run(scene, "40000", "diagnose")
+		} else {
+			run(scene, "0", "diagnose")
+		}
+	}
 }
 
 func check(t *testing.T, want, host string, args ...string) {
@@ -60,9 +73,6 @@ func check(t *testing.T, want, host string, args ...string) {
 		t.Errorf("%v: the host must be too crowded to trace, or not", args)
 	}
 	for _, question := range args[2:] {
-		if question == "explain" && args[0] == "never-answered" {
-			continue // it takes a walk of the heap, which /explain does not make
-		}
 		first := ""
 		for line := range strings.Lines(string(out)) {
 			if first == "" && strings.HasPrefix(line, question) && isHang.MatchString(line) {

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	"github.com/diagpipe/diagpipe/internal/rt/resident"
 )
 
 // The defaults of [Options].
@@ -34,17 +36,17 @@ type Options struct {
 	Tracing func() bool
 }
 
-func (o *Options) readMemory(found int64) Memory {
+func (o *Options) readMemory(found int64, outside func() (event.Resident, error)) Memory {
 	if o.DiagBytes == nil {
-		return readMemory(0, found)
+		return readMemory(0, found, outside)
 	}
-	return readMemory(o.DiagBytes(), found)
+	return readMemory(o.DiagBytes(), found, outside)
 }
 
 // Resident says where memory is, and nothing of holders. It costs next to nothing.
 func Resident(o Options) *Report {
 	r := newReport(MethodNone)
-	r.Memory = o.readMemory(0)
+	r.Memory = o.readMemory(0, recentOutside)
 	r.finish(o)
 	return r
 }
@@ -123,7 +125,7 @@ func (r *Report) measure(ctx context.Context, o Options, s survey) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 		defer cancel()
 		totals, err := s.Walk(ctx)
-		r.Memory = o.readMemory(totals.Bytes)
+		r.Memory = o.readMemory(totals.Bytes, resident.Read)
 		return totals, err
 	}
 	start := time.Now()

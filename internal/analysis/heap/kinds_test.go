@@ -207,7 +207,8 @@ var kinds = []struct {
 		t.Cleanup(stop)
 		a.life = life
 		for range pages {
-			_, _ = context.WithCancel(context.WithValue(life, ring{}.other, newPage())) //nolint:govet // that is the leak
+			_, cancel := context.WithCancel(context.WithValue(life, ring{}.other, newPage()))
+			_ = cancel // never called: that is the leak
 		}
 	}, []string{".life *context.cancelCtx", "*heap_test.page"}},
 	{"a chain of variables on a deep stack", func(t *testing.T, _ *app) {

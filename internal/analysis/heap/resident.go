@@ -4,6 +4,11 @@ import (
 	"fmt"
 	"os"
 	"runtime/metrics"
+	"sync"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/rt/resident"
 )
 
 // Memory says where a process's memory is. The parts add up to ResidentBytes, unless
@@ -16,36 +21,60 @@ type Memory struct {
 	StackBytes    int64 `json:"stackBytes"`
 	RuntimeBytes  int64 `json:"runtimeBytes"`
 	DiagBytes     int64 `json:"diagBytes"`  // recordings, which are outside the heap
-	OtherBytes    int64 `json:"otherBytes"` // the program's code, C's allocations and mapped files
+	OtherBytes    int64 `json:"otherBytes"` // all that is not Go's or diagpipe's
+
+	// These are the parts of OtherBytes. They are 0 where the system does not tell.
+	CHeapBytes       int64 `json:"cHeapBytes"`
+	MappedFileBytes  int64 `json:"mappedFileBytes"` // the program's code too
+	AnonymousBytes   int64 `json:"anonymousBytes"`
+	ThreadStackBytes int64 `json:"threadStackBytes"`
+	SharedBytes      int64 `json:"sharedBytes"`
 }
 
-// readMemory takes a few microseconds, and stops nothing. found is how much of the heap a walk has
-// just found alive, which may be more than the last collection did.
-func readMemory(diagBytes, found int64) Memory {
-	sum := func(names ...string) (total int64) {
-		for _, name := range names {
-			sample := []metrics.Sample{{Name: name}}
-			if metrics.Read(sample); sample[0].Value.Kind() == metrics.KindUint64 {
-				total += int64(sample[0].Value.Uint64())
-			}
-		}
-		return total
-	}
-	const class = "/memory/classes/"
-	objects, live := sum(class+"heap/objects:bytes"), max(sum("/gc/heap/live:bytes"), found)
+// readMemory stops nothing. found is how much of the heap a walk has just found alive,
+// which may be more than the last collection did.
+func readMemory(diagBytes, found int64, outside func() (event.Resident, error)) Memory {
+	sum, lastLive := resident.Metrics, []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(lastLive)
+	objects, live := sum("heap/objects"), max(int64(lastLive[0].Value.Uint64()), found)
 	if live == 0 || live > objects { // there has been no collection, or a sweep has just freed some
 		live = max(objects, found)
 	}
 	m := Memory{
 		ResidentBytes: residentBytes(), LiveBytes: live, GarbageBytes: max(objects-live, 0), DiagBytes: diagBytes,
-		FreeBytes:  sum(class+"heap/free:bytes", class+"heap/unused:bytes"),
-		StackBytes: sum(class+"heap/stacks:bytes", class+"os-stacks:bytes"),
-		RuntimeBytes: sum(class+"metadata/mcache/free:bytes", class+"metadata/mcache/inuse:bytes",
-			class+"metadata/mspan/free:bytes", class+"metadata/mspan/inuse:bytes", class+"metadata/other:bytes",
-			class+"profiling/buckets:bytes", class+"other:bytes"),
+		FreeBytes:    sum("heap/free", "heap/unused"),
+		StackBytes:   sum("heap/stacks", "os-stacks"),
+		RuntimeBytes: resident.RuntimeTables(),
 	}
 	m.OtherBytes = max(m.ResidentBytes-m.accounted(), 0)
+	if r, err := outside(); err == nil {
+		m.CHeapBytes, m.MappedFileBytes, m.AnonymousBytes, m.ThreadStackBytes, m.SharedBytes = r.CHeap, r.MappedFiles, r.Anonymous, r.ThreadStacks, r.Shared
+		m.OtherBytes = r.CHeap + r.MappedFiles + r.Anonymous + r.ThreadStacks + r.Shared
+	}
 	return m
+}
+
+// lastOutside is the reading that [recentOutside] gives until it expires.
+var lastOutside struct {
+	sync.Mutex
+	reading event.Resident
+	err     error
+	expires time.Time
+}
+
+// recentOutside is for those who poll: however often they do, a large process spends 2% of a core on it.
+func recentOutside() (event.Resident, error) {
+	const cheap, restFactor = 20 * time.Millisecond, 50
+	last := &lastOutside
+	last.Lock()
+	defer last.Unlock()
+	if began := time.Now(); !began.Before(last.expires) {
+		last.reading, last.err = resident.Read()
+		if took := time.Since(began); took > cheap {
+			last.expires = began.Add(min(restFactor*took, time.Minute))
+		}
+	}
+	return last.reading, last.err
 }
 
 func (m Memory) accounted() int64 {
@@ -57,6 +86,8 @@ func (m Memory) since(before Memory) *Memory {
 		m.ResidentBytes - before.ResidentBytes, m.LiveBytes - before.LiveBytes, m.GarbageBytes - before.GarbageBytes,
 		m.FreeBytes - before.FreeBytes, m.StackBytes - before.StackBytes, m.RuntimeBytes - before.RuntimeBytes,
 		m.DiagBytes - before.DiagBytes, m.OtherBytes - before.OtherBytes,
+		m.CHeapBytes - before.CHeapBytes, m.MappedFileBytes - before.MappedFileBytes, m.AnonymousBytes - before.AnonymousBytes,
+		m.ThreadStackBytes - before.ThreadStackBytes, m.SharedBytes - before.SharedBytes,
 	}
 }
 

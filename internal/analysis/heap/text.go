@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"runtime"
@@ -69,9 +70,41 @@ func (h *Holder) sentence(seconds float64) string {
 
 // parts lists where the memory is, each amount written by format.
 func (m *Memory) parts(format func(int64) string) string {
-	return fmt.Sprintf("live heap %s, garbage %s, free heap %s, stacks %s, the runtime %s, diagpipe %s, the rest %s",
+	text := fmt.Sprintf("live heap %s, garbage %s, free heap %s, stacks %s, the runtime %s, diagpipe %s, the rest %s",
 		format(m.LiveBytes), format(m.GarbageBytes), format(m.FreeBytes), format(m.StackBytes),
 		format(m.RuntimeBytes), format(m.DiagBytes), format(m.OtherBytes))
+	var split []string
+	for _, part := range m.outsideParts() {
+		if part.bytes != 0 {
+			split = append(split, part.name+" "+format(part.bytes))
+		}
+	}
+	if split != nil {
+		text += " (" + strings.Join(split, ", ") + ")"
+	}
+	return text
+}
+
+// outsidePart is a part of the rest, with what to say if it has the most.
+type outsidePart struct {
+	name   string
+	bytes  int64
+	advice string
+}
+
+func (m *Memory) outsideParts() []outsidePart {
+	const ask = "If it grows, /diagnose lists the calls that may be why."
+	return []outsidePart{
+		{"C's heap", m.CHeapBytes, ask},
+		{"mapped files", m.MappedFileBytes, "The kernel takes their pages back when it needs room."},
+		{"anonymous mappings", m.AnonymousBytes, ask},
+		{"thread stacks", m.ThreadStackBytes, "Each goroutine that waits in C keeps a thread: /goroutines says where."},
+		{"shared memory", m.SharedBytes, ask},
+	}
+}
+
+func (m *Memory) largestOutside() outsidePart {
+	return slices.MaxFunc(m.outsideParts(), func(a, b outsidePart) int { return cmp.Compare(a.bytes, b.bytes) })
 }
 
 // outsideLiveHeap returns a sentence if the holders are not where most of the memory is.
@@ -79,6 +112,9 @@ func (m *Memory) outsideLiveHeap() string {
 	const worthSaying = 64 << 20
 	switch half := max(m.accounted()+m.OtherBytes, 2*worthSaying) / 2; {
 	case m.OtherBytes > half:
+		if most := m.largestOutside(); most.bytes > 0 {
+			return fmt.Sprintf("Most of it is not Go's, and the largest part is %s. %s", most.name, most.advice)
+		}
 		return "Most of it is not Go's: look at C code and mapped files."
 	case m.StackBytes > half:
 		return "Most of it is stacks: /goroutines says whose."
@@ -100,8 +136,12 @@ func (r *Report) summary() string {
 	switch {
 	case len(r.Holders) > 0 && !r.Holders[0].Diagpipe:
 		lines = append(lines, r.Holders[0].Summary)
-	case r.Seconds > 0:
+	case r.Seconds > 0 && !r.grewOutside():
 		lines = append(lines, fmt.Sprintf("Nothing grew in %gs.", r.Seconds))
+	}
+	if r.grewOutside() {
+		most := r.MemoryGrowth.largestOutside()
+		lines = append(lines, fmt.Sprintf("Outside Go, %s grew by %s in %gs. %s", most.name, words.Size(most.bytes), r.Seconds, most.advice))
 	}
 	if missing := r.missingBytes(); missing > r.FoundBytes {
 		lines = append(lines, fmt.Sprintf("The walk found no holder for %s, which is most of the live heap.", words.Size(missing)))
@@ -113,6 +153,12 @@ func (r *Report) summary() string {
 		lines = append(lines, "The walk did not finish.")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// grewOutside reports whether a part of the rest grew by more than the first walk's own code and tables add.
+func (r *Report) grewOutside() bool {
+	const least = 4 << 20
+	return r.MemoryGrowth != nil && slices.ContainsFunc(r.MemoryGrowth.outsideParts(), func(p outsidePart) bool { return p.bytes >= least })
 }
 
 // missingBytes is how much more the last collection found alive than a whole walk did, if that is much.

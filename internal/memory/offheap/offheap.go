@@ -6,6 +6,28 @@
 // at. Pages cost nothing until touched, and go back at once when freed.
 package offheap
 
+import (
+	"maps"
+	"sync"
+	"unsafe"
+)
+
+// taken has the size of each mapped block, by its address.
+var taken = struct {
+	sync.Mutex
+	sizes map[uintptr]int
+}{sizes: map[uintptr]int{}}
+
+// Mapped returns the size of each block that is outside Go's heap now, by its address.
+// The kernel lists them among the host's own mappings.
+func Mapped() map[uintptr]int {
+	taken.Lock()
+	defer taken.Unlock()
+	return maps.Clone(taken.sizes)
+}
+
+func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
 // Block is zeroed memory that holds no pointers.
 type Block struct {
 	Bytes  []byte
@@ -15,6 +37,9 @@ type Block struct {
 // Alloc returns a block of size bytes.
 func Alloc(size int) Block {
 	if b := mapPages(size); b != nil {
+		taken.Lock()
+		defer taken.Unlock()
+		taken.sizes[addressOf(b)] = size
 		return Block{Bytes: b, mapped: true}
 	}
 	return Block{Bytes: make([]byte, size)}
@@ -23,6 +48,9 @@ func Alloc(size int) Block {
 // Free gives the block back. Touching its bytes afterwards kills the process.
 func (b Block) Free() {
 	if b.mapped {
+		taken.Lock()
+		delete(taken.sizes, addressOf(b.Bytes))
+		taken.Unlock()
 		unmapPages(b.Bytes)
 	}
 }

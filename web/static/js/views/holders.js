@@ -17,8 +17,17 @@ const parts = [
   ["stackBytes", "stacks", "series-1"],
   ["runtimeBytes", "the runtime", "series-4"],
   ["diagBytes", "diagpipe", "kind-sleep"],
-  ["otherBytes", "code and the rest", "kind-unknown"],
 ];
+
+/** The parts of the answer's otherBytes, where the system tells them. */
+const outsideParts = [
+  ["cHeapBytes", "C's heap", "kind-lock"],
+  ["mappedFileBytes", "code and mapped files", "kind-unknown"],
+  ["anonymousBytes", "anonymous mappings", "kind-gc"],
+  ["threadStackBytes", "thread stacks", "kind-network"],
+  ["sharedBytes", "shared memory", "kind-running"],
+];
+const undivided = [["otherBytes", "code and the rest", "kind-unknown"]];
 
 /** @type {{heap: Heap, at: number, started: string} | null} It outlasts the view, since a walk costs the program. */
 let lastWalk = null;
@@ -58,7 +67,9 @@ export function holdersPanel(app) {
     const now = resident.want({ path: "heap", params: { format: "json", walk: "false" } }, 2000);
     if (residentChanged(now, resident.error)) {
       setText(total, now?.memory.residentBytes ? `${bytes(now.memory.residentBytes)} now` : "");
-      const shares = parts.map(([key, label, color]) => ({ size: now?.memory[key] ?? 0, label, color }));
+      const outside = outsideParts.filter(([key]) => now?.memory[key]);
+      const shown = [...parts, ...(outside.length ? outside : undivided)];
+      const shares = shown.map(([key, label, color]) => ({ size: now?.memory[key] ?? 0, label, color }));
       patch(breakdown, resident.error ? h("p", "problem", resident.error) : shareBar(shares, bytes));
     }
     const walk = lastWalk?.started === app.info.started ? lastWalk : null;

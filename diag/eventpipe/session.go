@@ -115,7 +115,7 @@ func (s *session) startProvider(m match) error {
 	if b == nil || b.Start == nil || m.silent {
 		return nil
 	}
-	listener := &pipe.Listener{Bit: s.bit, Level: m.level, Arguments: m.arguments, Policy: s.config.Policy, Owner: owner}
+	listener := &pipe.Listener{Bit: s.bit, Level: m.level, Named: m.named, Arguments: m.arguments, Policy: s.config.Policy, Owner: owner}
 	var stop func()
 	var err error
 	if panicked := fault.Contain("starting "+name, func() { stop, err = b.Start(listener) }); panicked != nil {

@@ -27,7 +27,7 @@ func heapRoutes() []route {
 			{name: "seconds", aliases: []string{"duration"}, kind: durationKind(), summary: "Walk twice, this far apart, and order by growth."},
 			{name: "limit", kind: intKind(1, maxHolders), def: strconv.Itoa(heap.DefaultLimit), summary: "How many holders to list."},
 			{name: "timeout", kind: durationKind(), def: heap.DefaultTimeout.String(), summary: "Stop a walk after this long, and answer with what it has found."},
-			{name: "walk", kind: boolKind(), def: "true", summary: "With false, say only where memory is, which costs next to nothing."},
+			{name: "walk", kind: boolKind(), def: "true", summary: "With false, say only where memory is, which costs little."},
 		},
 		returns: heap.Report{}, produces: []string{plainText, pprofBinaryType, "text/html; charset=utf-8"}, handle: serveHeap,
 	}}

@@ -34,6 +34,8 @@ type Listener struct {
 	// Bit is the session's bit in the allow-write mask, for [Extra.Slots].
 	Bit   uint64
 	Level event.Level
+	// Named says that the session asked for the provider by name, and not by a wildcard alone.
+	Named bool
 	// Arguments holds what the session passed, under the declared names.
 	Arguments map[string]string
 	Policy

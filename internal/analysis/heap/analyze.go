@@ -43,7 +43,7 @@ func (o *Options) readMemory(found int64, outside func() (event.Resident, error)
 	return readMemory(o.DiagBytes(), found, outside)
 }
 
-// Resident says where memory is, and nothing of holders. It costs next to nothing.
+// Resident says where memory is, and nothing of holders. It costs little.
 func Resident(o Options) *Report {
 	r := newReport(MethodNone)
 	r.Memory = o.readMemory(0, recentOutside)
@@ -99,12 +99,16 @@ type survey interface {
 	Roots() []*heapwalk.Node
 }
 
+func (o *Options) openWalker(account *memory.Account) (*heapwalk.Walker, error) {
+	return heapwalk.Open(heapwalk.Options{Memory: account, Owner: func(name string) heapwalk.Owner {
+		return heapwalk.OwnerOf(o.Program, name)
+	}})
+}
+
 func walk(ctx context.Context, o Options) (*Report, error) {
 	// An account of its own gives all back if the profile has to take over.
 	account := memory.NewAccount(o.Memory, 0)
-	walker, err := heapwalk.Open(heapwalk.Options{Memory: account, Owner: func(name string) heapwalk.Owner {
-		return heapwalk.OwnerOf(o.Program, name)
-	}})
+	walker, err := o.openWalker(account)
 	r := newReport(MethodWalk)
 	if err == nil {
 		defer walker.Close()

@@ -25,19 +25,23 @@ type part struct {
 
 func (r *Report) findHolders(program frames.Program, limit int) {
 	for _, roots := range [][]*node{r.roots, r.ourRoots} {
-		var parts []*part
-		least := max(total(roots)/separateShare, leastSeparate)
-		for _, root := range roots {
-			parts = divide(parts, root, least)
-		}
-		slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(b.weight, a.weight) })
-		for _, p := range parts {
-			if p.weight < leastHolder || len(r.Holders) == limit {
+		for _, p := range partsOf(roots) {
+			if len(r.Holders) == limit {
 				break
 			}
 			r.Holders = append(r.Holders, r.describe(p, program))
 		}
 	}
+}
+
+// partsOf returns the parts that are worth listing, the heaviest first.
+func partsOf(roots []*node) (parts []*part) {
+	least := max(total(roots)/separateShare, leastSeparate)
+	for _, root := range roots {
+		parts = divide(parts, root, least)
+	}
+	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(b.weight, a.weight) })
+	return slices.DeleteFunc(parts, func(p *part) bool { return p.weight < leastHolder })
 }
 
 // divide appends the part that begins at top, and those that are cut from it. A branch is

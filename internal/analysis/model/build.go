@@ -133,8 +133,15 @@ func (m *Model) add(r *event.Record) {
 }
 
 func (m *Model) addHealth(r *event.Record) {
-	if r.Schema.Provider == event.DescriptorsProvider {
+	switch r.Schema.Provider {
+	case event.DescriptorsProvider:
 		m.Descriptors.add(m.room, r)
+		return
+	case event.MemoryProvider:
+		m.Outside.add(r)
+		return
+	case event.HoldersProvider:
+		m.HeapWalks.add(r)
 		return
 	}
 	switch r.Schema.Role {
@@ -192,7 +199,7 @@ func (m *Model) study(ctx context.Context) error {
 func (m *Model) reach() reach {
 	q, counted := &m.Query, len(m.Census.times) > 0
 	switch {
-	case q.wants(Goroutines), counted && m.Census.LeavesDoubt(), !counted && q.wants(Suspects), m.Descriptors.leavesDoubt():
+	case q.wants(Goroutines), counted && m.Census.LeavesDoubt(), !counted && q.wants(Suspects), m.Descriptors.leavesDoubt(), m.Outside.grows():
 		return wholeRange
 	case !q.AsksNow():
 		return windowsOnly
@@ -232,6 +239,9 @@ func (m *Model) readTrace(ctx context.Context, reach reach, o event.ReadOptions)
 	}
 	t.windows = Merge(windows)
 	m.Census.watch(t, reach, m.Query.Range, m.end())
+	if m.Outside.grows() {
+		m.Outside.calls, m.Outside.byStack, t.outside = nil, nil, &m.Outside
+	}
 	if reach == wholeRange {
 		t.openers = &openerSearch{trace: t, sightings: m.Descriptors.sightings}
 	}

@@ -28,7 +28,7 @@ type Reading struct {
 	Procs, Runnable  int64
 	SchedLatency     time.Duration // the 99th percentile
 
-	RuntimeBytes, HeapBytes, LiveBytes, GoalBytes, LimitBytes int64
+	ResidentBytes, RuntimeBytes, HeapBytes, LiveBytes, GoalBytes, LimitBytes int64
 	// The kernel stalls the process past ContainerLimit, and kills it past ContainerMax.
 	ContainerBytes, ContainerLimit, ContainerMax int64
 	AllocRate                                    float64
@@ -49,7 +49,7 @@ func (c *Counters) add(room *room, r *event.Record) {
 		GCCPU: field[float64](values, "gcCPU"), GCIdleCPU: max(field[float64](values, "gcIdleCPU"), 0),
 		Throttled: field[time.Duration](values, "throttled"), SchedLatency: field[time.Duration](values, "schedLatencyP99"),
 		Procs: number("gomaxprocs"), Runnable: number("runnable"),
-		RuntimeBytes: number("runtimeBytes"), HeapBytes: number("heapBytes"), LiveBytes: number("heapLiveBytes"),
+		ResidentBytes: number("rssBytes"), RuntimeBytes: number("runtimeBytes"), HeapBytes: number("heapBytes"), LiveBytes: number("heapLiveBytes"),
 		GoalBytes: number("heapGoalBytes"), LimitBytes: number("memoryLimitBytes"), AllocRate: field[float64](values, "allocRate"),
 		ContainerBytes: number("containerMemoryBytes"), ContainerLimit: number("containerLimitBytes"), ContainerMax: number("containerMaxBytes"),
 		GCCycles: number("gcCycles"), Goroutines: number("goroutines"), Threads: number("threads"),

@@ -33,6 +33,9 @@ type Model struct {
 	Samples  Samples
 	Logs     LastLogs
 	Trouble  Trouble
+
+	Outside   Outside
+	HeapWalks HeapWalks
 	// Death is the one that the recording ends with, if any.
 	Death *death.Death
 	// EarlierDeath is [Source.EarlierDeath].

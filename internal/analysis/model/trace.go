@@ -31,6 +31,7 @@ type trace struct {
 	locks   *lockIndex
 	census  *Census       // nil once it has been taken
 	openers *openerSearch // nil unless the whole range is read; it ends with the census
+	outside *Outside      // nil unless that grows
 
 	pieces   gotrace.Assembler
 	offered  Intervals           // what the recording's generations cover, parsed or not
@@ -206,6 +207,9 @@ func (t *trace) historyOf(g *tracked, was gotrace.Position) *goroutine {
 func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	if t.openers != nil && t.census != nil && s.Time >= t.census.from {
 		t.openers.step(g, was, s)
+	}
+	if t.outside != nil && t.census != nil && s.Time >= t.census.from {
+		t.outside.step(t, s)
 	}
 	switch s.Op {
 	case gotrace.StopWorld:

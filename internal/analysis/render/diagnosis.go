@@ -118,6 +118,7 @@ var lackWords = map[rules.Evidence]string{
 	rules.ListedDescriptors:   "The recording does not say which connections were open over time, as go.descriptors does on Linux.",
 	rules.KnowsWhoConnects:    "Many connections were made here, but only the execution trace of go.sched tells whether this process made them.",
 	rules.KnowsHeapSize:       "The recording has neither the samples of go.heap nor two readings of go.runtime.",
+	rules.KnowsOutside:        "The recording does not say what the memory outside Go is made of over time, as go.memory does on Linux.",
 	rules.TookRequests:        "The recording did not take requests, as @request does.",
 	rules.TookCalls:           "The recording did not take calls, as @call does.",
 	rules.SomeCall:            "No call ended while it was recording. Calls come from diag.Transport, diagsql and the integrations.",

@@ -79,6 +79,8 @@ func (d *draft) word() {
 		d.containerFull(fault)
 	case rules.HeapLeak:
 		d.heapLeak(fault)
+	case rules.NativeLeak:
+		d.nativeLeak(fault)
 	case rules.Thrashing:
 		d.thrashing(fault)
 	case rules.Throttled:

@@ -108,11 +108,18 @@ func (d *draft) containerFull(fault rules.ContainerFull) {
 }
 
 func (d *draft) heapLeak(l rules.HeapLeak) {
-	rate := l.Rise.PerSecond()
+	rate, size := l.Rise.PerSecond(), l.Rise.Last()
+	if l.Holder != nil && l.Function == nil {
+		size = l.Holder.Bytes
+	}
 	growth := fmt.Sprintf("grew by %s in %s, to %s, and still grows by %s a second.",
-		words.Size(l.Rise.Change()), words.Duration(l.Rise.Span()), words.Size(l.Rise.Last()), words.Size(int64(rate)))
+		words.Size(l.Rise.Change()), words.Duration(l.Rise.Span()), words.Size(size), words.Size(int64(rate)))
 	d.Advice = "Find what keeps it alive, and bound or expire that. If it is a cache that is still filling, ask again later."
 	switch {
+	case l.Function == nil && l.Holder != nil && l.Holder.AllocatedAt.Func != "":
+		d.say("Memory allocated in %s %s", l.Holder.AllocatedAt, growth)
+	case l.Function == nil && l.Holder != nil:
+		d.say("A part of the live heap %s", growth)
 	case l.Function == nil:
 		d.say("The live heap %s", growth)
 		d.Advice += " A recording with go.heap says where it is allocated."
@@ -121,8 +128,12 @@ func (d *draft) heapLeak(l rules.HeapLeak) {
 	default:
 		d.say("Memory allocated in %s probably %s No collection has looked at it yet, but what this function allocated before has stayed alive.", l.Function.At, growth)
 	}
+	if l.Holder != nil {
+		d.say("It is kept by %s.", l.Holder.Path)
+		d.Advice = "Bound or expire what is kept there. If it is a cache that is still filling, ask again later."
+	}
 	d.say("%s", when(l.Left > 0, fmt.Sprintf("At that pace it reaches the limit of %s in %s.", words.Size(l.Limit), l.Left)))
-	d.Evidence, d.ask = Evidence{"growthBytes": l.Rise.Change(), "bytesPerSecond": rate, "bytes": l.Rise.Last()}, askHeap
+	d.Evidence, d.ask = Evidence{"growthBytes": l.Rise.Change(), "bytesPerSecond": rate, "bytes": size}, askHeap
 }
 
 var fateClauses = [...]string{

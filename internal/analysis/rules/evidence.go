@@ -22,7 +22,8 @@ const (
 	ListedDescriptors
 	KnowsWhoConnects
 	KnowsHeapSize
-	KnowsWhatIsGarbage // a collection ran, or the heap hardly grew
+	KnowsWhatIsGarbage // a collection ran, the heap was walked, or it hardly grew
+	KnowsOutside
 	TookRequests
 	SomeRequest
 	TookCalls
@@ -63,7 +64,9 @@ func (f *Facts) has(e Evidence) bool {
 	case KnowsHeapSize:
 		return f.Samples.HasHeap() || f.has(TwoReadings)
 	case KnowsWhatIsGarbage:
-		return !f.has(TwoReadings) || f.Counters.Collections() != 0 || f.HeapGrowth() < threshold.HeapLeak
+		return !f.has(TwoReadings) || f.Counters.Collections() != 0 || f.HeapGrowth() < threshold.HeapLeak || f.wasWalked()
+	case KnowsOutside:
+		return f.knowsOutside()
 	case TookRequests:
 		return f.Info.TakesRole(event.RoleRequest)
 	case TookCalls:

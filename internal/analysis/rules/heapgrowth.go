@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
@@ -13,9 +14,10 @@ import (
 
 // HeapLeak is memory that is kept at a steady pace, right up to the recording's end.
 type HeapLeak struct {
-	Function *model.Function // nil if only the whole heap was seen
+	Function *model.Function   // nil unless samples showed it
+	Holder   *model.HeapHolder // nil unless walks did
 	Rise     trend.Series
-	// Collected says that a collection in the recording found the new memory alive.
+	// Collected says that a collection or a walk in the recording found the new memory alive.
 	Collected bool
 	// Limit is reached in Left, unless that is 0.
 	Limit int64
@@ -23,7 +25,7 @@ type HeapLeak struct {
 }
 
 func growingHeap(f *Facts) (found []*Finding) {
-	for _, l := range f.heapLeaks() {
+	for _, l := range f.withHolders(f.heapLeaks()) {
 		if len(f.Counters.Readings) > 0 {
 			now := f.Counters.Now()
 			l.Limit = cmp.Or(max(now.LimitBytes, 0), max(now.ContainerLimit, 0))
@@ -37,9 +39,48 @@ func growingHeap(f *Facts) (found []*Finding) {
 			// Samples say who allocated it, and not who keeps it.
 			finding.At, finding.Key, finding.Culprits = p.At, CauseKey{Func: p.At.Func}, guessed(p.At)
 		}
+		if h := l.Holder; h != nil && l.Function == nil {
+			finding.Basis, finding.At, finding.Culprits = Read, h.AllocatedAt, guessed(h.AllocatedAt)
+			if finding.Key.Func = h.AllocatedAt.Func; finding.Key.Func == "" {
+				finding.Key.Object, _, _ = strings.Cut(h.Path, " ->")
+			}
+			if l.Rise.Change() < threshold.HolderLeak {
+				finding.Severity = Note
+			}
+		}
 		found = append(found, finding)
 	}
 	return found
+}
+
+// wasWalked reports whether walks of the heap say what was alive over much of the recording.
+func (f *Facts) wasWalked() bool {
+	walks := f.HeapWalks.Bytes
+	return len(walks) >= trend.MinPoints && walks.Span() >= f.Span.Length()/3
+}
+
+// withHolders corrects the leaks that samples show by what walks found, and adds those that only walks show.
+func (f *Facts) withHolders(leaks []HeapLeak) []HeapLeak {
+	if !f.wasWalked() {
+		return leaks
+	}
+	walks := &f.HeapWalks
+	// What no collection had looked at was garbage, if nothing holds it.
+	leaks = slices.DeleteFunc(leaks, func(l HeapLeak) bool { return !l.Collected && walks.Bytes.PerSecond() < l.Rise.PerSecond()/4 })
+	for _, h := range walks.Holders {
+		rise := h.Grown.Rise(threshold.SlowHolderLeak)
+		// What more and more goroutines hold is their growth. What one holder only takes over from another is none.
+		if rise == nil || h.Goroutines.Change() > 0 || rise.Span() < walks.Bytes.Span()*2/3 || walks.Bytes.Change() < rise.Change()/2 {
+			continue
+		}
+		switch i := slices.IndexFunc(leaks, func(l HeapLeak) bool { return l.Function != nil && l.Function.At.Func == h.AllocatedAt.Func }); {
+		case i < 0:
+			leaks = append(leaks, HeapLeak{Holder: h, Rise: rise, Collected: true})
+		case leaks[i].Holder == nil:
+			leaks[i].Holder, leaks[i].Collected = h, true
+		}
+	}
+	return leaks
 }
 
 // timeToReach returns in whole seconds when a rise will have used up some room, or 0 if it has or that is over a day away.

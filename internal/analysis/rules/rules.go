@@ -32,6 +32,7 @@ const (
 	GoroutineLeak   Kind = "goroutine-leak"
 	GoroutineGrowth Kind = "goroutine-growth"
 	HeapGrowth      Kind = "heap-growth"
+	NativeMemory    Kind = "native-memory"
 	Threads         Kind = "threads"
 	Descriptors     Kind = "descriptors"
 	ConnectionChurn Kind = "connection-churn"
@@ -96,7 +97,8 @@ var table = []rule{
 		leadsTo: []Kind{HeapGrowth, Threads, Descriptors},
 	},
 	{kind: HeapGrowth, run: growingHeap, needs: []Evidence{LongEnough, KnowsHeapSize}, wants: []Evidence{KnowsWhatIsGarbage}},
-	{kind: Threads, run: manyThreads, needs: counters},
+	{kind: Threads, run: manyThreads, needs: counters, leadsTo: []Kind{NativeMemory}},
+	{kind: NativeMemory, run: growingOutside, needs: []Evidence{LongEnough, KnowsOutside}},
 	{kind: Descriptors, run: manyDescriptors, needs: []Evidence{KnowsDescriptors}, also: ListDescriptors},
 	{kind: ConnectionChurn, run: churningConnections, needs: []Evidence{ListedDescriptors, KnowsWhoConnects}, also: ListDescriptors},
 	{kind: Retries, run: retries, needs: calls},

@@ -357,7 +357,7 @@ func (w *Walker) place(from, p *path) *path {
 	if p.inner {
 		p.node = from.node
 	} else if p.late = p.node.Owner == Ours; from.root == w.scheduler && p.node.Name == "[]runtime.timerWhen" {
-		from, p.node.Field = w.root(Runtime, "timers", System), ""
+		from, p.node.Field = w.root(Runtime, Timers, System), ""
 	}
 	for up, distance := from, 0; up.parent != nil && !p.inner; up, distance = up.parent, distance+1 {
 		// Less is known of an untyped object, so it must be nearer to count as the same.

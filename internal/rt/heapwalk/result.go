@@ -58,6 +58,9 @@ const (
 	Unknown RootKind = "unknown" // there was no room to remember which root reached it
 )
 
+// Timers is the name of the root of what pending timers hold.
+const Timers = "timers"
+
 // The names of the roots of objects that nothing else reaches, and whose function the runtime has yet to call.
 const (
 	QueuedFinalizers = "finalizers that are waiting to run"

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"unique"
 	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -69,7 +70,8 @@ func (s *space) survey(path string) error {
 	defer func() { _ = f.Close() }()
 	lines := bufio.NewScanner(f)
 	for lines.Scan() {
-		s.add(parseMapping(lines.Text()))
+		// There may be 65,000 lines, so only the texts that are kept are copied.
+		s.add(parseMapping(unsafe.String(unsafe.SliceData(lines.Bytes()), len(lines.Bytes()))))
 	}
 	s.endRun()
 	s.found.MostMapped = secret.Path(s.found.MostMapped)
@@ -94,6 +96,7 @@ func (s *space) add(m mapping) {
 		if n := len(s.run); n > 0 && s.run[n-1].to != m.from {
 			s.endRun()
 		}
+		m.access, m.name = unique.Make(m.access).Value(), unique.Make(m.name).Value()
 		s.run = append(s.run, m)
 	case m.name == "[heap]":
 		s.hasLibc = true
@@ -106,6 +109,7 @@ func (s *space) add(m mapping) {
 		}
 	case m.name[0] == '/':
 		if s.found.FileMappings++; len(s.paths) < maxPaths || s.paths[m.name] > 0 {
+			m.name = unique.Make(m.name).Value()
 			if s.paths[m.name]++; s.paths[m.name] > s.paths[s.found.MostMapped] {
 				s.found.MostMapped = m.name
 			}
@@ -159,11 +163,11 @@ func (s *space) findMallocs(m mapping) {
 // It reads through the kernel, so the mapping may have gone meanwhile.
 func (s *space) mallocSize(at uint64) uint64 {
 	const isMapped = 2 // a flag in a block's size
-	var header [32]byte
+	header := s.entries[:32]
 	if s.probesLeft--; !s.hasLibc || s.probesLeft < 0 {
 		return 0
 	}
-	if _, err := s.mem.ReadAt(header[:], int64(at)); err != nil {
+	if _, err := s.mem.ReadAt(header, int64(at)); err != nil {
 		return 0
 	}
 	word := func(i int) uint64 { return binary.NativeEndian.Uint64(header[8*i:]) }

@@ -27,6 +27,9 @@ func Explain(d time.Duration, more []pipe.Filter) session.Config {
 	return session.Config{Kind: "explain", Filters: append(explainFilters(d, false), more...), Duration: d}
 }
 
+// shortestForWalks is the least time in which a slow leak shows, and walking the heap five times is worth its CPU.
+const shortestForWalks = 3 * time.Second
+
 // Diagnose returns the session that finds what is wrong in the next d.
 func Diagnose(d time.Duration) session.Config {
 	filters, _ := parse.Merge(slices.Concat(explainFilters(d, true), []pipe.Filter{ // no two give one argument
@@ -34,7 +37,11 @@ func Diagnose(d time.Duration) session.Config {
 		{Name: goheap.Name, Arguments: every(d, 20)},
 		{Name: gogoroutines.Name, Arguments: every(d, 20)},
 		{Name: event.DescriptorsProvider, Arguments: every(d, 16)},
+		{Name: event.MemoryProvider, Arguments: every(d, 20)},
 	}))
+	if d >= shortestForWalks {
+		filters = append(filters, pipe.Filter{Name: event.HoldersProvider, Arguments: every(d, 5)})
+	}
 	return untracedInACrowd(session.Config{Kind: "diagnose", Filters: filters, Duration: d})
 }
 

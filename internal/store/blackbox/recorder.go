@@ -42,6 +42,7 @@ func filters() []pipe.Filter {
 		{Name: "go.heap", Arguments: map[string]string{"surge": "16MiB"}},
 		{Name: "go.goroutines"},
 		{Name: event.DescriptorsProvider},
+		{Name: event.MemoryProvider},
 		{Name: event.WaitsProvider},
 		{Name: "go.cpu"},
 	}

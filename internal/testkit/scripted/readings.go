@@ -39,7 +39,7 @@ func (r *Recording) Counters(change func(at time.Duration, v Values)) *Recording
 		v := Values{
 			"interval": min(at, Period), "cpu": 0.3, "cpuLimit": 4.0, "gcCPU": 0.01, "gcIdleCPU": 0.0,
 			"throttled": time.Duration(0), "schedLatencyP99": 50 * time.Microsecond, "gomaxprocs": 4, "runnable": 0,
-			"runtimeBytes": 60 << 20, "heapBytes": 30 << 20, "heapLiveBytes": 20 << 20, "heapGoalBytes": 40 << 20,
+			"rssBytes": 70 << 20, "runtimeBytes": 60 << 20, "heapBytes": 30 << 20, "heapLiveBytes": 20 << 20, "heapGoalBytes": 40 << 20,
 			"allocRate": 1e6, "gcCycles": int64(10 + at/time.Second), "goroutines": 20, "threads": 10, "fds": 12, "fdLimit": 1024, "inFlight": 0,
 		}
 		if change != nil {

@@ -16,7 +16,7 @@ const lifetime = { idle: "10s", duration: "1h" };
 const builtin = [
   { name: "@request" },
   { name: "@call" },
-  ...["@log", "go.runtime", "go.cpu*", "go.sched*", "go.heap*", "go.goroutines*", "go.descriptors*"].map((name) => ({
+  ...["@log", "go.runtime", "go.cpu*", "go.sched*", "go.heap*", "go.goroutines*", "go.descriptors*", "go.memory*"].map((name) => ({
     name,
     level: "informational",
   })),

@@ -149,6 +149,7 @@ func (m *Model) addHealth(r *event.Record) {
 		m.Counters.add(m.room, r)
 	case event.RoleSample:
 		m.Samples.add(m.Program, r)
+		m.CPUPaths.add(m.room, m.Program, r)
 	case event.RoleLog:
 		m.Logs.add(r)
 	case "":

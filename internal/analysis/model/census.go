@@ -37,6 +37,7 @@ type Census struct {
 	byKey   map[string]*Group
 	times   []int64 // of the whole counts
 	partial partialCount
+	yielder *CPUPath
 
 	// These are for one reading of the trace.
 	reach    reach

@@ -33,6 +33,7 @@ func (c *Census) addCount(r *event.Record) {
 	var known bool
 	if s.group, known = p.bySite[s.site]; !known && r.Stack != nil {
 		s.group = c.groupOf(r.Stack.Frames, frames.StateOf(r.Stack.Frames))
+		c.noteYielder(r.Stack.Frames)
 	}
 	if push(c.room, &p.sightings, s) && len(p.sightings) == sites {
 		c.commitCount()

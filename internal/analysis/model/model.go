@@ -31,6 +31,7 @@ type Model struct {
 
 	Counters Counters
 	Samples  Samples
+	CPUPaths CPUPaths
 	Logs     LastLogs
 	Trouble  Trouble
 

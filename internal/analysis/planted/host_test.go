@@ -259,7 +259,7 @@ var plants = map[string]func(app){
 	"not found": func(a app) { a.serve("/missing", 1, 20*time.Millisecond, http.NotFound) },
 	"a busy CPU": func(app) {
 		for range runtime.GOMAXPROCS(0) {
-			go spin()
+			go compressForever()
 		}
 	},
 }

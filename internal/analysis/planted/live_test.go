@@ -29,7 +29,7 @@ func wantSilence(t *testing.T, r *render.Diagnosis) {
 	t.Helper()
 	for _, f := range r.Findings {
 		starved := slices.Contains([]any{"runnable", "running", "syscall", "gc"}, f.Evidence["cause"]) || strings.Contains(f.Advice, "Other processes")
-		if !starved && f.Kind != "throttling" {
+		if !starved && f.Kind != "throttling" && (f.Kind != "hot-code" || f.Severity != "note") {
 			t.Errorf("a false alarm of the kind %s: %s", f.Kind, f.Summary)
 		}
 	}

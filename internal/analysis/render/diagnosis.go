@@ -114,6 +114,7 @@ var lackWords = map[rules.Evidence]string{
 	rules.TookCounters:        "The recording did not take go.runtime.",
 	rules.TwoReadings:         "The recording is too short to have two readings of the runtime's counters.",
 	rules.KnowsThrottling:     "This system does not say whether the process is throttled: it has no cgroup with a CPU controller.",
+	rules.SampledCPU:          "The recording has no samples of go.cpu.",
 	rules.KnowsDescriptors:    "The recording does not say how many descriptors were open over time, as go.descriptors and go.runtime do on Linux.",
 	rules.ListedDescriptors:   "The recording does not say which connections were open over time, as go.descriptors does on Linux.",
 	rules.KnowsWhoConnects:    "Many connections were made here, but only the execution trace of go.sched tells whether this process made them.",

@@ -87,6 +87,12 @@ func (d *draft) word() {
 		d.throttled(fault)
 	case rules.Overloaded:
 		d.overloaded(fault)
+	case rules.Spinning:
+		d.spinning(fault)
+	case rules.Wasteful:
+		d.wasteful(fault)
+	case rules.Hot:
+		d.hot(fault)
 	case rules.ManyThreads:
 		d.manyThreads(fault)
 	case rules.ManyDescriptors:

@@ -18,6 +18,7 @@ const (
 	TookCounters
 	TwoReadings
 	KnowsThrottling
+	SampledCPU
 	KnowsDescriptors
 	ListedDescriptors
 	KnowsWhoConnects
@@ -55,6 +56,8 @@ func (f *Facts) has(e Evidence) bool {
 		return len(f.Counters.Readings) >= 2
 	case KnowsThrottling:
 		return f.Counters.Now().Throttled >= 0
+	case SampledCPU:
+		return f.sampledCPU()
 	case KnowsDescriptors:
 		return len(f.Descriptors.Open) >= trend.MinPoints || f.has(TwoReadings) && f.Counters.Now().FDs >= 0
 	case ListedDescriptors:

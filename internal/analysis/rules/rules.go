@@ -25,6 +25,7 @@ const (
 	MemoryLimit     Kind = "memory-limit"
 	Deadlock        Kind = "deadlock"
 	GC              Kind = "gc"
+	HotCode         Kind = "hot-code"
 	Throttling      Kind = "throttling"
 	CPU             Kind = "cpu"
 	Pool            Kind = "pool"
@@ -80,6 +81,7 @@ var table = []rule{
 		kind: Deadlock, run: deadlocked, wants: goroutines, also: Explain | ListGoroutines,
 		leadsTo: []Kind{Pool, Stuck, GoroutineGrowth, Descriptors, SlowRequests, Errors},
 	},
+	{kind: HotCode, run: hotCode, needs: []Evidence{SampledCPU}, leadsTo: []Kind{GC, Throttling, CPU}},
 	{kind: GC, run: thrashing, needs: counters, leadsTo: []Kind{CPU, Throttling, SlowRequests}},
 	{kind: Throttling, run: throttled, needs: append(counters[:2:2], KnowsThrottling), leadsTo: []Kind{CPU, SlowRequests}},
 	{kind: CPU, run: overloaded, needs: counters, leadsTo: []Kind{SlowRequests}},

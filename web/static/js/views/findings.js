@@ -21,6 +21,7 @@ const evidenceViews = {
   errors: ["events", "Events"],
   death: ["events", "Last events"],
   cpu: ["flame", "Flame graph"],
+  "hot-code": ["flame", "Flame graph"],
   throttling: ["flame", "Flame graph"],
   gc: ["memory", "Memory"],
   "memory-limit": ["memory", "Memory"],

@@ -1,0 +1,62 @@
+package rules_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/testkit/scripted"
+)
+
+// looping has a goroutine run each stack for 10 ms in turn, for all of a recording.
+func looping(root string, stacks ...string) *scripted.Recording {
+	r := scripted.New(2 * time.Second).Counters(nil)
+	for g := r.Start(0, root); g.Now < 2*time.Second; {
+		for _, stack := range stacks {
+			g.Run(10*ms, stack)
+		}
+	}
+	return r
+}
+
+func TestHotCode(t *testing.T) {
+	const lock, read = scripted.Lock + " main.(*queue).pop:5 ", "syscall.read internal/poll.(*FD).Read os.(*File).Read "
+	for name, c := range map[string]struct {
+		stacks       []string
+		want, phrase string
+	}{
+		"a closed channel":      {[]string{"runtime.sellock runtime.selectgo main.loop:7"}, "hot-code", "main.loop (main.go:7) spins"},
+		"a default":             {[]string{"runtime.chanrecv runtime.selectnbrecv main.loop:7", "main.loop:7"}, "hot-code", "polls a channel"},
+		"a helper that looks":   {[]string{lock + "main.loop:7", lock + "main.loop:7", "main.loop:7"}, "hot-code", "main.loop (main.go:7) spins"},
+		"one line":              {[]string{"main.loop:7"}, "hot-code", "probably spins"},
+		"the end of a file":     {[]string{read + "main.loop:7"}, "hot-code", "io.EOF"},
+		"a regular expression":  {[]string{"regexp.compile regexp.MatchString main.valid:3 main.loop:7"}, "hot-code", "main.valid (main.go:3) compiles"},
+		"a template":            {[]string{"html/template.(*Template).Parse main.page:3 main.loop:7"}, "hot-code", "parses a template"},
+		"values that are taken": {[]string{"runtime.selectgo main.loop:7", "runtime.selectgo main.loop:7", "runtime.recv runtime.selectgo main.loop:7"}, "(hot-code)", "main.loop"},
+		"a checksum":            {[]string{read + "main.loop:7", read + "main.loop:7", read + "main.loop:7", "hash/crc32.Update main.loop:8"}, "(hot-code)", "main.loop"},
+		"sums":                  {[]string{"main.loop:7", "main.loop:8"}, "(hot-code)", "main.loop"},
+		"matching":              {[]string{"regexp.(*Regexp).MatchString main.valid:3 main.loop:7"}, "(hot-code)", "main.valid (main.go:3) takes 1.00 of a CPU"},
+		"many small helpers":    {[]string{"main.a main.loop:7", "main.b main.loop:8", "main.c main.loop:9", "main.d main.loop:10"}, "(hot-code)", "main.loop (main.go:7) takes"},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, looping("main.main", c.stacks...), c.want, c.phrase) })
+	}
+}
+
+func TestYieldingIsToldByWhereGoroutinesAre(t *testing.T) {
+	r := looping("runtime.mcall", "runtime.schedule runtime.gosched_m")
+	r.Start(0, "main.await:4").Run(ms).Queue(2*time.Hour, "runtime.Gosched")
+	expect(t, r, "hot-code", "main.await (main.go:4) spins", "yields")
+}
+
+func TestHandlersThatShareALockDoNotSpin(t *testing.T) {
+	expect(t, looping(scripted.HTTPServer, scripted.Lock+" main.count:3"), "(hot-code)")
+}
+
+func TestWorkAtTheStartIsNotHot(t *testing.T) {
+	r := scripted.New(4 * time.Second).Counters(nil)
+	r.Start(0, "main.main").Run(time.Second, "regexp.compile regexp.MustCompile main.load:3").Exit()
+	expect(t, r, "")
+}
+
+func TestHotCodeNeedsSamples(t *testing.T) {
+	expect(t, looping("main.main", "runtime.selectgo main.loop:7").Without("go.cpu"), "?hot-code")
+}

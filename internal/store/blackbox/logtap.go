@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"log"
 	"reflect"
@@ -49,7 +50,7 @@ type logTap struct{ next io.Writer }
 // logs without diag.LogHandler. An output that the host sets later takes the tap's place.
 func tapLog() (remove func()) {
 	tap := &logTap{log.Writer()}
-	if tap.next == io.Discard { // the log package then formats nothing
+	if !canTap(tap.next) {
 		return func() {}
 	}
 	log.SetOutput(tap)
@@ -58,6 +59,21 @@ func tapLog() (remove func()) {
 			log.SetOutput(tap.next)
 		}
 	}
+}
+
+// canTap reports whether an output is known to work the same behind a tap. One that leads to another
+// logger, as after zap.RedirectStdLog, finds a line's source by counting frames, and the tap adds one.
+// For io.Discard the log package formats nothing, which a tap would undo.
+func canTap(output io.Writer) bool {
+	switch fmt.Sprintf("%T", output) {
+	case "*io.multiWriter", "*bufio.Writer", "*bytes.Buffer", "*strings.Builder":
+		return true
+	case "*slog.handlerWriter": // which slog.SetDefault sets
+		findsSource := reflect.ValueOf(output).Elem().FieldByName("capturePC")
+		return findsSource.Kind() == reflect.Bool && !findsSource.Bool()
+	}
+	_, isSink := output.(io.Closer) // a file, a rotating one, a pipe or syslog
+	return isSink
 }
 
 func (t *logTap) Write(line []byte) (int, error) {

@@ -1,0 +1,63 @@
+package blackbox
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// bridge finds a line's source as zap's and zerolog's writers for the log package do.
+type bridge struct{ to io.Writer }
+
+func (b bridge) Write(line []byte) (int, error) {
+	_, file, _, _ := runtime.Caller(3)
+	_, err := fmt.Fprint(b.to, file)
+	return len(line), err
+}
+
+func restoreLogAfter(t *testing.T) {
+	logger, output, flags := slog.Default(), log.Writer(), log.Flags()
+	t.Cleanup(func() {
+		slog.SetDefault(logger)
+		log.SetOutput(output)
+		log.SetFlags(flags)
+	})
+}
+
+func TestTapKeepsTheSourceOfTheHostsLines(t *testing.T) {
+	for name, logTo := range map[string]func(io.Writer){
+		"log":    log.SetOutput,
+		"bridge": func(w io.Writer) { log.SetOutput(bridge{w}) },
+		"slog": func(w io.Writer) {
+			slog.SetDefault(slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{AddSource: true})))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			restoreLogAfter(t)
+			var logged strings.Builder
+			log.SetFlags(log.Lshortfile)
+			logTo(&logged)
+			remove := tapLog()
+			log.Print("hello")
+			if remove(); !strings.Contains(logged.String(), "logtap_test.go") {
+				t.Errorf("the host's log has %q", &logged)
+			}
+		})
+	}
+}
+
+func TestUsualOutputsAreTapped(t *testing.T) {
+	restoreLogAfter(t)
+	log.SetFlags(log.LstdFlags)
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	for output, want := range map[io.Writer]bool{os.Stderr: true, io.MultiWriter(os.Stderr): true, log.Writer(): true, io.Discard: false} {
+		if canTap(output) != want {
+			t.Errorf("%T is tapped: %v", output, !want)
+		}
+	}
+}

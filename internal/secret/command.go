@@ -26,6 +26,10 @@ func (s *textScanner) command(start, end int) int {
 		if at(text, end) != ' ' || isOneOf(text[from:letters.skip(text, from)], "token", "tokens", "auth", "authentication", "scheme", "prefix", "realm") {
 			return 0
 		}
+	case "--user":
+		if s.passwordFlag != "-u" || !blanks[at(text, end)] && at(text, end) != '=' {
+			return 0
+		}
 	default:
 		if word[0] != '-' || s.passwordFlag == "" || !strings.HasPrefix(word, s.passwordFlag) {
 			return 0

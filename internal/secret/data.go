@@ -88,7 +88,8 @@ func (w *dataWriter) value(v reflect.Value, depth int) {
 	case kind == reflect.Map:
 		w.entries(v, depth)
 	case kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
-		w.plain(v.Bytes()[:min(v.Len(), maxData)])
+		// They may be a request's body, whose secrets no rule would find once they are in base64.
+		w.plain([]byte(Text(string(v.Bytes()[:min(v.Len(), maxData)]))))
 	case kind == reflect.Slice || kind == reflect.Array:
 		w.json = append(w.json, '[')
 		for i := 0; i < v.Len() && !w.full(); i++ {

@@ -19,7 +19,7 @@ func Failure(v any) string {
 	case ValuesWanted:
 		s := textScanner{edit: edit{text: fmt.Sprint(v)}, keepsValues: true}
 		return s.run()
-	case error, fmt.Stringer:
+	case error:
 		return Text(fmt.Sprint(v))
 	}
 	if v != nil && HidesFields(reflect.TypeOf(v)) {

@@ -5,18 +5,20 @@ import "strings"
 // nameParts make a name a secret's wherever they stand in it. They are listed by first letter.
 var nameParts = ['z' + 1][]string{
 	'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation"},
-	'b': {"bearer"},
+	'b': {"bearer", "backupcode"},
 	'c': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring"},
 	'd': {"dbpass"},
 	'e': {"encryptionkey"},
 	'h': {"hmackey"},
 	'j': {"jwt"},
 	'l': {"licensekey"},
-	'm': {"masterkey", "mnemonic"},
+	'm': {"masterkey", "mnemonic", "mfacode"},
+	'o': {"otpcode"},
 	'p': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode", "pwd"},
-	'r': {"recoverycode", "rawquery", "requirepass"},
+	'r': {"recoverycode", "resetcode", "rawquery", "requirepass"},
 	's': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
 	't': {"token"},
+	'v': {"verificationcode"},
 }
 
 // factEndings end the name of a fact about a secret, such as token_count, or of something else.
@@ -47,7 +49,12 @@ func Name(name string) bool {
 	case "pass", "pw", "pin", "otp", "totp", "auth", "creds", "psk", "dsn", "session", "signature", "csrf", "xsrf", "cvv", "cvc", "ssn":
 		return true
 	}
-	return false
+	return strings.HasSuffix(name, "_KEY") // an environment variable, such as STRIPE_KEY
+}
+
+// isSecretParameter reports whether a name that is harmless elsewhere is a secret's in a query or a form.
+func isSecretParameter(name string) bool {
+	return isOneOf(name, "code") || isOneOf(lastWord(name), "key", "sig")
 }
 
 // endsAsFact reports whether flat has one of factEndings, given how many letters follow the part.

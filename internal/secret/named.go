@@ -22,7 +22,9 @@ func (s *textScanner) named(start, end int) int {
 	if !hasSign && isOneOf(name, "session", "signature") { // as in "session 4711 ended"
 		return 0
 	}
-	if !Name(name) && (hasSign || name != "Basic") || strings.HasPrefix(text[sign:], "://") || strings.HasPrefix(text[value:], Mask) {
+	inQuery := at(text, sign) == '=' && (at(text, start-1) == '?' || at(text, start-1) == '&')
+	isSecret := Name(name) || inQuery && isSecretParameter(name)
+	if !isSecret && (hasSign || name != "Basic") || strings.HasPrefix(text[sign:], "://") || strings.HasPrefix(text[value:], Mask) {
 		return 0
 	}
 
@@ -43,6 +45,9 @@ func (s *textScanner) named(start, end int) int {
 // valueAfter returns where the sign and the value would be if text[start:end] were a name.
 // With no sign between them, sign is past the spaces. value is 0 if none can follow.
 func valueAfter(text string, start, end int) (sign, value int) {
+	if hasPrefixFold(text[end:], "%5D=") { // user[password]= in a form
+		end += len("%5D")
+	}
 	sign = blanks.skip(text, nameClosers.skip(text, end))
 	switch c := at(text, sign); {
 	case c == '>' && at(text, start-1) == '<':

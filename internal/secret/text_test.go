@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"runtime/debug"
@@ -39,6 +40,12 @@ var leakyTexts = [][2]string{
 	{"run psql --password swordfish -h db", "run psql --password § -h db"},
 	{"run [/usr/bin/mysqldump -u shop -pswordfish shop]: exit status 2", "run [/usr/bin/mysqldump -u shop -p§ shop]: exit status 2"},
 	{"curl -u 'ann:two words' x; redis-cli -a swordfish", "curl -u '§' x; redis-cli -a §"},
+	{"curl --user ann:swordfish x", "curl --user § x"},
+	{"sent otp_code=481516 verificationCode=481516 to ann", "sent otp_code=§ verificationCode=§ to ann"},
+	{"env [STRIPE_KEY=swordfish HOME=x]", "env [STRIPE_KEY=§ HOME=x]"},
+	{"form user%5Bpassword%5D=swordfish", "form user%5Bpassword%5D=§"},
+	{"grant_type=authorization_code&code=swordfish and sv=2020&sig=swordfish", "grant_type=authorization_code&code=§ and sv=2020&sig=§"},
+	{"open shop.db?_pragma_key=swordfish", "open shop.db?_pragma_key=§"},
 	{"hello 3 auth ann swordfish: EOF", "hello 3 auth ann §: EOF"},
 	{"<a><Password>two words</Password></a>", "<a><Password>§</Password></a>"},
 	{"sent Bearer swordfish to x", "sent Bearer § to x"},
@@ -81,6 +88,7 @@ var cleanTexts = []string{
 	`ERROR: relation "users" does not exist (SQLSTATE 42P01)`, "Error 1146 (42S02): Table 'shop.t' doesn't exist", `Error 404: "x" is gone`,
 	"can't select a node from the 3 pools: timeout after 30s", "DELETE /orders/7 from 10.0.0.1", "see owner/name#12",
 	"ERR wrong number of arguments for 'get' command", "session 4711 ended", "no Bearer token", "GET users/ann@example.com: EOF",
+	"code=404 key=orders cache_key=7 a=1&country_code=de", "docker run --user 1000 shop",
 	string(debug.Stack()),
 }
 
@@ -96,6 +104,12 @@ func TestTextMasksCredentials(t *testing.T) {
 	}
 }
 
+type account struct {
+	IBAN string `diag:"-"`
+}
+
+func (a account) String() string { return a.IBAN }
+
 func TestFailure(t *testing.T) {
 	echo := errors.New("postgres://shop:hunter2@db: Duplicate entry 'ann' for key 'mail'")
 	type tagged struct {
@@ -107,11 +121,20 @@ func TestFailure(t *testing.T) {
 		"postgres://db: Duplicate entry 'ann' for key 'mail'": ValuesWanted{echo},
 		"{User:ann Password:§}":                               struct{ User, Password string }{"ann", "hunter2"},
 		`{"User":"ann"}`:                                      &tagged{"ann", "hunter2"},
+		`"(secret.account)"`:                                  account{"hunter2"},
 		"<nil>":                                               (*fs.PathError)(nil),
 	} {
 		if got := Failure(v); got != strings.ReplaceAll(want, "§", Mask) {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestBytesAreMaskedBeforeBase64(t *testing.T) {
+	text, _ := Data([]byte("pw=hunter2"), Fields)
+	var body []byte
+	if err := json.Unmarshal(text, &body); err != nil || string(body) != "pw="+Mask {
+		t.Errorf("%s holds %q (%v)", text, body, err)
 	}
 }
 

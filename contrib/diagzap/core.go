@@ -129,7 +129,7 @@ func (c *core) record(entry zapcore.Entry, fields []zapcore.Field, hostCalls boo
 	if entry.Caller.Defined {
 		line.Source = entry.Caller.TrimmedPath()
 	}
-	if attrs, err := c.encoder.EncodeEntry(zapcore.Entry{LoggerName: entry.LoggerName}, fields); err == nil {
+	if attrs, err := c.encoder.EncodeEntry(zapcore.Entry{LoggerName: entry.LoggerName}, withBytesReflected(fields)); err == nil {
 		defer attrs.Free()
 		line.Attrs = bytes.TrimSpace(attrs.Bytes())
 	}
@@ -149,7 +149,7 @@ func (c *core) prepare(hostCalls bool) {
 		if !hostCalls {
 			c.fields = withoutMethods(c.fields)
 		}
-		for _, field := range c.fields {
+		for _, field := range withBytesReflected(c.fields) {
 			field.AddTo(c.encoder)
 		}
 	})

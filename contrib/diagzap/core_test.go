@@ -2,6 +2,7 @@ package diagzap
 
 import (
 	"context"
+	"encoding/base64"
 	"io"
 	"strings"
 	"testing"
@@ -99,6 +100,17 @@ func TestSecretsAreMasked(t *testing.T) {
 		if f := e.Fields; f["message"] != "dial amqp://mq" || f["attrs"] != `{"apiKey":"[redacted]","account":{"Name":"ann"},"db":{"PIN":"[redacted]"}}` {
 			t.Errorf("got %v", f)
 		}
+	}
+}
+
+func TestBytesAreMaskedBeforeBase64(t *testing.T) {
+	logger, _ := newLogger()
+	r := diagtest.Record(t, "zap")
+	body := []byte("pw=hunter2")
+	logger.With(zap.Any("sent", body)).Info("line", zap.Binary("got", body))
+	masked := base64.StdEncoding.EncodeToString([]byte("pw=[redacted]"))
+	if got, want := r.Events("Log")[0].Fields["attrs"], `{"sent":"`+masked+`","got":"`+masked+`"}`; got != want {
+		t.Errorf("got  %v\nwant %v", got, want)
 	}
 }
 

@@ -32,6 +32,22 @@ func (e reflectedEncoder) Encode(value any) error {
 	return err
 }
 
+// withBytesReflected passes bytes to reflectedEncoder, which masks the secrets in them. zap's
+// own encoder would turn them into base64 first.
+func withBytesReflected(fields []zapcore.Field) []zapcore.Field {
+	isBytes := func(field zapcore.Field) bool { return field.Type == zapcore.BinaryType }
+	if !slices.ContainsFunc(fields, isBytes) {
+		return fields
+	}
+	fields = slices.Clone(fields)
+	for i, field := range fields {
+		if isBytes(field) {
+			fields[i].Type = zapcore.ReflectType
+		}
+	}
+	return fields
+}
+
 // withoutMethods returns a copy of fields that can be encoded with no call to the host's code.
 func withoutMethods(fields []zapcore.Field) []zapcore.Field {
 	fields = slices.Clone(fields)

@@ -70,7 +70,8 @@ func TestHeapNeverLeadsWithOurTrace(t *testing.T) {
 	h.eventually("the trace's buffers are listed", func() bool {
 		r = heap.Report{}
 		h.get("/heap?format=json&limit=1000").want(http.StatusOK).json(&r)
-		return !rt.Fast || slices.ContainsFunc(r.Holders, func(h heap.Holder) bool { return strings.Contains(h.Summary, "trace.FlightRecorder") })
+		// Which root reaches them first varies, and with it the steps that a path shows before their field.
+		return !rt.Fast || slices.ContainsFunc(r.Holders, func(h heap.Holder) bool { return strings.Contains(h.Summary, ".batches [][]byte") })
 	})
 	for _, holder := range r.Holders {
 		if isTrace(holder.Summary) && holder.Bytes > 64<<10 && !holder.Diagpipe {
@@ -80,7 +81,7 @@ func TestHeapNeverLeadsWithOurTrace(t *testing.T) {
 	if r.Holders[0].Diagpipe || r.Tree[0].Diagpipe {
 		t.Errorf("it leads with %+v and %s", r.Holders[0], r.Tree[0].Name)
 	}
-	if body := h.get("/heap?format=folded&seconds=100ms").want(http.StatusOK).body; strings.Contains(body, "FlightRecorder") {
+	if body := h.get("/heap?format=folded&seconds=100ms").want(http.StatusOK).body; strings.Contains(body, ".batches") {
 		t.Errorf("our trace is said to grow:\n%s", body)
 	}
 }

@@ -65,7 +65,8 @@ func TestGrowthOfMemoryIsDiagnosed(t *testing.T) {
 				var d diagnosis
 				h := start(t, []string{"TMPDIR=" + t.TempDir()}, program, c.habit)
 				body := h.get("/diagnose?seconds=4&format=json", &d)
-				if c.unchecked == "" && !slices.Contains(d.Checked, "heap-growth") { // a busy machine had no time for the walks
+				// A busy machine may have had no time for the walks.
+				if c.unchecked == "" && (!slices.Contains(d.Checked, "heap-growth") || strings.Contains(body, "No collection has looked")) {
 					d = diagnosis{}
 					body = h.get("/diagnose?seconds=12&format=json", &d)
 				}

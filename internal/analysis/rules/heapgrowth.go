@@ -61,12 +61,15 @@ func (f *Facts) wasWalked() bool {
 
 // withHolders corrects the leaks that samples show by what walks found, and adds those that only walks show.
 func (f *Facts) withHolders(leaks []HeapLeak) []HeapLeak {
+	walks := &f.HeapWalks
+	// What no collection had looked at was garbage, if nothing holds it. Two walks can show that.
+	leaks = slices.DeleteFunc(leaks, func(l HeapLeak) bool {
+		during := slices.DeleteFunc(slices.Clone(walks.Bytes), func(p trend.Point) bool { return p.At < l.Rise[0].At })
+		return !l.Collected && during.Span() >= l.Rise.Span()/4 && during.PerSecond() < l.Rise.PerSecond()/4
+	})
 	if !f.wasWalked() {
 		return leaks
 	}
-	walks := &f.HeapWalks
-	// What no collection had looked at was garbage, if nothing holds it.
-	leaks = slices.DeleteFunc(leaks, func(l HeapLeak) bool { return !l.Collected && walks.Bytes.PerSecond() < l.Rise.PerSecond()/4 })
 	for _, h := range walks.Holders {
 		rise := h.Grown.Rise(threshold.SlowHolderLeak)
 		// What more and more goroutines hold is their growth. What one holder only takes over from another is none.

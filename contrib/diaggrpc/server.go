@@ -110,6 +110,8 @@ func (s *server) end(span *eventpipe.Span, err error) {
 	// These are the server's fault, as a 5xx is in HTTP.
 	case codes.Unknown, codes.DeadlineExceeded, codes.Unimplemented, codes.Internal, codes.Unavailable, codes.DataLoss:
 		s.fail(span, code, err)
+	case codes.Canceled:
+		span.Canceled()
 	}
 	span.End()
 }

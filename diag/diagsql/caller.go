@@ -13,6 +13,8 @@ const (
 	queryFunc = "database/sql.(*DB).queryDC"
 	// This one tries another connection after a driver.ErrBadConn.
 	retryFunc = "database/sql.(*DB).retry"
+	// This one closes rows whose context has ended before their caller was done with them.
+	awaitFunc = "database/sql.(*Rows).awaitDone"
 )
 
 // calledBy reports whether one of some functions is among the nearest run of database/sql's frames.

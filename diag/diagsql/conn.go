@@ -182,7 +182,7 @@ func (e execer) ExecContext(ctx context.Context, query string, args []driver.Nam
 func (q queryer) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Rows, err error) {
 	c := q.c
 	ctx, span := c.startStatement(ctx, query, args)
-	defer c.followRows(span, &result, &err)
+	defer c.followRows(ctx, span, &result, &err)
 	if inner, ok := c.inner.(driver.QueryerContext); ok {
 		return inner.QueryContext(ctx, query, args)
 	}

@@ -1,6 +1,7 @@
 package diagsql
 
 import (
+	"context"
 	"database/sql/driver"
 	"io"
 	"reflect"
@@ -14,12 +15,13 @@ type rows struct {
 	conn  *conn // nil once it is closed
 	inner driver.Rows
 	span  *eventpipe.Span
+	ctx   context.Context // of the query, if it is recorded
 	read  int64
 }
 
 // followRows is [conn.finish] for a query. If that gave rows, its call lasts until they
 // are closed, since many drivers do their work while the rows are read.
-func (c *conn) followRows(span *eventpipe.Span, result *driver.Rows, err *error) {
+func (c *conn) followRows(ctx context.Context, span *eventpipe.Span, result *driver.Rows, err *error) {
 	if *err != nil || *result == nil {
 		c.finish(span, err)
 		return
@@ -29,6 +31,9 @@ func (c *conn) followRows(span *eventpipe.Span, result *driver.Rows, err *error)
 		r = new(rows)
 	}
 	*r = rows{conn: c, inner: *result, span: span}
+	if span != nil {
+		r.ctx = ctx
+	}
 	*result = wrapRows(r)
 }
 
@@ -52,6 +57,9 @@ func (r *rows) Close() (err error) {
 	}
 	*r = rows{} // or the connection would keep the driver's buffers and the caller's context
 	statements.Update(closed.span, func(s *statement) { s.Rows = closed.read })
+	if closed.ctx != nil && closed.ctx.Err() != nil && calledBy(awaitFunc) {
+		closed.conn.connector.fail(closed.span, closed.ctx.Err()) // which is what the caller gets from Rows.Err
+	}
 	defer closed.conn.finish(closed.span, &err)
 	return closed.inner.Close()
 }

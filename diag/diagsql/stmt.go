@@ -135,7 +135,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (resul
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (result driver.Rows, err error) {
 	ctx = s.startRun(ctx, args)
-	defer s.conn.followRows(s.handOver(), &result, &err)
+	defer s.conn.followRows(ctx, s.handOver(), &result, &err)
 	if inner, ok := s.inner.(driver.StmtQueryContext); ok {
 		return inner.QueryContext(ctx, args)
 	}

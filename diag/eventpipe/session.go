@@ -96,6 +96,7 @@ func (s *session) subscribe(d *declaration) {
 	}
 	if d.isWork() {
 		d.slowerThan.set(s.slot, thresholdOf(s.config.Filters, schema))
+		cancellations.mask.Or(s.bit)
 	}
 	if s.unwatch == nil && (d.isWork() || schema.Role == event.RoleLog) {
 		s.unwatch = activity.Watch(activity.Requests)

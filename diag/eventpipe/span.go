@@ -1,12 +1,14 @@
 package eventpipe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
 	"unsafe"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/secret"
@@ -31,6 +33,8 @@ type run struct {
 	mu      sync.Mutex // guards these, and the T until closed is set
 	closed  bool
 	failure string
+	// canceled is set if a call's context had ended as it failed, or by [Span.Canceled].
+	canceled *event.Cancellation
 }
 
 // spanContext is a span as the context of its work. Its declaration is the key
@@ -116,11 +120,24 @@ func (s *Span) Fail(err error) {
 	if text == "" {
 		text = fmt.Sprintf("%T", err)
 	}
+	canceled := s.activity.CallCanceled(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure == "" {
-		s.failure = text
+		s.failure, s.canceled = text, cmp.Or(s.canceled, canceled)
 	}
+}
+
+// Canceled says that a request ended in a cancellation, which is no failure. Only a server that
+// cancels every request's context before the span ends needs to say so, as gRPC's does.
+func (s *Span) Canceled() {
+	if !s.isRecorded() {
+		return
+	}
+	canceled := s.activity.Abandoned()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.canceled = canceled
 }
 
 // End records the span. Later calls record nothing.
@@ -145,7 +162,7 @@ func (s *Span) Discard() {
 func (s *Span) end() {
 	s.mu.Lock()
 	s.closed = true
-	failure := s.failure
+	failure, canceled := s.failure, s.canceled
 	s.mu.Unlock()
 
 	e, first := s.activity.End(failure != "")
@@ -157,6 +174,7 @@ func (s *Span) end() {
 		x.Stack = nil
 	}
 	if x.Slots, x.Failure = s.event.slotsFor(e.Duration), failure; x.Slots != 0 {
+		writeCancellation(cmp.Or(canceled, s.activity.RequestCanceled(failure != "")), &x)
 		name := s.activity.Name()
 		s.event.recordAny(s.value, &x, &name)
 	}

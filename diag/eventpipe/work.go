@@ -226,9 +226,10 @@ func (e *Event[T]) Begin(ctx context.Context, _ pipe.Key, a *activity.Activity, 
 }
 
 // EmitEnd writes the event that ends a request or call of diagpipe's own providers,
-// to the sessions that take one of its duration.
-func (e *Event[T]) EmitEnd(_ pipe.Key, v T, x *pipe.Extra) {
+// to the sessions that take one of its duration. canceled may be nil.
+func (e *Event[T]) EmitEnd(_ pipe.Key, v T, x *pipe.Extra, canceled *event.Cancellation) {
 	if x.Slots = e.slotsFor(x.Duration); x.Slots != 0 {
+		writeCancellation(canceled, x)
 		e.recordAny(unsafe.Pointer(&v), x, nil)
 	}
 }

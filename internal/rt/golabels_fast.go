@@ -151,16 +151,6 @@ var labelsInContext = func() *keySpy {
 	return spy
 }()
 
-type keySpy struct {
-	context.Context
-	key, value any
-}
-
-func (s *keySpy) Value(key any) any {
-	s.key = key
-	return nil
-}
-
 // Claim prepares for [LabelScope.RestoreIfOwner]. Call it on the goroutine that pushed.
 func (s *LabelScope) Claim() {}
 

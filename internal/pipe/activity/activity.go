@@ -28,7 +28,7 @@ type Activity struct {
 	scope      rt.LabelScope
 	id, parent uint64
 	start      int64
-	goroutine  uint64 // that began it, for what is held and for requests that are not nested
+	goroutine  uint64 // that began it, for calls and for requests that are not nested
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
 	stack      []uintptr // of its start, if KeepStack was called
@@ -37,9 +37,12 @@ type Activity struct {
 	labelled   bool
 	marked     bool
 	listed     bool
+	tooLate    bool   // a call's context had ended before it began
+	server     Server
 
 	state   atomic.Uint32 // one of the states below
 	amended atomic.Pointer[amendment]
+	log     atomic.Pointer[contextLog]
 	next    *Activity // in the table, under its shard's lock
 }
 
@@ -62,6 +65,9 @@ func (a *Activity) Value(key any) any {
 	if key == (contextKey{}) {
 		return a
 	}
+	if key == rt.CancelKey && a.watchesLinks() {
+		a.noteLink()
+	}
 	if m := a.amended.Load(); m != nil && m.ctx != nil {
 		return m.ctx.Value(key)
 	}
@@ -72,10 +78,22 @@ func (a *Activity) Value(key any) any {
 func (a *Activity) Deadline() (time.Time, bool) { return a.scope.Deadline() }
 
 // Done implements context.Context.
-func (a *Activity) Done() <-chan struct{} { return a.scope.Done() }
+func (a *Activity) Done() <-chan struct{} {
+	done := a.scope.Done()
+	if done == nil && a.name.Kind == Request {
+		a.noteLink() // Value is not called on a parent that never ends
+	}
+	return done
+}
 
 // Err implements context.Context.
-func (a *Activity) Err() error { return a.scope.Err() }
+func (a *Activity) Err() error {
+	err := a.scope.Err()
+	if err != nil {
+		a.noteRefusal()
+	}
+	return err
+}
 
 // String keeps fmt from reading fields that another goroutine may be writing.
 func (a *Activity) String() string { return "activity " + strconv.FormatUint(a.id, 10) }
@@ -135,8 +153,11 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	if name.Kind == Client && a.name.Traceparent != "" {
 		a.lendTrace(a.name.Traceparent)
 	}
-	if !name.isMarked() || name.Kind == Request && !name.Nested {
+	if name.Kind == Client || name.Kind == Request && !name.Nested {
 		a.goroutine = rt.GoroutineID()
+	}
+	if name.Kind == Client {
+		a.tooLate = ctx.Err() != nil
 	}
 	need := Needs()
 	a.label(need)
@@ -197,6 +218,9 @@ func (a *Activity) Extra(e Ended) pipe.Extra {
 // End ends a, and counts it in [Totals] if it is a request. Only the first call
 // reports true, and none does if a was excluded or replaced.
 func (a *Activity) End(failed bool) (Ended, bool) {
+	if a.isServed() && a.isOpen() {
+		a.noteReturn(failed)
+	}
 	e, first := a.finish(ended)
 	if a.labelled {
 		if a.name.Nested {
@@ -210,6 +234,8 @@ func (a *Activity) End(failed bool) (Ended, bool) {
 	}
 	if e.Kind == Request {
 		totals.add(e.Duration, e.Stream, failed)
+	} else if e.Kind == Client && a.name.isMarked() {
+		a.noteSpent(e)
 	}
 	if !e.Stream && a.name.isMarked() {
 		tellHooks(e)

@@ -88,6 +88,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		name.Route = findRoute(m.next, r)
 	}
+	x.activity.ServedBy(serverOf(r))
 	requestEvent.Begin(r.Context(), pipe.Key{}, &x.activity, &name)
 	x.copyRequest(r)
 	n.body = x.request.Body
@@ -136,7 +137,7 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 		fields.Bytes = x.bytes
 	}
 	fields.Path, fields.Traceparent, fields.Stream = clip(path), x.activity.Traceparent(), e.Stream
-	requestEvent.EmitEnd(pipe.Key{}, fields, &extra)
+	requestEvent.EmitEnd(pipe.Key{}, fields, &extra, x.activity.RequestCanceled(crashed || fields.Status >= 500))
 }
 
 // isOutermost reports whether r came to m straight from the server, or through

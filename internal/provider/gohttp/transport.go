@@ -75,6 +75,7 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		return t.next.RoundTrip(req)
 	}
 	c := &call{url: *req.URL, fields: callFields{Method: name.Method, Host: name.Route, Query: t.query(req.URL), Headers: t.headers(req.Header)}}
+	c.clientTimeout = req.Cancel //nolint:staticcheck // a Client sets it for any transport but its own
 	callEvent.Begin(req.Context(), pipe.Key{}, &c.activity, &name)
 	traced := req.WithContext(httptrace.WithClientTrace(&c.activity, c.hooks()))
 	if t.Propagate && req.Header != nil && len(req.Header.Values("Traceparent")) == 0 {
@@ -125,6 +126,8 @@ type call struct {
 	activity activity.Activity
 	url      url.URL
 	body     io.ReadCloser
+	// clientTimeout is closed by an http.Client whose Timeout passes, and nil if it has none.
+	clientTimeout <-chan struct{}
 
 	// The transport calls hooks from its own goroutines, even after the call's end.
 	mu                      sync.Mutex
@@ -198,8 +201,9 @@ func (c *call) end(err error) {
 	}
 	extra := c.activity.Extra(e)
 	path := c.activity.PathOn("")
+	var canceled *event.Cancellation
 	if err != nil {
-		extra.Failure = failure(err, &c.url, path)
+		extra.Failure, canceled = failure(err, &c.url, path), c.activity.CallCanceled(c.clientTimeout)
 	}
 	var f callFields
 	c.update(func() {
@@ -215,5 +219,5 @@ func (c *call) end(err error) {
 		}
 	})
 	f.Path, f.Traceparent, f.Stream = clip(path), c.activity.Traceparent(), e.Stream
-	callEvent.EmitEnd(pipe.Key{}, f, &extra)
+	callEvent.EmitEnd(pipe.Key{}, f, &extra, canceled)
 }

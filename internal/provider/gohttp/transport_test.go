@@ -81,7 +81,7 @@ func TestCallEndsWithItsBody(t *testing.T) {
 			}
 			_ = resp.Body.Close()
 			cancel()
-			if e := rec.Events(); len(e) != i+1 || (e[i].Failure != "") != (path == "/cancelled") {
+			if e := rec.Events("ClientRequest"); len(e) != i+1 || (e[i].Failure != "") != (path == "/cancelled") {
 				t.Errorf("%s: %+v", path, e)
 			}
 		}

@@ -1,0 +1,42 @@
+package gohttp
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/rt"
+)
+
+// serverLinks is how many cancellable contexts net/http puts between its base context and a handler:
+// one for the connection and one for the request. Any others belong to middleware outside ours.
+type serverLinks uint8
+
+func serverOf(r *http.Request) serverLinks {
+	if r.ProtoMajor == 2 && r.TLS == nil {
+		return 3 // the connection began as HTTP/1
+	}
+	return 2
+}
+
+// WhyCanceled implements [activity.Server].
+func (own serverLinks) WhyCanceled(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool) {
+	depth := 0
+	for link, ok := origin, true; ok && link.Parent.Value(http.LocalAddrContextKey) != nil; link, ok = rt.NearestLink(link.Parent) {
+		depth++
+	}
+	server, _ := served.Value(http.ServerContextKey).(*http.Server)
+	if depth > int(own) || server == nil {
+		return event.UnknownReason, false
+	}
+	if depth == 0 {
+		return event.BaseEnded, false
+	}
+	// The server's clocks start a little before the handler does.
+	passed := func(limit time.Duration) bool { return limit > 0 && after >= limit-limit/10 }
+	if passed(server.WriteTimeout) || passed(server.ReadTimeout) {
+		return event.ServerTimeout, true
+	}
+	return event.ClientHungUp, false
+}

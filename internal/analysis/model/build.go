@@ -94,7 +94,7 @@ func (m *Model) needsStack(r *event.Record) bool {
 	case r.Schema.Provider == event.WaitsProvider:
 		return !q.isListing()
 	default:
-		return q.wants(Health) && (r.Schema.IsSample() && r.Schema.Measure != event.MeasureWall || wentWrong(r))
+		return q.wants(Health) && (r.Schema.IsSample() && r.Schema.Measure != event.MeasureWall || wentWrong(r) || isCancellation(r))
 	}
 }
 
@@ -134,6 +134,9 @@ func (m *Model) add(r *event.Record) {
 
 func (m *Model) addHealth(r *event.Record) {
 	switch r.Schema.Provider {
+	case event.ContextProvider:
+		m.addCancellation(r)
+		return
 	case event.DescriptorsProvider:
 		m.Descriptors.add(m.room, r)
 		return

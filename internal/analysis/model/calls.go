@@ -51,6 +51,8 @@ type Call struct {
 	Failure     string
 	Status      int
 	Open        bool // it has not ended
+	// Canceled says why its context ended, if it did. Only the calls of [Trouble] have it.
+	Canceled *Cancellation
 
 	id uint64
 }

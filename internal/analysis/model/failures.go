@@ -11,6 +11,8 @@ import (
 type Failure struct {
 	Request *Request
 	Clue    *Clue // nil if nothing went wrong inside it
+	// Canceled is the first context that ended under it or its calls, or nil.
+	Canceled *Cancellation
 }
 
 // Clue is the first thing that went wrong inside a request: a call, a logged error, or else a panic.
@@ -92,16 +94,18 @@ func (m *Model) takeClue(request uint64) *Clue {
 // addOutcome counts how a request ended. Of its endpoint's failures it keeps the first
 // that panicked, or else the first with a clue, or else the first.
 func (m *Model) addOutcome(e *Endpoint, r *event.Record, w *event.Work) {
-	clue := m.takeClue(r.Activity)
+	clue, canceled := m.takeClue(r.Activity), m.Cancellations.ofRequests.take(m.room, r.Activity)
 	e.Ended++
 	if !Failed(r.Failure, w.Status) {
 		return
 	}
-	e.Failed++
 	if m.stacks.ofRecord(r.Stack).Has(frames.Panicking) {
 		clue = &Clue{Panic: true, At: words.FrameOf(m.Program.Place(rt.PanicOrigin(r.Stack.Frames)))}
+	} else if canceled != nil && canceled.Reason == event.ClientHungUp && !canceled.Guess {
+		return // nobody was left to get that answer
 	}
+	e.Failed++
 	if e.Failure == nil || clue != nil && (e.Failure.Clue == nil || clue.Panic && !e.Failure.Clue.Panic) {
-		e.Failure = &Failure{requestOf(r), clue}
+		e.Failure = &Failure{requestOf(r), clue, canceled}
 	}
 }

@@ -35,6 +35,8 @@ type Model struct {
 	Logs     LastLogs
 	Trouble  Trouble
 
+	Cancellations Cancellations
+
 	Outside   Outside
 	HeapWalks HeapWalks
 	// Death is the one that the recording ends with, if any.

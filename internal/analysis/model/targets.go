@@ -78,8 +78,9 @@ func (m *Model) targetOf(schema *event.Schema, w *event.Work, succeeded bool) *T
 // countCall takes a record that ends a call.
 func (m *Model) countCall(r *event.Record) {
 	t, w := &m.Trouble, r.Work()
-	outcome := OutcomeOf(r.Failure, w.Status)
-	if w.Kind != event.RoundTrip || outcome == Abandoned {
+	outcome, canceled := OutcomeOf(r.Failure, w.Status), t.canceled.take(m.room, r.Activity)
+	// A call that was cancelled may fail with any text, such as its context's cause.
+	if w.Kind != event.RoundTrip || outcome == Abandoned || canceled != nil && !canceled.IsTimeout() {
 		return
 	}
 	target := m.targetOf(r.Schema, &w, outcome == Succeeded)
@@ -88,7 +89,7 @@ func (m *Model) countCall(r *event.Record) {
 	}
 	target.Calls++
 	request, at := m.catalog.root(r.Parent), NoStack
-	c := &Call{Interval: intervalOf(r), Name: words.Clip(nameOf(r.Schema, &w)), Failure: words.Clip(r.Failure), Status: w.Status, id: r.Activity}
+	c := &Call{Interval: intervalOf(r), Name: words.Clip(nameOf(r.Schema, &w)), Failure: words.Clip(r.Failure), Status: w.Status, Canceled: canceled, id: r.Activity}
 	if outcome == Succeeded {
 		target.LastSuccess = c.To
 	} else {

@@ -36,6 +36,7 @@ type Entry struct {
 	Stack            *Stack
 	Activity         *Request // that it ends, or nil
 	Kind             event.CallKind
+	Canceled         *Cancellation // that it tells of, or nil
 }
 
 // CallEntry is one call that a request made. Answers give it as it is.
@@ -96,6 +97,8 @@ func (t *Timeline) add(r *event.Record) {
 		return
 	case r.Schema.IsSample():
 		e.Duration = time.Duration(r.Weight())
+	case isCancellation(r):
+		e.Canceled = t.stacks.cancellationOf(r)
 	case r.Ends:
 		a, w := requestOf(r), r.Work()
 		e.Activity, e.Duration, e.Kind = a, a.Duration, w.Kind

@@ -25,7 +25,8 @@ type Trouble struct {
 	targets map[targetKey]*Target
 	logs    map[logKey]*ErrorLog
 	// open has the trouble of each request that has not ended, and under 0 that of no request.
-	open map[uint64]*openTrouble
+	open     map[uint64]*openTrouble
+	canceled awaitedCancellations // of calls
 	// waiting counts what open holds. It is charged to room, which is given up whenever open is emptied.
 	waiting int
 	room    *room
@@ -113,7 +114,7 @@ func isTrouble(r *event.Record) bool {
 
 // note takes a record in the first pass.
 func (t *Trouble) note(r *event.Record) {
-	t.SawCall, t.SawLog = t.SawCall || r.Schema.Role == event.RoleCall, t.SawLog || r.Schema.Role == event.RoleLog
+	t.SawCall, t.SawLog = t.SawCall || r.Schema.Role == event.RoleCall || isCancellation(r), t.SawLog || r.Schema.Role == event.RoleLog
 	t.seen = t.seen || isTrouble(r)
 }
 
@@ -130,6 +131,10 @@ func (m *Model) readTrouble(ctx context.Context) error {
 		case role == event.RoleRequest && r.Ends:
 			m.settleRequest(r)
 		case !m.Query.Range.Contains(r.When()):
+		case isCancellation(r):
+			if c := m.stacks.cancellationOf(r); c.Call != "" {
+				t.canceled.keep(m.room, r.Activity, c)
+			}
 		case role == event.RoleCall && r.Ends:
 			m.countCall(r)
 		case role == event.RoleLog && isTrouble(r):

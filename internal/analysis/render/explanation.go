@@ -35,6 +35,8 @@ type Explanation struct {
 	CallsOmitted int               `json:"callsOmitted,omitempty"`
 	Traced       bool              `json:"traced"`
 	Notes        []string          `json:"notes"`
+	// Canceled says why the contexts of the request and of its calls ended, if they did.
+	Canceled []Cancellation `json:"canceled,omitempty"`
 	// Downstream explains the request that answered the slow call, in another service.
 	Downstream *Explanation `json:"downstream,omitempty"`
 	// Process is set when this is the whole answer.
@@ -109,6 +111,9 @@ func explanationOf(modelOf func(*rules.Explanation) *model.Model, e *rules.Expla
 		answer.Calls, answer.CallsOmitted = t.Calls, t.CallsOmitted
 		for _, entry := range t.Entries {
 			answer.Timeline = append(answer.Timeline, entryOf(entry))
+			if entry.Canceled != nil {
+				answer.Canceled = append(answer.Canceled, cancellationOf(entry.Canceled))
+			}
 		}
 	}
 	if e.Downstream != nil {

@@ -63,6 +63,10 @@ func (p *page) evidence(e *Explanation) {
 		share := min(float64(part.Duration)/float64(r.Duration), 1)
 		p.line("  %-18s %8s %4.0f%%  %s", kindWords(part.Kind), words.Duration(part.Duration), 100*share, strings.Repeat("#", int(max(share, 0)*barWidth+0.5)))
 	}
+	if len(e.Canceled) > 0 {
+		p.heading("Which context ended first")
+		p.line("  %s", e.Canceled[0].Summary)
+	}
 	if r.Stack != nil {
 		p.heading("Where it is now")
 		p.stack("    ", r.Stack)

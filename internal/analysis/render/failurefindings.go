@@ -35,6 +35,7 @@ func (d *draft) callsFail(fault *rules.CallsFail) {
 	d.Advice = adviceByOutcome[fault.Outcome]
 	d.Evidence = Evidence{"failed": fault.Failed, "total": fault.Calls}
 	d.aboutCall(c)
+	d.sayCanceled(c.Canceled)
 	d.sayAffected(fault.Affected)
 }
 

@@ -123,6 +123,8 @@ func (d *draft) word() {
 		d.retrying(fault)
 	case rules.LogsErrors:
 		d.logsErrors(fault)
+	case rules.Canceled:
+		d.canceled(fault)
 	case rules.Failing:
 		d.failing(fault)
 	default:

@@ -164,6 +164,7 @@ func (d *draft) failing(fault rules.Failing) {
 	d.say("%s of %s to %s failed (%s). Request %d%s %s%s.", words.Number(fault.Failed), words.Count(fault.Ended, "request"), words.Clip(fault.Key.String()),
 		words.Percent(fault.Share()), example.ID, when(!fault.Routed && example.Path != "", ", for "+words.Clip(example.Path)+","), failedHow(example), after)
 	d.Evidence = Evidence{"failed": fault.Failed, "total": fault.Ended}
+	d.sayCanceled(fault.Failure.Canceled)
 	d.about(example)
 	d.ask, d.route = askRequests, fault.Key.Name
 }

@@ -32,6 +32,8 @@ func entryOf(from model.Entry) Entry {
 	switch a := from.Activity; {
 	case schema.IsSample():
 		e.Type, e.Summary = "cpu", "ran in "+frames.Short(from.Stack.Place.Func)
+	case from.Canceled != nil:
+		e.Type, e.Summary = "event", whyCanceled(from.Canceled)
 	case a != nil:
 		e.Type, e.Activity, e.Summary = "activity", a.ID, when(from.Kind == event.PoolWait, "waited for the pool ")+words.Clip(a.Name)+outcome(a)
 		if schema.Role == event.RoleCall {

@@ -59,7 +59,7 @@ func failingCalls(f *Facts) (found []*Finding) {
 			found = append(found, &Finding{Severity: severity, Basis: Declared, Key: key, Fault: fault, At: fault.places[0], Culprits: proven(fault.places...)})
 		}
 	}
-	return found
+	return append(found, canceledWork(f)...)
 }
 
 // failuresOf returns nil unless more of a target's calls ended in some way than do in a sound service.

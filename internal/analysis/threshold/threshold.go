@@ -131,6 +131,8 @@ const (
 const (
 	// Failures is more than a deployment or one bad client causes in a short recording.
 	Failures = 3
+	// HangUpShare of all requests is more than people who close a page account for.
+	HangUpShare = 0.25
 	// FailingShare of a route's requests is past any usual error budget.
 	FailingShare = 0.02
 	// OutageShare of them is an outage of that route.

@@ -311,6 +311,20 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await panel(page, "Explanation").locator(".cause").waitFor();
     });
 
+    test("the password that the shop prints lets in a browser that is not at the machine, and serves its commands", async (t) => {
+      const [, password] = /the password (\w+)/.exec(shop.output());
+      const relay = await startProxy(shop.url);
+      const page = await openPage(t, browser, `${relay.url.replace("//", `//:${password}@`)}#/overview`, {
+        expect: /status of 401/,
+      });
+      t.after(() => relay.close());
+      await page.getByTitle("Streaming over WebSocket").getByText("Live").waitFor();
+      await goTo(page, "Sessions");
+      const command = await panel(page, "New session").locator(".command code").textContent();
+      const { stdout } = await promisify(exec)(command, { env: { ...process.env, DIAG_TOKEN: password } });
+      await shop.call("DELETE", `sessions/${JSON.parse(stdout).id}`);
+    });
+
     test("refusals say what to do next", async (t) => {
       const page = await openPage(t, browser, `${url}#/sessions`, { expect: /status of 4\d\d/ });
       await page.getByLabel("Duration").fill("soon");

@@ -101,3 +101,18 @@ test("a death is among the captures of the next start, and opens from its folder
   await page.getByRole("link", { name: "Open" }).click();
   await seeTheCrash(page);
 });
+
+test("an ordinary stop is listed, but not as a death", async (t) => {
+  const env = { DIAG_BLACKBOX: join(scratch, "stopped") };
+  const stopped = await start("e2e/fixture", { env });
+  process.kill((await stopped.call("GET", "info")).process.pid, "SIGTERM");
+  await stopped.exited();
+  const page = await openPage(t, browser, `${(await start("e2e/fixture", { env })).url}#/triggers`);
+  const item = panel(page, "Captures").locator(".item");
+  await item.getByText("ended without Close", { exact: true }).click();
+  assert.equal(await item.locator(".badge.bad").count(), 0);
+  assert.doesNotMatch(await item.locator("dt").first().textContent(), /Died/);
+  await item.getByRole("link", { name: "Open" }).click();
+  await panel(page, "Findings").getByText("note", { exact: true }).waitFor();
+  assert.match(await page.getByLabel("Recording").locator(":checked").textContent(), /^Stop /);
+});

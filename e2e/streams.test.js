@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { address, goTo, launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
+import { address, goTo, launchBrowser, openPage, panel, param, rows, startProgram, until } from "./harness.js";
 import { outageErrors, startProxy } from "./proxy.js";
 
 const token = "s3cret-for-the-tests";
@@ -28,8 +28,10 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
     providers: "go.log",
     after: "0",
   });
-  await fixture.call("POST", "/markup");
   await shows(panel(page, markup));
+  await goTo(page, "Flame graph");
+  const sampling = await until("CPU samples to be taken", () => param(page, "cpu"));
+  await fixture.call("POST", "/markup");
 
   await goTo(page, "Events");
   await shows(rows(page, "Events"), `WARN ${markup}`);
@@ -44,11 +46,6 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
     ["-9223372036854775808", "18446744073709551615", "[9007199254740993]", markup, "Infinity"],
   );
   await shows(rows(page, "Events"), "18446744073709551615");
-  await page.getByLabel("Event type").selectOption("go.cpu/Sample");
-  // The table follows its tail, where later samples would push these out of sight.
-  await page.getByLabel("Search events").fill(`main.${markup}`);
-  await rows(page, "Events").getByText(`main.${markup}`).last().click();
-  await shows(panel(page, "Event").locator("dt"));
 
   await goTo(page, "Flame graph");
   await page.getByLabel("Route").selectOption(`/${markup}`);
@@ -73,6 +70,12 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await shows(panel(page, "New session"));
   await goTo(page, "Triggers");
   await shows(panel(page, "Captures"));
+
+  await page.goto(`${withToken(fixture.url)}#/events?src=sessions/${sampling}&type=go.cpu/Sample`);
+  // The table follows its tail, where later samples would push these out of sight.
+  await page.getByLabel("Search events").fill(`main.${markup}`);
+  await rows(page, "Events").getByText(`main.${markup}`).last().click();
+  await shows(panel(page, "Event").locator("dt"));
 });
 
 test("a loss is a row, with its exact count", async (t) => {

@@ -99,3 +99,35 @@ test("a leak is a finding, which leads to its goroutines; and Memory says where 
   );
   assert.equal(walks.length, 1);
 });
+
+test("a deadlock names its culprits, marks those that are guesses, and leads to the locks that are waited for", async (t) => {
+  const page = await openLive(t, "");
+  await program.call("POST", "/deadlock");
+  const finding = panel(page, "Findings").getByRole("article").filter({ hasText: "main.restock" });
+  const culprits = finding.locator("dd").first().locator("> div");
+  await culprits.getByText("main.audit").waitFor();
+  assert.equal(await culprits.count(), 2);
+
+  // The server's own answer, with one culprit turned into a guess of a hostile name.
+  const markup = "<img/src=x/id=injected>";
+  await page.route("**/diagnose?*", async (route) => {
+    const json = await (await route.fetch()).json();
+    const { culprits: both } = json.findings.find(({ kind }) => kind === "deadlock");
+    Object.assign(both[0], { guess: false });
+    Object.assign(both[1], { guess: true, func: markup });
+    await route.fulfill({ json });
+  });
+  await page.reload();
+  await culprits.last().getByText("a guess").waitFor();
+  assert.equal(await culprits.last().locator(".code").getAttribute("title"), markup);
+  assert.equal(await finding.getByText("a guess", { exact: true }).count(), 1);
+  assert.equal(await page.locator("#injected").count(), 0);
+  await page.unrouteAll({ behavior: "wait" });
+
+  await finding.getByRole("link", { name: "Goroutines" }).click();
+  await panel(page, "Groups")
+    .locator(".item[open] dd")
+    .getByText(/main\.(stock|ledger)Mu/)
+    .first()
+    .waitFor();
+});

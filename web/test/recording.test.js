@@ -53,9 +53,9 @@ test("a range counts only the time that was sampled", () => {
   const recording = new Recording();
   const wall = (seq) => line(seq, "go.wall/Sample", { weight: 10 }, { stack: frames });
   recording.add([line(10, "Shop/Sale", {}), line(100, "Shop/Sale", {})]);
-  recording.wallFeed().add([wall(20), wall(25)]);
-  recording.wallFeed();
-  recording.wallFeed().add([wall(48), wall(60)]);
+  recording.feed("wall").add([wall(20), wall(25)]);
+  recording.feed("wall");
+  recording.feed("wall").add([wall(48), wall(60)]);
   const firstPart = { from: 0, to: 50_000 };
   assert.equal(recording.sampledMs("cpu", firstPart), 40_000);
   assert.equal(recording.sampledMs("wall", firstPart), 7000);
@@ -64,9 +64,27 @@ test("a range counts only the time that was sampled", () => {
   assert.equal(recording.sampledMs("cpu", firstPart), 5000);
 });
 
+test("the recording's own samples count only where no feed has sampled", () => {
+  const recording = new Recording();
+  const cpu = (weight) => (seq) => line(seq, "go.cpu/Sample", { weight }, { stack: frames });
+  recording.add([10, 20, 30, 40].map(cpu(1e6)));
+  const feed = recording.feed("cpu");
+  feed.reach(15_000);
+  feed.add([20, 32].map(cpu(1e7)));
+  const samples = recording.samples("cpu");
+  const whole = { from: 0, to: 50_000 };
+  assert.deepEqual([...samples.sum(whole).profile.values()], [22e6]);
+  assert.equal(Math.max(...samples.density.values), 0.04);
+  assert.deepEqual(samples.ownParts(whole), [
+    { from: 0, to: 15_000 },
+    { from: 32_000, to: 50_000 },
+  ]);
+  assert.deepEqual(samples.ownParts({ from: 12_000, to: 35_000 }), []);
+});
+
 test("a wall session's losses are rows, and its end is not the recording's", () => {
   const recording = new Recording();
-  recording.wallFeed().add([line(3, "diag/Lost", { count: 3 }), line(4, "diag/End", { reason: "deleted" })]);
+  recording.feed("wall").add([line(3, "diag/Lost", { count: 3 }), line(4, "diag/End", { reason: "deleted" })]);
   assert.deepEqual([recording.lost, recording.log.end], [3, 1]);
 });
 

@@ -18,12 +18,12 @@ import { decodeRange, rangeParams } from "./model/time.js";
  */
 
 /** The parameters that hold from one view to the next. */
-const lasting = ["src", "wall", "range", "last", "at", "mode"];
+const lasting = ["src", "cpu", "wall", "range", "last", "at", "mode"];
 /** The route filter holds only between the views that show it. */
 const routeViews = ["flame", "requests"];
 /** The parameters that mean something only within one recording. */
 export const noRecordingParams = Object.fromEntries(
-  ["wall", "range", "base", "at", "window", "request", "activity", "event", "zoom"].map((key) => [key, ""]),
+  ["cpu", "wall", "range", "base", "at", "window", "request", "activity", "event", "zoom"].map((key) => [key, ""]),
 );
 
 export class App {
@@ -144,10 +144,16 @@ export class App {
       // Another process gives the same numbers to other requests.
       if (source.recording.gaps.at(-1)?.restarted) this.setUrl({ request: "", activity: "" }, { replace: true });
     }
-    const showsWall = showsSamples && this.params.mode === "wall" && !document.hidden;
-    source.wall.update(parseIds(this.params.wall), showsWall, source.phase === "live");
-    const [src, wall] = [`live/${id}`, source.wall.ids.join(",")];
-    if (src !== this.params.src || wall !== (this.params.wall ?? "")) this.setUrl({ src, wall }, { replace: true });
+    const shown = showsSamples && !document.hidden && (this.params.mode === "wall" ? "wall" : "cpu");
+    /** @type {Params} */
+    const ids = { src: `live/${id}` };
+    for (const sampling of source.samplings) {
+      const { measure } = sampling;
+      sampling.update(parseIds(this.params[measure]), measure === shown, source.phase === "live");
+      ids[measure] = sampling.ids.join(",");
+    }
+    if (Object.entries(ids).some(([key, value]) => value !== (this.params[key] ?? "")))
+      this.setUrl(ids, { replace: true });
   }
 
   /** The moment at which the page was paused, or 0. */

@@ -1,12 +1,14 @@
 // The sessions that the page starts for itself.
 
+import { measures } from "../model/measures.js";
 import { formatProviders } from "../model/providers.js";
 
 /** @typedef {import("./client.js").Client} Client */
 /** @typedef {import("./types.js").Session} Session */
 
 export const liveName = "dashboard";
-export const wallName = "dashboard wall";
+/** @param {string} measure */
+export const samplingName = (measure) => `${liveName} ${measure}`;
 
 // The server deletes a session that has had no reader for the idle time, so a closed
 // tab leaves none. That time also lets a reload, or a dropped stream, carry on.
@@ -16,10 +18,12 @@ const lifetime = { idle: "10s", duration: "1h" };
 const builtin = [
   { name: "@request" },
   { name: "@call" },
-  ...["@log", "go.runtime", "go.cpu*", "go.sched*", "go.heap*", "go.goroutines*", "go.descriptors*", "go.memory*"].map((name) => ({
-    name,
-    level: "informational",
-  })),
+  ...["@log", "go.runtime", "go.cpu*", "go.sched*", "go.heap*", "go.goroutines*", "go.waits*", "go.descriptors*", "go.memory*"].map(
+    (name) => ({
+      name,
+      level: "informational",
+    }),
+  ),
 ];
 
 /**
@@ -49,9 +53,12 @@ export async function joinOrStartLive(client, id, maxProviders, signal) {
 /**
  * It takes requests too, since a download needs them to find the route of a sample.
  * @param {Client} client
+ * @param {string} measure
  * @returns {Promise<Session>}
  */
-export function startWall(client) {
-  const params = { name: wallName, providers: "go.wall,@request", ...lifetime };
+export function startSampling(client, measure) {
+  const params = { name: samplingName(measure), providers: `${measures[measure].provider},@request`, ...lifetime };
+  // The server lends the runtime's CPU profiler, whose samples have routes, only to a session that ends soon.
+  if (measure === "cpu") params.duration = "5m";
   return client.send({ method: "POST", path: "sessions", params }, AbortSignal.timeout(15_000));
 }

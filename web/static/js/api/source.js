@@ -7,8 +7,8 @@ import { Recording } from "../model/recording.js";
 import { parseTime } from "../model/time.js";
 import { ApiError, messageOf, pause } from "./client.js";
 import { joinOrStartLive } from "./livesession.js";
+import { SamplingSessions } from "./sampling.js";
 import { EventStream } from "./stream.js";
-import { WallSessions } from "./wall.js";
 
 /** @typedef {import("./types.js").Session | import("./types.js").Capture} About */
 /** @typedef {import("./stream.js").StreamPhase | "restarted"} Phase Restarted is gone, along with its process. */
@@ -60,7 +60,10 @@ export class Source {
     this.#process = process;
     this.#restarts = process.restarts;
     this.name = name;
-    this.wall = new WallSessions(client, this.recording);
+    /** The sessions that take samples while those are on show. Only the live source has any. */
+    this.samplings = (name.kind === "live" ? /** @type {const} */ (["cpu", "wall"]) : []).map(
+      (measure) => new SamplingSessions(client, this.recording, measure),
+    );
     this.#run();
   }
 
@@ -72,7 +75,8 @@ export class Source {
   /** @returns {Phase} The same, unless another stream on show is in trouble. */
   get worstPhase() {
     if (this.phase !== "live" && this.phase !== "ended") return this.phase;
-    const phases = [...this.#otherStreams, ...this.wall.streams].filter((s) => !s.closed).map((s) => s.phase);
+    const streams = [...this.#otherStreams, ...this.samplings.flatMap((sampling) => sampling.streams)];
+    const phases = streams.filter((s) => !s.closed).map((s) => s.phase);
     return phases.find((phase) => phase === "stalled" || phase === "reconnecting") ?? this.phase;
   }
 
@@ -105,8 +109,13 @@ export class Source {
   }
 
   /** @param {string} measure */
+  sampling(measure) {
+    return this.samplings.find((sampling) => sampling.measure === measure);
+  }
+
+  /** @param {string} measure */
   takesMeasure(measure) {
-    if (measure === "wall" && this.name.kind === "live") return true;
+    if (this.sampling(measure)) return true;
     return this.info?.taken.some(({ measures }) => measures?.includes(measure)) ?? true;
   }
 
@@ -140,7 +149,7 @@ export class Source {
   close() {
     this.#closed = true;
     this.#stream?.close();
-    this.wall.close();
+    for (const sampling of this.samplings) sampling.close();
   }
 
   async #run() {
@@ -239,7 +248,7 @@ export class Source {
     /** @param {number} now Unlike a timer, a heartbeat also comes on time to a hidden tab. */
     const onHeartbeat = (now) => {
       recording.reach(now);
-      this.wall.keep();
+      for (const sampling of this.samplings) sampling.keep();
     };
     const call = { path: `${this.path}/events`, params };
     this.#stream = new EventStream(this.#client, call, (lines) => recording.add(lines), onHeartbeat);

@@ -173,7 +173,8 @@
  * @property {string} summary
  * @property {string} [advice]
  * @property {string[]} [details]
- * @property {Frame} [at]
+ * @property {Frame} [at] Where the trouble showed.
+ * @property {(Frame & {guess: boolean})[]} culprits The code to change, most likely first.
  * @property {{request?: number | bigint, route?: string, func?: string, capture?: string}} [evidence]
  */
 
@@ -190,6 +191,7 @@
  * @property {string} state
  * @property {number} [atLeastNs]
  * @property {Frame} [at]
+ * @property {string} [waitsFor] The locks, channels or descriptors.
  * @property {string} [library]
  * @property {Frame} [startedBy]
  * @property {{route: string, count: number}[]} [routes]

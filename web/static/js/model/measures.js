@@ -4,6 +4,7 @@
  * @typedef {object} Measure
  * @property {string} label
  * @property {string} title
+ * @property {string} [samples] Their name within a sentence.
  * @property {string} unit
  * @property {string} rate The unit of its weight over time.
  * @property {string} provider The one to advise, when a recording has no such samples.
@@ -12,9 +13,17 @@
 
 /** @type {Record<string, Measure>} */
 export const measures = {
-  cpu: { label: "CPU", title: "Where the CPU's time goes", unit: "nanoseconds", rate: "cores", provider: "go.cpu" },
+  cpu: {
+    label: "CPU",
+    samples: "CPU samples",
+    title: "Where the CPU's time goes",
+    unit: "nanoseconds",
+    rate: "cores",
+    provider: "go.cpu",
+  },
   wall: {
     label: "Wall",
+    samples: "wall samples",
     title: "Where elapsed time goes, waiting included",
     unit: "nanoseconds",
     rate: "goroutines",

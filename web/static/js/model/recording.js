@@ -76,8 +76,6 @@ export class Recording {
   #routeJoin = new RouteJoin();
   /** @type {Map<string, Series>} */
   #counters = new Map();
-  /** @type {Range[]} What each wall feed has covered. */
-  #wallSpans = [];
 
   /** @param {string} field */
   counter(field) {
@@ -150,10 +148,17 @@ export class Recording {
     this.add([gapLine(gap)]);
   }
 
-  /** Returns what takes the stream of a wall session, whose samples and losses alone belong here. */
-  wallFeed() {
+  /** @param {string} measure Returns what takes the stream of another session, whose samples and losses alone belong here. */
+  feed(measure) {
     const span = { from: Infinity, to: -Infinity };
-    this.#wallSpans.push(span);
+    const samples = this.samples(measure);
+    samples.fedSpans.push(span);
+    /** @param {number} time One at which that session ran. */
+    const reach = (time) => {
+      span.from = Math.min(span.from, time);
+      span.to = Math.max(span.to, time);
+      samples.version++;
+    };
     /** @param {string[]} lines */
     const add = (lines) => {
       for (const line of lines) {
@@ -162,14 +167,13 @@ export class Recording {
           this.log.add(row);
           this.#digest(row);
         }
-        if (row.type.measure !== "wall") continue;
-        this.#addSample(row);
-        span.from = Math.min(span.from, row.when);
-        span.to = Math.max(span.to, row.when);
+        if (row.type.measure !== measure) continue;
+        this.#addSample(row, true);
+        reach(row.when);
       }
       this.version++;
     };
-    return { span, add };
+    return { span, add, reach };
   }
 
   /**
@@ -178,11 +182,12 @@ export class Recording {
    * @param {Range} range
    */
   sampledMs(measure, range) {
-    const from = Math.max(range.from, this.samples(measure).keptFrom);
+    const { keptFrom, fedSpans, hasOwn } = this.samples(measure);
+    const from = Math.max(range.from, keptFrom);
     /** @param {Range[]} spans */
     const overlap = (spans) =>
       spans.reduce((sum, span) => sum + Math.max(Math.min(span.to, range.to) - Math.max(span.from, from), 0), 0);
-    if (measure === "wall" && this.#wallSpans.length > 0) return overlap(this.#wallSpans);
+    if (fedSpans.length > 0 && !hasOwn) return overlap(fedSpans);
     return this.extent ? overlap([this.extent]) - overlap(this.gaps) : 0;
   }
 
@@ -225,12 +230,19 @@ export class Recording {
   }
 
   /** @param {Row} row */
-  #addSample({ when, type, text, stack }) {
+  #addSample({ when, type, text, stack }, fed = false) {
     // The server sums those.
     if (measures[type.measure]?.level) return;
     const { fields, labels, activity } = JSON.parse(text);
     const weight = Math.max(fields.weight ?? Object.values(fields)[0], 0);
-    const sample = { when, weight, stack: stack ?? noStack, route: labels?.route ?? "", idle: fields.idle === true };
+    const sample = {
+      when,
+      weight,
+      stack: stack ?? noStack,
+      route: labels?.route ?? "",
+      idle: fields.idle === true,
+      fed,
+    };
     if (!sample.route && activity) this.#routeJoin.add(sample, activity);
     this.#addRoute(sample.route);
     this.samples(type.measure).add(sample);

@@ -44,7 +44,8 @@ export function banner(app) {
    * @returns {(Notice | false)[]}
    */
   function sourceNotices(source) {
-    const { phase, wall } = source;
+    const { phase } = source;
+    const troubled = source.samplings.find((sampling) => sampling.problem);
     /** @type {(label: string, action: () => void) => () => HTMLElement} */
     const offer = (label, action) => () => button(label, action);
     return [
@@ -58,7 +59,7 @@ export function banner(app) {
           `The dashboard's session has ended (${source.endReason}).`,
           offer("Go on recording", () => source.resume()),
         ],
-      !!wall.problem && [wall.problem, offer("Sample again", () => wall.retry())],
+      !!troubled && [troubled.problem, offer("Sample again", () => troubled.retry())],
     ];
   }
 

@@ -50,12 +50,17 @@ export function capturesPanel(app) {
   };
 }
 
+/** @param {Capture} capture Whether it is of a run that ended with no sign of a fault, as at a deployment. */
+export function isQuietEnd({ death }) {
+  return death?.kind === "unknown" && !death.doubt;
+}
+
 /** @type {(app: App, capture: Capture, reload: () => void) => {el: HTMLElement, show: () => void}} */
 function captureItem(app, c, reload) {
   const { death, process } = c;
   const actions = actionsOn(app, `captures/${c.id}`, reload);
   const about = facts([
-    ["Died", death?.summary],
+    [isQuietEnd(c) ? "Ended" : "Died", death?.summary],
     ["Id", c.id],
     ["File", c.file],
     ["Process", process?.pid && `${process.name}, pid ${process.pid} on ${process.host}`],
@@ -76,7 +81,7 @@ function captureItem(app, c, reload) {
   fill(
     head,
     death &&
-      (death.kind === "unknown" && !death.doubt
+      (isQuietEnd(c)
         ? badge("ended without Close")
         : badge(`death: ${death.probable ? "probably " : ""}${death.kind}`, "bad")),
     h("b", null, (app.onFiles && !death && c.file?.split(/[/\\]/).at(-1)) || moment(c.time)),

@@ -3,7 +3,7 @@
 import { noRecordingParams } from "../app.js";
 import { h, icon, patch, setText } from "../ui/dom.js";
 import { frameText } from "../ui/stack.js";
-import { badge, copyButton, notes } from "../ui/widgets.js";
+import { badge, copyButton, facts, notes } from "../ui/widgets.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {import("../api/types.js").Finding} Finding */
@@ -19,17 +19,34 @@ const evidenceViews = {
   "slow-requests": ["requests", "Requests"],
   pool: ["requests", "Requests"],
   errors: ["events", "Events"],
+  "failing-calls": ["events", "Events"],
+  retries: ["events", "Events"],
+  "error-logs": ["events", "Events"],
   death: ["events", "Last events"],
   cpu: ["flame", "Flame graph"],
   "hot-code": ["flame", "Flame graph"],
   throttling: ["flame", "Flame graph"],
   gc: ["memory", "Memory"],
   "memory-limit": ["memory", "Memory"],
+  "native-memory": ["memory", "Memory"],
   "heap-growth": ["memory", "Memory"],
   "goroutine-growth": ["goroutines", "Goroutines"],
+  "goroutine-leak": ["goroutines", "Goroutines"],
   deadlock: ["goroutines", "Goroutines"],
   stuck: ["goroutines", "Goroutines"],
   threads: ["goroutines", "Goroutines"],
+  descriptors: ["events", "Events"],
+  "connection-churn": ["events", "Events"],
+};
+
+/** @type {Record<string, import("../model/route.js").Params>} By kind: which events are its evidence. */
+const eventFilters = {
+  errors: { failed: "1" },
+  "failing-calls": { failed: "1" },
+  retries: { failed: "1" },
+  "error-logs": { level: "error" },
+  descriptors: { type: "go.descriptors" },
+  "connection-churn": { type: "go.descriptors" },
 };
 
 /** @param {App} app */
@@ -88,6 +105,8 @@ function diagnosis(app, { findings, checked, unknown, notes: caveats }) {
 /** @type {(app: App, finding: Finding) => HTMLElement} */
 function finding(app, f) {
   const [href, label] = evidenceLink(app, f);
+  const { at, culprits } = f;
+  const elsewhere = at?.func && !culprits.some(({ func, line }) => func === at.func && line === at.line);
   return h(
     "article",
     "finding",
@@ -99,7 +118,15 @@ function finding(app, f) {
       !!f.details?.length &&
         h("details", "muted", h("summary", null, "Details"), h("pre", "crash", f.details.join("\n"))),
       f.advice && h("p", "muted", f.advice),
-      f.at?.func && !f.summary.includes(`:${f.at.line}`) && frameText(f.at),
+      (culprits.length > 0 || elsewhere) &&
+        facts([
+          [
+            "Look at",
+            culprits.length > 0 &&
+              culprits.map((c) => h("div", null, frameText(c), " ", c.guess && badge("a guess", "warn"))),
+          ],
+          ["Shows in", elsewhere && frameText(at)],
+        ]),
     ),
     h("a", { class: "more", href }, label, icon("arrow")),
   );
@@ -116,7 +143,7 @@ function evidenceLink(app, { kind, at, evidence }) {
   /** @type {Record<string, import("../model/route.js").Params>} */
   const params = {
     requests: { route },
-    events: kind === "errors" ? { failed: "1" } : {},
+    events: eventFilters[kind],
     flame: { mode: "cpu", func },
     memory: { func, heap: kind === "gc" ? "alloc" : "live" },
     goroutines: { func },

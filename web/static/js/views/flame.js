@@ -65,14 +65,15 @@ function samplerLabel(app) {
 
   function update() {
     const measure = measureOf(app);
-    const wallId = measure === "wall" && source.wall.ids.at(-1);
-    const path = wallId ? `sessions/${wallId}` : source.askable && source.path;
+    const id = source.sampling(measure)?.ids.at(-1);
+    const path = id ? `sessions/${id}` : source.askable && source.path;
     // A sampler may change its engine while it runs.
     const info = path ? recorded.want({ path: `${path}/info` }, source.running ? 2000 : Infinity) : null;
     const engine = info?.notes.findLast((n) => n.subject === measures[measure].provider && n.aspect === "engine")?.text;
     const now = source.running ? status.want({ path: "sample/status" }, 2000) : null;
     // The status is of the whole process. With several engines, only the note says which is this session's.
-    const engines = (measure === "cpu" && now?.engines) || [];
+    const all = (measure === "cpu" && now?.engines) || [];
+    const engines = all.filter((e) => all.length === 1 || engine?.includes(`by the ${e.name} engine`));
     const threaded = engines.some((e) => e.name === "signal");
     const rates = new Set([
       ...engines.map(

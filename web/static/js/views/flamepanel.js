@@ -106,7 +106,7 @@ export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
     route.show(routeOptions(source.recording.routes), params.route);
     search.show(params.find);
     full.href = app.href({ zoom: params.zoom, func: params.func }, "flame");
-    curl.hidden = pathsOf(app, measure).length === 0;
+    curl.hidden = !source.sampling(measure)?.pathsWithin(app.scope).length && !inOwnSession(app, measure);
     drawGraph();
     const parts = [
       amount(tree.total, unit) + (level ? "" : ` in ${plural(sum.count, "sample")}`),
@@ -131,39 +131,60 @@ export function routeOptions(routes) {
   return [["", "All routes"], ...[...routes].sort().map((r) => [r, r])];
 }
 
-/** @type {(app: App, measure: string) => string[]} Returns the recordings on the server that have the scope's samples. */
-function pathsOf({ source, scope }, measure) {
-  if (measure === "wall" && source.name.kind === "live") return source.wall.pathsWithin(scope);
-  return source.askable && scope.to > source.recording.sessionFrom ? [source.path] : [];
+/** @type {(app: App, measure: string) => boolean} Whether the source's own session may have samples of the scope. */
+function inOwnSession({ source, scope }, measure) {
+  if (source.sampling(measure) && !source.recording.samples(measure).hasOwn) return false;
+  return source.askable && scope.to > source.recording.sessionFrom;
+}
+
+/** @type {(app: App, measure: string) => [string, import("../model/route.js").Params][]} Returns where the server has the scope's samples: paths, with their ranges. */
+function piecesOf(app, measure) {
+  const { source, scope } = app;
+  const paths = source.sampling(measure)?.pathsWithin(scope) ?? [];
+  if (paths.length === 0) return [[source.path, app.scopeParams]];
+  const from = Math.max(scope.from, source.recording.sessionFrom);
+  const own = inOwnSession(app, measure) ? source.recording.samples(measure).ownParts({ ...scope, from }) : [];
+  // A session may have stopped, and last would then count back from its end.
+  const pieces = [
+    ...paths.map((path) => ({ path, range: scope })),
+    ...own.map((range) => ({ path: source.path, range })),
+  ];
+  return pieces.map(({ path, range }) => [path, rangeParams(range)]);
 }
 
 /** @type {(app: App, measure: string) => string} go tool pprof adds up the files, if there are several. */
 function curlFor(app, measure) {
-  const paths = pathsOf(app, measure);
-  // A wall session may have stopped, and last would then count back from its end.
-  const range = paths[0] === app.source.path ? app.scopeParams : rangeParams(app.scope);
-  const params = { format: "pprof", ...profileParams(app, measure), ...range };
-  const file = (/** @type {number} */ i) => `${measure}${paths.length > 1 ? i + 1 : ""}.pb.gz`;
-  return paths.map((path, i) => app.client.curl({ path: `${path}/trace`, params, saveAs: file(i) })).join("\n");
+  const pieces = piecesOf(app, measure);
+  const params = { format: "pprof", ...profileParams(app, measure) };
+  const file = (/** @type {number} */ i) => `${measure}${pieces.length > 1 ? i + 1 : ""}.pb.gz`;
+  return pieces
+    .map(([path, range], i) =>
+      app.client.curl({ path: `${path}/trace`, params: { ...params, ...range }, saveAs: file(i) }),
+    )
+    .join("\n");
 }
 
 /** @type {(app: App, sum: import("./profile.js").Sum) => [string, string?]} */
 function whyNoSamples(app, { measure, hiddenIdle, pending, error }) {
   const { source, params } = app;
-  const { provider, unit } = measures[measure];
+  const { provider, unit, samples } = measures[measure];
   const title = "No samples";
   if (error) return ["Cannot sum the samples", error];
   if (pending) return ["Loading…"];
   if (hiddenIdle > 0)
     return [title, "Every goroutine only waited for work. Turn on Idle in the flame graph to see them."];
-  if (measure === "wall" && source.name.kind === "live") {
-    if (source.wall.problem) return [title, source.wall.problem];
-    if (source.wall.streams.some((stream) => stream.phase === "loading")) return ["Loading…"];
-    if (params.route) return [title, "None was taken in this route. Choose all routes."];
-    if (!params.range && !app.pausedAt) return ["Sampling…", "The first wall samples come within a few seconds."];
-    return [title, "Wall samples are taken only while they are on show, and the server has none from then."];
+  const sampling = source.sampling(measure);
+  if (sampling) {
+    if (sampling.problem) return [title, sampling.problem];
+    if (sampling.streams.some((stream) => stream.phase === "loading")) return ["Loading…"];
+    if (params.route) return [title, "None was taken in this route while the graph was on show. Choose all routes."];
+    const sampledMs = source.recording.sampledMs(measure, app.scope);
+    if (!params.range && !app.pausedAt && (measure === "wall" || sampledMs < 3000))
+      return ["Sampling…", `The first ${samples} come within a few seconds.`];
+    if (sampledMs <= 0)
+      return [title, `The page takes ${samples} only while they are on show, and has none from then.`];
   }
-  const refusal = source.info?.notes.find((note) => note.subject === provider && !note.aspect);
+  const refusal = sampling ? undefined : source.info?.notes.find((note) => note.subject === provider && !note.aspect);
   if (!source.takesMeasure(measure)) return [title, refusal?.text ?? lacking(app, provider)];
   const known = whyEmpty(app);
   if (known) return known;

@@ -91,6 +91,7 @@ function groupItem(app, first) {
     patch(
       body,
       facts([
+        ["Waits for", g.waitsFor],
         ["Waits in", g.library],
         ["Started by", g.startedBy?.func && frameText(g.startedBy)],
         ["Change", !!g.growth && `${g.growth > 0 ? "+" : ""}${count(g.growth)}`],

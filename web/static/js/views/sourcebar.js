@@ -1,13 +1,17 @@
 // Under the header: which recording is on show, what part of it, and how its streams are doing.
 
-import { liveName, wallName } from "../api/livesession.js";
+import { liveName, samplingName } from "../api/livesession.js";
 import { noRecordingParams } from "../app.js";
 import { clock, duration, moment, plural } from "../model/format.js";
+import { measures } from "../model/measures.js";
 import { changeDetector, fill, h, icon, setText } from "../ui/dom.js";
 import { button, chip, dropdown } from "../ui/widgets.js";
+import { isQuietEnd } from "./captures.js";
 
 /** @typedef {import("../api/types.js").Session} Session */
 /** @typedef {import("../api/types.js").Capture} Capture */
+
+const ownNames = [liveName, samplingName("cpu"), samplingName("wall")];
 
 const spans = [
   ["10", "Last 10 s"],
@@ -88,7 +92,8 @@ function statusOf({ source, pausedAt }) {
   const phase = source.worstPhase;
   const { extent, readTo } = source.recording;
   if (phase === "live" && pausedAt) return ["Paused", "warn"];
-  if (phase === "live" && source.wall.problem) return ["No wall samples", "warn"];
+  const troubled = source.samplings.find((sampling) => sampling.problem);
+  if (phase === "live" && troubled) return [`No ${measures[troubled.measure].samples}`, "warn"];
   if (phase === "ended" && source.name.kind === "live") return ["Ended", "warn"];
   if (phase === "loading" && source.outlined && extent && readTo) {
     return [`Loading… ${Math.floor((100 * (readTo - extent.from)) / (extent.to - extent.from))}%`, ""];
@@ -116,7 +121,7 @@ function sourcePicker(app) {
     for (const item of [...(sessions.value?.sessions ?? []), ...(captures.value?.captures ?? []), about]) {
       if (!item) continue;
       if (!("state" in item)) options.set(`captures/${item.id}`, captureTitle(item, app.onFiles));
-      else if (![liveName, wallName].includes(item.name ?? "") || (item === about && name.kind !== "live")) {
+      else if (!ownNames.includes(item.name ?? "") || (item === about && name.kind !== "live")) {
         options.set(`sessions/${item.id}`, `Session ${item.id}${item.name ? ` · ${item.name}` : ""}`);
       }
     }
@@ -126,7 +131,8 @@ function sourcePicker(app) {
 }
 
 /** @type {(capture: Capture, onFiles: boolean) => string} */
-function captureTitle({ death, file, name, time }, onFiles) {
-  if (death) return `Death ${moment(time)}`;
+function captureTitle(capture, onFiles) {
+  const { death, file, name, time } = capture;
+  if (death) return `${isQuietEnd(capture) ? "Stop" : "Death"} ${moment(time)}`;
   return (onFiles && file?.split(/[/\\]/).at(-1)) || `Capture ${moment(time)}${name ? ` · ${name}` : ""}`;
 }

@@ -1,17 +1,19 @@
-// Wall samples for the live source. They cost the program more than the rest, so they are
-// taken only while they are on show, in sessions of their own.
+// Samples that the live source takes only while they are on show, in sessions of their own. Wall
+// samples cost the program more than the rest, and CPU samples keep it from its own profiler.
 //
 // The URL names the latest of those sessions. One that no tab shows any more is stopped and
 // kept, so a reload or a second tab reads the same samples, and a curl command finds them.
 
+import { measures } from "../model/measures.js";
+import { parseTime } from "../model/time.js";
 import { ApiError, messageOf } from "./client.js";
-import { startWall, wallName } from "./livesession.js";
+import { samplingName, startSampling } from "./livesession.js";
 import { EventStream } from "./stream.js";
 
 /**
- * @typedef {object} Feed One wall session, as this page reads it.
+ * @typedef {object} Feed One session, as this page reads it.
  * @property {string} id
- * @property {ReturnType<import("../model/recording.js").Recording["wallFeed"]>} sink
+ * @property {ReturnType<import("../model/recording.js").Recording["feed"]>} sink
  * @property {EventStream | null} stream While it is being read.
  * @property {string} after The seq to read on from.
  * @property {boolean} ours This page started it and has not let go of it, so another's stop is news.
@@ -23,7 +25,7 @@ const mostKept = 4;
 /** Well within the sessions' idle time. */
 const keepEveryMs = 2500;
 
-export class WallSessions {
+export class SamplingSessions {
   /** Why no samples are being taken, though they are wanted. It stays until retry. */
   problem = "";
   /** @type {Feed[]} Oldest first. */
@@ -37,8 +39,10 @@ export class WallSessions {
   /**
    * @param {import("./client.js").Client} client
    * @param {import("../model/recording.js").Recording} recording
+   * @param {"cpu" | "wall"} measure It is also the URL's parameter for these sessions.
    */
-  constructor(client, recording) {
+  constructor(client, recording, measure) {
+    this.measure = measure;
     this.#client = client;
     this.#recording = recording;
   }
@@ -109,7 +113,7 @@ export class WallSessions {
     /** @type {import("./types.js").Session} */
     const { name, state, readers } = await this.#client.send({ path }, signal);
     // A link may name any session, and must not get one stopped that is not the dashboard's.
-    if (name !== wallName) return;
+    if (name !== samplingName(this.measure)) return;
     if (state === "running" && readers === 0 && !feed.stream) {
       await this.#client.send({ method: "POST", path: `${path}/stop` }, signal);
     }
@@ -118,13 +122,21 @@ export class WallSessions {
 
   /** @type {(id: string, ours: boolean) => void} */
   #add(id, ours) {
-    this.#feeds.push({ id, ours, sink: this.#recording.wallFeed(), stream: null, after: "", read: false, gone: false });
+    const sink = this.#recording.feed(this.measure);
+    this.#feeds.push({ id, ours, sink, stream: null, after: "", read: false, gone: false });
+    if (this.measure !== "cpu") return;
+    // An idle program gives no CPU samples, so they do not tell when the session began.
+    this.#client.send({ path: `sessions/${id}` }).then(
+      ({ name, started }) => name === samplingName(this.measure) && sink.reach(parseTime(started)),
+      () => {}, // Its stream meets the same trouble, and reports it.
+    );
   }
 
   /** @param {Feed} feed */
   async #read(feed) {
-    const call = { path: `sessions/${feed.id}/events`, params: { where: "go.wall/Sample", after: feed.after } };
-    const stream = new EventStream(this.#client, call, feed.sink.add);
+    const { provider, samples } = measures[this.measure];
+    const call = { path: `sessions/${feed.id}/events`, params: { where: `${provider}/Sample`, after: feed.after } };
+    const stream = new EventStream(this.#client, call, feed.sink.add, feed.sink.reach);
     feed.stream = stream;
     await stream.done;
     if (stream.closed) return;
@@ -133,14 +145,14 @@ export class WallSessions {
     feed.gone = stream.phase !== "ended" || stream.endReason === "deleted";
     if (stream.phase === "failed") this.problem = stream.problem;
     else if (feed.ours && ["stopped", "deleted", "failed"].includes(stream.endReason)) {
-      this.problem = `The session that took wall samples has ended (${stream.endReason}).`;
+      this.problem = `The session that took ${samples} has ended (${stream.endReason}).`;
     }
   }
 
   async #start() {
     this.#starting = true;
     try {
-      this.#add((await startWall(this.#client)).id, true);
+      this.#add((await startSampling(this.#client, this.measure)).id, true);
     } catch (error) {
       if (!(error instanceof ApiError && error.unreached)) this.problem = messageOf(error);
     }

@@ -1,0 +1,117 @@
+// The live flame graph borrows the runtime's CPU profiler, and gives it back.
+
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { after, describe, test } from "node:test";
+import {
+  address,
+  build,
+  goTo,
+  launchBrowser,
+  openPage,
+  panel,
+  param,
+  rows,
+  sampleCount,
+  startProgram,
+  status,
+  until,
+} from "./harness.js";
+
+build("e2e/fixture");
+const browser = await launchBrowser();
+after(() => browser.close());
+
+async function openLive(t, env) {
+  const program = await startProgram("e2e/fixture", { env });
+  const page = await openPage(t, browser, `${program.url}#/overview`);
+  after(() => program.stop());
+  await status(page, "Live");
+  const hostCanProfile = async () => (await program.request("POST", "/profile")).ok;
+  const sampling = () =>
+    until("a session of CPU samples", async () =>
+      (await program.call("GET", "sessions")).sessions.find((s) => s.name === "dashboard cpu" && s.state === "running"),
+    );
+  return { program, page, hostCanProfile, sampling };
+}
+
+describe("live CPU samples", { concurrency: 2 }, () => {
+  test("under a seccomp filter they have routes, and are taken only while on show", {
+    skip: process.platform !== "linux",
+  }, async (t) => {
+    const { program, page, hostCanProfile, sampling } = await openLive(t, { FIXTURE_SECCOMP: "1" });
+    const from = Date.now();
+    await program.call("POST", "/late/7");
+    assert(await hostCanProfile());
+    const unseen = `${from}-${Date.now()}`;
+
+    await goTo(page, "Flame graph");
+    const { id } = await sampling();
+    await program.call("POST", "/late/7");
+    await page.getByLabel("Route").selectOption("/late/{id}");
+    await rows(page, "Functions").getByText("main.serveLate").waitFor();
+    await page.getByText(/(signal|pprof) engine · /).waitFor();
+    assert(!(await hostCanProfile()));
+
+    await goTo(page, "Requests");
+    await until("the profiler to be free", hostCanProfile);
+    const { count } = await program.call("GET", `sessions/${id}/trace?format=flame&route=/late/{id}`);
+    await goTo(page, "Flame graph");
+    await page.reload();
+    await until(`the ${count} samples from before`, async () => (await sampleCount(page)) === count);
+    await page.goto(`${(await address(page)).replace(/&route=[^&]*/, "")}&range=${unseen}`);
+    await panel(page, "Flame graph").getByText("only while they are on show").waitFor();
+  });
+
+  test("a session that has run its time is followed by another", async (t) => {
+    const { program, page, sampling } = await openLive(t);
+    await page.route("**/sessions", (route) =>
+      route.continue({ postData: route.request().postData()?.replace("duration=5m", "duration=1s") }),
+    );
+    await goTo(page, "Timeline");
+    await until("a second session", async () => (await param(page, "cpu"))?.includes(","));
+    await page.unrouteAll();
+    await until("a full session", async () => (await sampling()).durationNs > 1e9);
+    await program.call("POST", "/late/7");
+    await until("samples", () => sampleCount(page));
+    await status(page, "Live");
+  });
+
+  test("those that the live session took meanwhile are shown too, and no time counts twice", async (t) => {
+    const { program, page, hostCanProfile, sampling } = await openLive(t);
+    const live = (await param(page, "src")).replace("live", "sessions");
+    const { notes } = await program.call("GET", `${live}/info`);
+    if (!notes.some((note) => note.text.includes("taken by the perf engine")))
+      return t.skip("perf is not allowed here");
+    const from = Date.now();
+    await program.call("POST", "/late/7");
+    await goTo(page, "Flame graph");
+    const { id, started } = await sampling();
+    await program.call("POST", "/late/7");
+    const to = Date.now();
+    await page.goto(`${await address(page)}&range=${from}-${to}`);
+
+    const count = async (path, end) =>
+      (await program.call("GET", `${path}/trace?format=flame&from=${from}&to=${end}`)).count;
+    const counts = async () => [await count(live, started), await count(`sessions/${id}`, to)];
+    await until("the samples of both sessions", async () => {
+      const [before, since] = await counts();
+      return before > 0 && since > 0 && (await sampleCount(page)) === before + since;
+    });
+    await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+    await page.getByRole("button", { name: "Copy the curl command" }).click();
+    const copied = await until("the commands", () => page.evaluate(() => navigator.clipboard.readText()));
+    const fetched = copied
+      .split("\n")
+      .map(
+        (line) =>
+          JSON.parse(execSync(line.replace(/cpu\d\.pb\.gz/, "-").replace("=pprof", "=flame"), { stdio: "pipe" })).count,
+      );
+    const [before, since] = await counts();
+    // A command's range is rounded to milliseconds.
+    assert(fetched[0] === since && Math.abs(fetched[1] - before) <= 1, `${fetched} by curl, of ${since} and ${before}`);
+
+    await page.evaluate(() => Object.defineProperty(document, "hidden", { value: true }) && null);
+    await until("a hidden tab to give the profiler back", hostCanProfile);
+  });
+});

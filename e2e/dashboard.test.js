@@ -322,7 +322,8 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await goTo(page, "Sessions");
       const command = await panel(page, "New session").locator(".command code").textContent();
       const { stdout } = await promisify(exec)(command, { env: { ...process.env, DIAG_TOKEN: password } });
-      await shop.call("DELETE", `sessions/${JSON.parse(stdout).id}`);
+      const headers = { Authorization: `Bearer ${password}` };
+      assert((await fetch(`${relay.url}sessions/${JSON.parse(stdout).id}`, { method: "DELETE", headers })).ok);
     });
 
     test("refusals say what to do next", async (t) => {

@@ -34,7 +34,10 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await fixture.call("POST", "/markup");
 
   await goTo(page, "Events");
+  // The table follows its tail, where later events would push these out of sight.
+  await page.getByLabel("Search events").fill(`WARN ${markup}`);
   await shows(rows(page, "Events"), `WARN ${markup}`);
+  await page.getByLabel("Search events").fill("18446744073709551615");
   await rows(page, "Events").getByText("<b/id=injected>").click();
   await panel(page, "Event")
     .locator(".fold")
@@ -72,7 +75,6 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await shows(panel(page, "Captures"));
 
   await page.goto(`${withToken(fixture.url)}#/events?src=sessions/${sampling}&type=go.cpu/Sample`);
-  // The table follows its tail, where later samples would push these out of sight.
   await page.getByLabel("Search events").fill(`main.${markup}`);
   await rows(page, "Events").getByText(`main.${markup}`).last().click();
   await shows(panel(page, "Event").locator("dt"));

@@ -18,12 +18,20 @@ const lifetime = { idle: "10s", duration: "1h" };
 const builtin = [
   { name: "@request" },
   { name: "@call" },
-  ...["@log", "go.runtime", "go.cpu*", "go.sched*", "go.heap*", "go.goroutines*", "go.waits*", "go.descriptors*", "go.memory*"].map(
-    (name) => ({
-      name,
-      level: "informational",
-    }),
-  ),
+  ...[
+    "@log",
+    "go.runtime",
+    "go.cpu*",
+    "go.sched*",
+    "go.heap*",
+    "go.goroutines*",
+    "go.waits*",
+    "go.descriptors*",
+    "go.memory*",
+  ].map((name) => ({
+    name,
+    level: "informational",
+  })),
 ];
 
 /**

@@ -22,8 +22,14 @@ func (s *textScanner) named(start, end int) int {
 	if !hasSign && isOneOf(name, "session", "signature") { // as in "session 4711 ended"
 		return 0
 	}
-	inQuery := at(text, sign) == '=' && (at(text, start-1) == '?' || at(text, start-1) == '&')
-	isSecret := Name(name) || inQuery && isSecretParameter(name)
+	isSecret := Name(name)
+	if !isSecret && at(text, sign) == '=' {
+		field, inQuery := fieldName(text, start, end)
+		isSecret = isSecretParameter(field) && (inQuery || startsForm(text, value))
+	}
+	if isSecret && at(text, sign) == ':' {
+		value = valueBelow(text, value)
+	}
 	if !isSecret && (hasSign || name != "Basic") || strings.HasPrefix(text[sign:], "://") || strings.HasPrefix(text[value:], Mask) {
 		return 0
 	}
@@ -36,7 +42,16 @@ func (s *textScanner) named(start, end int) int {
 	}
 	to := s.valueEnd(start, sign, value)
 	inSentence := !hasSign && name[0] != '-' || at(text, sign) == ':' && value > sign+1 && sign == end
-	if saysNothing(name, text[value:to]) || inSentence && isProse(text, value, to, hasSign) {
+	if saysNothing(name, text[value:to]) {
+		return 0
+	}
+	isSure := !inSentence || !isProse(text, value, to, hasSign)
+	if inSentence && hasSign && isOneOf(lastWord(name), "password", "passwd", "passphrase", "mnemonic") {
+		if last := passphraseEnd(text, start, value, to, isSure); last > 0 {
+			return s.replace(value, last, Mask)
+		}
+	}
+	if !isSure {
 		return 0
 	}
 	return s.replace(value, to, Mask)
@@ -135,7 +150,7 @@ func (s *textScanner) valueEnd(name, sign, value int) int {
 		return lineEnds.find(text, end)
 	case isOneOf(first, "Bearer", "Basic", "Token", "Bot", "ApiKey", "Negotiate", "NTLM") && at(text, end) == ' ' && sign < value:
 		end = spaces.find(text, end+1)
-	case at(text, name-1) == ';' && !strings.Contains(first, ";"): // Server=db;Password=two words;
+	case at(text, name-1) == ';' && !strings.HasSuffix(text[:name], "&amp;") && !strings.Contains(first, ";"): // Server=db;Password=two words;
 		end = max(end, settingEnds.find(text, value))
 	case s.inBraces && at(text, sign) == ':' && value == sign+1: // {Password:two words Next:1}
 		for at(text, end) == ' ' && !strings.Contains("}]", text[end-1:end]) {

@@ -8,7 +8,7 @@ func Path(path string) string {
 	if isPlain(path) {
 		return path
 	}
-	if settingBytes.find(path, 0) < len(path) && !strings.Contains(path, "/{") { // as in ;jsessionid=1, or a URL inside
+	if (settingBytes.find(path, 0) < len(path) || strings.Contains(path, "%3D")) && !strings.Contains(path, "/{") { // as in ;jsessionid=1, or a URL inside
 		path = Text(path)
 	}
 	e := edit{text: path}
@@ -101,6 +101,11 @@ func isSecretPart(previous, part string) bool {
 	if len(part) < minCode || isWord(part) || strings.Contains(part, Mask) || wildcardStarts[part[0]] || digits.find(part, 0) == len(part) && oddPairs(part[:letters.skip(part, 0)]) < 2 {
 		return false
 	}
+	return precedesCode(previous)
+}
+
+// precedesCode reports whether a part of a path says that the next is a secret.
+func precedesCode(previous string) bool {
 	// A service is named as in auth.v1.Tokens, and /auth/oauth2 is no secret.
 	return Name(previous) && previous != "auth" && !strings.Contains(previous, ".") || isOneOf(lastWord(previous),
 		"reset", "verify", "verification", "confirm", "activate", "invite", "invites", "invitation", "invitations",

@@ -129,7 +129,7 @@ func BenchmarkClean(b *testing.B) {
 
 // The rate should not fall as the text grows.
 func BenchmarkRepeated(b *testing.B) {
-	for _, unit := range []string{"a:", "a:@", "://", "a://b:c ", "/?", `token="`, "token:{", "token:a ", "{token:a ", "select ", `"SELECT 'a' `, "pq: name '", "ERROR: ", "\n", ";pwd=a "} {
+	for _, unit := range []string{"a:", "a:@", "://", "a://b:c ", "/?", `token="`, "token:{", "token:a ", "{token:a ", "select ", `"SELECT 'a' `, "pq: name '", "ERROR: ", "\n", ";pwd=a ", "token%3D", "key=", "token:\n", "password: b c ", "/tmp/a"} {
 		for _, size := range []int{16 << 10, 256 << 10} {
 			text := strings.Repeat(unit, size/len(unit))
 			b.Run(strconv.Quote(unit)+strconv.Itoa(size), func(b *testing.B) {

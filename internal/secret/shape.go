@@ -88,7 +88,12 @@ func isKey(word string) bool {
 			return true
 		}
 	}
-	return len(word) >= 32 && strings.ContainsAny(word, "ghijklmnopqrstuvwxyz") && strings.ContainsAny(word, "GHIJKLMNOPQRSTUVWXYZ") && looksRandom(word)
+	return len(word) >= 32 && hasBothCases(word) && looksRandom(word)
+}
+
+// hasBothCases counts only the letters that are no hex digits.
+func hasBothCases(word string) bool {
+	return strings.ContainsAny(word, "ghijklmnopqrstuvwxyz") && strings.ContainsAny(word, "GHIJKLMNOPQRSTUVWXYZ")
 }
 
 // isWord reports whether s could be a word of a sentence, or several joined by punctuation.

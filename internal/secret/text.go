@@ -5,7 +5,7 @@ import "strings"
 // Text returns free text, such as an error, a log message or a crash's output, without the
 // credentials in it, the literals of a statement, and the values that a database quotes back.
 // A URL loses its user, password, query and fragment; any other secret becomes [Mask].
-// Goroutine stacks, addresses and the paths of files stay whole.
+// Goroutine stacks, addresses and the paths of source files stay whole.
 func Text(text string) string {
 	if len(text) < minKey && wordBytes.all(text) {
 		return text
@@ -44,7 +44,9 @@ func (s *textScanner) run() string {
 		case c == '%' && hasPrefixFold(s.text[i:], "%3A%2F%2F"): // a URL inside a form
 			next = s.replace(i, pathEnds.find(s.text, i), "://"+Mask)
 		case c == ':':
-			next = s.url(i)
+			if next = s.url(i); next == 0 && !wordBytes[at(s.text, i-1)] && !quotes[at(s.text, i+1)] {
+				next = s.login(i, i)
+			}
 		case c == '{', c == '[':
 			s.inBraces = true
 			next = s.quotedValue(i)
@@ -79,6 +81,9 @@ func (s *textScanner) wordRules(start, end int) (next int) {
 	}
 	if next == 0 {
 		next = s.command(start, end)
+	}
+	if next == 0 {
+		next = s.escaped(start, end)
 	}
 	if next == 0 {
 		next = s.named(start, end)

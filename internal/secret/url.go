@@ -94,7 +94,7 @@ func urlEnd(text string, i int, before byte) int {
 }
 
 // login masks the password in user:password@host, which has no scheme, as MySQL's driver takes
-// it; or in Oracle's user/password@host:port.
+// it; or in Oracle's user/password@host:port. user is sign where no word goes before it.
 func (s *textScanner) login(user, sign int) int {
 	if s.nextAt < sign {
 		s.nextAt = len(s.text)
@@ -111,7 +111,11 @@ func (s *textScanner) login(user, sign int) int {
 		field = ahead[:socket+1]
 	}
 	n := loginLength(field)
-	if n < 2 || strings.Contains(field[:n], "://") || isOneOf(lastWord(s.text[user:sign]), "mail", "email", "mailto", "to", "from", "cc") {
+	if n < 2 || strings.Contains(field[:n], "://") {
+		return 0
+	}
+	isSocket := strings.HasPrefix(ahead[n:], "tcp(") || strings.HasPrefix(ahead[n:], "unix(")
+	if !isSocket && (user == sign || isOneOf(lastWord(s.text[user:sign]), "mail", "email", "mailto", "to", "from", "cc")) {
 		return 0
 	}
 	if host := field[n:]; strings.HasPrefix(host, "sha256:") || at(host, 0) == 'v' && digits[at(host, 1)] { // an image or a module
@@ -123,14 +127,15 @@ func (s *textScanner) login(user, sign int) int {
 	return s.replace(sign+1, sign+n, Mask)
 }
 
-// slash masks the part of a path that follows it, or skips a file's whole path.
+// slash masks the part of a path that follows it, or the keys in a file's whole path.
 func (s *textScanner) slash(i int) int {
 	if i >= s.urlEnd {
 		end := pathEnds.find(s.text, i)
-		if isFile(s.text[i:end]) && !strings.ContainsAny(s.text[i:end], "=?") {
+		if isFile(s.text[i:end]) && !strings.ContainsAny(s.text[i:end], "=?") && !followsMethod(s.text[:i]) {
 			if bin := strings.LastIndex(s.text[i:end], "bin/"); bin >= 0 {
-				return i + bin + len("bin/") // a program's name says what its flags mean
+				end = i + bin + len("bin/") // a program's name says what its flags mean
 			}
+			s.keysInFile(i, end)
 			return end
 		}
 		s.urlEnd, s.part, s.hasScheme = end, "", false
@@ -155,9 +160,50 @@ func (s *textScanner) query(i int) int {
 	return s.replace(i, trimEnd(s.text, i, s.urlEnd), "")
 }
 
+// keysInFile masks the tokens in what looks like a file's path, but may be a request's. It asks
+// for more than a URL's path does, since files are often named by hashes and UUIDs.
+func (s *textScanner) keysInFile(start, end int) {
+	if isSource(s.text[start:end]) {
+		return
+	}
+	previous := ""
+	for part := range strings.SplitSeq(s.text[start:end], "/") {
+		name := strings.TrimRight(part, ".,:;)}'")
+		if isKey(name) || holdsMixedToken(name) || looksRandom(name) && precedesCode(previous) {
+			s.replace(start, start+len(name), Mask)
+		}
+		previous, start = part, start+len(part)+1
+	}
+}
+
+// holdsMixedToken reports whether part has a long run of random letters in both cases.
+func holdsMixedToken(part string) bool {
+	for i := 0; i < len(part); i++ {
+		run := part[i:alphanumerics.skip(part, i)]
+		if len(run) >= minKey && hasBothCases(run) && 5*oddPairs(run) >= 2*len(run) {
+			return true
+		}
+		i += len(run)
+	}
+	return false
+}
+
+// followsMethod reports whether a path that comes after this text is a request's.
+func followsMethod(before string) bool {
+	before, spaced := strings.CutSuffix(before, " ")
+	switch lastWord(before[max(0, len(before)-len(" DELETE")):]) {
+	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE":
+		return spaced
+	}
+	return false
+}
+
+func isSource(path string) bool {
+	return strings.Contains(path, ".go:") || strings.Contains(path, ".s:")
+}
+
 // isFile reports whether a path is a line of source, or lies where systems keep files.
 func isFile(path string) bool {
 	root, _, _ := strings.Cut(path[1:], "/")
-	return strings.Contains(path, ".go:") || strings.Contains(path, ".s:") ||
-		strings.Contains(" etc home Users mnt nix opt proc root run srv sys tmp usr var ", " "+root[:min(len(root), 8)]+" ")
+	return isSource(path) || strings.Contains(" etc home Users mnt nix opt proc root run srv sys tmp usr var ", " "+root[:min(len(root), 8)]+" ")
 }

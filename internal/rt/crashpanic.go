@@ -91,35 +91,32 @@ const (
 	Panicking
 )
 
-// mostSearched is how many goroutines FindPanic looks at, for up to 1.5 KB each.
+// mostSearched is how many goroutines FindPanic looks at, for up to 1 KB each, or 6 KB in the portable build.
 const mostSearched = 5000
 
 // FindPanic tells whether any goroutine is running the deferred calls of a panic. One of those,
 // such as WaitGroup.Done, may be what woke the caller. If a crash is already being printed,
 // FindPanic does not return, since it waits for the other goroutines to stop.
+//
+// It sees the innermost 128 calls of another goroutine. Deferred calls run on top of their panic,
+// so that is enough however deep the panic began.
 func FindPanic() PanicState {
 	inPanic := func(pc uintptr) bool { return runtime.FuncForPC(pc-1).Name() == panicFunc }
 	own := make([]uintptr, 1024)
 	if slices.ContainsFunc(own[:runtime.Callers(1, own)], inPanic) {
 		return Panicking
 	}
-	count := runtime.NumGoroutine()
-	if count > mostSearched {
-		return MaybePanic
-	}
-	all := make([]runtime.StackRecord, count+count/4+16)
-	count, ok := runtime.GoroutineProfile(all)
-	if !ok {
+	if runtime.NumGoroutine() > mostSearched {
 		return MaybePanic
 	}
 	state := NoPanic
-	for i := 1; i < count; i++ { // the caller comes first
-		switch stack := all[i].Stack(); {
-		case slices.ContainsFunc(stack, inPanic):
-			return Panicking
-		case len(stack) == len(all[i].Stack0): // its outer frames are missing
-			state = MaybePanic
+	err := new(GoroutineProfile).Take(func(stack []uintptr, _ []event.Label, _ int) {
+		if slices.ContainsFunc(stack, inPanic) {
+			state = Panicking
 		}
+	})
+	if err != nil {
+		return MaybePanic
 	}
 	return state
 }

@@ -78,20 +78,34 @@ func TestGoroutineID(t *testing.T) {
 	}
 }
 
-func TestFindPanic(t *testing.T) {
-	if FindPanic() == Panicking {
-		t.Error("saw a panic before there was one")
+func underCalls(n int, f func()) {
+	if n == 0 {
+		f()
+		return
 	}
+	underCalls(n-1, f)
+}
+
+func TestFindPanic(t *testing.T) {
 	began, seen := make(chan PanicState), make(chan struct{})
-	go func() {
+	go underCalls(300, func() {
+		began <- NoPanic
+		<-seen
+	})
+	if <-began; FindPanic() != NoPanic {
+		t.Error("a deep goroutine was taken for a possible panic")
+	}
+	go underCalls(300, func() {
 		defer func() {
-			began <- FindPanic()
-			<-seen
+			underCalls(60, func() {
+				began <- FindPanic()
+				<-seen
+			})
 			_ = recover()
 			close(began)
 		}()
 		panic("now")
-	}()
+	})
 	if own, other := <-began, FindPanic(); own != Panicking || other != Panicking {
 		t.Errorf("its own goroutine saw %d, and another %d", own, other)
 	}

@@ -10,6 +10,7 @@ import (
 	"path"
 	"runtime"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
@@ -55,6 +56,8 @@ type family struct {
 	// it Handle has no reason to ask next, and so cannot overrule an outer handler
 	// that has a level of its own.
 	widened atomic.Int64
+	// trials has, by a record's PC, when its trial of ReplaceAttr failed, or the zero time if it passed.
+	trials sync.Map
 }
 
 // Handler returns a handler that feeds go.log and next.
@@ -94,10 +97,13 @@ func (h *handler) Handle(ctx context.Context, r slog.Record) error {
 			read = readsNothing
 		}
 		enc := encoders.Get().(*encoder)
-		sink.Write(ctx, eventpipe.LogLine{
-			Level: level, LevelName: r.Level.String(), Message: h.replaceMessage.message(r.Message),
-			Source: source(r.PC), Attrs: enc.encode(h.attrs(&r, read)),
-		})
+		line := eventpipe.LogLine{Level: level, LevelName: r.Level.String(), Source: source(r.PC)}
+		if forHost || h.mayReplace(&r) {
+			line.Message, line.Attrs = h.replaceMessage.message(r.Message), enc.encode(h.attrs(&r, read))
+		} else {
+			line.Message, line.Attrs = withheld, enc.encode(nil)
+		}
+		sink.Write(ctx, line)
 		enc.recycle()
 	}
 	if !forHost {

@@ -11,6 +11,7 @@ import (
 	"math"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"testing/slogtest"
 	"time"
@@ -158,6 +159,31 @@ func TestWrappingTheStockHandler(t *testing.T) {
 	log.Print("from log")
 	if e := rec.Events(); len(e) != 4 || !strings.HasSuffix(out.String(), "from log\n") {
 		t.Errorf("events %+v, output %q", e, out.String())
+	}
+}
+
+func TestALineBelowTheLevelMayHoldTheLockOfReplaceAttr(t *testing.T) {
+	var mu sync.Mutex
+	logger := slog.New(Handler(slog.NewJSONHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == "iban" {
+			mu.Lock()
+			defer mu.Unlock()
+			return slog.String(a.Key, "x")
+		}
+		return a
+	}}), Options{}))
+	rec := diagtest.Record(t, "go.log")
+	mu.Lock()
+	for range 2 {
+		logger.Debug("locked", "iban", "DE1")
+	}
+	mu.Unlock()
+	logger.Debug("free", "iban", "DE1")
+	events := rec.Wait(3)
+	for i, want := range [][2]string{{withheld, "{}"}, {withheld, "{}"}, {"free", `{"iban":"x"}`}} {
+		if f := events[i].Fields; f["message"] != want[0] || f["attrs"] != want[1] {
+			t.Errorf("line %d is %v, want %v", i, f, want)
+		}
 	}
 }
 

@@ -40,6 +40,7 @@ type goroutine struct {
 	creatorStack gotrace.StackID
 	startedFor   *mark // set only if it may watch a transaction
 	dropped      bool  // there was no room for more of its segments
+	indexed      bool  // a walk or a lock's moves hold indexes of its segments, so it cannot be shed
 	queued       int64 // how long it has waited for a CPU since it last blocked
 }
 

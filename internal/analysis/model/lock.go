@@ -123,6 +123,7 @@ func (w *walk) entry(g *goroutine, sec section, at Frame, part Interval) (left, 
 
 // blameHolder accounts for a time that g spent in the section, or in the queue for it.
 func (w *walk) blameHolder(g *goroutine, sec section, at Frame, part Interval, d assumptions) {
+	g.indexed = true
 	for i := g.find(part.From); part.From < part.To; i++ {
 		h := hop{relation: HeldBy, holder: sec.fn, g: g, index: i, Interval: Interval{part.From, min(part.To, g.end(i))}, guess: d.guess}
 		part.From = h.To

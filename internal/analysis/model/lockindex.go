@@ -104,6 +104,7 @@ func (t *trace) moves(at Frame) []move {
 	for _, g := range t.goroutines {
 		for i, s := range g.segments {
 			if like := byStack[s.stack]; like != nil && s.state() != frames.Running {
+				g.indexed = true
 				if !push(t.room, &moves, move{g, i, g.end(i), like.section, like.inside}) {
 					// With only some of the moves, a bystander could be taken for the holder.
 					discard(t.room, &moves)

@@ -25,7 +25,7 @@ func (t *trace) shed() bool {
 	}
 	var busiest *goroutine
 	for _, g := range t.goroutines {
-		if len(g.marks)+len(g.early) == 0 && len(g.segments) >= worthShedding && (busiest == nil || len(g.segments) > len(busiest.segments)) {
+		if len(g.marks)+len(g.early) == 0 && !g.indexed && len(g.segments) >= worthShedding && (busiest == nil || len(g.segments) > len(busiest.segments)) {
 			busiest = g
 		}
 	}

@@ -74,7 +74,7 @@ func (w *walk) visit(h hop) {
 		return
 	}
 	if h.index >= 0 {
-		h.segment = h.g.segments[h.index]
+		h.segment, h.g.indexed = h.g.segments[h.index], true
 	}
 	if len(w.path) > 0 {
 		w.steps++

@@ -88,7 +88,7 @@ func (s Series) risesThroughout(least int64) bool {
 func (s Series) lowestOfThirds(thirdOf func(i int) int) [3]int64 {
 	lowest := [3]int64{math.MaxInt64, math.MaxInt64, math.MaxInt64}
 	for i, p := range s {
-		third := min(thirdOf(i), 2)
+		third := min(max(thirdOf(i), 0), 2) // a damaged file may have times out of order
 		lowest[third] = min(lowest[third], p.Value)
 	}
 	return lowest

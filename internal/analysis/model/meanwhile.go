@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 )
@@ -123,13 +124,18 @@ func (m *Model) busyStep(g *goroutine, wait *Step) *Step {
 // that runs a method of the same type as the waiter does, or that calls itself a worker.
 func (m *Model) namedWorker(wait *Step) (found *goroutine) {
 	receiver, _, isMethod := strings.Cut(wait.At.Func, ").")
+	fits := map[gotrace.StackID]bool{} // thousands of goroutines may wait at one stack
 	for _, g := range m.trace.goroutines {
 		i := g.find(wait.Middle())
 		if i < 0 || !g.segments[i].state().Blocked() || g.segments[i].start > wait.From+clockSlack || g.end(i) < wait.To-clockSlack || found != nil && g.id > found.id {
 			continue
 		}
-		main := m.trace.stack(g.segments[i].stack).Main().Func
-		if (isMethod && strings.HasPrefix(main, receiver+").") || NamesWorker.In(main)) && m.busyStep(g, wait) != nil {
+		at := g.segments[i].stack
+		if _, known := fits[at]; !known {
+			main := m.trace.stack(at).Main().Func
+			fits[at] = isMethod && strings.HasPrefix(main, receiver+").") || NamesWorker.In(main)
+		}
+		if fits[at] && m.busyStep(g, wait) != nil {
 			found = g
 		}
 	}

@@ -50,6 +50,7 @@ type OpenSite struct {
 	Peers map[string]float64
 
 	lastSpell int64
+	peerTotal float64 // of Peers
 }
 
 // spell is the unit of [OpenSite.Active].

@@ -34,11 +34,13 @@ func (s *OpenSite) Peer() (peer string, share float64) {
 
 // ShareOf returns the part of the site's connections that lead to a peer, of those that were seen.
 func (s *OpenSite) ShareOf(peer string) float64 {
-	var all float64
-	for _, n := range s.Peers {
-		all += n
+	return s.Peers[peer] / max(s.peerTotal, 1e-9)
+}
+
+func (s *OpenSite) setPeer(r *room, peer string, connections float64) {
+	if before := s.Peers[peer]; put(r, &s.Peers, peer, connections) {
+		s.peerTotal += connections - before
 	}
-	return s.Peers[peer] / max(all, 1e-9)
 }
 
 // dialSlack is how long the trace's record of a call may come before its effect.
@@ -86,7 +88,7 @@ func (o *openerSearch) findPeers() {
 			}
 		}
 		for key, share := range shares {
-			put(o.room, &key.site.Peers, key.peer, share)
+			key.site.setPeer(o.room, key.peer, share)
 			remove(o.room, shares, key)
 		}
 	}
@@ -99,7 +101,7 @@ func (o *openerSearch) sharePeers(dialer *Stack, site *OpenSite) {
 	}
 	if from := o.sites[siteKey{DialsTCP, dialer.Path}]; from != nil {
 		for peer := range from.Peers {
-			put(o.room, &site.Peers, peer, site.Peers[peer]+from.ShareOf(peer))
+			site.setPeer(o.room, peer, site.Peers[peer]+from.ShareOf(peer))
 		}
 	}
 }

@@ -30,7 +30,8 @@ const maxClues = 4096
 func wentWrong(r *event.Record) bool {
 	switch r.Schema.Role {
 	case event.RoleRequest, event.RoleCall:
-		return Failed(r.Failure, int(r.IntField("status", event.KindInt32)))
+		status := int(r.IntField("status", event.KindInt32))
+		return Failed(r.Failure, status) || r.Schema.Role == event.RoleCall && OutcomeOf(r.Failure, status) == Broken
 	case event.RoleLog:
 		return r.Schema.Level <= event.Error
 	}
@@ -43,7 +44,7 @@ func (m *Model) addClue(r *event.Record) {
 	if r.Ends {
 		owner = r.Parent
 	}
-	if owner == 0 || c.clues[owner] != nil {
+	if !c.wantsClue(owner) {
 		return
 	}
 	if len(c.clues) == maxClues { // their requests are not in the recording
@@ -61,7 +62,14 @@ func (m *Model) addClue(r *event.Record) {
 	m.keepClue(owner, &clue)
 }
 
+// wantsClue reports whether an activity has none, or only a call that found nothing, as a cache's miss does.
+func (c *catalog) wantsClue(owner uint64) bool {
+	held := c.clues[owner]
+	return owner != 0 && (held == nil || held.Call != nil && OutcomeOf(held.Call.Failure, held.Call.Status) == Absent)
+}
+
 func (m *Model) keepClue(owner uint64, clue *Clue) {
+	m.takeClue(owner)
 	if m.room.take(sizeOf[Clue]() + clue.texts()) {
 		put(m.room, &m.catalog.clues, owner, clue)
 	}
@@ -69,7 +77,7 @@ func (m *Model) keepClue(owner uint64, clue *Clue) {
 
 // passClue gives what went wrong inside an activity that has ended to the one that it was part of.
 func (m *Model) passClue(ended, parent uint64) {
-	if clue := m.takeClue(ended); clue != nil && parent != 0 && m.catalog.clues[parent] == nil {
+	if clue := m.takeClue(ended); clue != nil && m.catalog.wantsClue(parent) {
 		m.keepClue(parent, clue)
 	}
 }

@@ -94,6 +94,16 @@ func TestWhatWentWrongFirst(t *testing.T) {
 		"a call in two spans": {
 			func(g goroutine) { calls(g.BeginSpan("shop/Pay").BeginSpan("shop/Charge")).End().End().Fail(500, "") }, "main.charge (main.go:7) probably makes the call",
 		},
+		"a call after a cache's miss": {
+			func(g goroutine) {
+				calls(g.BeginCall(scripted.SQL(event.RoundTrip, "get"), "main.cached:3").Fail(0, "redis: nil")).Fail(500, "")
+			}, "main.charge (main.go:7) probably makes the call",
+		},
+		"a call that is throttled": {
+			func(g goroutine) {
+				g.BeginCall(event.Work{Method: "GET", Host: "bank", Path: "/pay"}, "main.charge:7").Fail(http.StatusTooManyRequests, "").Fail(500, "")
+			}, "main.charge (main.go:7) probably makes the call",
+		},
 		"a panic": {
 			func(g goroutine) {
 				logs(g).Fail(500, "panic: nil map", "runtime.gopanic runtime.mapassign main.count:9")

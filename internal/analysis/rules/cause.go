@@ -175,6 +175,14 @@ func workOf(r *model.Request) model.WorkKey {
 	return r.Endpoint.Key
 }
 
+// isSameWork reports whether two requests have one [model.WorkKey]. Those that got none go by their names.
+func isSameWork(a, b *model.Request) bool {
+	if a.Endpoint == nil || a.Endpoint.Key == model.OtherWork {
+		return a.Name == b.Name
+	}
+	return a.Endpoint == b.Endpoint
+}
+
 // key returns what the requests of one cause share.
 func (e *Explanation) key() CauseKey {
 	key := e.Cause().key

@@ -212,7 +212,7 @@ func (g *SlowGroup) countFrom(d time.Duration) int {
 func (g *SlowGroup) isCoveredBy(groups []*SlowGroup) bool {
 	for _, r := range g.Requests[:max(g.countFrom(threshold.AlwaysSlow), 1)] {
 		if !slices.ContainsFunc(groups, func(other *SlowGroup) bool {
-			return !other.Minor && !other.Unexplained() && slices.ContainsFunc(other.Requests, func(o *model.Request) bool { return o.Name == r.Name })
+			return !other.Minor && !other.Unexplained() && slices.ContainsFunc(other.Requests, func(o *model.Request) bool { return isSameWork(o, r) })
 		}) {
 			return false
 		}

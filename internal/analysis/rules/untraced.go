@@ -42,11 +42,11 @@ func (f *Facts) causeFromSamples(d *model.Delay) *Cause {
 	return c
 }
 
-// placedLike returns a request of the same name that is in flight at a known place. On a host
+// placedLike returns a request of the same work that is in flight at a known place. On a host
 // too busy to trace, that is the best sign of where such requests wait.
 func (f *Facts) placedLike(d *model.Delay) *model.Request {
 	for _, other := range f.Delays {
-		if r := other.Request; r.Now != nil && r.Name == d.Request.Name && !d.OlderThanTrace && other.InCalls == 0 {
+		if r := other.Request; r.Now != nil && isSameWork(r, d.Request) && !d.OlderThanTrace && other.InCalls == 0 {
 			return r
 		}
 	}

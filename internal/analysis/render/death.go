@@ -29,7 +29,7 @@ func (d *draft) died(fault rules.Died) {
 		}
 	}
 	if fault.Hung {
-		d.say("It was hung at the time, so it was probably killed for that.")
+		d.say("%s", when(fault.Doubt != death.Stalled, "It was hung at the time, so it was probably killed for that."))
 		d.Advice = "Mend the hang that the other findings show."
 	}
 	var memory []string

@@ -35,7 +35,8 @@ func (d *draft) overloaded(fault rules.Overloaded) {
 
 func (d *draft) throttled(fault rules.Throttled) {
 	now := d.result.Counters.Now()
-	d.say("The container is throttled: it used up its quota of %s, and the kernel held its threads back for %.0fms in each second.", cpus(now.CPULimit), 1000*fault.Share)
+	d.say("The container is throttled: it used up its quota of %s, and the kernel held its threads back for %.0fms in each second%s.",
+		cpus(now.CPULimit), 1000*fault.Share, when(fault.Share > 1, ", added up over the CPUs that they ran on"))
 	d.sayBusiest(fault.Busiest)
 	d.Advice = "Raise the container's CPU limit, or use less CPU." +
 		when(fault.Bursty, fmt.Sprintf(" With GOMAXPROCS at %s the quota goes in a short burst, so bring that nearer to the limit.", words.Number(now.Procs)))

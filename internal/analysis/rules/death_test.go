@@ -32,7 +32,11 @@ func TestDeath(t *testing.T) {
 		t.Errorf("the culprits are %v", f.Culprits)
 	}
 	expect(t, endingIn(killed), "(death)")
-	expect(t, opposedLocks(endingIn(killed), ms), "death! deadlock!")
+	expect(t, opposedLocks(endingIn(killed), ms), "death! deadlock!", "It was hung at the time")
+	stalled := death.Death{Kind: death.Unknown, Doubt: death.Stalled, Summary: "It may have been killed because it hung."}
+	if f := expect(t, opposedLocks(endingIn(stalled), ms), "death! deadlock!").Findings[0]; f.Summary != stalled.Summary {
+		t.Errorf("the hang is told twice: %s", f.Summary)
+	}
 
 	r = endingIn(death.Death{Kind: rt.CrashOutOfMemory, Summary: "It ran out of memory.", At: at})
 	r.Heap(func(at time.Duration) (int64, int64, int64) { return int64(at/time.Second/3) * 900 * mib, 0, 0 }, "main.load")

@@ -45,7 +45,7 @@ func NewComparison(c diff.Changes) (*Comparison, error) {
 		return nil, fault.Invalid.Errorf("%s", strings.Join(append([]string{"the recordings have neither samples nor requests in common, so there is nothing to compare."}, all...), " "))
 	}
 	from, to := float64(before.Requests)/before.Duration.Seconds(), float64(after.Requests)/after.Duration.Seconds()
-	all.add(c.PerRequest() && len(c.Profiles) > 0 && max(from, to) > 1.5*min(from, to),
+	all.add(c.PerRequest() && len(c.Profiles) > 0 && max(from, to) > threshold.ChangedLoad*min(from, to),
 		"Requests went from %.1f to %.1f a second. Background work is divided by them too, so it seems to change the other way.", from, to)
 	a, b := before.Process, after.Process
 	all.add(a.Module != b.Module, "These are different programs: %s and %s.", a.Module, b.Module)

@@ -62,7 +62,7 @@ func NewDescriptorReport(result *rules.Result) *DescriptorReport {
 		}
 		shown := &DescriptorGroup{
 			Kind: g.Target.Kind, Name: g.Target.Name, Inbound: g.Target.Inbound, State: g.State, Count: g.Now.Open, Growth: g.Sizes.Change(),
-			PerSecond: g.Sizes.PerSecond(), Growing: g.Sizes.Grows(threshold.GoroutineGrowth), Unread: g.Now.Unread, Quiet: g.Now.Quiet, Unanswered: g.Now.Unanswered,
+			PerSecond: g.Sizes.PerSecond(), Growing: g.Sizes.Grows(threshold.DescriptorGrowth), Unread: g.Now.Unread, Quiet: g.Now.Quiet, Unanswered: g.Now.Unanswered,
 		}
 		for _, leak := range result.Leaks {
 			if leak.Sites != nil && slices.Contains(leak.Groups, g) && g.Swing() > 0 {

@@ -41,7 +41,7 @@ func (f *Facts) frequentConnections() []Churn {
 			continue
 		}
 		peer, share := s.Peer()
-		if peer != "" && share < 1.0/mostSites { // it visits many, as a crawler or a prober does
+		if peer != "" && share < threshold.MainPeer {
 			continue
 		}
 		i := slices.IndexFunc(all, func(c Churn) bool { return c.Peer == peer && peer != "" })

@@ -87,7 +87,7 @@ func (f *Facts) growingAtDeath() []Growth {
 	for _, p := range f.Samples.Functions {
 		g := Growth{At: p.At, Growth: min(p.Allocated, p.LiveAt.Change()), Bytes: p.Heap.Live}
 		// What a function that hardly ever frees has allocated since the last collection is likely alive.
-		if held := p.Heap.Live + p.Heap.Recent; p.Heap.Freed <= held/4 && min(p.Allocated, held) > g.Growth {
+		if held := p.Heap.Live + p.Heap.Recent; p.Heap.Freed <= held/threshold.KeptPerFreed && min(p.Allocated, held) > g.Growth {
 			grown := min(p.Allocated, held)
 			g = Growth{At: p.At, Growth: grown, Bytes: held, Probable: p.Heap.Recent > grown/2}
 		}

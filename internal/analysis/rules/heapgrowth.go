@@ -155,7 +155,7 @@ func FateOf(p *model.Function) Fate {
 	switch {
 	case p.Heap.Live == 0 && p.Heap.Freed == 0:
 		return NeverCollected
-	case p.Heap.Freed <= p.Heap.Live/4:
+	case p.Heap.Freed <= p.Heap.Live/threshold.KeptPerFreed:
 		return StayedAlive
 	}
 	return PartlyFreed

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
@@ -25,14 +26,13 @@ const mostSites = 3
 
 // sitesFor returns the lines that could have left about so many of a leak's descriptors open.
 func (f *Facts) sitesFor(l *DescriptorLeak, leaked float64) (best []*model.OpenSite) {
-	const clearlyBetter = 1.5
 	ways := waysTo[l.Target.Kind]
 	if l.Target.Inbound {
 		ways = []model.Way{model.TakesClient}
 	}
 	var bestMatch float64
 	for _, way := range ways {
-		if sites := f.sitesOfWay(way, l, leaked); sites != nil && f.match(sites[0], l) > clearlyBetter*bestMatch {
+		if sites := f.sitesOfWay(way, l, leaked); sites != nil && f.match(sites[0], l) > threshold.BetterMatch*bestMatch {
 			best, bestMatch = sites, f.match(sites[0], l)
 		}
 	}
@@ -40,14 +40,13 @@ func (f *Facts) sitesFor(l *DescriptorLeak, leaked float64) (best []*model.OpenS
 }
 
 func (f *Facts) sitesOfWay(way model.Way, l *DescriptorLeak, leaked float64) (sites []*model.OpenSite) {
-	const leastMatch = 0.1
 	var kept float64
 	fit := map[*model.OpenSite]float64{}
 	for _, s := range f.Descriptors.Sites {
 		if s.Way != way || s.Kept == 0 || !s.Stack.Place.User {
 			continue
 		}
-		if match := f.match(s, l); match >= leastMatch {
+		if match := f.match(s, l); match >= threshold.LeastMatch {
 			sites, kept, fit[s] = append(sites, s), kept+float64(s.Kept), match*accountsFor(s, leaked)
 		}
 	}
@@ -83,7 +82,6 @@ func accountsFor(s *model.OpenSite, leaked float64) float64 {
 
 // match says how likely a site's descriptors are to lead where a leak's do, from 0 to 1.
 func (f *Facts) match(s *model.OpenSite, l *DescriptorLeak) float64 {
-	const unseen, unlikely = 0.4, 0.25
 	switch {
 	case s.Way == model.OpensFile && s.Stack.Has(frames.OpensPipe) != (l.Target.Kind == event.DescriptorPipe):
 		return 0
@@ -101,9 +99,9 @@ func (f *Facts) match(s *model.OpenSite, l *DescriptorLeak) float64 {
 		if seen {
 			return most
 		}
-		return unseen
+		return threshold.UnseenMatch
 	}
-	match := unseen
+	match := threshold.UnseenMatch
 	if len(s.Peers) > 0 {
 		match = s.ShareOf(l.Target.Name)
 	}
@@ -113,7 +111,7 @@ func (f *Facts) match(s *model.OpenSite, l *DescriptorLeak) float64 {
 	}
 	// net/http reads whatever comes on an idle connection, and closes its own on goroutines that cannot be followed.
 	if s.Way == model.DialsHTTP && unread > open/2 || s.Way == model.DialsTCP && s.Stack.Has(frames.HTTPCall) {
-		match *= unlikely
+		match *= threshold.UnlikelyMatch
 	}
 	return match
 }

@@ -61,7 +61,7 @@ func (f *Facts) pollOf(d *model.Delay, c *Cause) (p poll, overruled bool) {
 	case model.Channel:
 		// A GET that still waits in a select of its own is one if its route usually takes long.
 		usual := r.InFlight && r.Method == http.MethodGet && wait.Unending && byDesign && wait.Stack.Library.Name == "" &&
-			c.Pattern == "" && model.Percentile(25, r.Endpoint) > r.Duration/20
+			c.Pattern == "" && model.Percentile(25, r.Endpoint) > r.Duration/threshold.PollSpread
 		p = pollIf(usual || named && wait.State != frames.Send && root == wait, maybePoll)
 	case model.Sleep:
 		p = pollIf(named && unanswered && c.Wait.Count > 1, maybePoll)

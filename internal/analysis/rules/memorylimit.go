@@ -23,7 +23,7 @@ type ContainerFull struct {
 func atMemoryLimit(f *Facts) (found []*Finding) {
 	now := f.Counters.Now()
 	over := now.LimitBytes > 0 && now.LiveBytes >= now.LimitBytes
-	if over || f.Counters.ShareLately(isAtGoLimit) >= 0.5 {
+	if over || f.Counters.ShareLately(isAtGoLimit) >= threshold.AtGoLimitShare {
 		finding := measured(criticalIf(over || f.isThrashing()), HeapAtLimit{f.gcCores(), f.Largest()}, f.Largest())
 		finding.Key.Object = "GOMEMLIMIT"
 		found = append(found, finding)

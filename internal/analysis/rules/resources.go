@@ -23,7 +23,7 @@ func manyThreads(f *Facts) []*Finding {
 			continue
 		}
 		inCalls += g.Count()
-		if fault.InCalls == nil && g.Count() >= threshold.SpareThreads/10 {
+		if fault.InCalls == nil && g.Count() >= threshold.ThreadHolders {
 			fault.InCalls, most.At = g, g.At
 		}
 	}

@@ -61,7 +61,7 @@ func (f *Facts) slowFinding(g *SlowGroup) *Finding {
 // wasOneMoment reports whether a cause struck once and briefly, on a route that was well
 // otherwise. Any machine stalls now and then, and what was waiting at the time gets the blame.
 func (f *Facts) wasOneMoment(g *SlowGroup) bool {
-	if g.Cause().Pattern != "" || f.Span.Length() < 6*threshold.Moment || g.Request.Endpoint == nil {
+	if g.Cause().Pattern != "" || f.Span.Length() < threshold.WellFor || g.Request.Endpoint == nil {
 		return false
 	}
 	struck := 0
@@ -74,7 +74,7 @@ func (f *Facts) wasOneMoment(g *SlowGroup) bool {
 		}
 		struck++
 	}
-	return g.Request.Endpoint.Ended >= max(threshold.WellRoute, 4*struck)
+	return g.Request.Endpoint.Ended >= max(threshold.WellRoute, threshold.WellPerStruck*struck)
 }
 
 // slowEndpoints tells of slow requests by their durations alone.

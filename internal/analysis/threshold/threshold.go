@@ -27,6 +27,10 @@ const (
 	Moment = 500 * time.Millisecond
 	// WellRoute is how many requests it takes to say that a route was well but for one moment.
 	WellRoute = 10
+	// WellFor is long enough to see a route well both before a Moment and after.
+	WellFor = 6 * Moment
+	// WellPerStruck is how many requests a well route has for each that the moment struck.
+	WellPerStruck = 4
 )
 
 // Causes of a wait.
@@ -47,6 +51,8 @@ const (
 	BriefPoll = 400 * time.Millisecond
 	// LongPoll is longer than a handler that has work to answer with waits on a timer.
 	LongPoll = 2 * time.Second
+	// PollSpread is the most that a poll in flight outlasts the quickest quarter of its route's, which got news.
+	PollSpread = 20
 )
 
 // Goroutines.
@@ -76,6 +82,8 @@ const (
 const (
 	// NearGoLimit is the share of GOMEMLIMIT from which the collector runs short of room.
 	NearGoLimit = 0.85
+	// AtGoLimitShare of the time is more than a few peaks of the heap.
+	AtGoLimitShare = 0.5
 	// TightGoal is a heap goal, as a multiple of the live heap, far under the usual 2.
 	TightGoal = 1.4
 	// NearContainerLimit leaves less than one burst of allocation takes.
@@ -88,6 +96,8 @@ const (
 	UnplacedHeapLeak = 48 << 20
 	// UnplacedHeapLeakShare is more than the live heap varies between collections.
 	UnplacedHeapLeakShare = 0.1
+	// KeptPerFreed is how many bytes a function keeps for each that it frees, if it hardly ever frees any.
+	KeptPerFreed = 4
 	// AppendTurnover is how many times its size a slice leaves behind as append grows it.
 	AppendTurnover = 6
 	// HeapSuspect is two of the runtime's samples, at its usual rate.
@@ -118,6 +128,8 @@ const (
 	ThrashingCycles = 3
 	// SpareThreads is how many a healthy process may have beyond two for each CPU.
 	SpareThreads = 100
+	// ThreadHolders is enough goroutines in one system call to be named for the threads.
+	ThreadHolders = 10
 	// ThreadLeak is more new threads than a burst of system calls leaves.
 	ThreadLeak = 25
 	// NearThreadLimit is four fifths of the 10,000 at which the runtime ends the process.
@@ -151,6 +163,8 @@ const (
 	ChangeShare = 0.15
 	// ComparedRequests is how many of a route each recording needs for its times to have a variance.
 	ComparedRequests = 5
+	// ChangedLoad is the ratio of two rates of requests from which background work, divided by them, misleads.
+	ChangedLoad = 1.5
 	// ComparedTime is more than cold caches add to a request.
 	ComparedTime = 20 * time.Microsecond
 )

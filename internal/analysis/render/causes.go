@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -157,7 +156,7 @@ func (a *account) poolHeld(held rules.PoolHeld) {
 	}
 	a.root.knownSystem = held.System
 	if n := held.Worst.Leaked; n > 0 {
-		a.root.because = fmt.Sprintf("%s took %s and never gave %s back", taker, words.Count(n, "connection"), when(n == 1, "it")+when(n > 1, "them"))
+		a.root.because = fmt.Sprintf("%s took %s and never gave %s back", taker, words.Count(n, "connection"), them(n))
 		a.add("That request has ended, so this is a leak: look there for a path with no Rollback, Commit, Close or Release.")
 		if a.Guess {
 			a.add("That those came from this pool is a guess.")
@@ -165,7 +164,7 @@ func (a *account) poolHeld(held rules.PoolHeld) {
 		return
 	}
 	if h.Earlier {
-		a.root.because = fmt.Sprintf("%s took %s before the recording began, and never gave %s back", taker, words.Count(held.Worst.AtOnce, "connection"), cmp.Or(when(held.Worst.AtOnce == 1, "it"), "them"))
+		a.root.because = fmt.Sprintf("%s took %s before the recording began, and never gave %s back", taker, words.Count(held.Worst.AtOnce, "connection"), them(held.Worst.AtOnce))
 		return
 	}
 	a.root.because = fmt.Sprintf("%s held one for %s", taker, words.Duration(h.Length()))

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
@@ -103,13 +104,13 @@ func calledBy(s *model.OpenSite) string {
 }
 
 func (d *draft) sayOtherLines(sites []*model.OpenSite) {
-	var others []string
+	var others []model.Frame
 	for _, s := range sites {
-		if line := s.Stack.Place.String(); s.Stack.Place != sites[0].Stack.Place && !strings.Contains(strings.Join(others, " "), line) {
+		if line := s.Stack.Place; line != sites[0].Stack.Place && !slices.Contains(others, line) {
 			others = append(others, line)
 		}
 	}
-	d.say("%s", when(others != nil, "Look also at "+words.List(others, mostListed)+"."))
+	d.say("%s", when(others != nil, "Look also at "+words.List(frameNames(others), mostListed)+"."))
 }
 
 func (d *draft) manyDescriptors(fault rules.ManyDescriptors) {

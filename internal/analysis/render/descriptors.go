@@ -135,9 +135,8 @@ func (g *DescriptorGroup) what() string {
 		name = "to " + name
 	}
 	counted := func(n int64, what string) string { return when(n > 0, words.Number(n)+" "+what) }
-	remarks := slices.DeleteFunc([]string{
+	return strings.TrimSpace(name + bracketed(
 		when(g.Growing, "growing"), counted(g.Quiet, "quiet"), counted(g.Unread, "with unread data"), when(!g.Inbound, counted(g.Unanswered, "unanswered")),
 		when(g.OpenedBy != nil, fmt.Sprint("opened by ", g.OpenedBy)),
-	}, func(remark string) bool { return remark == "" })
-	return strings.TrimSpace(name + when(len(remarks) > 0, "  ["+strings.Join(remarks, "; ")+"]"))
+	))
 }

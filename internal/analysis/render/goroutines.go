@@ -165,10 +165,9 @@ func (g *GoroutineGroup) remarks() string {
 	for _, r := range g.Routes {
 		routes = append(routes, r.Route)
 	}
-	all := slices.DeleteFunc([]string{
+	return bracketed(
 		when(g.Growing, "growing"), when(g.Stuck, "stuck"), when(g.Idle, "idle"), when(g.WaitsFor != "", "on "+g.WaitsFor),
 		when(g.Library != "" && g.At != g.Entry, "inside "+g.Library),
 		words.List(routes, 3), when(g.StartedBy != nil && !g.Serving, fmt.Sprint("started by ", g.StartedBy)),
-	}, func(remark string) bool { return remark == "" })
-	return when(len(all) > 0, "  ["+strings.Join(all, "; ")+"]")
+	)
 }

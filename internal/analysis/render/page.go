@@ -115,6 +115,20 @@ func label(r *model.Request) string {
 	return fmt.Sprintf("%s #%d", words.Clip(r.Name), r.ID) + when(r.Service != "", " on "+r.Service)
 }
 
+// them returns the pronoun for so many things, as an object.
+func them(n int) string {
+	if n == 1 {
+		return "it"
+	}
+	return "them"
+}
+
+// bracketed joins the remarks that are not empty, to follow a row of a table.
+func bracketed(remarks ...string) string {
+	remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" })
+	return when(len(remarks) > 0, "  ["+strings.Join(remarks, "; ")+"]")
+}
+
 // are writes a count as the subject of "to be".
 func are(n int64, noun string) string {
 	if n == 1 {

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
@@ -24,7 +23,7 @@ func (d *draft) poolKept(kept *rules.PoolKept) {
 		d.Advice = "Find why that wait does not end. Give it a deadline, or give the connection back before it."
 		d.Evidence["pattern"] = "holder-blocked"
 	default:
-		d.say("%s took %s, the first %s ago, and never gave %s back.", taker, taken, words.Duration(first.For), cmp.Or(when(first.Count == 1, "it"), "them"))
+		d.say("%s took %s, the first %s ago, and never gave %s back.", taker, taken, words.Duration(first.For), them(first.Count))
 		d.Advice = "Unless it still uses them, this is a leak: look there for a path with no Rollback, Commit, Close or Release."
 		d.Evidence["pattern"] = "never-released"
 	}

@@ -95,6 +95,19 @@ type writerFunc func([]byte) (int, error)
 func (w writerFunc) Write(b []byte) (int, error) { return w(b) }
 
 func TestCloseLeavesNothing(t *testing.T) {
+	deep := make(chan struct{})
+	var descend func(calls int)
+	descend = func(calls int) {
+		if calls > 0 {
+			descend(calls - 1)
+			return
+		}
+		close(deep)
+		<-t.Context().Done()
+	}
+	go descend(300) // deeper than any profile goes
+	<-deep
+
 	folder := t.TempDir()
 	b, closeBox := startBox(t, folder, nil)
 	awaitRecording(t, folder)

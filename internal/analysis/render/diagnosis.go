@@ -124,6 +124,7 @@ var lackWords = map[rules.Evidence]string{
 	rules.TookCalls:           "The recording did not take calls, as @call does.",
 	rules.SomeCall:            "No call ended while it was recording. Calls come from diag.Transport, diagsql and the integrations.",
 	rules.SomeLog:             "No line was logged while it was recording. Lines come from diag.LogHandler and diagzap.",
+	rules.LoggedLongEnough:    "The recording is too short to tell steady errors from a burst.",
 	rules.TookLogs:            "The recording did not take logs, as @log does.",
 	rules.ReadTrouble:         "Calls failed or errors were logged, but the process is too short of CPU to study them in time.",
 	rules.SomeRequest:         "No request began while it was recording. Requests come from diag.Middleware, diag.StartJob and the integrations.",

@@ -31,6 +31,7 @@ const (
 	SomeCall
 	TookLogs
 	SomeLog
+	LoggedLongEnough
 	ReadTrouble
 	SawGoroutines
 	KnowsGoroutineTotal
@@ -46,7 +47,7 @@ func (f *Facts) has(e Evidence) bool {
 	switch e {
 	case WholeFile:
 		return !f.HasNote(event.TopicCutShort)
-	case LongEnough:
+	case LongEnough, LoggedLongEnough:
 		return f.Span.Length() >= threshold.ShortestWatch
 	case InTime:
 		return !f.Limits.OutOfTime

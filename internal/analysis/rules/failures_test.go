@@ -71,7 +71,7 @@ func TestAFailingCallIsToldWithItsPeerAndLine(t *testing.T) {
 		try(g.BeginSpan("shop/Audit"), auditCall(i), 503, "").End()
 	})
 	expect(t, r, "failing-calls", "main.audit (main.go:12) makes calls that fail. 40 of 40 calls to audit:8080", "status 503", "POST /orders, which still answered 200")
-	expect(t, ordering(func(int, *scripted.Goroutine) {}), "?retries ?failing-calls ?error-logs", "Calls come from diag.Transport", "Lines come from diag.LogHandler")
+	expect(t, ordering(func(int, *scripted.Goroutine) {}), "?retries ?failing-calls ?error-logs", "Calls come from diag.Transport")
 }
 
 func TestAPeerThatIsDownIsOneFinding(t *testing.T) {

@@ -107,7 +107,7 @@ var table = []rule{
 	{kind: SlowRequests, run: slowRequests, wants: requests, also: Explain},
 	{kind: FailingCalls, run: failingCalls, needs: calls},
 	{kind: Errors, run: failingEndpoints, wants: requests},
-	{kind: ErrorLogs, run: errorLogs, needs: []Evidence{TookLogs, SomeLog, ReadTrouble}},
+	{kind: ErrorLogs, run: errorLogs, needs: []Evidence{TookLogs, SomeLog, ReadTrouble}, wants: []Evidence{LoggedLongEnough}},
 }
 
 // Facts is a model, and the judgements of it that several rules share.

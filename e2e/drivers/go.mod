@@ -9,13 +9,16 @@ require (
 	github.com/diagpipe/diagpipe/contrib/diagotel v0.0.0-00010101000000-000000000000
 	github.com/diagpipe/diagpipe/contrib/diagpgx v0.0.0-00010101000000-000000000000
 	github.com/diagpipe/diagpipe/contrib/diagredis v0.0.0-00010101000000-000000000000
+	github.com/diagpipe/diagpipe/contrib/diagzap v0.0.0-00010101000000-000000000000
 	github.com/exaring/otelpgx v0.13.0
 	github.com/go-sql-driver/mysql v1.11.0
+	github.com/hashicorp/go-retryablehttp v0.7.8
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
 	github.com/redis/go-redis/extra/redisotel/v9 v9.24.1
 	github.com/redis/go-redis/v9 v9.24.1
 	go.opentelemetry.io/otel/sdk v1.48.0
+	go.uber.org/zap v1.28.0
 	google.golang.org/grpc v1.85.0
 )
 
@@ -26,10 +29,12 @@ require (
 	github.com/go-chi/chi/v5 v5.5.0 // indirect
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63 // indirect
 	github.com/gorilla/websocket v1.5.3 // indirect
+	github.com/hashicorp/go-cleanhttp v0.5.2 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/redis/go-redis/extra/rediscmd/v9 v9.24.1 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
+	go.uber.org/multierr v1.10.0 // indirect
 	golang.org/x/sync v0.25.0
 	google.golang.org/protobuf v1.36.12 // indirect
 	modernc.org/libc v1.80.1 // indirect

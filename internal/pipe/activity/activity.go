@@ -146,6 +146,8 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 	a.name.hideSecrets()
 	if parent := from(ctx); parent != nil {
 		a.descendFrom(parent)
+	} else if name.isRoundTrip() { // as http.Get and DB.Query make, which take no context
+		a.parent = OfGoroutine()
 	}
 	if name.Kind == Request {
 		a.request = a

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"slices"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -128,16 +129,23 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 	path := x.activity.PathOn(fields.Route)
 	if crashed && panicked != nil {
 		extra.Failure = "panic: " + failure(panicked, r.URL, path)
-		pcs := make([]uintptr, pipe.MaxFrames) // the frames that panicked are still on the stack
-		extra.Stack = pcs[:runtime.Callers(1, pcs)]
+		extra.Stack = callers() // the frames that panicked are still there
 	} else if crashed {
 		extra.Failure = "the handler called runtime.Goexit"
+	} else if x.failedAt != nil {
+		extra.Stack = *x.failedAt
 	}
 	if fields.Method != http.MethodHead { // the server accepts a body, and sends none
 		fields.Bytes = x.bytes
 	}
 	fields.Path, fields.Traceparent, fields.Stream = clip(path), x.activity.Traceparent(), e.Stream
 	requestEvent.EmitEnd(pipe.Key{}, fields, &extra, x.activity.RequestCanceled(crashed || fields.Status >= 500))
+}
+
+// callers returns the stack from its caller on.
+func callers() []uintptr {
+	var room [pipe.MaxFrames]uintptr
+	return slices.Clone(room[:runtime.Callers(2, room[:])])
 }
 
 // isOutermost reports whether r came to m straight from the server, or through

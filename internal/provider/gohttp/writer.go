@@ -22,7 +22,9 @@ const (
 // response is what is known of a response so far.
 type response struct {
 	http.ResponseWriter
-	bytes      int64
+	bytes int64
+	// failedAt is the stack that wrote a status of 500. A middleware that recovers does so with the panic still on it.
+	failedAt   *[]uintptr
 	firstFlush int64 // by rt.Now
 	status     int32 // 0 until the header is sent
 	flushes    uint8 // up to streamFlushes
@@ -66,6 +68,9 @@ func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 func (w *writer) WriteHeader(status int) {
 	if status >= http.StatusBadRequest {
 		w.passOnTooLarge()
+	}
+	if status == http.StatusInternalServerError && requestEvent.Enabled() {
+		w.failedAt = new(callers())
 	}
 	w.ResponseWriter.WriteHeader(status)
 	if status >= 200 || status == http.StatusSwitchingProtocols {

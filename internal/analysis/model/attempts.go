@@ -63,7 +63,7 @@ func (a *Attempts) IsRetry() bool { return a.Count > 1 && (!a.Looped || a.BacksO
 type attemptList []*Attempts
 
 // extend adds a call to the attempts that it repeats, and returns those, or nil.
-func (l attemptList) extend(r *room, c *Call, system string, at *Stack) *Attempts {
+func (l attemptList) extend(r *room, c *Call, system string) *Attempts {
 	for _, a := range slices.Backward(l[max(len(l)-maxSideBySide, 0):]) {
 		if a.First.Name != c.Name || a.First.Group.Work.System != system || c.From < a.To {
 			continue
@@ -72,14 +72,17 @@ func (l attemptList) extend(r *room, c *Call, system string, at *Stack) *Attempt
 			a.Looped = true
 			continue
 		}
-		began := a.First.Group.Stack
+		at, began := c.stack, a.First.stack
 		if at != NoStack && began != NoStack && at.Place.Func != began.Place.Func {
 			continue
 		}
 		if len(a.Repeats) < maxRepeats {
 			push(r, &a.Repeats, Repeat{time.Duration(c.From - a.To), at == began || slices.Equal(at.Frames, began.Frames)})
 		}
-		a.Count, a.To, a.Mended = a.Count+1, c.To, !c.Open && OutcomeOf(c.Failure, c.Status) != Broken && OutcomeOf(c.Failure, c.Status) != Abandoned
+		// After the peer has failed, any answer of its own will do.
+		outcome := OutcomeOf(c.Failure, c.Status)
+		answered := outcome == Succeeded || outcome == Absent && OutcomeOf(a.First.Failure, a.First.Status) == Broken
+		a.Count, a.To, a.Mended = a.Count+1, c.To, answered && !c.Open
 		return a
 	}
 	return nil
@@ -100,7 +103,7 @@ func (l *attemptList) begin(r *room, c *Call) *Attempts {
 func (own *ownRecords) retries(r *room) []*Attempts {
 	var all attemptList
 	for _, c := range own.calls {
-		if all.extend(r, c, c.Group.Work.System, c.Group.Stack) == nil && OutcomeOf(c.Failure, c.Status) == Broken {
+		if all.extend(r, c, c.Group.Work.System) == nil && OutcomeOf(c.Failure, c.Status) == Broken {
 			all.begin(r, c)
 		}
 	}

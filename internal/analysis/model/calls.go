@@ -54,7 +54,8 @@ type Call struct {
 	// Canceled says why its context ended, if it did. Only the calls of [Trouble] have it.
 	Canceled *Cancellation
 
-	id uint64
+	id    uint64
+	stack *Stack // its own, which inside a library may differ from its group's
 }
 
 // IsHTTP reports whether they are HTTP requests.
@@ -116,7 +117,7 @@ func (m *Model) addCall(own *ownRecords, w *event.Work, at *event.Stack, c Call)
 	} else {
 		texts += len(c.Name)
 	}
-	c.Group, c.Status, c.Traceparent = g, w.Status, w.Traceparent
+	c.Group, c.Status, c.Traceparent, c.stack = g, w.Status, w.Traceparent, stack
 	g.Count, g.total = g.Count+1, g.total+c.Length()
 	if g.longest == nil || c.Length() > g.longest.Length() {
 		g.longest = new(c)

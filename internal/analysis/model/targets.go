@@ -88,16 +88,16 @@ func (m *Model) countCall(r *event.Record) {
 		return
 	}
 	target.Calls++
-	request, at := m.catalog.root(r.Parent), NoStack
-	c := &Call{Interval: intervalOf(r), Name: words.Clip(nameOf(r.Schema, &w)), Failure: words.Clip(r.Failure), Status: w.Status, Canceled: canceled, id: r.Activity}
+	request := m.catalog.root(r.Parent)
+	c := &Call{Interval: intervalOf(r), Name: words.Clip(nameOf(r.Schema, &w)), Failure: words.Clip(r.Failure), Status: w.Status, Canceled: canceled, stack: NoStack}
 	if outcome == Succeeded {
 		target.LastSuccess = c.To
 	} else {
-		at = m.stacks.ofRecord(r.Stack)
-		c.Group = &CallGroup{Work: target.Work, Stack: at}
+		c.stack = m.stacks.ofRecord(r.Stack)
+		c.Group = &CallGroup{Work: target.Work, Stack: c.stack}
 		target.endedAs(outcome).count(c)
 	}
-	if open := t.open[request]; open != nil && open.calls.extend(t.room, c, w.System, at) != nil || outcome == Succeeded {
+	if open := t.open[request]; open != nil && open.calls.extend(t.room, c, w.System) != nil || outcome == Succeeded {
 		return
 	}
 	if open := t.troubleOf(request); open != nil && t.room.take(sizeOf[Call]()+sizeOf[CallGroup]()+len(c.Name)+len(c.Failure)) {

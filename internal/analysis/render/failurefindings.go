@@ -27,8 +27,8 @@ func (d *draft) callsFail(fault *rules.CallsFail) {
 	d.sayCulprit("makes calls that fail")
 	d.say("%s of %s to %s failed (%s): %s %s%s.", words.Number(fault.Failed), words.Count(fault.Calls, "call"), peerOf(c), words.Percent(fault.Share()),
 		callName(c), callEnding(c), when(fault.Targets > 1, ", as did "+words.Count(fault.Targets-1, "other sort")+" of call"))
-	if callers := c.Group.Stack.Callers; len(callers) > 0 {
-		d.say("It is made in %s.", callChain(c.Group.Stack.Place, callers))
+	if stack := c.Group.Stack; callChain(stack.Place, stack.Callers) != stack.Place.String() {
+		d.say("It is made in %s.", callChain(stack.Place, stack.Callers))
 	}
 	d.say("%s", when(fault.Passed, "That was one moment, and it has passed."))
 	d.say("%s", when(fault.InDoubt(), "The same call often succeeded next. Whether that was a retry cannot be told, since it was in a loop or in no request."))

@@ -29,7 +29,7 @@ func build(t *testing.T, dir string, flags ...string) string {
 	return program
 }
 
-// start runs a program until the test ends, and returns the URLs in its first line of output.
+// start runs a program until the test ends, and returns the URLs in the first line of its output that has any.
 func start(t *testing.T, program string, args ...string) []string {
 	t.Helper()
 	var stderr strings.Builder
@@ -42,7 +42,10 @@ func start(t *testing.T, program string, args ...string) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	line, err := bufio.NewReader(stdout).ReadString('\n')
+	var line string
+	for lines := bufio.NewReader(stdout); err == nil && !strings.Contains(line, "http://"); {
+		line, err = lines.ReadString('\n')
+	}
 	if err != nil {
 		_ = cmd.Wait()
 		if strings.Contains(stderr.String(), "is not installed") && os.Getenv("CI") == "" {

@@ -112,7 +112,7 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 
 	// ReverseProxy aborts when its client hangs up, and net/http calls that no error.
 	crashed := !n.returned && panicked != any(http.ErrAbortHandler)
-	fields.Status = x.status
+	fields.Status = int32(x.status)
 	switch {
 	case x.status != 0 || x.hijacked:
 	case crashed:

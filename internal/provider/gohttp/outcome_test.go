@@ -92,7 +92,7 @@ func TestOnlyRepeatedFlushesOverTimeMakeAStream(t *testing.T) {
 		serveOnce(wrapFunc(func(w http.ResponseWriter, _ *http.Request) {
 			for range c.flushes {
 				w.(flusher).Flush()
-				w.(flusher).firstFlush -= int64(streamLength) // as if that long had passed
+				w.(flusher).firstFlush -= uint32(streamLength.Milliseconds()) // as if that long had passed
 			}
 		}), "/")
 		wantFields(t, rec.Events()[i], map[string]any{"stream": c.stream})

@@ -25,9 +25,9 @@ type response struct {
 	bytes int64
 	// failedAt is the stack that wrote a status of 500. A middleware that recovers does so with the panic still on it.
 	failedAt   *[]uintptr
-	firstFlush int64 // by rt.Now
-	status     int32 // 0 until the header is sent
-	flushes    uint8 // up to streamFlushes
+	firstFlush uint32 // in milliseconds by rt.Now, so it wraps round
+	status     int16  // 0 until the header is sent
+	flushes    uint8  // up to streamFlushes
 	hijacked   bool
 }
 
@@ -83,7 +83,7 @@ func (w *writer) WriteHeader(status int) {
 
 func (w *writer) sent(status int) {
 	if w.status == 0 && !w.hijacked {
-		w.status = int32(status)
+		w.status = int16(status)
 	}
 }
 
@@ -133,11 +133,11 @@ func (w flusher) FlushError() error {
 func (w *writer) noteFlush() {
 	w.flushes = min(w.flushes+1, streamFlushes)
 	var stream bool
-	switch w.flushes {
+	switch now := uint32(time.Duration(rt.Now()).Milliseconds()); w.flushes {
 	case 1:
-		w.firstFlush, stream = rt.Now(), isStreamType(w.Header())
+		w.firstFlush, stream = now, isStreamType(w.Header())
 	case streamFlushes:
-		stream = rt.Now()-w.firstFlush >= int64(streamLength)
+		stream = time.Duration(now-w.firstFlush)*time.Millisecond >= streamLength
 	}
 	if stream {
 		w.activity.Amend(activity.Name{Stream: true})

@@ -37,7 +37,7 @@ type Activity struct {
 	labelled   bool
 	marked     bool
 	listed     bool
-	tooLate    bool   // a call's context had ended before it began
+	tooLate    bool // a call's context had ended before it began
 	server     Server
 
 	state   atomic.Uint32 // one of the states below

@@ -15,9 +15,8 @@ import (
 	"testing"
 	"time"
 
-	// The host is built from these. Without them, "go test" would keep its result when they change.
-	_ "github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
-	_ "github.com/diagpipe/diagpipe/internal/provider/gowaits"
+	// The host is built from this. Without it, "go test" would keep its result when that changes.
+	_ "github.com/diagpipe/diagpipe/diag"
 )
 
 type place struct {
@@ -74,7 +73,7 @@ func TestGoBench(t *testing.T) {
 		t.Fatal(err)
 	}
 	names := slices.Sorted(strings.FieldsSeq(string(list)))
-	runs, turns := make([]run, len(names)), make(chan struct{}, 4)
+	runs, turns := make([]run, len(names)), make(chan struct{}, 16)
 	var running sync.WaitGroup
 	for i, name := range names {
 		turns <- struct{}{}

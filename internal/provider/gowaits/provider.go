@@ -37,7 +37,7 @@ const (
 	// A session with no end gets a look that has nothing new only this often. Its oldest records are evicted.
 	repeatEvery = 10 * time.Second
 
-	// walkTime bounds one walk of the heap. The next waits for walkRestFactor times what it took.
+	// walkTime bounds one walk of the heap. The next waits for walkRestFactor times what it cost.
 	walkTime       = time.Second
 	walkRestFactor = 20
 )
@@ -155,6 +155,9 @@ func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 		if !w.listener.LongLived || walked || fingerprint != w.fingerprint || time.Since(w.written) >= repeatEvery {
 			var waits *heapwalk.Waits
 			if waits, err = w.reader.Describe(w.thorough); err == nil {
+				if waits.Walk = w.walk; w.thorough && !unjudged {
+					waits.Walk = event.WalkDone // no goroutine is left for a walk to judge
+				}
 				w.write(waits, at)
 				w.fingerprint, w.written, took = fingerprint, time.Now(), 2*took
 			}
@@ -174,15 +177,32 @@ func (w *watcher) walkHeap(ctx context.Context) bool {
 	if !w.thorough || w.listener.NoHeapWalk || began.Before(w.nextWalk) || ctx.Err() != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, walkTime)
+	// On a starved host, a second may go by in which the walk has hardly run. It cannot have cost more than the whole process did.
+	cpuBefore := processCPU()
+	cost := func() time.Duration { return min(time.Since(began), processCPU()-cpuBefore) }
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	go func() {
+		defer cancel()
+		for left := walkTime; left > 0 && ctx.Err() == nil; left = walkTime - cost() {
+			select {
+			case <-time.After(max(left, minInterval)):
+			case <-ctx.Done():
+			}
+		}
+	}()
 	if err := w.reader.Judge(ctx); err == nil {
 		w.walk = event.WalkDone
 	} else if w.walk != event.WalkDone {
 		w.walk = event.WalkOverrun
 	}
-	w.nextWalk = began.Add(walkRestFactor * time.Since(began))
+	w.nextWalk = began.Add(walkRestFactor * cost())
 	return true
+}
+
+func processCPU() time.Duration {
+	user, system := rt.CPUTime()
+	return user + system
 }
 
 func (w *watcher) write(waits *heapwalk.Waits, at int64) {
@@ -190,7 +210,7 @@ func (w *watcher) write(waits *heapwalk.Waits, at int64) {
 		return &pipe.Extra{Slots: w.listener.Bit, Start: at, Stack: stack, Labels: labels}
 	}
 	checkoutStacks := w.open.join(waits, at)
-	waits.Walk, waits.Parts = w.walk, len(waits.Groups)+len(waits.Objects)+len(waits.Holders)+len(waits.Checkouts)
+	waits.Parts = len(waits.Groups)+len(waits.Objects)+len(waits.Holders)+len(waits.Checkouts)
 	lookEvent.Emit(pipe.Key{}, waits.WaitLook, extra(nil, nil))
 	for _, o := range waits.Objects {
 		objectEvent.Emit(pipe.Key{}, o, extra(nil, nil))

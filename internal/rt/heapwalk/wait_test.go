@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 func mustOpenWaits(t testing.TB, account *memory.Account) *WaitReader {
@@ -215,18 +217,42 @@ func TestWaitsUnderChurn(t *testing.T) {
 	}
 }
 
+func processCPU() time.Duration {
+	user, system := rt.CPUTime()
+	return user + system
+}
+
+func stopsOfTheWorld() [2]*metrics.Float64Histogram {
+	samples := []metrics.Sample{{Name: "/sched/pauses/total/gc:seconds"}, {Name: "/sched/pauses/total/other:seconds"}}
+	metrics.Read(samples)
+	return [2]*metrics.Float64Histogram{samples[0].Value.Float64Histogram(), samples[1].Value.Float64Histogram()}
+}
+
 // BenchmarkWaits is all that a new session does to tell objects and holders: it opens, looks twice and describes.
+// The CPU and the pauses are the whole process's, so they include the collections that its garbage brings.
 func BenchmarkWaits(b *testing.B) {
 	for _, goroutines := range []int{10_000, 100_000} {
 		for _, locks := range []int{1, goroutines / 2} {
 			b.Run(fmt.Sprintf("goroutines=%d/locks=%d", goroutines, locks), func(b *testing.B) {
 				plantCells(b, locks, goroutines/locks-1)
 				b.ReportAllocs()
+				runtime.GC()
+				cpu, stops := processCPU(), stopsOfTheWorld()
 				for b.Loop() {
 					account := memory.NewAccount(nil, 0)
 					lookUntil(b, mustOpenWaits(b, account), goroutines-locks)
 					b.ReportMetric(float64(account.Held())/1e6, "MB-charged")
 				}
+				b.ReportMetric(float64((processCPU()-cpu).Milliseconds())/float64(b.N), "CPU-ms/op")
+				longest := 0.0
+				for kind, now := range stopsOfTheWorld() {
+					for i, n := range now.Counts {
+						if n > stops[kind].Counts[i] {
+							longest = max(longest, now.Buckets[i+1])
+						}
+					}
+				}
+				b.ReportMetric(longest*1e3, "longest-pause-ms")
 			})
 		}
 	}

@@ -264,18 +264,19 @@ func (r *WaitReader) objectOf(w *waiter, mark waitMark) (object uintptr) {
 // have stopped at another stack, or twice as many at one, or they have waited twice as long for a lock
 // or to send. unjudged says that [WaitReader.Judge] has work.
 func (r *WaitReader) Summary() (fingerprint uint64, unjudged bool) {
-	type total struct{ goroutines, seconds uint64 }
+	const step = 5 * time.Second / 4 // so that one doubling falls at 5 s, from when a wait counts as stuck
+	type total struct{ goroutines, steps uint64 }
 	totals := map[*waitStack]total{}
 	for i := range r.waiters {
 		stack, history := r.waiters[i].place.stack, &r.seen[r.waiters[i].index]
 		t := totals[stack]
 		if t.goroutines++; stack.mayHang() {
-			t.seconds = max(t.seconds, uint64(max(r.lookedAt-history.since, 0)/1e9))
+			t.steps = max(t.steps, uint64(max(r.lookedAt-history.since, 0)/int64(step)))
 		}
 		totals[stack], unjudged = t, unjudged || stack.needsWaker() && !history.judged
 	}
 	for stack, t := range totals {
-		fingerprint += stack.hash * uint64(bits.Len64(t.goroutines)+bits.Len64(t.seconds))
+		fingerprint += stack.hash * uint64(bits.Len64(t.goroutines)+bits.Len64(t.steps))
 	}
 	return fingerprint, unjudged
 }

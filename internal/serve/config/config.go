@@ -21,13 +21,13 @@ const DefaultPrefix = "/debug/diag"
 // the requests and calls of every provider, so that nobody has to name an integration.
 const DefaultProviders = "go.runtime,go.cpu,go.http,@request,@call"
 
-// TriggerProviders is what a trigger records unless somebody says otherwise. One that waits for
-// something slow also needs the execution trace, to say why it was. when may be nil.
+// TriggerProviders is what a trigger records unless somebody says otherwise. Any fault may come of a hang. One that
+// waits for something slow also needs the execution trace, to say why it was. when may be nil.
 func TriggerProviders(when *query.Condition) string {
 	if when != nil && strings.HasPrefix(strings.ToLower(when.Field()), "duration") {
-		return DefaultProviders + ",go.sched"
+		return DefaultProviders + ",go.waits,go.sched"
 	}
-	return DefaultProviders
+	return DefaultProviders + ",go.waits"
 }
 
 // Server is the configuration of one server.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"log"
 	"net/http"
@@ -11,9 +12,11 @@ import (
 
 // findings mounts diagpipe, and returns the findings of /diagnose.
 func findings() json.RawMessage {
-	mux := http.NewServeMux()
-	diag.Mount(mux)
-	response, err := http.Get(httptest.NewServer(mux).URL + "/debug/diag/diagnose?seconds=3&format=json")
+	mux, token := http.NewServeMux(), rand.Text()
+	diag.Mount(mux, diag.WithToken(token))
+	request, _ := http.NewRequest(http.MethodGet, httptest.NewServer(mux).URL+"/debug/diag/diagnose?seconds=3&format=json", nil)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -27,11 +27,6 @@ func runCommand(t *testing.T, args ...string) string {
 	return string(out)
 }
 
-// watchFor returns when the service's go.waits, which was started before, has watched for some seconds more.
-func (s *service) watchFor(seconds string) {
-	s.ask("trace?providers=go.runtime&format=ndjson&seconds=" + seconds)
-}
-
 func TestAHangIsToldEverywhere(t *testing.T) {
 	command()
 	ways := map[string]func(t *testing.T, scene string) string{
@@ -51,7 +46,7 @@ func TestAHangIsToldEverywhere(t *testing.T) {
 		"trigger": func(t *testing.T, scene string) string {
 			s := start(t, fastBuild(), scene).mountAfter(12)
 			s.text(http.Post(s.url+"/debug/diag/triggers", "application/json",
-				strings.NewReader(`{"when":"go.runtime/Counters goroutines > 12","for":"3s","after":"1s"}`)))
+				strings.NewReader(`{"when":"go.runtime/Counters goroutines > 12","for":"5s","after":"1s"}`)))
 			var list struct{ Captures []struct{ ID string } }
 			if err := json.Unmarshal([]byte(eventually(`"id"`, func() string { return s.ask("captures") })), &list); err != nil || len(list.Captures) == 0 {
 				t.Fatal("no capture was made", err)
@@ -61,7 +56,7 @@ func TestAHangIsToldEverywhere(t *testing.T) {
 		"black box": func(t *testing.T, scene string) string {
 			folder := t.TempDir()
 			s := start(t, fastBuild(), scene, "DIAG_BLACKBOX="+folder).mountAfter(12)
-			s.watchFor("9")
+			time.Sleep(9 * time.Second) // as a probe of liveness would wait
 			_ = s.Process.Kill()
 			_ = s.Wait()
 			return runCommand(t, "diagnose", folder)
@@ -69,7 +64,8 @@ func TestAHangIsToldEverywhere(t *testing.T) {
 	}
 	each(t, ways, func(t *testing.T, _ string, tell func(*testing.T, string) string) {
 		each(t, map[string]string{"generic-twice": told["generic-twice"], "broadcast": told["broadcast"]}, func(t *testing.T, scene, want string) {
-			_, sentence, _ := strings.Cut(want, ": ") // not every answer has the kind before it
+			_, sentence, _ := strings.Cut(want, ": ") // not every answer has the kind before it, or the advice after it
+			sentence, _, _ = strings.Cut(sentence, ". ")
 			says(t, tell(t, scene), sentence)
 		})
 	})

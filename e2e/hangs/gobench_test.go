@@ -73,7 +73,7 @@ func TestGoBench(t *testing.T) {
 		t.Fatal(err)
 	}
 	names := slices.Sorted(strings.FieldsSeq(string(list)))
-	runs, turns := make([]run, len(names)), make(chan struct{}, 16)
+	runs, turns := make([]run, len(names)), make(chan struct{}, 10)
 	var running sync.WaitGroup
 	for i, name := range names {
 		turns <- struct{}{}

@@ -106,12 +106,17 @@ func (s *service) text(response *http.Response, err error) string {
 	return string(body)
 }
 
-// each runs a subtest for every entry, all at once whatever the number of CPUs, since they only wait.
+// each runs a subtest for every entry, several at once whatever the number of CPUs, since they only wait.
 func each[T any](t *testing.T, cases map[string]T, test func(t *testing.T, name string, c T)) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	turns := make(chan struct{}, 8)
 	for name, c := range cases {
-		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, name, c) }) })
+		turns <- struct{}{}
+		running.Go(func() {
+			defer func() { <-turns }()
+			t.Run(name, func(t *testing.T) { test(t, name, c) })
+		})
 	}
 }
 

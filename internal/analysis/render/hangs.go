@@ -22,9 +22,9 @@ var adviceByHang = map[waitgraph.Pattern]string{
 	waitgraph.MixedCycle:    "Break the cycle: release the lock before the other wait, or give that wait a buffer, a deadline or a context. A restart ends it for now.",
 	waitgraph.NeverReleased: "Unlock on every path, with a defer right after the Lock. A restart ends it for now.",
 	waitgraph.HolderUnknown: "Look for a path that never unlocks, or a lock that one goroutine takes for another.",
-	waitgraph.HolderBlocked: "Find why that wait does not end. Give it a deadline, and keep others from depending on it: do it outside the lock, or apart from the loop.",
+	waitgraph.HolderBlocked: "Find why that wait does not end, and give it a deadline. Let those behind it give up too, by a context.",
 	waitgraph.HolderRunning: "Find why it does not finish, and do that work outside the lock.",
-	waitgraph.NoReceiver:    "Keep a receiver running for as long as anybody sends, or let the senders give up: select on a context, or give the channel a buffer.",
+	waitgraph.NoReceiver:    "Keep a receiver running for as long as anybody sends, or let the senders give up by selecting on a context. A single result fits a buffer of one.",
 	waitgraph.NoSender:      "Send or close on every path of the other side, or let the receiver give up by a context.",
 	waitgraph.NilChannel:    "Make the channel before it is used.",
 	waitgraph.Unwakeable:    "Give them a way to end: cancel the context, close the channel, or call Done or Signal, on every path.",
@@ -52,7 +52,7 @@ func (d *draft) hang(h *rules.Hang) {
 		d.sayCulprit("is what they wait for")
 	}
 	d.say("%s %s", text.root(), text.behind())
-	d.Advice, d.ask = adviceByHang[h.Pattern], askGoroutines
+	d.Advice, d.ask = text.advice(), askGoroutines
 	var root, behind []Waiting
 	for _, link := range h.Links {
 		root = append(root, text.waiting(link.Group))
@@ -72,6 +72,36 @@ func (d *draft) hang(h *rules.Hang) {
 		d.Evidence["request"], d.Evidence["route"] = r.ID, r.Route
 	}
 	d.sayVictims()
+}
+
+// advice goes by the pattern, and where that leaves much open, by what the root waits for.
+func (t hangText) advice() string {
+	first := t.Links[0]
+	on := func(kind event.ObjectKind) bool { return first.Waits != nil && first.Waits.Kind == kind }
+	switch blocked := t.Pattern == waitgraph.HolderBlocked; {
+	case t.Pattern == waitgraph.OppositeOrders && isAnother(first):
+		return "Take locks of this kind in one order everywhere, such as by id, or release one before taking the next. A restart ends it for now."
+	case blocked && t.IsDeadlock():
+		return "Release the lock before that wait, and see that something ends the wait on every path. A restart ends it for now."
+	case blocked && first.Group.Kind == event.WaitWrite && on(event.ObjectSocket):
+		return "Set a deadline on the write, and do not make others wait for it: write outside the lock or the loop, so that a slow peer holds up only itself."
+	case blocked && first.Group.Kind == event.WaitWrite:
+		return "Find why the program at the other end, such as a collector of logs, has stopped reading. To outlive that, write through a queue that drops when it is full."
+	case blocked && holdsLock(first) && first.Holds.Kind == event.ObjectOnce:
+		return "Find why that wait does not end, and give it a deadline. Every caller of a Once waits for the first."
+	case blocked && holdsLock(first):
+		return "Find why that wait does not end. Give it a deadline, and do it outside the lock."
+	case t.Pattern == waitgraph.Unwakeable && on(event.ObjectWaitGroup):
+		return "Call Done on every path, with a defer, or use WaitGroup.Go."
+	case t.Pattern == waitgraph.Unwakeable && on(event.ObjectCond):
+		return "Signal or Broadcast on every path that changes the condition, also at shutdown."
+	}
+	return adviceByHang[t.Pattern]
+}
+
+// isAnother reports whether a link holds one object and waits for another of the same name.
+func isAnother(link waitgraph.Link) bool {
+	return link.Holds != nil && link.Waits != nil && link.Holds != link.Waits && objectName(link.Holds) == objectName(link.Waits)
 }
 
 func (t hangText) waiting(w *event.Waiters) Waiting {
@@ -112,27 +142,35 @@ func (t hangText) root() string {
 	case waitgraph.NeverReleased, waitgraph.HolderUnknown:
 		return t.unheld(object)
 	case waitgraph.HolderBlocked, waitgraph.HolderRunning:
-		if !holdsLock(first) {
-			return fmt.Sprintf("%s %s, but for at least %s it %s.", who, has(first, ""), words.Duration(t.For), t.does(first.Group, who))
+		// Those behind may have queued for longer than this one has had its turn.
+		long := first.Group.For
+		if t.Pattern == waitgraph.HolderRunning && first.Holds != nil {
+			long = min(t.For, first.Holds.Quiet)
 		}
-		return fmt.Sprintf("%s %s for at least %s, while it %s.%s", who, has(first, "has held"), words.Duration(t.For), t.does(first.Group, who),
+		if !holdsLock(first) {
+			return fmt.Sprintf("%s %s, but for at least %s it %s.", who, has(first, ""), words.Duration(long), t.does(first.Group, who))
+		}
+		return fmt.Sprintf("%s %s for at least %s, while it %s.%s", who, has(first, "has held"), words.Duration(long), t.does(first.Group, who),
 			when(first.Group.Unwakeable, " Nothing can ever wake it."))
 	}
-	n, noun := t.countAt(who), t.noun(first.Group)
-	text := fmt.Sprintf("%s has %s%s %s", who, words.Count(n, noun), cmp.Or(when(n > 1, ", each of which"), " that"), t.does(first.Group, who))
-	text += when(t.For > 0, ", for at least "+words.Duration(t.For)) + "."
+	n := t.countAt(who)
+	them := cmp.Or(when(n > 1, "them"), "it")
+	text := fmt.Sprintf("%s %s. %s waited there%s.", who, t.does(first.Group, who),
+		words.Count(n, t.noun(first.Group))+cmp.Or(when(n > 1, " have"), " has"), when(t.For > 0, when(n > 1, ", the first")+" for at least "+words.Duration(t.For)))
 	switch {
 	case t.Pattern == waitgraph.NoReceiver && first.Group.Unwakeable:
 		text += " No receiver is left."
 	case t.Pattern == waitgraph.NoReceiver:
-		text += " No goroutine is seen to receive from it."
+		text += " No goroutine is seen to receive from that channel."
 	case t.Pattern == waitgraph.NoSender:
-		text += " Nobody is left to send on it or close it."
+		text += " Nobody is left to send on that channel or close it."
+	case t.Pattern == waitgraph.Unwakeable && first.Group.Kind == event.WaitGroup:
+		text += " Nobody is left to call Done."
 	case t.Pattern != waitgraph.Overdue:
-		text += " Nothing can ever wake them."
+		text += " Nothing can ever wake " + them + "."
 	}
 	if creator := first.Group.Creator; creator.Func != "" && !t.Facts.IsWork(first.Group) {
-		text += fmt.Sprintf(" They were started by %s%s.", words.FrameOf(creator), when(routeOf(first.Group) != "", ", in requests to "+routeOf(first.Group)))
+		text += fmt.Sprintf(" %s started %s%s.", words.FrameOf(creator), them, when(routeOf(first.Group) != "", ", in requests to "+routeOf(first.Group)))
 	}
 	return text
 }
@@ -161,36 +199,40 @@ func (t hangText) countAt(line model.Frame) (n int) {
 // cycle tells each link in turn. Each holds, or would serve, what the one before waits for.
 func (t hangText) cycle() string {
 	start := max(slices.IndexFunc(t.Links, func(l waitgraph.Link) bool { return len(t.Culprits) > 0 && t.who(l).Func == t.Culprits[0].Frame.Func }), 0)
-	var clauses []string
+	var text string
 	for i := range t.Links {
 		link := t.Links[(start+i)%len(t.Links)]
-		who := t.who(link)
+		who, before := t.who(link), t.Links[(start+i+len(t.Links)-1)%len(t.Links)]
 		does := t.does(link.Group, who)
-		if link.Holds != nil && link.Waits != nil && link.Holds != link.Waits && objectName(link.Holds) == objectName(link.Waits) {
+		if isAnother(link) {
 			does = strings.Replace(does, objectName(link.Waits), "another "+strings.TrimPrefix(objectName(link.Waits), "a "), 1)
 		}
 		switch {
 		case link.Holder == nil:
-			clauses = append(clauses, fmt.Sprintf("%s %s", who, does))
+			text += fmt.Sprintf("%s%s %s", when(i > 0, ". "), who, does)
+		case i == 0 && holdsLock(link):
+			text = fmt.Sprintf("%s %s and %s", who, has(link, "holds"), does)
 		case i == 0:
-			clauses = append(clauses, fmt.Sprintf("%s %s and %s", who, has(link, "holds"), does))
-		case i == len(t.Links)-1 && link.Group.Kind.IsLock():
-			clauses = append(clauses, fmt.Sprintf("which %s %s while it waits%s for the first", who, verbOf(link, "holds"), t.in(link.Group, who)))
+			text = fmt.Sprintf("%s %s, and only then %s", who, does, has(link, ""))
+		case !holdsLock(link):
+			text += fmt.Sprintf(". %s %s that, but %s", who, verbOf(link, ""), does)
+		case i == len(t.Links)-1 && link.Group.Kind.IsLock() && t.in(before.Group, t.who(before)) == "":
+			text += fmt.Sprintf(", which %s %s while it waits%s for the first", who, verbOf(link, "holds"), t.in(link.Group, who))
 		default:
-			clauses = append(clauses, fmt.Sprintf("which %s %s while it %s", who, verbOf(link, "holds"), does))
+			text += fmt.Sprintf(". %s %s that, and %s", who, verbOf(link, "holds"), does)
 		}
 	}
-	return strings.Join(clauses, ", ") + "."
+	return text + "."
 }
 
 // unheld tells of a lock that no goroutine was found to hold.
 func (t hangText) unheld(object string) string {
-	text := fmt.Sprintf("No goroutine was found to hold %s, which has been locked for at least %s.", object, words.Duration(t.For))
+	text := "No goroutine was found to hold %s, and it has been locked for at least %s."
 	if t.Pattern == waitgraph.NeverReleased {
-		text = fmt.Sprintf("Nobody is left to unlock %s, which has been locked for at least %s.", object, words.Duration(t.For))
+		text = "Nobody is left to unlock %s, and it has been locked for at least %s."
 	}
 	if len(t.Culprits) == 0 {
-		return text
+		return fmt.Sprintf(text, object, words.Duration(t.For))
 	}
 	var others []string
 	for _, c := range t.Culprits[1:] {
@@ -198,10 +240,10 @@ func (t hangText) unheld(object string) string {
 	}
 	how := "on a path that returns without unlocking"
 	if t.Culprits[0].Role == event.LeftByPanic {
-		how = "in a panic that was recovered, since it unlocks with no defer"
+		how = "if it panicked and that was recovered, since it unlocks with no defer"
 	}
 	return fmt.Sprintf("%s may have left %s locked, %s%s. %s", words.FrameOf(t.Culprits[0].Frame), object, how,
-		when(others != nil, "; so may "+words.List(others, 3)), text)
+		when(others != nil, "; so may "+words.List(others, 3)), fmt.Sprintf(text, "it", words.Duration(t.For)))
 }
 
 var verbsByRole = map[event.HolderRole]string{event.WouldReceive: "would receive from", event.WouldSend: "would send on", event.WouldSignal: "would signal"}
@@ -211,7 +253,10 @@ func verbOf(link waitgraph.Link, holds string) string {
 	if !holdsLock(link) {
 		return verbsByRole[link.Holder.Role]
 	}
-	return when(link.Holder.Guess, "probably ") + holds + when(link.Holder.Role == event.HoldsReadLock, " a read lock on")
+	if link.Holder.Guess {
+		holds = strings.Replace("probably "+holds, "probably has", "has probably", 1)
+	}
+	return holds + when(link.Holder.Role == event.HoldsReadLock, " a read lock on")
 }
 
 func has(link waitgraph.Link, holds string) string {
@@ -229,7 +274,7 @@ var verbsByWait = map[event.WaitKind]string{
 
 // does says what some waiters do, and where unless that is in the function already named.
 func (t hangText) does(w *event.Waiters, named model.Frame) string {
-	object, in := objectsOf(t.Facts.Waits.Look, w), t.in(w, named)
+	object, in, stack := objectsOf(t.Facts.Waits.Look, w), t.in(w, named), t.Facts.Waits.StackOf(w)
 	switch {
 	case w.Kind == event.WaitNone:
 		return "keeps running" + in
@@ -237,8 +282,12 @@ func (t hangText) does(w *event.Waiters, named model.Frame) string {
 		return fmt.Sprintf("waits%s for an answer to what it sent on %s, where %d lie unread", in, object, t.Facts.Waits.Look.Objects[w.Queue-1].Count)
 	case w.Kind == event.WaitSleep:
 		return "sleeps" + in
+	case w.Kind == event.WaitWrite && len(w.On) == 1 && t.Facts.Waits.Look.Objects[w.On[0].Object].Kind == event.ObjectSocket:
+		return "writes to " + object + ", which is not reading" + when(in != "", ","+in)
 	case w.Kind == event.WaitWrite && object != "":
-		return "writes to " + object + in + when(in == "", ", which is not reading") + when(in != "", ", and nothing reads that")
+		return "writes to " + object + ", which is full because nothing reads it" + when(in != "", ","+in)
+	case w.Kind == event.WaitSelect && stack.IsRemote():
+		return "waits for an answer" + in // the library's own channels would tell nothing
 	case object != "":
 		return verbsByWait[w.Kind] + " " + object + in
 	case w.Kind == event.WaitSend || w.Kind == event.WaitReceive:
@@ -292,8 +341,8 @@ func (t hangText) behind() string {
 	subjects := slices.DeleteFunc([]string{
 		when(work > 0, words.Count(work, noun)+when(routes != "", cmp.Or(when(noun == "job", " of "), " to ")+routes)), when(others > 0, words.Count(others, when(work > 0, "other ")+"goroutine")),
 	}, func(s string) bool { return s == "" })
-	return fmt.Sprintf("%s wait%s behind %s, in %s.", strings.Join(subjects, " and "), when(work+others == 1, "s"),
-		cmp.Or(when(len(t.Links) > 1, "them"), "it"), words.List(places, 3))
+	return fmt.Sprintf("%s wait%s %sbehind %s, in %s.", strings.Join(subjects, " and "), when(work+others == 1, "s"),
+		when(t.Instances > 1 && !alone && len(waiters) == len(t.Behind), "in the same way or "), cmp.Or(when(len(t.Links) > 1, "them"), "it"), words.List(places, 3))
 }
 
 // routes names the work in the hang, by the requests on record or else by its labels.

@@ -36,6 +36,8 @@ const (
 	SawGoroutines
 	KnowsGoroutineTotal
 	CountedOften // if at all
+	SawWhoWaits  // by a count of goroutines, or a look
+	WatchedWaits // for long enough
 	KnowsWhoMoved
 	SawWaits
 	MayWalk
@@ -91,6 +93,10 @@ func (f *Facts) has(e Evidence) bool {
 		return census.Counts > 0 || f.has(TwoReadings)
 	case CountedOften:
 		return census.Counts == 0 || census.Counts >= trend.MinPoints && f.Covered().Length() >= threshold.ShortestWatch
+	case SawWhoWaits:
+		return f.has(SawGoroutines) || f.has(SawWaits)
+	case WatchedWaits:
+		return f.Waits.Watched >= threshold.ShortestWatch || f.has(SawGoroutines) && f.has(CountedOften)
 	case KnowsWhoMoved:
 		return census.Watched.Length() > 0 || f.has(SawWaits) && !f.Waits.Look.Cut || !census.LeavesDoubt()
 	case SawWaits:

@@ -70,7 +70,7 @@ var (
 	counters   = []Evidence{TookCounters, TwoReadings}
 	requests   = []Evidence{TookRequests, SomeRequest}
 	calls      = []Evidence{TookCalls, SomeCall, ReadTrouble}
-	goroutines = []Evidence{SawGoroutines, CountedOften, InTime}
+	goroutines = []Evidence{SawWhoWaits, WatchedWaits, InTime}
 )
 
 // table has each cause before its effects.

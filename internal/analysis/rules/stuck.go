@@ -5,6 +5,8 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
+	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
+	"github.com/diagpipe/diagpipe/internal/event"
 )
 
 // Unmoved is a group of goroutines that do not move, in a wait that is not for a mutex or a pool.
@@ -16,6 +18,9 @@ func stuck(f *Facts) (found []*Finding) {
 		hangs := f.hangs(g)
 		// One that is only briefly stuck is worth a note, unless its growth or its requests tell of it.
 		if !g.Stuck || g.Hang != nil || g.isLocked() || hangs && f.waitsForPool(g) || !hangs && (g.Rise != nil && !g.Serving() || len(g.Requests) > 0 && len(f.Slow) > 0) {
+			continue
+		}
+		if !hangs && f.isGenerator(g) {
 			continue
 		}
 		finding := &Finding{Severity: Note, Basis: Traced, Key: CauseKey{Func: g.At.Func}, Fault: Unmoved{g}, At: g.At, Victims: f.victimsOf(g)}
@@ -32,6 +37,12 @@ func stuck(f *Facts) (found []*Finding) {
 		found = append(found, finding)
 	}
 	return found
+}
+
+// isGenerator reports whether a group is one or two senders that wait to be asked. The walk would have told if nobody could.
+func (f *Facts) isGenerator(g *Goroutines) bool {
+	walked := f.has(SawWaits) && f.Waits.Look.Walk == event.WalkDone
+	return walked && !g.Serving() && len(g.Requests) == 0 && g.Unmoved < waitgraph.Crowd
 }
 
 // hangs reports whether a group is stuck for long, with requests or a crowd behind it.

@@ -24,8 +24,8 @@ type edge struct {
 	holder *event.Holder
 }
 
-// crowd is how many senders make a full channel trouble. One or two may be generators, which wait to be asked.
-const crowd = 3
+// Crowd is how many senders make a full channel trouble. One or two may be generators, which wait to be asked.
+const Crowd = 3
 
 func newGraph(look *event.WaitLook, o Options) *graph {
 	g := &graph{WaitLook: look, Options: o,
@@ -138,7 +138,7 @@ func (g *graph) sendsInVain(i int) bool {
 	}
 	hasReceiver := slices.ContainsFunc(g.holders[object], func(h *event.Holder) bool { return h.Group >= 0 && !g.isHeldUp(&g.Groups[h.Group], group) })
 	isWork := len(group.Activities) > 0 || group.Jobs > 0 || frames.TraitsOf(group.Stack.Frames).Has(frames.Handler)
-	return !hasReceiver && (senders >= crowd || isWork || g.cycleFrom(i) != nil)
+	return !hasReceiver && (senders >= Crowd || isWork || g.cycleFrom(i) != nil)
 }
 
 // components returns the largest sets of groups that all depend on each other, by Kosaraju's method.

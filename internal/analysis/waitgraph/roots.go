@@ -116,7 +116,7 @@ func (g *graph) endRoot(i int, affected []int) Root {
 	wanted := edge{to: i}
 	for _, from := range affected {
 		for _, e := range g.next[from] {
-			if e.to == i && e.holder != nil && (wanted.holder == nil || holdsLock(e.holder) && !holdsLock(wanted.holder)) {
+			if e.to == i && e.holder != nil && (wanted.holder == nil || g.isSurer(e.holder, wanted.holder)) {
 				wanted = e
 			}
 		}
@@ -154,6 +154,17 @@ func (g *graph) endRoot(i int, affected []int) Root {
 	}
 	root.addCulprit(g.waitingAt(group))
 	return root
+}
+
+// isSurer ranks what one group may have that others want: a lock first, and of guesses that with the fewest rivals.
+func (g *graph) isSurer(a, b *event.Holder) bool {
+	switch {
+	case holdsLock(a) != holdsLock(b):
+		return holdsLock(a)
+	case a.Guess != b.Guess:
+		return b.Guess
+	}
+	return a.Guess && len(g.holders[a.Object]) < len(g.holders[b.Object])
 }
 
 func holdsLock(h *event.Holder) bool {

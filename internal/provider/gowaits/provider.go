@@ -129,9 +129,13 @@ func (w *watcher) run(ctx context.Context) (err error) {
 	if w.listener.LongLived {
 		factor = longLivedRestFactor
 	}
+	var tookBefore time.Duration
 	for first := true; ; first = false {
 		began := time.Now()
-		took := w.look(ctx, first)
+		// One look that waited for a CPU must not put the next off for long, since a process that hangs may soon be killed.
+		latest := w.look(ctx, first)
+		took := min(latest, tookBefore)
+		tookBefore = latest
 		select {
 		case <-time.After(max(w.interval-time.Since(began), factor*took)):
 		case <-ctx.Done():
@@ -146,9 +150,9 @@ func (w *watcher) run(ctx context.Context) (err error) {
 
 // look returns what the next look is likely to take. That leaves out a walk, and the first reading of code.
 func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
-	at, began := rt.Now(), time.Now()
+	at, cost := rt.Now(), startCost()
 	err := w.reader.Look()
-	if took = time.Since(began); err == nil && !first {
+	if took = cost(); err == nil && !first {
 		fingerprint, unjudged := w.reader.Summary()
 		w.open.read()
 		walked := unjudged && w.walkHeap(ctx)
@@ -177,9 +181,7 @@ func (w *watcher) walkHeap(ctx context.Context) bool {
 	if !w.thorough || w.listener.NoHeapWalk || began.Before(w.nextWalk) || ctx.Err() != nil {
 		return false
 	}
-	// On a starved host, a second may go by in which the walk has hardly run. It cannot have cost more than the whole process did.
-	cpuBefore := processCPU()
-	cost := func() time.Duration { return min(time.Since(began), processCPU()-cpuBefore) }
+	cost := startCost()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -200,9 +202,15 @@ func (w *watcher) walkHeap(ctx context.Context) bool {
 	return true
 }
 
-func processCPU() time.Duration {
-	user, system := rt.CPUTime()
-	return user + system
+// startCost returns a function that gives the most CPU time which one goroutine can have used since.
+// On a starved host, that is far less than the time that has passed.
+func startCost() func() time.Duration {
+	began := time.Now()
+	userBefore, systemBefore := rt.CPUTime()
+	return func() time.Duration {
+		user, system := rt.CPUTime()
+		return min(time.Since(began), user-userBefore+system-systemBefore)
+	}
 }
 
 func (w *watcher) write(waits *heapwalk.Waits, at int64) {
@@ -210,7 +218,7 @@ func (w *watcher) write(waits *heapwalk.Waits, at int64) {
 		return &pipe.Extra{Slots: w.listener.Bit, Start: at, Stack: stack, Labels: labels}
 	}
 	checkoutStacks := w.open.join(waits, at)
-	waits.Parts = len(waits.Groups)+len(waits.Objects)+len(waits.Holders)+len(waits.Checkouts)
+	waits.Parts = len(waits.Groups) + len(waits.Objects) + len(waits.Holders) + len(waits.Checkouts)
 	lookEvent.Emit(pipe.Key{}, waits.WaitLook, extra(nil, nil))
 	for _, o := range waits.Objects {
 		objectEvent.Emit(pipe.Key{}, o, extra(nil, nil))

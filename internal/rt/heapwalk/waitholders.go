@@ -283,11 +283,26 @@ func (s *waitSearch) pointsNear(c waitClaim, address uintptr) (points bool) {
 		if frames := &s.scratch.stack.Frames; s.readFrames(s.waiters[c.waiter].g) && int(c.frame)+1 < len(*frames) {
 			object, end := s.find(address).extent(), (*frames)[c.frame+1].SP+waitArgumentBytes
 			for at := max((*frames)[0].SP, end-searched); at < end && !points; at += wordSize {
-				points = object.has(s.loadIfMapped(at))
+				word := s.loadIfMapped(at)
+				points = object.has(word) || s.isClosureOver(word, object)
 			}
 		}
 	})
 	return points
+}
+
+// isClosureOver reports whether a word is a small func value, such as mu.Unlock, that points into an object.
+func (r *WaitReader) isClosureOver(word uintptr, object extent) bool {
+	o := r.find(word)
+	if o.base == 0 || o.base != word || o.noPointers || o.size > 8*wordSize || !r.text.has(load(word)) {
+		return false
+	}
+	for at := word + wordSize; at < word+o.size; at += wordSize {
+		if object.has(load(at)) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayBeAt reports whether an address in the heap may be at an offset in its struct.

@@ -213,7 +213,8 @@ func (f *function) addSummary(b *block, i int, s *frameState, target uintptr, de
 		if e.at = append(slices.Clip(e.at), f.code[i].next); deferred {
 			e.at = e.at[len(e.at)-1:]
 		}
-		if e.Address.root != rootUnknown || e.action == release {
+		// A helper may lock what it has looked up, and return the function that unlocks it.
+		if e.Address.root != rootUnknown || e.action == release || e.action == acquire && !e.maybe && f.depth == 0 {
 			b.effects = append(b.effects, e)
 		}
 	}

@@ -80,6 +80,14 @@ func init() {
 		_ = s.reserve("lamp")
 		return func() { s.count("lamp") }
 	}
+	scenes["keyed"] = func() func() {
+		f, peer := &files{}, deafPeer()
+		go f.upload("a", peer)
+		for !f.uploading.Load() {
+			time.Sleep(time.Millisecond)
+		}
+		return func() { f.lock("a")() }
+	}
 	scenes["spin"] = func() func() {
 		x := &index{next: []int{1, 0}}
 		return func() { x.last() }
@@ -266,6 +274,24 @@ func (s *stock) count(item string) int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.left[item]
+}
+
+type files struct {
+	locks     sync.Map
+	uploading atomic.Bool
+}
+
+func (f *files) lock(name string) (unlock func()) {
+	entry, _ := f.locks.LoadOrStore(name, new(sync.Mutex))
+	mu := entry.(*sync.Mutex)
+	mu.Lock()
+	return mu.Unlock
+}
+
+func (f *files) upload(name string, from net.Conn) {
+	defer f.lock(name)()
+	f.uploading.Store(true)
+	_, _ = from.Read(make([]byte, 1))
 }
 
 type index struct {

@@ -35,6 +35,8 @@ func (r *WaitReader) leaksOf(address uintptr, read bool, name waitName, sample *
 		case global != 0 || receiver != "" && receiver == name.owner:
 			near = append(near, leak)
 		case receiver != "" && name.owner != "" && leak.Address.SameBase(lockflow.Receiver):
+		case receiver != "" && name.owner != "" && leak.Kind == lockflow.OnEveryReturn: // another type's helper, which is there to lock
+			far = append(far, leak)
 		case locker.File == waiter.File:
 			near = append(near, leak)
 		case leak.Kind != lockflow.OnPanic || name.owner != "":

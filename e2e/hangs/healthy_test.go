@@ -28,7 +28,7 @@ func TestNoFalseAlarm(t *testing.T) {
 			}
 			s.mountAfter(8)
 			before := answered.Load()
-			answer := s.ask("diagnose?seconds=4")
+			answer := s.diagnose()
 			if t.Log(answered.Load()-before, "requests were answered\n", answer); alarm.MatchString(answer) || answers != (answered.Load() > before) {
 				t.Error("want no word of a hang, and a service that worked meanwhile")
 			}

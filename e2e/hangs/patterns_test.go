@@ -29,6 +29,6 @@ var told = map[string]string{
 
 func TestEachPatternIsToldFromItsRoot(t *testing.T) {
 	each(t, told, func(t *testing.T, scene, want string) {
-		says(t, start(t, fastBuild(), scene).mountAfter(12).ask("diagnose?seconds=4"), want)
+		says(t, start(t, fastBuild(), scene).mountAfter(12).diagnose(), want)
 	})
 }

@@ -93,6 +93,16 @@ func (s *service) ask(route string) string {
 	return s.text(http.Get(s.url + "/debug/diag/" + route))
 }
 
+// diagnose watches once more, and for longer, if the machine was too busy for the walk of the heap to end.
+func (s *service) diagnose() string {
+	answer := s.ask("diagnose?seconds=4")
+	if strings.Contains(answer, "The walk of the heap did not end") {
+		s.t.Log("asking again after:", answer)
+		return s.ask("diagnose?seconds=12")
+	}
+	return answer
+}
+
 func (s *service) text(response *http.Response, err error) string {
 	s.t.Helper()
 	if err != nil {

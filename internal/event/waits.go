@@ -10,6 +10,8 @@ const WaitsProvider = "go.waits"
 // and holder, all with the same start. The tags name the records' fields.
 type WaitLook struct {
 	Time int64 `diag:"-"` // Unix nanoseconds
+	// Watched is the time since the first look, which on a starved host comes well after the recording began.
+	Watched time.Duration `diag:"watched"`
 	// Goroutines counts all of them, moving or not.
 	Goroutines int `diag:"goroutines"`
 	// Searched says that holders were looked for. That is done only if something may be stuck.
@@ -202,7 +204,7 @@ func (w *WaitLooks) Add(r *Record) *WaitLook {
 	v, look := fieldValues(r.Values()), w.open
 	switch {
 	case r.Schema.Name == "Look":
-		look = &WaitLook{Time: r.When(), Goroutines: v.number("goroutines"), Searched: v["searched"] == true,
+		look = &WaitLook{Time: r.When(), Watched: v.duration("watched"), Goroutines: v.number("goroutines"), Searched: v["searched"] == true,
 			Cut: v["cut"] == true, Walk: HeapWalk(v.text("walk")), Parts: v.number("parts")}
 	case look == nil || look.Time != r.When():
 		return nil

@@ -45,6 +45,9 @@ func (m *Model) finishWaits() {
 		return
 	}
 	w.Watched = Interval{m.Info.Start, w.Look.Time}.Length()
+	if w.Look.Watched > 0 { // a capture may begin after the first look
+		w.Watched = min(w.Watched, w.Look.Watched)
+	}
 	for i := range w.Look.Groups {
 		waiters := &w.Look.Groups[i]
 		stack := waiters.Stack.Frames

@@ -85,6 +85,7 @@ func (r *WaitReader) describe(thorough bool, goroutines func(func(uintptr) bool)
 		l.addHolders(i, groups, names[i])
 	}
 	r.flow.Rest()
+	l.out.Watched = time.Duration(r.lookedAt - r.firstLookAt)
 	l.out.Goroutines, l.out.Searched, l.out.Cut = r.goroutineCount, l.search != nil, r.cut
 	return l.out
 }

@@ -278,7 +278,7 @@ func Known() (functions, functionsOfOtherVersions, packages []string) {
 	for _, row := range libraries {
 		packages = append(packages, row.path)
 	}
-	return append(functions, namesOfUses()...), functionsOfOtherVersions, append(packages, helpers...)
+	return slices.Concat(functions, namesOfUses(), namesOfQueues()), functionsOfOtherVersions, append(packages, helpers...)
 }
 
 // patternsByPackage has the rows that match in any package under "".

@@ -124,6 +124,7 @@ func (m *Model) add(r *event.Record) {
 	case r.Schema.Provider == event.WaitsProvider:
 		if !m.Query.isListing() {
 			m.Waits.add(r)
+			m.addQueue(r)
 		}
 	case m.Query.wants(Health):
 		m.addHealth(r)
@@ -203,7 +204,8 @@ func (m *Model) study(ctx context.Context) error {
 func (m *Model) reach() reach {
 	q, counted := &m.Query, len(m.Census.times) > 0
 	switch {
-	case q.wants(Goroutines), counted && m.Census.LeavesDoubt(), !counted && q.wants(Suspects), m.Descriptors.leavesDoubt(), m.Outside.grows():
+	case q.wants(Goroutines), counted && m.Census.LeavesDoubt(), !counted && q.wants(Suspects), q.wants(Suspects) && m.MayHaveBacklog(),
+		m.Descriptors.leavesDoubt(), m.Outside.grows():
 		return wholeRange
 	case !q.AsksNow():
 		return windowsOnly
@@ -247,6 +249,7 @@ func (m *Model) readTrace(ctx context.Context, reach reach, o event.ReadOptions)
 		m.Outside.calls, m.Outside.byStack, t.outside = nil, nil, &m.Outside
 	}
 	if reach == wholeRange {
+		t.labour = &labourTally{trace: t}
 		t.openers = &openerSearch{trace: t, sightings: m.Descriptors.sightings}
 	}
 

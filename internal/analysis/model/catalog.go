@@ -57,6 +57,9 @@ func (m *Model) addEnded(r *event.Record) {
 	}
 	if e := m.consider(&w, nameOf(r.Schema, &w), trace, max(r.Duration, 0), func() *Request { return requestOf(r) }); e != nil {
 		m.addOutcome(e, r, &w)
+		if request && w.Method == "" && w.System == "" {
+			e.Turns.add(m.room, intervalOf(r))
+		}
 	}
 }
 

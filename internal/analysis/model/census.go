@@ -31,6 +31,7 @@ type Census struct {
 	Glimpsed bool
 	// Earlier has the handlers that wait since before the trace, and that no chosen request accounts for.
 	Earlier []Earlier
+	Labour  Labour
 
 	stacks  *stackTable
 	room    *room
@@ -92,6 +93,7 @@ func (c *Census) watch(t *trace, r reach, span event.Range, end int64) {
 
 // forgetTrace leaves only what the counts said.
 func (c *Census) forgetTrace() {
+	c.Labour = Labour{}
 	for _, g := range c.byKey {
 		g.Moves, g.Requests = Moves{}, nil
 		if c.counting {

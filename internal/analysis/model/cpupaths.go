@@ -17,6 +17,9 @@ type CPUPaths struct {
 	// Unplaced has, by their use, the samples with no frame of the user's: the scheduler's, and those of very deep stacks.
 	Unplaced map[frames.CPUUse]*CPUPath
 
+	// Ours is diagpipe's own time, most of which the question itself costs.
+	Ours int64
+
 	byKey map[uint64]*CPUPath
 }
 
@@ -43,6 +46,10 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 		return
 	}
 	stack := r.Stack.Frames
+	if slices.ContainsFunc(stack, frames.IsOurs) && (program.Housekeeping(stack) || isRecording(program, stack)) {
+		c.Ours += max(r.Weight(), 0)
+		return
+	}
 	user := program.UserFrames(stack)
 	if len(user) == 0 {
 		use := frames.UseOf(stack)
@@ -67,9 +74,6 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 	maphash.WriteComparable(&key, [2]string{found.Called, string(found.Use)})
 	p := c.byKey[key.Sum64()]
 	if p == nil {
-		if program.Housekeeping(stack) || isRecording(program, stack) {
-			return
-		}
 		if i := slices.IndexFunc(called, func(f event.Frame) bool { return program.Owner(f) == frames.ThirdParty }); i >= 0 {
 			found.Library = program.LibraryOf(called[i]).Name
 		}

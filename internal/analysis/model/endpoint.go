@@ -19,6 +19,8 @@ type Endpoint struct {
 	Failure *Failure
 	// OpenStreams counts its streams that have not ended.
 	OpenStreams int
+	// Turns is filled for a job only.
+	Turns JobTurns
 
 	durations []time.Duration // of all but streams; sorted once the first pass is over
 	slowest   ranking

@@ -27,6 +27,7 @@ type Model struct {
 
 	Census      Census
 	Waits       Waits
+	Queues      []*Queue
 	Descriptors Descriptors
 
 	Counters Counters

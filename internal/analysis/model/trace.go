@@ -32,6 +32,7 @@ type trace struct {
 	census  *Census       // nil once it has been taken
 	openers *openerSearch // nil unless the whole range is read; it ends with the census
 	outside *Outside      // nil unless that grows
+	labour  *labourTally  // likewise
 
 	pieces   gotrace.Assembler
 	offered  Intervals           // what the recording's generations cover, parsed or not
@@ -159,6 +160,7 @@ func (t *trace) finish() {
 func (t *trace) takeCensus() {
 	if t.census.take(t); t.openers != nil && t.census.Watched.Length() > 0 {
 		t.openers.take(t.census)
+		t.labour.take(t.census)
 	}
 	t.census = nil
 }
@@ -207,6 +209,7 @@ func (t *trace) historyOf(g *tracked, was gotrace.Position) *goroutine {
 func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	if t.openers != nil && t.census != nil && s.Time >= t.census.from {
 		t.openers.step(g, was, s)
+		t.labour.step(g, was, s)
 	}
 	if t.outside != nil && t.census != nil && s.Time >= t.census.from {
 		t.outside.step(t, s)

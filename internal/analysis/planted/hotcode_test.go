@@ -62,13 +62,13 @@ func awaitLetter(m *mailbox) {
 }
 
 func checkAddresses(http.ResponseWriter, *http.Request) {
-	for range 100 {
+	for range 400 {
 		regexp.MustCompile(`^[a-z0-9._%+-]+@[a-z0-9.-]+\.[a-z]{2,8}$`).MatchString("a@example.com")
 	}
 }
 
 func renderPage(http.ResponseWriter, *http.Request) {
-	_ = template.Must(template.New("").Parse(strings.Repeat("<p>{{.}}</p>", 300))).Execute(io.Discard, 1)
+	_ = template.Must(template.New("").Parse(strings.Repeat("<p>{{.}}</p>", 1200))).Execute(io.Discard, 1)
 }
 
 func compressForever() {

@@ -109,6 +109,8 @@ func (d *draft) word() {
 		d.unmoved(fault)
 	case rules.Growing:
 		d.growing(fault)
+	case *rules.Backlog:
+		d.backlog(fault)
 	case rules.GrowingTotal:
 		d.growingTotal(fault)
 	case rules.PoolDry:

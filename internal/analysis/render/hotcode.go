@@ -33,7 +33,7 @@ var useWords = map[frames.CPUUse]struct{ does, advice string }{
 // sayCost ends the summary of a finding about CPU time.
 func (d *draft) sayCost(subject string, cost rules.CPUCost) {
 	route := cost.Heaviest.Route
-	d.say("%s takes %.2f of a CPU, %s of the process's CPU time%s.", subject, cost.Cores, words.Percent(min(cost.Share, 1)), when(route != "", ", in requests to "+route))
+	d.say("%s takes %.2f of a CPU, %s of the program's CPU time%s.", subject, cost.Cores, words.Percent(min(cost.Share, 1)), when(route != "", ", in requests to "+route))
 	d.Evidence, d.ask = Evidence{"cpu": cost.Cores, "share": min(cost.Share, 1)}, askCPU
 	if route != "" {
 		d.Evidence["route"] = route

@@ -39,6 +39,7 @@ const (
 	SawWhoWaits  // by a count of goroutines, or a look
 	WatchedWaits // for long enough
 	KnowsWhoMoved
+	KnowsConsumers
 	SawWaits
 	MayWalk
 	WalkFinished
@@ -97,6 +98,8 @@ func (f *Facts) has(e Evidence) bool {
 		return f.has(SawGoroutines) || f.has(SawWaits)
 	case WatchedWaits:
 		return f.Waits.Watched >= threshold.ShortestWatch || f.has(SawGoroutines) && f.has(CountedOften)
+	case KnowsConsumers:
+		return f.knowsConsumers()
 	case KnowsWhoMoved:
 		return census.Watched.Length() > 0 || f.has(SawWaits) && !f.Waits.Look.Cut || !census.LeavesDoubt()
 	case SawWaits:

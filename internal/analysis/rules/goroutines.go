@@ -159,7 +159,7 @@ func growingGoroutines(f *Facts) (found []*Finding) {
 	for _, g := range f.Goroutines {
 		growth := g.Rise.Change()
 		switch {
-		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g), g.Hang != nil && !g.Hang.IsLeak() && g.State != frames.Send:
+		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g), f.queuesUp(g), g.Hang != nil && !g.Hang.IsLeak() && g.State != frames.Send:
 		case g.Serving() && (g.Stuck || !g.ShouldEnd() || slices.ContainsFunc(f.Slow, func(s *SlowGroup) bool { return !s.Minor })):
 			// They are long polls, or pile up for a reason that another rule gives.
 		case !g.Serving() && !g.Stack.IsUsers() && handlerGrowth >= growth/3, openBodies && g.keepsConnection():

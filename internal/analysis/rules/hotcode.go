@@ -13,7 +13,7 @@ import (
 
 // CPUCost is what some of the user's code takes.
 type CPUCost struct {
-	Cores, Share float64 // the latter of the process's CPU time
+	Cores, Share float64 // the latter of the process's CPU time, less diagpipe's
 	// Heaviest is the path that has the most of it.
 	Heaviest *model.CPUPath
 }
@@ -86,7 +86,7 @@ func (f *Facts) costOf(some paths) (cost CPUCost, lasts bool) {
 	if lasts = seen.Length() >= min(watched*2/3, threshold.HotFor); lasts {
 		watched = seen.Length() + seen.Length()/time.Duration(samples)
 	}
-	cost = CPUCost{Cores: some.cpu() / float64(watched), Share: some.cpu() / float64(max(f.Samples.CPU, 1)), Heaviest: some.heaviest()}
+	cost = CPUCost{Cores: some.cpu() / float64(watched), Share: some.cpu() / float64(max(f.Samples.CPU-f.CPUPaths.Ours, 1)), Heaviest: some.heaviest()}
 	if samples < threshold.HotSamples {
 		return CPUCost{}, false
 	}
@@ -234,7 +234,7 @@ func (f *Facts) waste(all paths) (found []*Finding, rest paths) {
 	slices.SortStableFunc(order, func(a, b place) int { return cmp.Compare(at[b].cpu(), at[a].cpu()) })
 	for _, key := range order {
 		cost, lasts := f.costOf(at[key])
-		if !lasts || cost.Cores < threshold.WasteCores || cost.Share < threshold.WasteShare {
+		if !lasts || cost.Share < threshold.WasteShare || cost.Cores < threshold.WasteCores && !f.isAwake(cost.Heaviest) {
 			delete(at, key)
 			continue
 		}

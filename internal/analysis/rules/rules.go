@@ -31,6 +31,7 @@ const (
 	Pool            Kind = "pool"
 	Stuck           Kind = "stuck"
 	GoroutineLeak   Kind = "goroutine-leak"
+	Backlogs        Kind = "backlog"
 	GoroutineGrowth Kind = "goroutine-growth"
 	HeapGrowth      Kind = "heap-growth"
 	NativeMemory    Kind = "native-memory"
@@ -95,6 +96,10 @@ var table = []rule{
 	},
 	{kind: GoroutineLeak, run: leakedGoroutines, needs: []Evidence{SawWaits}, wants: []Evidence{MayWalk, WalkFinished}, also: ListGoroutines, leadsTo: []Kind{GoroutineGrowth}},
 	{
+		kind: Backlogs, run: backlogs, wants: []Evidence{SawGoroutines, InTime, KnowsConsumers}, also: ListGoroutines,
+		leadsTo: []Kind{GoroutineGrowth, HeapGrowth, SlowRequests},
+	},
+	{
 		kind: GoroutineGrowth, run: growingGoroutines, wants: []Evidence{KnowsGoroutineTotal, CountedOften}, also: ListGoroutines,
 		leadsTo: []Kind{HeapGrowth, Threads, Descriptors},
 	},
@@ -120,7 +125,8 @@ type Facts struct {
 	// Locks is nil unless waits for a mutex do not move, and no hang accounts for them.
 	Locks *HungLocks
 	// Leaks are the descriptors that leak, the fastest first.
-	Leaks []*DescriptorLeak
+	Leaks    []*DescriptorLeak
+	Backlogs []*Backlog
 	// Explanations has one for each of the model's delays.
 	Explanations []*Explanation
 
@@ -136,6 +142,7 @@ func Examine(m *model.Model) *Facts {
 	f := &Facts{Model: m}
 	f.judgeGoroutines()
 	f.Leaks = f.findLeaks()
+	f.Backlogs = f.findBacklogs()
 	for _, d := range m.Delays {
 		f.Explanations = append(f.Explanations, f.explain(d))
 	}

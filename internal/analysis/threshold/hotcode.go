@@ -14,7 +14,7 @@ const (
 	HotFor = 5 * time.Second
 
 	// WasteCores and WasteShare are lower, since the remedy is known and takes a line.
-	WasteCores = 0.02
+	WasteCores = 0.01
 	WasteShare = 0.15
 
 	// SpinShare of a loop's time is more than one that has work spends on looking for it.

@@ -46,6 +46,7 @@ var (
 	lookEvent      *eventpipe.Event[event.WaitLook]
 	waitersEvent   *eventpipe.Event[event.Waiters]
 	objectEvent    *eventpipe.Event[event.WaitObject]
+	queueEvent     *eventpipe.Event[event.Queue]
 	holderEvent    *eventpipe.Event[event.Holder]
 	checkoutsEvent *eventpipe.Event[event.Checkouts]
 )
@@ -56,7 +57,7 @@ func init() {
 		Summary: "The goroutines that do not move, what they wait for, and who holds it.",
 		Arguments: []pipe.Argument{
 			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between looks, from 50ms to 1h. It is longer where looking is costly."},
-			{Name: "walk", Default: "false", Summary: "Whether to walk the heap, for up to a second, to find the goroutines that nothing can ever wake."},
+			{Name: "walk", Default: "false", Summary: "Whether to walk the heap, for up to a second, to find the goroutines that nothing can ever wake, and to follow the channels that have items in them."},
 		},
 		Start: start,
 	})
@@ -64,6 +65,7 @@ func init() {
 	waitersEvent = eventpipe.NewBuiltinEvent[event.Waiters](provider, "Waiters", eventpipe.Options{}, pipe.Meaning{})
 	objectEvent = eventpipe.NewBuiltinEvent[event.WaitObject](provider, "Object", eventpipe.Options{}, pipe.Meaning{})
 	holderEvent = eventpipe.NewBuiltinEvent[event.Holder](provider, "Holder", eventpipe.Options{}, pipe.Meaning{})
+	queueEvent = eventpipe.NewBuiltinEvent[event.Queue](provider, "Queue", eventpipe.Options{}, pipe.Meaning{})
 	checkoutsEvent = eventpipe.NewBuiltinEvent[event.Checkouts](provider, "Checkouts", eventpipe.Options{}, pipe.Meaning{})
 }
 
@@ -152,7 +154,10 @@ func (w *watcher) run(ctx context.Context) (err error) {
 func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 	at, cost := rt.Now(), startCost()
 	err := w.reader.Look()
-	if took = cost(); err == nil && !first {
+	if took = cost(); err == nil && w.thorough {
+		err = w.writeQueues()
+	}
+	if err == nil && !first {
 		fingerprint, unjudged := w.reader.Summary()
 		w.open.read()
 		walked := unjudged && w.walkHeap(ctx)
@@ -173,6 +178,14 @@ func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 		w.listener.Note(Name+" gap", fmt.Sprintf("%s missed a look: %v.", Name, err))
 	}
 	return took
+}
+
+func (w *watcher) writeQueues() error {
+	queues, err := w.reader.Queues()
+	for _, q := range queues {
+		queueEvent.Emit(pipe.Key{}, q.Queue, &pipe.Extra{Slots: w.listener.Bit, Stack: q.Stack})
+	}
+	return err
 }
 
 // walkHeap walks the heap if it may, and reports whether it did.

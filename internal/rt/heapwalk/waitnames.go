@@ -52,16 +52,7 @@ func (l *waitListing) nameObjects() []waitName {
 			unnamed[o.address] = i
 		}
 	}
-	for _, s := range []segment{l.data, l.bss} {
-		for at := s.start; at < s.end && len(unnamed) > 0; at += wordSize {
-			if !s.isPointer(at) {
-				continue
-			}
-			if i, ok := unnamed[load(at)]; ok && names[i].text == "" {
-				names[i].text = l.globalText(at)
-			}
-		}
-	}
+	l.nameByGlobals(unnamed, func(i int, name string) { names[i].text = cmp.Or(names[i].text, name) })
 	for i, name := range names {
 		if kept[l.objects[i].address] = name; name.text != "" {
 			l.out.Objects[i].Name = name.text
@@ -69,6 +60,20 @@ func (l *waitListing) nameObjects() []waitName {
 	}
 	l.names = kept
 	return names
+}
+
+// nameByGlobals calls found for each variable that points to one of some addresses, with the number given for that.
+func (r *WaitReader) nameByGlobals(wanted map[uintptr]int, found func(int, string)) {
+	for _, s := range []segment{r.data, r.bss} {
+		for at := s.start; at < s.end && len(wanted) > 0; at += wordSize {
+			if !s.isPointer(at) {
+				continue
+			}
+			if i, ok := wanted[load(at)]; ok {
+				found(i, r.globalText(at))
+			}
+		}
+	}
 }
 
 func (r *WaitReader) nameOf(address uintptr, object *event.WaitObject, w *waiter) waitName {

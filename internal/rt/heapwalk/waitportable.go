@@ -22,5 +22,8 @@ func (*WaitReader) Judge(context.Context) error { return errPortable }
 // Describe refuses.
 func (*WaitReader) Describe(bool) (*Waits, error) { return nil, errPortable }
 
+// Queues refuses.
+func (*WaitReader) Queues() ([]Queue, error) { return nil, errPortable }
+
 // Close does nothing.
 func (*WaitReader) Close() {}

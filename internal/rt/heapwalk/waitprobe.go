@@ -20,9 +20,9 @@ const waitStatusSyscall = 3 // a value of g.atomicstatus
 
 // waitLayout has the offsets that waits are read by. The binary describes them all.
 type waitLayout struct {
-	gID, gParent, gStops, gSince, gCreator, gLabels, gThread, threadCalls uintptr
-	sudogIsSelect                                                         uintptr
-	chanLength, chanCapacity, chanTimer, chanSenders, chanPosition        uintptr
+	gID, gParent, gStops, gSince, gCreator, gLabels, gThread, threadCalls    uintptr
+	sudogIsSelect                                                            uintptr
+	chanLength, chanCapacity, chanTimer, chanSenders, chanNext, chanPosition uintptr
 
 	mutexSemaphore, writerSemaphore, readerSemaphore, readersLeft uintptr
 	groupState, groupSemaphore, condList                          uintptr
@@ -48,6 +48,7 @@ func (r *WaitReader) readLayout() (err error) {
 		gID: g("goid"), gParent: g("parentGoid"), gStops: g("trackingSeq"), gSince: g("waitsince"), gCreator: g("gopc"), gLabels: g("labels"), gThread: g("m"),
 		threadCalls: in(behind(r.gType, "m"))("syscalltick"), sudogIsSelect: in(behind(r.gType, "waiting"))("isSelect"),
 		chanLength: channel("qcount"), chanCapacity: channel("dataqsiz"), chanTimer: channel("timer"), chanSenders: channel("sendq.first"),
+		chanNext:       channel("recvx"),
 		chanPosition:   channel("recvx"),
 		mutexSemaphore: rw("w.mu.sema"), writerSemaphore: rw("writerSem"), readerSemaphore: rw("readerSem"), readersLeft: rw("readerWait"),
 		groupState: group("state"), groupSemaphore: group("sema"), condList: in(of(new(sync.Cond)))("notify"),

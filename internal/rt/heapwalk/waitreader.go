@@ -45,6 +45,7 @@ type WaitReader struct {
 	names                 map[uintptr]waitName
 	queues                map[uintptr]waitQueue
 	left                  map[uint64]int64 // when a goroutine last left a stack, by its hash
+	buffers               waitBuffers
 	scratch               waitScratch
 	firstLookAt, lookedAt int64
 

@@ -24,3 +24,9 @@ type Waits struct {
 	// frames. Connections has, for each group at a pool, the frame that seems to have a connection, or 0.
 	Loops, Connections []int
 }
+
+// Queue is a channel with items in it. Stack has the return addresses of a consumer's receive.
+type Queue struct {
+	event.Queue
+	Stack []uintptr
+}

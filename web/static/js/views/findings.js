@@ -33,6 +33,7 @@ const evidenceViews = {
   "goroutine-growth": ["goroutines", "Goroutines"],
   "goroutine-leak": ["goroutines", "Goroutines"],
   deadlock: ["goroutines", "Goroutines"],
+  backlog: ["goroutines", "Goroutines"],
   stuck: ["goroutines", "Goroutines"],
   threads: ["goroutines", "Goroutines"],
   descriptors: ["events", "Events"],

@@ -1,0 +1,123 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/frames"
+)
+
+// Labour is where all goroutines spent the time of [Census.Watched], by stack. It is
+// empty unless the whole range of the execution trace was read.
+type Labour struct {
+	Stations []*Station
+	// Subscribers are the goroutines on which a library waits for messages and calls the user's code.
+	Subscribers []*Subscriber
+}
+
+// Station is the time that goroutines spent in one state at one stack.
+type Station struct {
+	Stack *Stack
+	// State is Running also for the time that they waited for a CPU. That counts where they next stopped.
+	State frames.State
+	Total time.Duration
+	Ended int64 // waits
+	// Wakers counts those by the stack of the goroutine that ended them, for channels and semaphores.
+	Wakers map[*Stack]int64
+
+	Role  frames.QueueRole
+	Queue string // whose queue the role is for
+}
+
+// Kind returns the way in which the time was spent.
+func (s *Station) Kind() Kind { return kindOfState[s.State] }
+
+// Receives reports whether the stack is that of a plain receive from a channel.
+func (s *Stack) Receives() bool { return frames.WaitOf(s.recorded) == frames.Receive }
+
+// Subscriber is one such goroutine.
+type Subscriber struct {
+	// Callback is where it was last seen in the user's code, and is nil if it never was.
+	Callback *Station
+	// Idle is how long it waited for messages.
+	Idle time.Duration
+}
+
+// labourTally follows one run of the trace.
+type labourTally struct {
+	*trace
+	run         int64 // when it began
+	stations    map[gotrace.Position]*Station
+	subscribers map[uint64]*Subscriber
+}
+
+func (l *labourTally) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
+	if l.run != l.From {
+		l.run, l.stations, l.subscribers = l.From, nil, nil
+	}
+	if s.Op != gotrace.Change {
+		return
+	}
+	station := l.spend(g, was, s.Time)
+	if station == nil || station.State == frames.Running {
+		return
+	}
+	if station.Ended++; s.ByStack != 0 && station.Kind() == Channel {
+		by := l.stack(s.ByStack)
+		put(l.room, &station.Wakers, by, station.Wakers[by]+1)
+	}
+}
+
+// spend counts the time that g was at a position, until now. It returns nil if the place is not known.
+func (l *labourTally) spend(g *tracked, at gotrace.Position, now int64) *Station {
+	key := gotrace.Position{State: at.State, Stack: at.Stack}
+	if at.State == frames.Running || at.State == frames.Runnable || at.State == frames.GC {
+		key = gotrace.Position{State: frames.Running, Stack: cmp.Or(g.Stack, at.Stack)}
+	}
+	if key.Stack == 0 || key.State <= frames.Gone {
+		return nil
+	}
+	station := l.stations[key]
+	if station == nil {
+		station = allocate(l.room, Station{Stack: l.stack(key.Stack), State: key.State}, 0)
+		if station == nil || !put(l.room, &l.stations, key, station) {
+			return nil
+		}
+		station.Role, station.Queue = frames.QueueRoleOf(station.Stack.recorded, key.State)
+	}
+	spent := time.Duration(max(now-at.Since, 0))
+	if station.Total += spent; station.Role != frames.Subscribes {
+		return station
+	}
+	if l.subscribers[g.ID] == nil && !put(l.room, &l.subscribers, g.ID, new(Subscriber)) {
+		return station
+	}
+	if subscriber := l.subscribers[g.ID]; station.Stack.HasOwnCode() {
+		subscriber.Callback = station
+	} else if station.State == frames.Sync {
+		subscriber.Idle += spent
+	}
+	return station
+}
+
+// take ends the tally where the census was taken.
+func (l *labourTally) take(c *Census) {
+	if l.run != l.From {
+		return
+	}
+	for _, g := range l.Goroutines {
+		l.spend(g, g.Position, c.end)
+	}
+	byPosition := func(a, b gotrace.Position) int {
+		return cmp.Or(cmp.Compare(a.Stack, b.Stack), cmp.Compare(a.State, b.State))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(l.stations), byPosition) {
+		push(l.room, &c.Labour.Stations, l.stations[key])
+	}
+	for _, id := range slices.Sorted(maps.Keys(l.subscribers)) {
+		push(l.room, &c.Labour.Subscribers, l.subscribers[id])
+	}
+}

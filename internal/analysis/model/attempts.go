@@ -45,6 +45,10 @@ func (a *Attempts) Failures() int {
 	return a.Count
 }
 
+func (a *Attempts) size() int {
+	return sizeOf[Attempts]() + sizeOf[Call]() + sizeOf[CallGroup]() + usualTexts + cap(a.Repeats)*sizeOf[Repeat]()
+}
+
 // BacksOff reports whether the attempts are told from a loop over items by their pauses, or by a function's name.
 func (a *Attempts) BacksOff() bool {
 	paused := 0

@@ -157,9 +157,12 @@ func (t *Retried) count(r *room, a *Attempts, request *Request) {
 		t.Lost++
 	}
 	if len(t.Longest) > 0 && a.Count > t.Longest[0].Count {
-		t.Longest = t.Longest[:0]
+		for _, shorter := range t.Longest {
+			r.giveBack(shorter.size())
+		}
+		t.Longest = nil
 	}
-	if n := len(t.Longest); (n == 0 || n < maxLongest && a.Count == t.Longest[0].Count) && r.take(sizeOf[Attempts]()+usualTexts+cap(a.Repeats)*sizeOf[Repeat]()) {
+	if n := len(t.Longest); (n == 0 || n < maxLongest && a.Count == t.Longest[0].Count) && r.take(a.size()) {
 		t.Longest = append(t.Longest, a)
 	}
 	if t.add(request) && request.Failed() && request.TraceID != "" && len(t.traces) < maxTraces {

@@ -145,11 +145,10 @@ func peerOf(c *model.Call) string {
 }
 
 func callName(c *model.Call) string {
-	name := words.Clip(strings.Join(strings.Fields(c.Name), " "))
 	if c.Group.IsHTTP() {
-		return name
+		return words.Clip(c.Name)
 	}
-	return "`" + name + "`"
+	return operationOf(c)
 }
 
 func callEnding(c *model.Call) string {

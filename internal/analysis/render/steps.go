@@ -168,8 +168,10 @@ func (s step) peer() string {
 	return "the network" + s.under()
 }
 
-func (s step) operation() string {
-	return "`" + words.Clip(strings.Join(strings.Fields(s.Call.Name), " ")) + "`"
+func (s step) operation() string { return operationOf(s.Call) }
+
+func operationOf(c *model.Call) string {
+	return "`" + words.Clip(strings.Join(strings.Fields(c.Name), " ")) + "`"
 }
 
 // origin says where in the user's code a call was made.

@@ -87,7 +87,7 @@ func (f *Facts) failuresOf(t *model.Target, outcome model.Outcome, calls *model.
 
 // hasStopped reports whether something has not happened for longer than its pace explains.
 func (f *Facts) hasStopped(r *model.Recurrence) bool {
-	return time.Duration(f.Span.To-r.To) > max(threshold.QuietPeriods*r.Period(), time.Second)
+	return time.Duration(f.Span.To-r.To) > max(threshold.QuietPeriods*r.Period(), threshold.Quiet)
 }
 
 // keyOfFailure leaves out the numbers in a failure's text, such as ports.

@@ -49,7 +49,7 @@ func retries(f *Facts) (found []*Finding) {
 		often := all.Calls >= threshold.SeveralRequests && float64(all.Calls) >= threshold.FailingCallShare*float64(t.Calls-all.Attempts+all.Calls)
 		fault := retryingOf(all.Longest...)
 		// A loop over items is as long as its list, and retries all give up at the same count.
-		varies := fault.Guess && all.Attempts < all.Calls*fault.Count*3/4
+		varies := fault.Guess && float64(all.Attempts) < threshold.FullRuns*float64(all.Calls*fault.Count)
 		at := fault.First.Group.Stack.Place
 		key := CauseKey{Pattern: Retry, Func: at.Func, Object: t.Work.System + " " + t.Work.Host}
 		if varies || !often && (fault.Guess || fault.Count < threshold.ManyCalls) || slices.ContainsFunc(found, func(f *Finding) bool { return f.Key == key }) {

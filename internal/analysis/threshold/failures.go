@@ -20,8 +20,11 @@ const (
 	SeldomLogged  = 2500 * time.Millisecond
 	// OftenLogged apart is a flood, however many requests there are.
 	OftenLogged = 100 * time.Millisecond
-	// QuietPeriods without one, and a second, say that it has stopped.
+	// QuietPeriods without one, and Quiet at least, say that it has stopped.
 	QuietPeriods = 4
+	Quiet        = time.Second
+	// FullRuns of the most attempts is what retries take on average, where a few are cut short.
+	FullRuns = 0.75
 	// CanceledShare of a route's requests is more than its clients abandon.
 	CanceledShare = 0.5
 )

@@ -7,8 +7,6 @@ import (
 	"runtime"
 	"syscall"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -17,6 +15,8 @@ const (
 	stackRoom             = 256 << 10
 	// stackHeader is what the runtime prints, by itself, to begin a goroutine's stack.
 	stackHeader = "goroutine "
+
+	sigBlock, setPipeSize = 0, 1031 // SIG_BLOCK and F_SETPIPE_SZ, which package syscall lacks
 )
 
 // crashRelay copies a crash's text from a pipe to a file, and bounds it. The runtime would write any
@@ -43,12 +43,12 @@ func boundCrashOutput(file int) (output int) {
 		return file
 	}
 	var ends [2]int
-	if unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_DIRECT|unix.O_NONBLOCK) != nil {
+	if syscall.Pipe2(ends[:], syscall.O_CLOEXEC|syscall.O_DIRECT|syscall.O_NONBLOCK) != nil {
 		return file
 	}
 	r := &crashRelay{from: ends[0], output: ends[1], to: file}
 	if !r.probe() {
-		_, _ = unix.Close(r.from), unix.Close(r.output)
+		_, _ = syscall.Close(r.from), syscall.Close(r.output)
 		return file
 	}
 	started := make(chan struct{})
@@ -56,11 +56,11 @@ func boundCrashOutput(file int) (output int) {
 		runtime.LockOSThread() // for good, so that the thread and its mask end with the goroutine
 		// A crash that a signal began on this thread would wait for itself. The three that stay
 		// open are how the C library and Go make a system call on all threads.
-		blocked := unix.Sigset_t{Val: [16]uint64{^uint64(0b111 << 31)}}
-		_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, nil) // only a wrong argument fails
+		blocked := ^uint64(0b111 << 31)
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, sigBlock, uintptr(unsafe.Pointer(&blocked)), 0, unsafe.Sizeof(blocked), 0, 0) // only a wrong argument fails
 		close(started)
 		r.run()
-		_, _ = unix.Close(r.from), unix.Close(r.to)
+		_, _ = syscall.Close(r.from), syscall.Close(r.to)
 	}()
 	<-started
 	return r.output
@@ -68,12 +68,12 @@ func boundCrashOutput(file int) (output int) {
 
 // probe sets the pipe up, and reports whether it and the file behave as the relay needs.
 func (r *crashRelay) probe() bool {
-	_, _ = unix.FcntlInt(uintptr(r.output), unix.F_SETPIPE_SZ, 1) // the writes show whether it took
+	_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, uintptr(r.output), setPipeSize, 1) // the writes show whether it took
 	zero := []byte{0}
-	_, first := unix.Write(r.output, zero)
-	_, second := unix.Write(r.output, zero)
-	moved, _ := unix.Splice(r.from, nil, r.to, new(int64), 2, 0)
-	return first == nil && second == unix.EAGAIN && moved == 1 && unix.SetNonblock(r.from, false) == nil && unix.SetNonblock(r.output, false) == nil
+	_, first := syscall.Write(r.output, zero)
+	_, second := syscall.Write(r.output, zero)
+	moved, _ := syscall.Splice(r.from, nil, r.to, new(int64), 2, 0)
+	return first == nil && second == syscall.EAGAIN && moved == 1 && syscall.SetNonblock(r.from, false) == nil && syscall.SetNonblock(r.output, false) == nil
 }
 
 //go:nosplit
@@ -84,26 +84,26 @@ func (r *crashRelay) run() {
 	stacks := int64(-1) // where they begin
 	entersyscallblock()
 	for {
-		n, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, from, 0, to, uintptr(unsafe.Pointer(&r.at)), most, 0)
-		if errno != 0 && errno != unix.EINTR { // a full disk must not hold the crash up
-			n, _, errno = syscall.RawSyscall6(unix.SYS_READ, from, buffer, uintptr(len(r.buffer)), 0, 0, 0)
+		n, _, errno := syscall.RawSyscall6(syscall.SYS_SPLICE, from, 0, to, uintptr(unsafe.Pointer(&r.at)), most, 0)
+		if errno != 0 && errno != syscall.EINTR { // a full disk must not hold the crash up
+			n, _, errno = syscall.RawSyscall6(syscall.SYS_READ, from, buffer, uintptr(len(r.buffer)), 0, 0, 0)
 		}
-		if n == 0 || errno == unix.EBADF {
+		if n == 0 || errno == syscall.EBADF {
 			break
 		}
 		switch {
 		case stacks >= 0 && r.at-stacks > stackRoom:
 			// Further writes fail, since this end cannot be written.
-			_, _, _ = syscall.RawSyscall6(unix.SYS_DUP3, from, uintptr(r.output), unix.O_CLOEXEC, 0, 0, 0)
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_DUP3, from, uintptr(r.output), syscall.O_CLOEXEC, 0, 0, 0)
 		case stacks >= 0:
 		case n == uintptr(len(stackHeader)):
-			_, _, _ = syscall.RawSyscall6(unix.SYS_PREAD64, to, buffer, n, uintptr(r.at)-n, 0, 0)
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_PREAD64, to, buffer, n, uintptr(r.at)-n, 0, 0)
 			if r.hasHeader() {
 				stacks = r.at
 			}
 		case r.at > valueRoom:
 			r.at = valueStart
-			_, _, _ = syscall.RawSyscall6(unix.SYS_FTRUNCATE, to, valueStart, 0, 0, 0, 0)
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_FTRUNCATE, to, valueStart, 0, 0, 0, 0)
 		}
 	}
 	exitsyscall()

@@ -1,7 +1,6 @@
 package secret
 
 import (
-	"net/url"
 	"reflect"
 	"strings"
 	"sync"
@@ -19,8 +18,8 @@ var hidesFields sync.Map // reflect.Type to bool
 func HidesFields(t reflect.Type) bool {
 	known, ok := hidesFields.Load(t)
 	if !ok {
-		// A Userinfo prints as user:password, which no rule for text could know.
-		known = t == reflect.TypeFor[*url.Userinfo]() || hasTag(t, map[reflect.Type]bool{})
+		// A Userinfo prints as user:password, which no rule for text could know. It goes by name, so as not to import net/url.
+		known = t.String() == "*url.Userinfo" || hasTag(t, map[reflect.Type]bool{})
 		hidesFields.Store(t, known)
 	}
 	return known.(bool)

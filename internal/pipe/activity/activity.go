@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
@@ -31,14 +32,13 @@ type Activity struct {
 	goroutine  uint64 // that began it, for calls and for requests that are not nested
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
-	stack      []uintptr // of its start, if KeepStack was called
+	server     *Server
 	host       string
-	findRoute  RouteFinder
+	pcs        *uintptr // the stack of its start, if KeepStack was called. A slice would take a request to the next size class.
+	depth      uint8
 	labelled   bool
 	marked     bool
 	listed     bool
-	tooLate    bool // a call's context had ended before it began
-	server     Server
 
 	state   atomic.Uint32 // one of the states below
 	amended atomic.Pointer[amendment]
@@ -159,7 +159,7 @@ func (a *Activity) Begin(ctx context.Context, name Name) {
 		a.goroutine = rt.GoroutineID()
 	}
 	if name.Kind == Client {
-		a.tooLate = ctx.Err() != nil
+		a.name.tooLate = ctx.Err() != nil
 	}
 	need := Needs()
 	a.label(need)
@@ -201,7 +201,11 @@ func (a *Activity) descendFrom(parent *Activity) {
 }
 
 // KeepStack gives a the stack of its start, which it does not copy. Call it before Begin.
-func (a *Activity) KeepStack(stack []uintptr) { a.stack = stack }
+func (a *Activity) KeepStack(stack []uintptr) {
+	a.pcs, a.depth = unsafe.SliceData(stack), uint8(min(len(stack), pipe.MaxFrames))
+}
+
+func (a *Activity) stack() []uintptr { return unsafe.Slice(a.pcs, a.depth) }
 
 // Ended describes an activity that is over.
 type Ended struct {
@@ -214,7 +218,7 @@ type Ended struct {
 
 // Extra returns what the event at the end of a carries beside its fields.
 func (a *Activity) Extra(e Ended) pipe.Extra {
-	return pipe.Extra{Activity: e.ID, Ends: true, Parent: e.Parent, Start: e.Start, Duration: e.Duration, Stack: a.stack}
+	return pipe.Extra{Activity: e.ID, Ends: true, Parent: e.Parent, Start: e.Start, Duration: e.Duration, Stack: a.stack()}
 }
 
 // End ends a, and counts it in [Totals] if it is a request. Only the first call

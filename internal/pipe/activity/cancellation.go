@@ -43,7 +43,7 @@ func (a *Activity) CallCanceled(clientTimeout <-chan struct{}) *event.Cancellati
 	if c != nil {
 		name := a.current()
 		c.Call = callName(name.Method, name.Route)
-		c.Early = c.Early || a.tooLate
+		c.Early = c.Early || a.name.tooLate
 		a.noteExplained()
 	}
 	return c
@@ -139,7 +139,7 @@ func (a *Activity) explainCancel(c *event.Cancellation, firstIsLibrarys bool) {
 		if r := servedBelow(link, ctx); r != nil {
 			v := r.whyCanceled()
 			// A client does not hang up in step with the program, as a handler's return does.
-			c.Reason, c.Guess = v.reason, v.guess || unseen && (a.tooLate || v.reason == event.HandlerReturned)
+			c.Reason, c.Guess = v.reason, v.guess || unseen && (a.name.tooLate || v.reason == event.HandlerReturned)
 			return
 		}
 		l, seen := noted(link)

@@ -87,7 +87,7 @@ func oldest(kind Kind, n int, wanted func(*Activity) bool) (list []Flight, total
 }
 
 func (a *Activity) flight() Flight {
-	f := Flight{ID: a.id, Parent: a.parent, Name: a.Name(), Start: a.start, Goroutine: a.goroutine, Stack: a.stack}
+	f := Flight{ID: a.id, Parent: a.parent, Name: a.Name(), Start: a.start, Goroutine: a.goroutine, Stack: a.stack()}
 	if a.request != nil {
 		f.Request = a.request.id
 	}

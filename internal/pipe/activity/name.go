@@ -45,6 +45,8 @@ type Name struct {
 	Nested bool
 	// WholePath says that the host has asked for Path as it is, tokens and all.
 	WholePath bool
+	// tooLate says that a call's context had ended before it began.
+	tooLate bool
 
 	// Route is a request's pattern or name; an HTTP call's host or another call's
 	// operation; or a span's Provider/Activity.
@@ -169,18 +171,13 @@ type RouteFinder func(method, host, path string) string
 // RoutesCanWait reports whether nothing needs a request's route as it begins.
 func RoutesCanWait() bool { need := Needs(); return !labelsRoutes(need) && need&Marks == 0 }
 
-// RouteLater has [Activity.Route] call find, which spares routing for the many
-// requests that nobody asks about while they run. Call it before Begin, and only if
-// the path has no secret, since find is given the path as it is shown.
-func (a *Activity) RouteLater(host string, find RouteFinder) { a.host, a.findRoute = host, find }
-
 // Route returns a's route, and whether it was given after the start.
 func (a *Activity) Route() (route string, explicit bool) {
 	if a.Renamed() {
 		return a.current().Route, true
 	}
-	if a.findRoute != nil {
-		return secret.Label(a.findRoute(a.name.Method, a.host, a.name.Path)), false
+	if a.server != nil && a.server.FindRoute != nil {
+		return secret.Label(a.server.FindRoute(a.name.Method, a.host, a.name.Path)), false
 	}
 	return a.name.Route, false
 }

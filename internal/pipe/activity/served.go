@@ -12,13 +12,16 @@ import (
 // The two look alike afterwards, so a request is judged no later than its return.
 
 // Server knows the contexts that an HTTP server makes.
-type Server interface {
+type Server struct {
+	// FindRoute, if set, is called by [Activity.Route], which spares routing for the many requests that
+	// nobody asks about while they run. It is given the path as it is shown, so that must have no secret.
+	FindRoute RouteFinder
 	// WhyCanceled judges the origin of the end of a request's context, which came some time after its start.
-	WhyCanceled(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool)
+	WhyCanceled func(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool)
 }
 
-// ServedBy says which server a request comes from. Call it before Begin.
-func (a *Activity) ServedBy(s Server) { a.server = s }
+// ServedBy says which server a request comes from, and for which host. Call it before Begin.
+func (a *Activity) ServedBy(s *Server, host string) { a.server, a.host = s, host }
 
 // grpcSystem is the system of the requests and calls of contrib/diaggrpc.
 const grpcSystem = "gRPC"

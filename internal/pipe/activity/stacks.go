@@ -157,7 +157,7 @@ func (s *search) serves(seen *sighting, request *Activity) bool {
 	}
 	// The last few addresses are enough to name the root, and far fewer differ.
 	const enough = 4
-	start := s.sight(request.stack[max(len(request.stack)-enough, 0):])
+	start := s.sight(request.stack()[max(int(request.depth)-enough, 0):])
 	return start != nil && (start.root == seen.root || start.cut && s.found[request.id] == nil)
 }
 

@@ -36,7 +36,7 @@ func Middleware(next http.Handler, o Options) http.Handler {
 	}
 	m := &middleware{next: next, Options: o}
 	if mux, ok := next.(*http.ServeMux); ok {
-		m.routeLater = finderFor(mux)
+		m.routeLater = newServers(finderFor(mux))
 	}
 	return m
 }
@@ -45,7 +45,7 @@ type middleware struct {
 	next http.Handler
 	// routeLater is set if next leaves its pattern on the request, so that most
 	// requests need not be routed twice.
-	routeLater activity.RouteFinder
+	routeLater *servers
 	Options
 }
 
@@ -85,11 +85,11 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.ResponseWriter = w
 	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Traceparent: traceparent(r.Header), Nested: true, WholePath: m.WholePaths}
 	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() && secret.Path(name.Path) == name.Path {
-		x.activity.RouteLater(r.Host, m.routeLater)
+		x.activity.ServedBy(m.routeLater.of(r), r.Host)
 	} else {
 		name.Route = findRoute(m.next, r)
+		x.activity.ServedBy(routedFirst.of(r), r.Host)
 	}
-	x.activity.ServedBy(serverOf(r))
 	requestEvent.Begin(r.Context(), pipe.Key{}, &x.activity, &name)
 	x.copyRequest(r)
 	n.body = x.request.Body

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -13,15 +14,27 @@ import (
 // one for the connection and one for the request. Any others belong to middleware outside ours.
 type serverLinks uint8
 
-func serverOf(r *http.Request) serverLinks {
-	if r.ProtoMajor == 2 && r.TLS == nil {
-		return 3 // the connection began as HTTP/1
+// servers describes net/http to the requests that share a way to find their route.
+type servers struct{ usual, upgraded activity.Server }
+
+func newServers(find activity.RouteFinder) *servers {
+	return &servers{
+		usual:    activity.Server{FindRoute: find, WhyCanceled: serverLinks(2).whyCanceled},
+		upgraded: activity.Server{FindRoute: find, WhyCanceled: serverLinks(3).whyCanceled},
 	}
-	return 2
 }
 
-// WhyCanceled implements [activity.Server].
-func (own serverLinks) WhyCanceled(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool) {
+// routedFirst serves the requests whose route is known as they begin.
+var routedFirst = newServers(nil)
+
+func (s *servers) of(r *http.Request) *activity.Server {
+	if r.ProtoMajor == 2 && r.TLS == nil { // the connection began as HTTP/1
+		return &s.upgraded
+	}
+	return &s.usual
+}
+
+func (own serverLinks) whyCanceled(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool) {
 	depth := 0
 	for link, ok := origin, true; ok && link.Parent.Value(http.LocalAddrContextKey) != nil; link, ok = rt.NearestLink(link.Parent) {
 		depth++

@@ -320,7 +320,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       t.after(() => relay.close());
       await page.getByTitle("Streaming over WebSocket").getByText("Live").waitFor();
       await goTo(page, "Sessions");
-      const command = await panel(page, "New session").locator(".command code").textContent();
+      const command = await panel(page, "New session").locator(".command code").getByText("curl").textContent();
       const { stdout } = await promisify(exec)(command, { env: { ...process.env, DIAG_TOKEN: password } });
       const headers = { Authorization: `Bearer ${password}` };
       assert((await fetch(`${relay.url}sessions/${JSON.parse(stdout).id}`, { method: "DELETE", headers })).ok);

@@ -94,6 +94,7 @@ func TestFallbackToken(t *testing.T) {
 	if page := h.get("/", "Accept", "text/html").want(401); page.header.Get("WWW-Authenticate") == "" {
 		t.Errorf("a browser would not ask for the token: %v", page.header)
 	}
+	h.get("/css/base.css", "User-Agent", "Mozilla/5.0").want(401)
 	newHarness(t, withToken("s3cret"), fallback).get("/info", "Authorization", "Bearer spare").want(401, "wrong")
 	newHarness(t, withAuthorizer(func(*http.Request) error { return errors.New("no") }), fallback).get("/info", "Authorization", "Bearer spare").want(403)
 }

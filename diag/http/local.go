@@ -33,8 +33,9 @@ func (g *guard) admitLocal(r *http.Request, page bool) error {
 	status, remedy := http.StatusForbidden, "start the process with DIAG_TOKEN=secret or pass diag.WithToken, then send Authorization: Bearer secret"
 	if g.hasFallback {
 		remedy = "send the token that the program printed as it started (curl -u :TOKEN), or " + remedy
-		if page || r.Header.Get("Upgrade") != "" {
-			status = http.StatusUnauthorized // a browser sends a password only when it is asked for one
+		// A browser sends a password only when it is asked for one, and may have to be asked for each file.
+		if page || r.Header.Get("Upgrade") != "" || strings.HasPrefix(r.UserAgent(), "Mozilla/") {
+			status = http.StatusUnauthorized
 		}
 	}
 	return statusErrorf(status, "%s. With no token, only the person at this machine gets in, as this process's user and directly. To call in any other way, %s", cause, remedy)

@@ -121,8 +121,8 @@ func (s *troubled) expect(unknown string, patterns ...string) {
 	}
 }
 
-// peer answers with the status that a function gives for the nth call.
-func peer(t *testing.T, statusOf func(n int64) int) string {
+// answering starts a server that answers with the status that a function gives for the nth call.
+func answering(t *testing.T, statusOf func(n int64) int) string {
 	var calls atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(statusOf(calls.Add(1))) }))
 	t.Cleanup(server.Close)
@@ -190,7 +190,7 @@ func checkStock(ctx context.Context, client grpc_health_v1.HealthClient) {
 }
 
 func TestCallsThatFailBehindA200(t *testing.T) {
-	down, expired, gone := peer(t, always(503)), peer(t, always(401)), httptest.NewServer(nil)
+	down, expired, gone := answering(t, always(503)), answering(t, always(401)), httptest.NewServer(nil)
 	gone.Close()
 	db, err := diagsql.Open("sqlite", dataSource(t, "sqlite"))
 	check(t, err)
@@ -213,7 +213,7 @@ func TestCallsThatFailBehindA200(t *testing.T) {
 }
 
 func TestRetriesOfRealClients(t *testing.T) {
-	down, client := peer(t, always(503)), retryingClient(3)
+	down, client := answering(t, always(503)), retryingClient(3)
 	rpc, s := retryingRPC(t, func(int64) codes.Code { return codes.Unavailable }), newTroubled(t)
 	s.serve("/price", func(context.Context, int) { fetchPrice(client, down) })
 	s.serve("/stock", func(ctx context.Context, _ int) { checkStock(ctx, rpc) })
@@ -251,9 +251,9 @@ func TestErrorsThatAreLoggedSteadily(t *testing.T) {
 }
 
 func TestFailuresOfASoundService(t *testing.T) {
-	missing := peer(t, func(n int64) int { return []int{404, 200, 200}[n%3] })
-	flaky, retrying := peer(t, func(n int64) int { return []int{200, 503}[n%2] }), retryingClient(3)
-	slow := peer(t, func(int64) int { time.Sleep(20 * time.Millisecond); return 200 })
+	missing := answering(t, func(n int64) int { return []int{404, 200, 200}[n%3] })
+	flaky, retrying := answering(t, func(n int64) int { return []int{200, 503}[n%2] }), retryingClient(3)
+	slow := answering(t, func(int64) int { time.Sleep(20 * time.Millisecond); return 200 })
 	rpc := retryingRPC(t, func(n int64) codes.Code { return []codes.Code{codes.OK, codes.Unavailable}[n%2] })
 	client, logger, s := &http.Client{Transport: diag.Transport(nil)}, slog.New(diag.LogHandler(nil)), newTroubled(t)
 	s.serve("/lookup", func(ctx context.Context, _ int) { sendAudit(ctx, client, missing) })
@@ -273,7 +273,7 @@ func TestFailuresOfASoundService(t *testing.T) {
 }
 
 func TestTroubleThatIsNotRecordedIsNotDenied(t *testing.T) {
-	down, s := peer(t, always(503)), newTroubled(t)
+	down, s := answering(t, always(503)), newTroubled(t)
 	s.serve("/orders", func(ctx context.Context, _ int) {
 		sendAudit(ctx, http.DefaultClient, down)
 		saveWithSlog(slog.New(slog.DiscardHandler))

@@ -11,13 +11,14 @@ import (
 
 // The reader follows machine code, so its planted hangs are run in each way of building. A plain
 // "go test" is the stripped build, and CI's run with -race another.
+// The flags are those of e2e/hosts, so that both share compiled packages.
 func TestPlantedHangsInEachBuild(t *testing.T) {
 	if testing.Short() {
 		t.Skip("each build compiles the standard library again")
 	}
 	for name, v := range map[string]struct{ env, flags []string }{
 		"with symbols":  {nil, []string{"-ldflags=-s=false"}},
-		"pie":           {nil, []string{"-buildmode=pie"}},
+		"pie":           {nil, []string{"-buildmode=pie", "-trimpath"}},
 		"not optimized": {nil, []string{"-gcflags=all=-N -l"}},
 		"Go 1.27":       {[]string{"GOTOOLCHAIN=go1.27.3"}, nil},
 		"arm64":         {[]string{"GOARCH=arm64", "CGO_ENABLED=0"}, []string{"-exec=qemu-aarch64"}},

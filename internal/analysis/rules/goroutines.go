@@ -54,7 +54,7 @@ func (g *Goroutines) keepsConnection() bool {
 func (f *Facts) judgeGoroutines() {
 	for _, group := range f.Census.Groups {
 		g := &Goroutines{Group: group}
-		g.Rise, g.Stuck = g.rise(), g.isStuck(f.Model)
+		g.Rise, g.Stuck = g.rise(), g.isStuck(f.Model) && !f.isInMovingQueue(group)
 		f.Goroutines = append(f.Goroutines, g)
 	}
 	f.Hangs = f.findHangs()

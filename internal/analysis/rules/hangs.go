@@ -58,6 +58,19 @@ func (f *Facts) longWait() time.Duration {
 	return min(max(f.Waits.Watched/2, threshold.UnendedWait), threshold.StuckAfter)
 }
 
+// isInMovingQueue reports whether a group waits only for locks that have lately served others, which its stacks cannot show.
+func (f *Facts) isInMovingQueue(group *model.Group) (moving bool) {
+	for i := 0; f.has(SawWaits) && i < len(f.Waits.Look.Groups); i++ {
+		if w := &f.Waits.Look.Groups[i]; w.Kind.IsLock() && len(w.On) > 0 && f.Waits.GroupOf(w) == group {
+			if f.Waits.Look.Objects[w.On[0].Object].Quiet >= min(f.longWait(), f.Waits.Watched) {
+				return false
+			}
+			moving = true
+		}
+	}
+	return moving
+}
+
 func waitersOf(root waitgraph.Root) (all []*event.Waiters) {
 	for _, link := range root.Links {
 		all = append(all, link.Group)

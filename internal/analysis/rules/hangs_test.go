@@ -8,6 +8,15 @@ import (
 	"github.com/diagpipe/diagpipe/internal/testkit/scripted"
 )
 
+func TestALongQueueThatMovesIsNoHang(t *testing.T) {
+	for quiet, want := range map[time.Duration]string{0: "", looked: "stuck!"} {
+		r := scripted.New(looked)
+		queue := event.Waiters{Count: 12, Kind: event.WaitLock, On: []event.Wait{{Kind: event.WaitLock}}, For: looked}
+		queue.Stack = r.Stack(scripted.Lock, "main.peers:9", scripted.HTTPServer)
+		expect(t, addLook(r, event.WaitLook{Groups: []event.Waiters{queue}, Objects: []event.WaitObject{{Kind: event.ObjectMutex, Quiet: quiet}}}), want)
+	}
+}
+
 func TestAHangIsToldFromItsRoot(t *testing.T) {
 	const mu, other, socket, queue = 0, 1, 2, 3
 	const holder, handlers = 0, 1

@@ -20,6 +20,7 @@ var meantFor = map[string][]string{
 
 // isIn reports whether a row matches a function of a package.
 func isIn(t *testing.T, row, path string) bool {
+	row = strings.ReplaceAll(row, "%2e", ".") // as the linker writes the dot of nats.go
 	return slices.ContainsFunc(functionsOf(t, path), func(function string) bool {
 		if end, ok := strings.CutPrefix(row, "*"); ok {
 			return strings.HasSuffix(function, end)

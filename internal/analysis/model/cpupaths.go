@@ -5,7 +5,6 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
@@ -131,7 +130,7 @@ func (s *Stack) pathOf(called string) *CPUPath {
 }
 
 // RunningShare returns in what share of the counts a goroutine that was started on a function
-// was not waiting. It is 0 if there were too few counts to tell.
+// was not waiting. It is 0 if there were no counts.
 func (c *Census) RunningShare(entry string) float64 {
 	return c.shareOfCounts(func(g *Group) bool {
 		return g.Entry.Func == entry && (g.State == frames.Running || g.State == frames.Syscall)
@@ -140,7 +139,7 @@ func (c *Census) RunningShare(entry string) float64 {
 
 // shareOfCounts returns the share of the counts that found a member of some groups.
 func (c *Census) shareOfCounts(wanted func(*Group) bool) float64 {
-	if len(c.times) < trend.MinPoints {
+	if len(c.times) == 0 {
 		return 0
 	}
 	found := map[int64]bool{}

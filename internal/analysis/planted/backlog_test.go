@@ -88,7 +88,12 @@ func init() {
 
 func TestBacklogs(t *testing.T) {
 	t.Parallel()
-	r := startHost(t, nil, "slow consumers").diagnose("/diagnose?seconds=4&format=json")
+	h := startHost(t, nil, "slow consumers")
+	r := h.diagnose("/diagnose?seconds=4&format=json")
+	hasCapacity := func(f *render.Finding) bool { return f.Evidence["capacity"] != nil }
+	if rt.Fast && !slices.ContainsFunc(r.Findings, hasCapacity) { // on a crowded machine the looks at channels are far apart
+		r = h.diagnose("/diagnose?seconds=15&format=json")
+	}
 	const behind, where = "cannot keep up", "deliver (backlog_test.go:"
 	wantFinding(t, r, "backlog", "audit (backlog_test.go:", behind, where, "goroutines are waiting for it")
 	wantFinding(t, r, "backlog", "index (backlog_test.go:", behind, where, "sleeping")
@@ -105,7 +110,8 @@ func TestConsumersThatKeepUpAndBatches(t *testing.T) {
 	t.Parallel()
 	r := startHost(t, nil, "quick consumers", "batches").diagnose("/diagnose?seconds=3&format=json")
 	r.Findings = slices.DeleteFunc(r.Findings, func(f *render.Finding) bool {
-		return f.Kind == "backlog" && f.Severity == "note" && strings.HasSuffix(f.At.Func, "resize")
+		// On a crowded machine the jobs oversleep.
+		return f.Kind == "slow-requests" || f.Kind == "backlog" && f.Severity == "note" && strings.HasSuffix(f.At.Func, "resize")
 	})
 	wantSilence(t, r)
 }

@@ -76,7 +76,9 @@ func init() {
 		var n atomic.Int64
 		return func() {
 			put(db, strconv.FormatInt(n.Add(1)%2000, 10), 2000)
-			must(0, db.View(func(tx *bolt.Tx) error { return tx.Bucket([]byte("files")).ForEach(func(_, _ []byte) error { return nil }) }))
+			must(0, db.View(func(tx *bolt.Tx) error {
+				return tx.Bucket([]byte("files")).ForEach(func(_, _ []byte) error { return nil })
+			}))
 		}
 	}
 	scenes["nats"] = func() func() {

@@ -269,7 +269,7 @@ func TestFailuresOfASoundService(t *testing.T) {
 			saveWithSlog(logger)
 		}
 	})
-	s.expect("")
+	s.expect("", `^note failing-calls: .*GET /hedge were cancelled`)
 }
 
 func TestTroubleThatIsNotRecordedIsNotDenied(t *testing.T) {

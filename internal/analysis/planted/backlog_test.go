@@ -64,7 +64,7 @@ func plantConsumers(a app, each time.Duration) {
 	go resize(images, each)
 	go audit(entries, each)
 	a.serve("/order", 1, 20*time.Millisecond, func(http.ResponseWriter, *http.Request) {
-		o.letters <- letter{}
+		o.letters <- letter{to: "a@example.com"}
 		images <- 1
 		go func() { entries <- 1 }()
 		go index(slots, each)

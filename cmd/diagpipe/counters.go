@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/query"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 var countersCommand = &command{

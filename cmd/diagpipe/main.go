@@ -19,9 +19,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/terminal"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // command is one entry of the command table.

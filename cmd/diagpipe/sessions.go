@@ -13,11 +13,11 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 	"github.com/diagpipe/diagpipe/internal/terminal"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 var sessionsCommand = &command{

@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/heap"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/provider/gosched"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/heap"
+	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
 )

@@ -4,20 +4,20 @@ import (
 	"reflect"
 
 	"github.com/diagpipe/diagpipe/diag/poll"
-	"github.com/diagpipe/diagpipe/internal/analysis/heap"
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/provider/gowall"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 	"github.com/diagpipe/diagpipe/internal/store/trigger"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // schemaNames are the names under components/schemas. Generated clients name their own types

@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // renderFlame writes the JSON that a flame graph is drawn from, in the dashboard and in

@@ -17,12 +17,12 @@ import (
 	gpprof "github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/terminal"
 	et "github.com/diagpipe/diagpipe/internal/testkit/eventtest"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 const hostile = "a;b \"q\" 'x'\n\x1b[31m</script><!--\u009b\xff/*script*/"

@@ -1,8 +1,8 @@
 package model
 
 import (
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Cancellation says why the context of a request or a call ended.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Census is the host's goroutines, in groups. diagpipe's own and the runtime's are left out.

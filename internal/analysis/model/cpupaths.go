@@ -5,9 +5,9 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // CPUPaths adds CPU samples up by the user's part of their stacks, and by what that called.

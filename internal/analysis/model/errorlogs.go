@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // ErrorLog is the errors that one line logged.

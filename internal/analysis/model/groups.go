@@ -9,9 +9,9 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Group is the goroutines that are in one state, at one stack of the user's code.

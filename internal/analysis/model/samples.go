@@ -4,9 +4,9 @@ import (
 	"cmp"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Samples adds samples up by the user's function, over time. A profile's sum has no time,

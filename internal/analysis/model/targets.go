@@ -5,8 +5,8 @@ import (
 	"hash/maphash"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Target is the calls that ask one peer the same thing: a statement, a command, an RPC, or a method and a path's shape.

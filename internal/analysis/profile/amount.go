@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // The units that are scaled, as pprof names them. Any other is written as a number.

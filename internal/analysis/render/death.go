@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 func (d *draft) diedEarlier(e rules.DiedEarlier) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Diagnosis says what is wrong with a process.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 const adviceOnRetries = "Find why the call fails. Retry in one layer only, a few times, with a pause that grows, and not at all while the peer is down."

@@ -9,8 +9,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Lock is a line that locks, and how many goroutines wait there.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Host is one of several processes that were asked. What they have in common is said once,

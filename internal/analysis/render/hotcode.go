@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 var useWords = map[frames.CPUUse]struct{ does, advice string }{

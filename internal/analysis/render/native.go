@@ -5,7 +5,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 var nativeWords = map[rules.NativePart]struct{ part, advice string }{

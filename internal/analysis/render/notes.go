@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // notes is sentences on how far to trust an answer, each once.

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // page is text on its way to a terminal.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 func (d *draft) poolKept(kept *rules.PoolKept) {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 func cpus(n float64) string {

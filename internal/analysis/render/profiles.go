@@ -10,8 +10,8 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/diff"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Profiled is one host's profile, which is nil if it gave none.

@@ -10,8 +10,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // mostListed is how many places or routes a sentence names.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // step puts what one goroutine did into words.

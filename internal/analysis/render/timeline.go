@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Entry is something that a request did.

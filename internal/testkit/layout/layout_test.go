@@ -15,6 +15,7 @@ const module = "github.com/diagpipe/diagpipe/"
 // its own stage and earlier ones. It belongs to the folder, directly below internal or diag, that it lies in.
 var stages = [][]string{
 	{"internal/event", "internal/fault", "internal/memory", "internal/cgroup", "internal/rt", "internal/frames", "internal/secret", "internal/terminal"},
+	{"internal/words", "internal/heap"},
 	{"internal/pipe", "internal/parse", "internal/query", "diag/poll", "diag/redact"},
 	{"internal/format", "internal/death"},
 	{"diag/eventpipe"},

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // qualified matches a name that begins with an import path of several elements.

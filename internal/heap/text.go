@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 func change(bytes int64) string {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // node is a node of the walk, with the sums of all that is below it.

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 const (

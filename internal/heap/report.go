@@ -1,8 +1,8 @@
 package heap
 
 import (
-	"github.com/diagpipe/diagpipe/internal/analysis/words"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // The methods by which holders are found.

@@ -16,7 +16,7 @@ import (
 	"unique"
 	"weak"
 
-	"github.com/diagpipe/diagpipe/internal/analysis/heap"
+	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 

@@ -15,10 +15,10 @@ import (
 
 // scenes has, for each scene of the host, what its first hang must say. The healthy one has none.
 var scenes = map[string]string{
-	"jobs":           `\[critical\] stuck: main\.awaitReply .* 12 jobs.*main\.replies.*Consume`,
-	"one-consumer":   `\[warning\] stuck: main\.awaitReplyOrEnd .* 1 job .*main\.replies`,
-	"cannot-send":    `\[critical\] stuck: main\.\(\*mailer\)\.submit .* 12 requests.*waits to send on`,
-	"worker-gone":    `\[critical\] stuck: main\.\(\*mailer\)\.send .* 12 requests.*main\.mailer\.queue.* 12 lie unread`,
+	"jobs":           `\[critical\] stuck: main\.awaitReply .*main\.replies.* 12 jobs.*Consume`,
+	"one-consumer":   `\[warning\] stuck: main\.awaitReplyOrEnd .*main\.replies.* 1 job `,
+	"cannot-send":    `\[critical\] stuck: main\.\(\*mailer\)\.submit .*waits to send on.* 12 requests`,
+	"worker-gone":    `\[critical\] stuck: main\.\(\*mailer\)\.send .*main\.mailer\.queue.* 12 lie unread.* 12 requests`,
 	"worker-held-up": `\[critical\] stuck: main\.\(\*mailer\)\.work .*receive from main\.mailer\.queue.*read from 127\.0\.0\.1.* 12 requests`,
 	"never-answered": `\[critical\] stuck: main\.\(\*mailer\)\.send .* 12 requests.*Nobody is left to send`,
 	"healthy":        ``,

@@ -31,6 +31,10 @@ func TestCancellations(t *testing.T) {
 	if !rt.Fast {
 		t.Skip("this build does not see which context a line makes")
 	}
+	deferredAt := "27"
+	if rt.Race { // where a deferred call runs at the return
+		deferredAt = "28"
+	}
 	if ranAlone(t) {
 		return
 	}
@@ -70,7 +74,7 @@ func TestCancellations(t *testing.T) {
 		phrases        []string
 	}{
 		{"handler returned", "warning", func() { r.hit("/detach"); <-done }, []string{"uses a context that ends too soon", "4 calls for GET /detach", "because the handler had returned", "WithoutCancel"}},
-		{"deferred cancel", "warning", func() { r.hit("/early") }, []string{"briefContext (cancellations_test.go:27) cancelled it", "briefContext (cancellations_test.go:25) made it"}},
+		{"deferred cancel", "warning", func() { r.hit("/early") }, []string{"briefContext (cancellations_test.go:" + deferredAt + ") cancelled it", "briefContext (cancellations_test.go:25) made it"}},
 		{"timeout", "warning", func() { r.hit("/timeout") }, []string{"because a timeout of", "None of it was left", "1 call to select stock took", "used up before"}},
 		{"unseen", "note", func() { r.hit("/unseen") }, []string{"who ended it cannot be told"}},
 		{"most clients leave", "note", leave, []string{"4 requests to GET /left", "because the client hung up"}},

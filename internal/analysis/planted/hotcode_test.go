@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 func awaitExit(setUp, running chan error) {
@@ -120,6 +121,9 @@ func init() {
 
 // These run one after another, since each takes a CPU.
 func TestHotCode(t *testing.T) {
+	if rt.Race {
+		t.Skip("most samples are of the race detector's own code, which has no Go stack")
+	}
 	for plant, phrases := range map[string][]string{
 		"a closed channel": {"awaitExit (hotcode_test.go:", "spins", "polls a channel"},
 		"a default":        {"awaitCancel (hotcode_test.go:", "spins", "polls a channel"},

@@ -128,6 +128,7 @@ var lackWords = map[rules.Evidence]string{
 	rules.TookLogs:            "The recording did not take logs, as @log does.",
 	rules.ReadTrouble:         "Calls failed or errors were logged, but the process is too short of CPU to study them in time.",
 	rules.SomeRequest:         "No request began while it was recording. Requests come from diag.Middleware, diag.StartJob and the integrations.",
+	rules.SawGoroutines:       "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
 	rules.SawWhoWaits:         "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
 	rules.KnowsGoroutineTotal: "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
 	rules.WatchedWaits:        "The recording is too short to show what goroutines do over time.",

@@ -200,10 +200,14 @@ func (t hangText) countAt(line model.Frame) (n int) {
 func (t hangText) cycle() string {
 	start := max(slices.IndexFunc(t.Links, func(l waitgraph.Link) bool { return len(t.Culprits) > 0 && t.who(l).Func == t.Culprits[0].Frame.Func }), 0)
 	var text string
+	var lines []string // where they wait, if only the line that took the lock is named
 	for i := range t.Links {
 		link := t.Links[(start+i)%len(t.Links)]
 		who, before := t.who(link), t.Links[(start+i+len(t.Links)-1)%len(t.Links)]
 		does := t.does(link.Group, who)
+		if at := t.place(link.Group); at.Func == who.Func && at.Line != who.Line {
+			lines = append(lines, at.String())
+		}
 		if isAnother(link) {
 			does = strings.Replace(does, objectName(link.Waits), "another "+strings.TrimPrefix(objectName(link.Waits), "a "), 1)
 		}
@@ -222,7 +226,7 @@ func (t hangText) cycle() string {
 			text += fmt.Sprintf(". %s %s that, and %s", who, verbOf(link, "holds"), does)
 		}
 	}
-	return text + "."
+	return text + "." + when(lines != nil, " The waits are in "+words.List(lines, len(lines))+".")
 }
 
 // unheld tells of a lock that no goroutine was found to hold.

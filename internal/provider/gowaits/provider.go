@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -40,6 +41,9 @@ const (
 	// walkTime bounds one walk of the heap. The next waits for walkRestFactor times what it cost.
 	walkTime       = time.Second
 	walkRestFactor = 20
+
+	// roomEach is the room needed for each goroutine: its tables, their garbage, and what other providers take for it.
+	roomEach = 1 << 10
 )
 
 var (
@@ -113,6 +117,9 @@ type watcher struct {
 }
 
 func (w *watcher) run(ctx context.Context) (err error) {
+	if limit := w.listener.Limit; limit != nil && int64(runtime.NumGoroutine())*roomEach > limit.Room() {
+		return fmt.Errorf("there is no room to look at %d goroutines: %s", runtime.NumGoroutine(), limit.Shortage())
+	}
 	account, program := memory.NewAccount(w.listener.Memory(), 0), frames.Here()
 	defer account.Close()
 	w.reader, err = heapwalk.OpenWaits(heapwalk.WaitOptions{

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -208,7 +209,7 @@ func TestTellsEachHangFromItsRoot(t *testing.T) {
 	for _, h := range look.Holders {
 		if h.Role == event.HoldsLock && !h.Guess && strings.HasSuffix(frames.LockCaller(h.Stack.Frames).Func, ".refund") {
 			at := frames.LockCaller(h.Stack.Frames)
-			if line := strings.Split(string(must(os.ReadFile(at.File))), "\n")[at.Line-1]; line != "\tto.mu.Lock()" {
+			if line := strings.Split(string(must(os.ReadFile(path.Base(at.File)))), "\n")[at.Line-1]; line != "\tto.mu.Lock()" {
 				t.Errorf("refund's lock was taken by %q", line)
 			}
 			if g := look.Groups[h.Group]; !strings.Contains(g.Creator.File, "provider_test.go") || g.For <= 0 {

@@ -101,6 +101,8 @@ type waitPlace struct {
 
 const (
 	maxWaitPlaces = 2000
+	// maxJudged keeps the tables of a walk, which take about 500 bytes for each goroutine, small.
+	maxJudged = 25_000
 	// waitBytes covers a goroutine's history, its waiter and a claim, with the slack of slices that grow.
 	waitBytes      = int(unsafe.Sizeof(waitHistory{})+unsafe.Sizeof(waiter{})+unsafe.Sizeof(waitClaim{})) * 3 / 2
 	waitPlaceBytes = 1 << 10
@@ -285,6 +287,9 @@ func (r *WaitReader) Summary() (fingerprint uint64, unjudged bool) {
 // Judge walks the heap to find the goroutines of the latest look that nothing can ever wake, and names
 // for what has none. What it finds holds until they move. It ends early, with an error, when ctx does.
 func (r *WaitReader) Judge(ctx context.Context) error {
+	if len(r.waiters) > maxJudged {
+		return ErrNoMemory
+	}
 	var blocked []Blocked
 	var asked []*waiter
 	question := Question{Forever: true, Stays: func(i int) bool { return r.isStill(asked[i]) }}

@@ -77,8 +77,8 @@ var habits = map[string]func() func(i int){
 
 var (
 	seen             = map[int][]byte{}
-	ballast, scratch []byte
-	sum              byte
+	ballast, scratch []byte //nolint:unused // written, so that the work is not optimized away
+	sum              byte   //nolint:unused // written, so that the work is not optimized away
 )
 
 func main() {

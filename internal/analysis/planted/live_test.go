@@ -77,9 +77,10 @@ func TestHealthyTwinsStaySilent(t *testing.T) {
 	}
 }
 
-func TestADiagnosisStartsNoCollection(t *testing.T) {
+// With too little room for its garbage it may, which internal/memory tests.
+func TestADiagnosisWithRoomStartsNoCollection(t *testing.T) {
 	t.Parallel()
-	h := startHost(t, []string{"GOMEMLIMIT=64MiB"}, "heap statistics")
+	h := startHost(t, []string{"GOMEMLIMIT=64MiB", "DIAG_MEMORY_LIMIT=64MiB"}, "heap statistics")
 	h.diagnose("/diagnose?seconds=1&format=json")
 	if forced := (host{t, strings.TrimSuffix(h.url, "/debug/diag")}).call("GET", "/forced"); forced != "0" {
 		t.Errorf("%s collections were forced", forced)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 const panicFunc = "runtime.gopanic"
@@ -91,26 +92,21 @@ const (
 	Panicking
 )
 
-// mostSearched is how many goroutines FindPanic looks at, for up to 1 KB each, or 6 KB in the portable build.
-const mostSearched = 5000
-
 // FindPanic tells whether any goroutine is running the deferred calls of a panic. One of those,
 // such as WaitGroup.Done, may be what woke the caller. If a crash is already being printed,
 // FindPanic does not return, since it waits for the other goroutines to stop.
 //
 // It sees the innermost 128 calls of another goroutine. Deferred calls run on top of their panic,
-// so that is enough however deep the panic began.
-func FindPanic() PanicState {
+// so that is enough however deep the panic began. With no room to look at the stacks, it cannot tell.
+func FindPanic(limit *memory.Limit) PanicState {
 	inPanic := func(pc uintptr) bool { return runtime.FuncForPC(pc-1).Name() == panicFunc }
 	own := make([]uintptr, 1024)
 	if slices.ContainsFunc(own[:runtime.Callers(1, own)], inPanic) {
 		return Panicking
 	}
-	if runtime.NumGoroutine() > mostSearched {
-		return MaybePanic
-	}
 	state := NoPanic
-	err := new(GoroutineProfile).Take(func(stack []uintptr, _ []event.Label, _ int) {
+	profile := GoroutineProfile{Garbage: memory.Garbage{Limit: limit}}
+	err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
 		if slices.ContainsFunc(stack, inPanic) {
 			state = Panicking
 		}

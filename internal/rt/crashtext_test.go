@@ -3,7 +3,10 @@ package rt
 import (
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
+
+	"github.com/diagpipe/diagpipe/internal/memory"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -86,19 +89,32 @@ func underCalls(n int, f func()) {
 	underCalls(n-1, f)
 }
 
+func TestFindPanicInACrowd(t *testing.T) {
+	release := make(chan struct{})
+	var crowd sync.WaitGroup
+	defer crowd.Wait()
+	defer close(release)
+	for range 20_000 {
+		crowd.Go(func() { <-release })
+	}
+	if roomy, tight := FindPanic(memory.NewLimit(256<<20)), FindPanic(memory.NewLimit(memory.MinLimit)); roomy != NoPanic || tight != MaybePanic {
+		t.Errorf("with room it answers %d, and with none %d", roomy, tight)
+	}
+}
+
 func TestFindPanic(t *testing.T) {
 	began, seen := make(chan PanicState), make(chan struct{})
 	go underCalls(300, func() {
 		began <- NoPanic
 		<-seen
 	})
-	if <-began; FindPanic() != NoPanic {
+	if <-began; FindPanic(nil) != NoPanic {
 		t.Error("a deep goroutine was taken for a possible panic")
 	}
 	go underCalls(300, func() {
 		defer func() {
 			underCalls(60, func() {
-				began <- FindPanic()
+				began <- FindPanic(nil)
 				<-seen
 			})
 			_ = recover()
@@ -106,7 +122,7 @@ func TestFindPanic(t *testing.T) {
 		}()
 		panic("now")
 	})
-	if own, other := <-began, FindPanic(); own != Panicking || other != Panicking {
+	if own, other := <-began, FindPanic(nil); own != Panicking || other != Panicking {
 		t.Errorf("its own goroutine saw %d, and another %d", own, other)
 	}
 	close(seen)

@@ -105,7 +105,7 @@ func (b *Box) Close() error {
 		await(b.done)
 		return nil
 	}
-	r.panic = rt.FindPanic()
+	r.panic = rt.FindPanic(b.sessions.Limit())
 	close(r.quit)
 	if await(r.done, b.done) {
 		return nil

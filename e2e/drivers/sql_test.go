@@ -15,7 +15,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
-	_ "github.com/lib/pq"
+	"github.com/lib/pq"
 	_ "modernc.org/sqlite"
 
 	"github.com/diagpipe/diagpipe/diag/diagsql"
@@ -141,6 +141,9 @@ func script(t *testing.T, db *sql.DB, q func(string) string) (saw []string) {
 	check(t, err, second(tx.Exec("delete from things")))
 	for cancel(); db.Stats().InUse > 0; {
 		time.Sleep(time.Millisecond)
+	}
+	if _, isPQ := db.Driver().(*pq.Driver); isPQ { // its own watcher races the rollback, and may drop the connection
+		check(t, db.Ping())
 	}
 	note("cancelled", tx.Commit())
 	query("cancelled before")(db.QueryContext(cancelled, "select 1"))

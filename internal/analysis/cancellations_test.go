@@ -98,7 +98,7 @@ func TestCancellations(t *testing.T) {
 	}
 
 	id := r.hit("/early")
-	if all := r.explain(id).Canceled; len(all) != 1 || all[0].Reason != "cancel-called" || all[0].CanceledAt.Line != 27 {
+	if all := r.explain(id).Canceled; len(all) != 1 || all[0].Reason != "cancel-called" || !strings.HasSuffix(all[0].CanceledAt.String(), ":"+deferredAt+")") {
 		t.Errorf("the explanation has %+v", all)
 	}
 	r.wantText(r.text(id), "Which context ended first", "cancelled it")

@@ -109,7 +109,11 @@ func (f *Facts) findLeaks() (leaks []*DescriptorLeak) {
 		told := slices.ContainsFunc(leaks, func(l *DescriptorLeak) bool {
 			return l.Target.Kind == kind.Target.Kind && l.Target.Inbound == kind.Target.Inbound
 		})
-		if !told && (f.grows(kind) || f.isDropped(kind)) {
+		// Sites go by when they open something, so the line of one leak may seem to make another kind too.
+		sameLine := func(l *DescriptorLeak) bool {
+			return l.Sites != nil && kind.Sites != nil && l.Sites[0].Stack.Place == kind.Sites[0].Stack.Place
+		}
+		if !told && (f.grows(kind) || f.isDropped(kind) && !slices.ContainsFunc(leaks, sameLine)) {
 			leaks = append(leaks, kind)
 		}
 	}

@@ -119,7 +119,12 @@ func (f *Facts) heapLeaks() (leaks []HeapLeak) {
 
 // leakIn returns a leak with no Rise unless what a function allocated grows by at least least.
 func (f *Facts) leakIn(p *model.Function, least int64) HeapLeak {
-	evenly := func(s trend.Series) trend.Series { return s.Evenly(f.Span.From, f.Span.To) }
+	// A recording that was slow to stop goes on after its samples and counters, which is no sign that growth has ended.
+	end := f.Span.To
+	if f.has(TwoReadings) {
+		end = min(end, f.Counters.Now().At+int64(f.Counters.Now().Interval))
+	}
+	evenly := func(s trend.Series) trend.Series { return s.Evenly(f.Span.From, end) }
 	live, held := evenly(p.LiveAt), evenly(p.HeldAt)
 	l := HeapLeak{Function: p, Collected: live.Change() >= least/2}
 	// A heap that grows is collected ever more seldom. Between collections a function

@@ -94,7 +94,7 @@ func TestALeakShowsThoughTheRecordingWasSlowToStop(t *testing.T) {
 	const watched = 4 * time.Second
 	r := scripted.New(9 * time.Second)
 	for at := time.Duration(0); at <= watched; at += scripted.Period {
-		r.Add(at, scripted.Values{"interval": min(at, scripted.Period)}.Record(scripted.Counters+"/Counters", "counters"))
+		r.Add(at, scripted.Values{"interval": min(at, scripted.Period), "heapLiveBytes": 30 * mib}.Record(scripted.Counters+"/Counters", "counters"))
 	}
 	r.Heap(func(at time.Duration) (live, recent, freed int64) {
 		return 10*mib + int64(min(at, watched)/ms)*mib/100, 0, 0

@@ -99,5 +99,6 @@ func TestALeakShowsThoughTheRecordingWasSlowToStop(t *testing.T) {
 	r.Heap(func(at time.Duration) (live, recent, freed int64) {
 		return 10*mib + int64(min(at, watched)/ms)*mib/100, 0, 0
 	}, "main.remember:8")
+	r.Allocate(10*mib, "main.remember:8")
 	has(t, kinds(diagnose(t, r).Findings), "heap-growth")
 }

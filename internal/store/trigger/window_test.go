@@ -92,7 +92,7 @@ func TestCaptureIsShortenedToFit(t *testing.T) {
 	flood(20_000)
 	tick.Write(number{bad})
 	f.awaitState(Capturing)
-	status = f.await("ended by its size", func(s Status) bool { flood(100); return s.Saved+s.Failed > 0 })
+	status = f.await("ended by its size", func(s Status) bool { flood(10); return s.Saved+s.Failed > 0 }) // slowly, or the past is evicted before it is copied
 	c := f.lastContents(status)
 	if !c.fired || !c.traced || c.before < 200 || c.after < 100 || !strings.Contains(c.notes, "it begins") || !strings.Contains(c.notes, "it ends") {
 		t.Errorf("the capture holds %+v", c)

@@ -69,7 +69,7 @@ func checkAddresses(http.ResponseWriter, *http.Request) {
 }
 
 func renderPage(http.ResponseWriter, *http.Request) {
-	_ = template.Must(template.New("").Parse(strings.Repeat("<p>{{.}}</p>", 1200))).Execute(io.Discard, 1)
+	_ = template.Must(template.New("").Parse(`<p>{{.}}</p>{{define "others"}}` + strings.Repeat("<p>{{.}}</p>", 3600) + "{{end}}")).Execute(io.Discard, 1)
 }
 
 func compressForever() {
@@ -137,7 +137,7 @@ func TestHotCode(t *testing.T) {
 		t.Run(plant, func(t *testing.T) {
 			h := startHost(t, nil, plant)
 			r := h.diagnose("/diagnose?seconds=1&format=json")
-			isHot := func(f *render.Finding) bool { return f.Kind == "hot-code" }
+			isHot := func(f *render.Finding) bool { return f.Kind == "hot-code" && strings.Contains(f.Summary, phrases[1]) }
 			if phrases != nil && !slices.ContainsFunc(r.Findings, isHot) { // a crowded machine gives few samples in a second
 				r = h.diagnose("/diagnose?seconds=4&format=json")
 			}

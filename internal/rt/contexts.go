@@ -19,7 +19,7 @@ var CancelKey = func() any {
 // keySpy is a context that remembers the key that it was last asked for.
 type keySpy struct {
 	context.Context
-	key, value any
+	key, value any //nolint:unused // a portable build reads only the key
 }
 
 func (s *keySpy) Value(key any) any {

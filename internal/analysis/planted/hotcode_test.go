@@ -69,7 +69,7 @@ func checkAddresses(http.ResponseWriter, *http.Request) {
 }
 
 func renderPage(http.ResponseWriter, *http.Request) {
-	_ = template.Must(template.New("").Parse(`<p>{{.}}</p>{{define "others"}}` + strings.Repeat("<p>{{.}}</p>", 3600) + "{{end}}")).Execute(io.Discard, 1)
+	_ = template.Must(template.New("").Parse(`<p>{{.}}</p>{{define "others"}}`+strings.Repeat("<p>{{.}}</p>", 3600)+"{{end}}")).Execute(io.Discard, 1)
 }
 
 func compressForever() {

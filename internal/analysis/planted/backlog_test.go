@@ -91,13 +91,14 @@ func TestBacklogs(t *testing.T) {
 	h := startHost(t, nil, "slow consumers")
 	r := h.diagnose("/diagnose?seconds=4&format=json")
 	hasCapacity := func(f *render.Finding) bool { return f.Evidence["capacity"] != nil }
-	if rt.Fast && !slices.ContainsFunc(r.Findings, hasCapacity) { // on a crowded machine the looks at channels are far apart
+	looksOften := rt.Fast && !rt.Race // under the race detector one look at channels takes seconds
+	if looksOften && !slices.ContainsFunc(r.Findings, hasCapacity) { // on a crowded machine the looks at channels are far apart
 		r = h.diagnose("/diagnose?seconds=15&format=json")
 	}
 	const behind, where = "cannot keep up", "deliver (backlog_test.go:"
 	wantFinding(t, r, "backlog", "audit (backlog_test.go:", behind, where, "goroutines are waiting for it")
 	wantFinding(t, r, "backlog", "index (backlog_test.go:", behind, where, "sleeping")
-	if rt.Fast && slices.Contains(r.Checked, "goroutine-leak") { // channels can be read
+	if looksOften && slices.Contains(r.Checked, "goroutine-leak") { // channels can be read
 		wantFinding(t, r, "backlog", "(*outbox).send (backlog_test.go:", behind, where, "has room for 5,000")
 		wantFinding(t, r, "backlog", "resize (backlog_test.go:", behind, where, "1 at a time")
 	}

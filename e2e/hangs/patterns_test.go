@@ -6,7 +6,7 @@ import "testing"
 
 // told has what /diagnose must say of each scene that hangs. "…" stands for any text.
 var told = map[string]string{
-	"opposite-orders": "[critical] deadlock: main.(*ledger).… holds main.account.mu and waits for another main.account.mu, which main.(*ledger).… while it waits for the first. 12 requests wait behind them…such as by id",
+	"opposite-orders": "[critical] deadlock: main.(*ledger).… holds main.account.mu and waits for another main.account.mu, which main.(*ledger).… while it waits for the first. The waits are in main.(*ledger).…. 12 requests wait behind them…such as by id",
 	"generic-twice":   "[critical] deadlock: main.(*cache[...]).fill holds main.cache.mu, and waits for it again in main.(*cache[...]).size. 11 requests wait behind it",
 	"read-twice":      "[critical] deadlock: main.(*settings).each …holds a read lock on main.settings.RWMutex, and waits to read it again in main.(*settings).get, behind a writer",
 	"panic":           "[critical] deadlock: main.(*stats).mean may have left main.stats.mu locked, if it panicked…12 requests",

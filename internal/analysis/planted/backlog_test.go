@@ -91,7 +91,7 @@ func TestBacklogs(t *testing.T) {
 	h := startHost(t, nil, "slow consumers")
 	r := h.diagnose("/diagnose?seconds=4&format=json")
 	hasCapacity := func(f *render.Finding) bool { return f.Evidence["capacity"] != nil }
-	looksOften := rt.Fast && !rt.Race // under the race detector one look at channels takes seconds
+	looksOften := rt.Fast && !rt.Race                                // under the race detector one look at channels takes seconds
 	if looksOften && !slices.ContainsFunc(r.Findings, hasCapacity) { // on a crowded machine the looks at channels are far apart
 		r = h.diagnose("/diagnose?seconds=15&format=json")
 	}

@@ -97,7 +97,12 @@ func TestCollectKeepsWhatCameBeforeALostConnection(t *testing.T) {
 	eventually(t, "the first block on disk", func() bool {
 		placeOrders(t, 1)
 		partial, _ := filepath.Glob("*.partial")
-		return len(partial) == 1 && strings.Contains(diagpipe(t, "tail", partial[0]).want(0), "Placed")
+		if len(partial) != 1 {
+			return false
+		}
+		read := diagpipe(t, "tail", partial[0])
+		<-read.done // it fails while the file is still empty
+		return strings.Contains(read.stdout.String(), "Placed")
 	})
 	server.CloseClientConnections()
 	c.want(exitFailed, "connection was lost", "Wrote a.nettrace")

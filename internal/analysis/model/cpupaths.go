@@ -30,8 +30,10 @@ type CPUPath struct {
 	Use    frames.CPUUse
 	// Library is the third party's, if any, through which it came to that.
 	Library string
-	Serving bool   // it is in a handler
-	Route   string // of its first sample
+	Serving bool // it is in a handler
+	// Route is the one that it serves, or "" if it serves none or several.
+	Route  string
+	routed bool
 
 	CPU     int64
 	Samples int
@@ -61,7 +63,7 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 	if len(called) > 0 && frames.Is(called[len(called)-1].Func, frames.Preemption) {
 		called = nil
 	}
-	found := CPUPath{Use: frames.UseOf(called), Route: r.Label(event.RouteLabel)}
+	found := CPUPath{Use: frames.UseOf(called)}
 	if len(called) > 0 {
 		found.Called = called[len(called)-1].Func
 	}
@@ -77,13 +79,21 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 			found.Library = program.LibraryOf(called[i]).Name
 		}
 		found.Serving = frames.TraitsOf(stack).Has(frames.Handler)
-		if p = allocate(room, found, len(user)*sizeOf[Frame]()+len(found.Route)); p == nil || !put(room, &c.byKey, key.Sum64(), p) {
+		if p = allocate(room, found, len(user)*sizeOf[Frame]()); p == nil || !put(room, &c.byKey, key.Sum64(), p) {
 			return
 		}
 		for _, f := range user {
 			p.Frames = append(p.Frames, words.FrameOf(f))
 		}
 		push(room, &c.Paths, p)
+	}
+	// A request that began before the recording has no label.
+	switch route := r.Label(event.RouteLabel); {
+	case route == "":
+	case !p.routed && room.take(len(route)):
+		p.Route, p.routed = route, true
+	case route != p.Route:
+		p.Route = ""
 	}
 	p.count(r)
 }

@@ -39,6 +39,8 @@ type trace struct {
 	skipped  *gotrace.Generation // the last one offered, unless it was parsed
 	parsed   map[uint64]bool     // by their numbers
 	problems []error
+	// passedOver is when the first generation that was not parsed begins, or 0.
+	passedOver int64
 
 	room       *room
 	incomplete bool // something that an answer may need found no room
@@ -124,6 +126,9 @@ func (t *trace) offer(g *gotrace.Generation) {
 
 func (t *trace) dropSkipped() {
 	if t.skipped != nil {
+		if t.passedOver == 0 && !t.parsed[t.skipped.Number] {
+			t.passedOver = t.skipped.From
+		}
 		t.Memory.Release(int64(len(t.skipped.Data)))
 		t.skipped = nil
 	}

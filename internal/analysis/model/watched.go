@@ -68,8 +68,8 @@ func (m *Model) placeWatched(h *Hold, t *trace, watcher *goroutine) bool {
 // findCreators parses the generations that the model passed over, for where some goroutines
 // were started. A leak begins well before the slow requests that the model was made for.
 func (m *Model) findCreators(ctx context.Context, wanted map[uint64]*Hold) error {
-	if first := m.trace.offered; len(first) == 0 || m.trace.From <= first[0].From+clockSlack {
-		return nil // it passed over none
+	if m.trace.passedOver == 0 || m.trace.passedOver >= m.trace.Now {
+		return nil
 	}
 	t := newTrace(m.stacks, m.source.Memory)
 	defer t.close()

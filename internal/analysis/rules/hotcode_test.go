@@ -51,6 +51,18 @@ func TestHandlersThatShareALockDoNotSpin(t *testing.T) {
 	expect(t, looping(scripted.HTTPServer, scripted.Lock+" main.count:3"), "(hot-code)")
 }
 
+func TestHotCodeNamesARouteOnlyIfItServesNoOther(t *testing.T) {
+	const compiles = "regexp.compile regexp.MatchString main.valid:3"
+	for phrase, routes := range map[string][]string{"CPU time, in requests to /a.": {"GET /a"}, "CPU time.": {"GET /a", "GET /b"}} {
+		r := scripted.New(2 * time.Second).Counters(nil)
+		g := r.Start(0, scripted.HTTPServer).Run(10*ms, compiles) // in a request from before the recording
+		for i := 0; g.Now < 2*time.Second; i++ {
+			g.Begin(scripted.HTTP(routes[i%len(routes)])).Run(10*ms, compiles).End()
+		}
+		expect(t, r, "hot-code", phrase)
+	}
+}
+
 func TestWorkAtTheStartIsNotHot(t *testing.T) {
 	r := scripted.New(4 * time.Second).Counters(nil)
 	r.Start(0, "main.main").Run(time.Second, "regexp.compile regexp.MustCompile main.load:3").Exit()

@@ -1,14 +1,12 @@
 package death
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
-	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -49,8 +47,9 @@ type Evidence struct {
 	Rebooted bool
 }
 
-// Judge says how the process died.
-func Judge(e *Evidence) *Death {
+// Judge says how the process died, and on what grounds. Package deathtext makes the summary of the two.
+func Judge(e *Evidence) (*Death, *Grounds) {
+	g := &Grounds{Evidence: e}
 	d := &Death{Kind: Unknown, Time: time.Unix(0, e.Last).UTC(), Started: time.Unix(0, e.Started).UTC()}
 	for _, s := range e.InFlight() {
 		if d.InFlightTotal++; len(d.InFlight) < maxListed {
@@ -60,51 +59,27 @@ func Judge(e *Evidence) *Death {
 	d.InFlightTotal = max(d.InFlightTotal, e.InFlightTotal)
 	d.Text = startOf(e.CrashText)
 	if crash, ok := rt.ParseCrash(e.CrashText); ok {
-		d.judgeCrash(e, &crash)
+		d.judgeCrash(g, &crash)
 	} else {
-		d.judgeSilence(e)
+		d.judgeSilence(g)
 	}
-	if e.Unrecorded > 0 {
-		d.Summary += fmt.Sprintf(" Its last %v did not reach the disk.", e.Unrecorded.Round(time.Second))
-	}
-	return d
+	return d, g
 }
 
-func (d *Death) judgeCrash(e *Evidence, c *rt.Crash) {
-	d.Kind, d.Message = c.Kind, clip(c.Message, maxMessage)
-	huge := c.Kind == rt.CrashOutOfMemory && c.Allocating >= hugeAllocation
-	culpable := !c.MayBeBystander() || huge
-	program := frames.For(e.Process)
-	stack := slices.DeleteFunc(c.Origin, func(f event.Frame) bool { return f.File == "_cgo_gotypes.go" }) // cgo's stubs are in no file of the user's
-	var where string
-	if at := program.Place(stack); at.Func != "" && culpable {
-		d.At = &Frame{at.Func, at.File, at.Line}
-		where = " in " + d.At.String()
-	} else if at.Func != "" && c.Kind != rt.CrashSignal {
-		where = fmt.Sprintf(" while %s was running, which need not be the cause", Frame{at.Func, at.File, at.Line})
+func (d *Death) judgeCrash(g *Grounds, c *rt.Crash) {
+	d.Kind, d.Message, g.Crashed = c.Kind, clip(c.Message, maxMessage), true
+	if c.Kind == rt.CrashOutOfMemory && c.Allocating >= hugeAllocation {
+		g.HugeAllocation = c.Allocating
 	}
-
-	message, _, _ := strings.Cut(d.Message, "\n")
-	switch {
-	case c.Kind == rt.CrashPanic:
-		d.Summary = fmt.Sprintf("The process died of a panic%s: %s.", where, strings.TrimSuffix(message, "."))
-	case c.Kind == rt.CrashStackOverflow:
-		d.Summary = fmt.Sprintf("The process died of a stack overflow%s.", where)
-	case huge:
-		d.Summary = fmt.Sprintf("The process ran out of memory%s, which asked for %s at once.", where, size(c.Allocating))
-	case c.Kind == rt.CrashOutOfMemory:
-		d.Summary = fmt.Sprintf("The process ran out of memory%s.", where)
-	case c.Kind == rt.CrashSignal:
-		d.Summary = fmt.Sprintf("The process was ended by a signal from outside (%s).", message)
-	case c.Kind == rt.CrashFault:
-		d.Summary = fmt.Sprintf("The process died of a fault (%s)%s.", message, where)
-	case message == "":
-		d.Summary = fmt.Sprintf("The process died of a fatal error%s. The runtime names the error only on standard error.", where)
-	default:
-		d.Summary = fmt.Sprintf("The process died of a fatal error (%s)%s.", message, where)
+	culpable := !c.MayBeBystander() || g.HugeAllocation > 0
+	stack := slices.DeleteFunc(c.Origin, func(f event.Frame) bool { return f.File == "_cgo_gotypes.go" }) // cgo's stubs are in no file of the user's
+	if at := frames.For(g.Process).Place(stack); at.Func != "" && culpable {
+		d.At = &Frame{at.Func, at.File, at.Line}
+	} else if at.Func != "" && c.Kind != rt.CrashSignal {
+		g.Bystander = &Frame{at.Func, at.File, at.Line}
 	}
 	if culpable {
-		d.blame(e, c)
+		d.blame(g, c)
 	}
 }
 
@@ -116,5 +91,3 @@ func startOf(text string) string {
 	}
 	return clip(text, maxText)
 }
-
-func size(bytes int64) string { return parse.FormatSize((bytes + 1<<19) >> 20 << 20) }

@@ -2,7 +2,6 @@ package death
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -50,8 +49,6 @@ func ReadLogLine(r *event.Record) LogLine {
 
 // IsFatalLevel takes the name that a logger has for a level.
 func IsFatalLevel(name string) bool { return strings.EqualFold(name, "fatal") }
-
-func (l LogLine) quote() string { return strings.TrimSpace(strconv.Quote(l.Message) + " " + l.Attrs) }
 
 // kind is the same for messages that differ only in their numbers.
 func (l LogLine) kind() string {

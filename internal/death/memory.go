@@ -1,9 +1,6 @@
 package death
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Reading is the process's memory at one time.
 type Reading struct {
@@ -25,10 +22,10 @@ const (
 	touchTime = 5 * time.Second
 )
 
-// reachedLimit reports whether the last reading and its trend come to the limit, and says so in a clause.
-func reachedLimit(readings []Reading) (reached bool, clause string) {
+// reachedLimit returns nil unless the last reading and its trend come to the limit.
+func reachedLimit(readings []Reading) *AtLimit {
 	if len(readings) == 0 || readings[len(readings)-1].Limit <= 0 {
-		return false, ""
+		return nil
 	}
 	last := readings[len(readings)-1]
 	before := func(d time.Duration) Reading {
@@ -42,14 +39,13 @@ func reachedLimit(readings []Reading) (reached bool, clause string) {
 	perSecond := float64(last.Used-recent.Used) / max(time.Duration(last.At-recent.At), blindTime/2).Seconds()
 	taken := last.Runtime - earlier.Runtime
 
-	clause = fmt.Sprintf("it last used %s of its limit of %s", size(last.Used), size(last.Limit))
 	switch limit := nearLimit * float64(last.Limit); {
 	case float64(last.Used) >= limit:
-		return true, clause
+		return &AtLimit{Reading: last}
 	case float64(last.Used)+perSecond*blindTime.Seconds() >= limit:
-		return true, clause + fmt.Sprintf(", growing by %s a second", size(int64(perSecond)))
+		return &AtLimit{Reading: last, PerSecond: int64(perSecond)}
 	case float64(earlier.Used+taken) >= limit && taken > 0:
-		return true, clause + fmt.Sprintf(", and had just allocated %s", size(taken))
+		return &AtLimit{Reading: last, JustTaken: taken}
 	}
-	return false, ""
+	return nil
 }

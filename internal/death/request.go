@@ -2,9 +2,7 @@ package death
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -57,8 +55,9 @@ func (e *Evidence) begunOn(goroutine uint64, route string) []Served {
 }
 
 // blame finds the request behind a crash.
-func (d *Death) blame(e *Evidence, c *rt.Crash) {
+func (d *Death) blame(e *Grounds, c *rt.Crash) {
 	g := &c.Goroutine
+	e.Route = clip(g.Route, maxMessage)
 	traits := frames.TraitsOf(g.Stack)
 	if traits.Has(frames.OurRoute) {
 		return
@@ -74,9 +73,9 @@ func (d *Death) blame(e *Evidence, c *rt.Crash) {
 		s := own[i]
 		// One that has ended counts only while the middleware's frame is still on the stack.
 		certain := e.Exact && (s.End == 0 && (s.Nested || inHandler) || s.Nested && traits.Has(frames.OurRequest))
-		d.name(e, s, certain, "It was serving %s.", "It was probably serving %s.")
+		d.Request, d.RequestProbable, e.Involvement = new(s.request(e.Last)), !certain, Serving
 	case inHandler:
-		d.Summary += " It was serving a request" + ofRoute(g.Route) + ", but the black box cannot tell which."
+		e.Involvement = Serving
 	default:
 		d.blameCreator(e, c)
 	}
@@ -85,9 +84,12 @@ func (d *Death) blame(e *Evidence, c *rt.Crash) {
 // blameCreator is for a goroutine that a request may have started. The crash names only
 // the goroutine that started it, which serves one request after another on a connection.
 // So the one in flight there may be innocent, and none is ever named as a fact.
-func (d *Death) blameCreator(e *Evidence, c *rt.Crash) {
+func (d *Death) blameCreator(e *Grounds, c *rt.Crash) {
 	g := &c.Goroutine
 	all := e.begunOn(g.CreatorID, g.Route)
+	if len(all) > 0 || g.Route != "" {
+		e.Involvement = StartedByRequest
+	}
 	var candidates []Served // the latest of each name
 	for _, s := range all {
 		if !slices.ContainsFunc(candidates, func(o Served) bool { return o.Work.Name() == s.Work.Name() }) {
@@ -96,37 +98,12 @@ func (d *Death) blameCreator(e *Evidence, c *rt.Crash) {
 	}
 	stillInCreator := slices.ContainsFunc(c.Creator, func(f event.Frame) bool { return f.Func == g.CreatedBy.Func })
 	switch {
-	case len(all) == 0 && g.Route != "":
-		d.Summary += " Its goroutine was started by a request" + ofRoute(g.Route) + ", but the black box cannot tell which."
 	case len(all) == 0:
 	case all[0].End == 0 && stillInCreator, len(candidates) == 1 && (e.Exact || g.Route != ""):
-		sentence := "Its goroutine was probably started by %s."
-		if all[0].End != 0 {
-			sentence = "Its goroutine was probably started by %s, which had ended."
-		}
-		d.name(e, all[0], false, "", sentence)
+		d.Request, d.RequestProbable = new(all[0].request(e.Last)), true
 	default:
-		var names []string
 		for _, s := range candidates[:min(len(candidates), maxCandidates)] {
 			d.Candidates = append(d.Candidates, s.request(e.Last))
-			names = append(names, s.Work.Name())
 		}
-		d.Summary += " Its goroutine was probably started by a request, but the black box cannot tell which: it may have been " +
-			strings.Join(names, ", or ") + ", or an earlier one on that connection."
 	}
-}
-
-func (d *Death) name(e *Evidence, s Served, certain bool, fact, guess string) {
-	d.Request, d.RequestProbable = new(s.request(e.Last)), !certain
-	if !certain {
-		fact = guess
-	}
-	d.Summary += " " + fmt.Sprintf(fact, d.Request)
-}
-
-func ofRoute(route string) string {
-	if route == "" {
-		return ""
-	}
-	return " to " + clip(route, maxMessage)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/death"
+	"github.com/diagpipe/diagpipe/internal/deathtext"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/provider/goruntime"
 )
@@ -52,7 +53,7 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 			return verdict{}, time.Time{}
 		}
 		compareMachines(e, m, kills)
-		v.Death = death.Judge(e)
+		v.Death = deathtext.Summarized(death.Judge(e))
 	}
 	open := e.InFlight()
 	for _, s := range open[:min(len(open), maxFlights)] {

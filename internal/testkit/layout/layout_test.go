@@ -17,7 +17,7 @@ var stages = [][]string{
 	{"internal/event", "internal/fault", "internal/memory", "internal/cgroup", "internal/rt", "internal/frames", "internal/secret", "internal/terminal"},
 	{"internal/words", "internal/heap"},
 	{"internal/pipe", "internal/parse", "internal/query", "diag/poll", "diag/redact"},
-	{"internal/format", "internal/death"},
+	{"internal/format", "internal/death", "internal/deathtext"},
 	{"diag/eventpipe"},
 	{"internal/provider", "diag/sampler", "diag/diagsql"},
 	{"internal/store"},

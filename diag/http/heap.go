@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/export"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/frames"
@@ -29,7 +30,7 @@ func heapRoutes() []route {
 			{name: "timeout", kind: durationKind(), def: heap.DefaultTimeout.String(), summary: "Stop a walk after this long, and answer with what it has found."},
 			{name: "walk", kind: boolKind(), def: "true", summary: "With false, say only where memory is, which costs little."},
 		},
-		returns: heap.Report{}, produces: []string{plainText, pprofBinaryType, "text/html; charset=utf-8"}, handle: serveHeap,
+		returns: render.HeapReport{}, produces: []string{plainText, pprofBinaryType, "text/html; charset=utf-8"}, handle: serveHeap,
 	}}
 }
 
@@ -49,7 +50,7 @@ func serveHeap(c *call) error {
 	case !walk && (isProfile || o.Interval > 0):
 		return fault.Invalid.Errorf("walk=false says only where memory is now, as text or json; leave it out for growth or for a profile")
 	case !walk:
-		return c.answer(heap.Resident(o), nil)
+		return c.answer(render.NewHeapReport(heap.Resident(o)), nil)
 	case c.server.config.NoHeapWalk:
 		return statusErrorf(http.StatusForbidden, "the host has switched the heap walk off with diag.WithoutHeapWalk(); /pprof/heap says where memory was allocated")
 	case o.Interval > maxHeapTime || o.Timeout > maxHeapTime || o.Timeout <= 0:
@@ -60,15 +61,19 @@ func serveHeap(c *call) error {
 	}
 	c.markEndless() // a shutdown should not wait for it
 	o.Memory = c.exportMemory()
-	report, err := heap.Analyze(c.ctx, o)
-	if err != nil || !isProfile {
-		return c.answer(report, err)
+	found, err := heap.Analyze(c.ctx, o)
+	if err != nil {
+		return err
+	}
+	report := render.NewHeapReport(found)
+	if !isProfile {
+		return c.answer(report, nil)
 	}
 	format, err := export.Lookup(formatName)
 	if err != nil {
 		return err
 	}
-	samples, done := report.Samples(process)
+	samples, done := report.Samples(process, report.ProfileNotes())
 	defer done()
 	c.describeFile(format, "heap")
 	return format.Write(c.w, samples, export.Options{

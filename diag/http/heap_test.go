@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/serve/config"
@@ -37,7 +38,7 @@ func TestHeapInEveryFormat(t *testing.T) {
 	if !rt.Fast {
 		method, named = heap.MethodProfile, "keepReceipts"
 	}
-	var r heap.Report
+	var r render.HeapReport
 	h.get("/heap?format=json&limit=1").want(http.StatusOK).json(&r)
 	if r.Method != method || len(r.Holders) != 1 || !strings.Contains(r.Holders[0].Summary, named) || r.Tree[0].Bytes < receiptBytes*3/4 {
 		t.Fatalf("%+v", r)
@@ -66,12 +67,12 @@ func TestHeapNeverLeadsWithOurTrace(t *testing.T) {
 	h := newHarness(t)
 	h.post("/sessions", `{"providers":"go.sched"}`).want(http.StatusCreated)
 	isTrace := func(text string) bool { return strings.Contains(text, "trace.") || strings.Contains(text, "profBuf") }
-	var r heap.Report
+	var r render.HeapReport
 	h.eventually("the trace's buffers are listed", func() bool {
-		r = heap.Report{}
+		r = render.HeapReport{}
 		h.get("/heap?format=json&limit=1000").want(http.StatusOK).json(&r)
 		// Which root reaches them first varies, and with it the steps that a path shows before their field.
-		return !rt.Fast || slices.ContainsFunc(r.Holders, func(h heap.Holder) bool { return strings.Contains(h.Summary, ".batches [][]byte") })
+		return !rt.Fast || slices.ContainsFunc(r.Holders, func(h render.HeapHolder) bool { return strings.Contains(h.Summary, ".batches [][]byte") })
 	})
 	for _, holder := range r.Holders {
 		if isTrace(holder.Summary) && holder.Bytes > 64<<10 && !holder.Diagpipe {
@@ -89,7 +90,7 @@ func TestHeapNeverLeadsWithOurTrace(t *testing.T) {
 func TestWithoutHeapWalkLeavesOnlyTheTotals(t *testing.T) {
 	h := newHarness(t, func(cfg *config.Server) { cfg.NoHeapWalk = true })
 	h.get("/heap").want(http.StatusForbidden, "WithoutHeapWalk")
-	var r heap.Report
+	var r render.HeapReport
 	h.get("/heap?walk=false&format=json").want(http.StatusOK, `"holders":[]`).json(&r)
 	if r.Method != heap.MethodNone || r.Memory.LiveBytes == 0 || r.Memory.StackBytes == 0 || runtime.GOOS == "linux" && r.Memory.ResidentBytes == 0 {
 		t.Errorf("%+v", r)

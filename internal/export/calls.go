@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
@@ -52,8 +53,8 @@ func renderTop(w io.Writer, p *profile.Profile, o Options) error {
 	})
 
 	out := output{w: w}
-	out.buf = fmt.Appendf(out.buf, "%s\n%s\n", words.Printable(p.Title()), p.Summary())
-	for _, note := range p.Notes {
+	out.buf = fmt.Appendf(out.buf, "%s\n%s\n", words.Printable(render.ProfileTitle(p)), render.ProfileSummary(p))
+	for _, note := range render.ProfileNotes(p) {
 		out.buf = fmt.Appendf(out.buf, "Note: %s\n", words.Printable(note))
 	}
 	if len(lines) > 0 {
@@ -116,7 +117,7 @@ func renderSpeedscope(w io.Writer, p *profile.Profile, _ Options) error {
 		unit = "none"
 	}
 	out := &output{w: w}
-	out.text(`{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"diagpipe","name":`).string(words.Printable(p.Title()))
+	out.text(`{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"diagpipe","name":`).string(words.Printable(render.ProfileTitle(p)))
 	out.text(`,"activeProfileIndex":0,"shared":{"frames":`).list(len(funcs), func(i int) {
 		out.text(`{"name":`).string(funcs[i].Func)
 		if funcs[i].File != "" {
@@ -125,7 +126,7 @@ func renderSpeedscope(w io.Writer, p *profile.Profile, _ Options) error {
 		out.text("}")
 	})
 	// The name is the only text that speedscope shows, so the notes go there.
-	name := words.Printable(strings.Join(append([]string{p.Title() + "."}, p.Notes...), " "))
+	name := words.Printable(strings.Join(append([]string{render.ProfileTitle(p) + "."}, render.ProfileNotes(p)...), " "))
 	out.text(`},"profiles":[{"type":"sampled","name":`).string(name).text(`,"unit":`).string(unit)
 	out.text(`,"startValue":0,"endValue":`).int(p.Total).text(`,"samples":`).list(len(paths), func(i int) {
 		list := paths[i].Funcs

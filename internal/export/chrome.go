@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -61,7 +62,7 @@ func writeChrome(w io.Writer, src event.Reader, o Options) error {
 	c.flushSamples()
 
 	info = src.Info()
-	notes := append(event.Texts(info.Notes), c.losses.Notes()...)
+	notes := append(event.Texts(info.Notes), render.LossNotes(c.losses)...)
 	if c.crowdedOut > 0 {
 		notes = append(notes, fmt.Sprintf("%d samples are left out, since more than %d stacks overlapped. A profile format shows them all.", c.crowdedOut, maxTracks))
 	}

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
@@ -78,7 +79,7 @@ func (o Options) tell(notes []string) {
 }
 
 // profileFormat makes a format from a function that renders a profile.
-func profileFormat(byLabels bool, render func(io.Writer, *profile.Profile, Options) error) func(io.Writer, event.Reader, Options) error {
+func profileFormat(byLabels bool, write func(io.Writer, *profile.Profile, Options) error) func(io.Writer, event.Reader, Options) error {
 	return func(w io.Writer, src event.Reader, o Options) error {
 		p, err := profile.Read(src, profile.Options{
 			Mode: o.Mode, Labels: o.Labels, Route: o.Route, Func: o.Func, ShowIdle: o.ShowIdle,
@@ -87,8 +88,8 @@ func profileFormat(byLabels bool, render func(io.Writer, *profile.Profile, Optio
 		if err != nil {
 			return err
 		}
-		o.tell(p.Notes)
-		return render(w, p, o)
+		o.tell(render.ProfileNotes(p))
+		return write(w, p, o)
 	}
 }
 

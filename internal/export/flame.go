@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
@@ -14,9 +15,9 @@ import (
 func renderFlame(w io.Writer, p *profile.Profile, _ Options) error {
 	funcs, paths := printablePaths(p)
 	out := &output{w: w}
-	out.text(`{"title":`).string(words.Printable(p.Title())).text(`,"summary":`).string(p.Summary())
+	out.text(`{"title":`).string(words.Printable(render.ProfileTitle(p))).text(`,"summary":`).string(render.ProfileSummary(p))
 	out.text(`,"mode":`).string(p.Measure.Name).text(`,"unit":`).string(p.Measure.Unit)
-	out.text(`,"total":`).int(p.Total).text(`,"count":`).int(p.Count).text(`,"idle":`).int(p.Idle).text(`,"notes":`).stringList(p.Notes)
+	out.text(`,"total":`).int(p.Total).text(`,"count":`).int(p.Count).text(`,"idle":`).int(p.Idle).text(`,"notes":`).stringList(render.ProfileNotes(p))
 	out.text(`,"funcs":`).list(len(funcs), func(i int) { out.string(funcs[i].Func) })
 	out.text(`,"files":`).list(len(funcs), func(i int) { out.string(funcs[i].File) })
 	program := frames.For(p.Info.Process)

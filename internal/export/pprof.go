@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
@@ -132,7 +133,7 @@ func (e *pprofWriter) header() {
 	e.putInt(pprofDefaultSampleType, e.string(weight))
 	e.putInt(pprofTime, e.Info.Start)
 	e.putInt(pprofDuration, e.Info.End-e.Info.Start)
-	for _, note := range e.Notes {
+	for _, note := range render.ProfileNotes(e.Profile) {
 		// pprof hides a comment that begins with #.
 		e.putInt(pprofComment, e.string(strings.TrimLeft(note, "#")))
 	}

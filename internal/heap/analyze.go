@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -45,14 +44,10 @@ func (o *Options) readMemory(found int64, outside func() (event.Resident, error)
 
 // Resident says where memory is, and nothing of holders. It costs little.
 func Resident(o Options) *Report {
-	r := newReport(MethodNone)
+	r := &Report{Method: MethodNone}
 	r.Memory = o.readMemory(0, recentOutside)
 	r.finish(o)
 	return r
-}
-
-func newReport(method string) *Report {
-	return &Report{Method: method, Holders: []Holder{}, Tree: []Branch{}, Notes: []string{}}
 }
 
 // turn holds a value while an analysis runs. It is the process's, since the heap is.
@@ -78,7 +73,7 @@ func Analyze(ctx context.Context, o Options) (*Report, error) {
 	if err == nil {
 		return r, nil
 	}
-	r = newReport(MethodProfile)
+	r = &Report{Method: MethodProfile}
 	if r.Reason = err.Error(); errors.Is(err, heapwalk.ErrNoMemory) {
 		r.Reason += shortage(o.Memory)
 	}
@@ -109,7 +104,7 @@ func walk(ctx context.Context, o Options) (*Report, error) {
 	// An account of its own gives all back if the profile has to take over.
 	account := memory.NewAccount(o.Memory, 0)
 	walker, err := o.openWalker(account)
-	r := newReport(MethodWalk)
+	r := &Report{Method: MethodWalk}
 	if err == nil {
 		defer walker.Close()
 		err = r.measure(ctx, o, walker)
@@ -148,23 +143,15 @@ func (r *Report) measure(ctx context.Context, o Options, s survey) error {
 	}
 	switch {
 	case errors.Is(err, errTimeout):
-		r.Partial = true
-		r.note("The walk was stopped after %s, so sizes are lower bounds and holders may be missing. Give it longer with timeout.", timeout)
-		if o.Interval > 0 {
-			r.note("Growth needs two whole walks, so the holders are in order of size.")
-		}
+		r.Partial, r.Limits.StoppedAfter, r.Limits.LostGrowth = true, timeout, o.Interval > 0
 	case err != nil:
 		return err
 	}
 	r.FoundBytes, r.FoundObjects = totals.Bytes, totals.Objects
 	r.weigh(s.Roots(), o)
-	r.noteLimits(totals, o)
+	r.findLimits(totals, o)
 	r.finish(o)
 	return nil
-}
-
-func (r *Report) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
 func (r *Report) finish(o Options) {
@@ -172,6 +159,4 @@ func (r *Report) finish(o Options) {
 	least := total(r.roots) / treeShare
 	r.Tree = append(branches(r.roots, least), branches(r.ourRoots, least)...)
 	r.findHolders(o.Program, cmp.Or(o.Limit, DefaultLimit))
-	r.noteHolders()
-	r.Summary = r.summary()
 }

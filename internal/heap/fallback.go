@@ -14,8 +14,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
 
-// siteRoot is the kind of a root that is only where its objects were allocated.
-const siteRoot heapwalk.RootKind = "site"
+// SiteRoot is the kind of a root that is only where its objects were allocated.
+const SiteRoot heapwalk.RootKind = "site"
 
 // profileSurvey estimates from the heap profile how much of each site's memory is alive.
 type profileSurvey struct {
@@ -64,7 +64,7 @@ func (p *profileSurvey) rootOf(stack []uintptr) *heapwalk.Node {
 		if p.byPlace == nil {
 			p.byPlace = map[event.Frame]*heapwalk.Node{}
 		}
-		root = &heapwalk.Node{Kind: siteRoot, Name: place.Func, Owner: heapwalk.OwnerOf(p.program, place.Func)}
+		root = &heapwalk.Node{Kind: SiteRoot, Name: place.Func, Owner: heapwalk.OwnerOf(p.program, place.Func)}
 		p.byPlace[place], p.roots = root, append(p.roots, root)
 	}
 	return root

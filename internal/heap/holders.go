@@ -106,7 +106,6 @@ func (r *Report) describe(p *part, program frames.Program) Holder {
 	if place := cmp.Or(heaviestPlace(end, program), heaviestPlace(p.top, program)); place.Func != "" {
 		h.AllocatedAt = new(words.FrameOf(place))
 	}
-	h.Summary = h.sentence(r.Seconds)
 	return h
 }
 

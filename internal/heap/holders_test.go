@@ -1,10 +1,12 @@
-package heap
+package heap_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
+	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 )
 
@@ -26,16 +28,11 @@ func global(name string, children ...*heapwalk.Node) *heapwalk.Node {
 	return &heapwalk.Node{Kind: heapwalk.Global, Name: name, Children: children}
 }
 
-func reportOn(seconds float64, roots ...*heapwalk.Node) *Report {
-	r := newReport(MethodWalk)
-	r.Seconds = seconds
-	r.weigh(roots, Options{})
-	r.noteLimits(heapwalk.Totals{}, Options{})
-	r.finish(Options{})
-	return r
+func reportOn(seconds float64, roots ...*heapwalk.Node) *render.HeapReport {
+	return render.NewHeapReport(heap.Completed(heap.Report{Seconds: seconds}, roots...))
 }
 
-func wantHolders(t *testing.T, r *Report, want ...string) {
+func wantHolders(t *testing.T, r *render.HeapReport, want ...string) {
 	t.Helper()
 	var got []string
 	for _, h := range r.Holders {
@@ -89,13 +86,13 @@ func TestMemoryThatChangesHandsIsNoted(t *testing.T) {
 }
 
 func TestMemoryOutsideTheLiveHeapIsPointedOut(t *testing.T) {
-	for want, m := range map[string]Memory{
+	for want, m := range map[string]heap.Memory{
 		"C code":      {LiveBytes: 10 * mib, OtherBytes: 900 * mib},
 		"/goroutines": {LiveBytes: 10 * mib, StackBytes: 900 * mib},
 		"GOGC":        {LiveBytes: 10 * mib, GarbageBytes: 900 * mib},
 		"":            {LiveBytes: 500 * mib, GarbageBytes: 490 * mib, OtherBytes: 30 * mib},
 	} {
-		if got := m.outsideLiveHeap(); !strings.Contains(got, want) || want == "" && got != "" {
+		if got := render.NewHeapReport(&heap.Report{Memory: m}).Summary; !strings.Contains(got, want) || want == "" && strings.Contains(got, "Most of it") {
 			t.Errorf("%+v: %q", m, got)
 		}
 	}
@@ -152,10 +149,7 @@ func TestGuessStaysMarkedWhenStepsAreFoldedOrRenamed(t *testing.T) {
 }
 
 func TestWhatWasNotFoundIsNotSaidToHaveDied(t *testing.T) {
-	r := newReport(MethodWalk)
-	r.Memory.LiveBytes, r.FoundBytes = 100*mib, mib
-	r.noteLimits(heapwalk.Totals{}, Options{})
-	r.finish(Options{})
+	r := render.NewHeapReport(heap.Completed(heap.Report{Memory: heap.Memory{LiveBytes: 100 * mib}, FoundBytes: mib}))
 	if !strings.Contains(r.Summary, "no holder for 99.0MiB") || !strings.Contains(r.Notes[0], "cannot say what holds 99.0MiB") {
 		t.Error(r.Summary, r.Notes)
 	}

@@ -16,6 +16,7 @@ import (
 	"unique"
 	"weak"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/heap"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
@@ -251,7 +252,7 @@ func TestEachKindHasItsHolder(t *testing.T) {
 			if err != nil || r.Method != heap.MethodWalk {
 				t.Fatal(err, r)
 			}
-			first := r.Holders[0]
+			first := render.NewHeapReport(r).Holders[0]
 			lacks := func(phrase string) bool { return !strings.Contains(first.Summary, phrase) }
 			if first.Bytes < planted*7/10 || first.Bytes > planted*12/10 || slices.ContainsFunc(kind.phrases, lacks) {
 				t.Errorf("want %d bytes with %q, got: %s", planted, kind.phrases, first.Summary)

@@ -31,6 +31,24 @@ func (n *node) label() string {
 	return markOurs(n.ours && n.Kind != "", label)
 }
 
+// Route writes the root and the path, with what there is at its end.
+func (h *Holder) Route() string {
+	if h.RootKind == SiteRoot && h.AllocatedAt != nil {
+		return markOurs(h.Diagpipe, h.AllocatedAt.String()) + " (about " + words.Count(h.Objects, "object") + ")"
+	}
+	text := h.Root
+	if h.Goroutines > 1 {
+		text += " in " + words.Count(h.Goroutines, "goroutine")
+	}
+	for _, step := range h.Path {
+		text += " -> " + step
+	}
+	if h.Objects > 1 {
+		text += " (" + words.Count(h.Objects, "object") + ")"
+	}
+	return text
+}
+
 func markOurs(ours bool, root string) string {
 	if ours {
 		return root + " (diagpipe's own)"

@@ -36,7 +36,7 @@ func findOurs(roots []*heapwalk.Node, o Options) map[*heapwalk.Node]bool {
 		}
 	}
 	for _, root := range roots {
-		visit(root, false, root.Owner < heapwalk.Ours && root.Kind != siteRoot)
+		visit(root, false, root.Owner < heapwalk.Ours && root.Kind != SiteRoot)
 	}
 	return s.ours
 }

@@ -12,11 +12,10 @@ const (
 	MethodNone    = "none"
 )
 
-// Report is the answer. Its JSON keys are promised.
+// Report is the answer, without its sentences. Its JSON keys are promised.
 type Report struct {
-	Summary string `json:"summary"`
-	Method  string `json:"method"`
-	Reason  string `json:"reason,omitempty"` // why the heap was not walked
+	Method string `json:"method"`
+	Reason string `json:"reason,omitempty"` // why the heap was not walked
 	// Partial says that the walk ended early, so that sizes are lower bounds.
 	Partial bool   `json:"partial,omitempty"`
 	Memory  Memory `json:"memory"`
@@ -30,9 +29,9 @@ type Report struct {
 	Seconds      float64 `json:"seconds,omitempty"`
 	MemoryGrowth *Memory `json:"memoryGrowth,omitempty"`
 
-	Holders []Holder `json:"holders"`
+	Holders []Holder `json:"-"`
 	Tree    []Branch `json:"tree"`
-	Notes   []string `json:"notes"`
+	Limits  Limits   `json:"-"`
 
 	roots, ourRoots []*node // of the host's memory, and of diagpipe's
 }
@@ -64,8 +63,6 @@ type Holder struct {
 	// StringBytes is set where strings use only this little of the buffers that they keep alive.
 	StringBytes int64    `json:"stringBytes,omitempty"`
 	AlsoHeldBy  []string `json:"alsoHeldBy,omitempty"`
-
-	Summary string `json:"summary"`
 }
 
 // Branch is a root or a step of a path, with the larger of the steps below it.

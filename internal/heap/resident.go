@@ -46,7 +46,7 @@ func readMemory(diagBytes, found int64, outside func() (event.Resident, error)) 
 		StackBytes:   sum("heap/stacks", "os-stacks"),
 		RuntimeBytes: resident.RuntimeTables(),
 	}
-	m.OtherBytes = max(m.ResidentBytes-m.accounted(), 0)
+	m.OtherBytes = max(m.ResidentBytes-m.Accounted(), 0)
 	if r, err := outside(); err == nil {
 		m.CHeapBytes, m.MappedFileBytes, m.AnonymousBytes, m.ThreadStackBytes, m.SharedBytes = r.CHeap, r.MappedFiles, r.Anonymous, r.ThreadStacks, r.Shared
 		m.OtherBytes = r.CHeap + r.MappedFiles + r.Anonymous + r.ThreadStacks + r.Shared
@@ -77,7 +77,8 @@ func recentOutside() (event.Resident, error) {
 	return last.reading, last.err
 }
 
-func (m Memory) accounted() int64 {
+// Accounted is the sum of Go's parts and diagpipe's.
+func (m Memory) Accounted() int64 {
 	return m.LiveBytes + m.GarbageBytes + m.FreeBytes + m.StackBytes + m.RuntimeBytes + m.DiagBytes
 }
 

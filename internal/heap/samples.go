@@ -9,7 +9,7 @@ import (
 
 // Samples gives the tree as the samples of a profile, in which a stack is a path from a root.
 // The weight is what is retained there, or how much that grew. Call done when it has been read.
-func (r *Report) Samples(process event.Process) (samples event.Reader, done func()) {
+func (r *Report) Samples(process event.Process, notes []event.Note) (samples event.Reader, done func()) {
 	schema := &event.Schema{
 		Provider: "heap", Name: "Path", Level: event.Informational, Role: event.RoleSample,
 		Measure: event.Measure{Name: "retained", Unit: "bytes"},
@@ -19,13 +19,7 @@ func (r *Report) Samples(process event.Process) (samples event.Reader, done func
 		schema.Measure.Name = "growth"
 	}
 	now := time.Now().UnixNano()
-	info := event.Info{Process: process, Start: now - int64(r.Seconds*1e9), End: now}
-	if r.Reason != "" {
-		info.Notes = append(info.Notes, event.Note{Topic: "heap method", Text: "These are allocation sites, not holders: " + r.Reason + "."})
-	}
-	for _, text := range r.Notes {
-		info.Notes = append(info.Notes, event.Note{Topic: "heap", Text: text})
-	}
+	info := event.Info{Process: process, Start: now - int64(r.Seconds*1e9), End: now, Notes: notes}
 	frameOf := map[*node]event.Frame{}
 	return event.ReadSeq(info, func(yield func(*event.Record) bool) {
 		for n := range r.nodes {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
-	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // node is a node of the walk, with the sums of all that is below it.
@@ -68,10 +67,10 @@ func (r *Report) weigh(roots []*heapwalk.Node, o Options) {
 	switch {
 	case byGrowth:
 		if r.ourRoots = nil; own.growth > leastSeparate {
-			r.note("diagpipe's own part of the heap grew by %s to %s, and is left out.", words.Size(own.growth), words.Size(own.bytes))
+			r.Limits.Own, r.Limits.OwnGrowth = own.bytes, own.growth
 		}
 	case own.bytes*20 > r.FoundBytes:
-		r.note("%s of the live heap is diagpipe's own. It is listed last, and is left out of the profile formats.", words.Size(own.bytes))
+		r.Limits.Own = own.bytes
 	}
 }
 

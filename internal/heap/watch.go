@@ -52,7 +52,7 @@ func (w *Watcher) Walk(ctx context.Context) (whole event.HolderWalk, grown []eve
 		if w.ids[p.top.Node] == 0 {
 			w.ids[p.top.Node] = int64(len(w.ids) + 1)
 		}
-		g := event.GrownHolder{ID: w.ids[p.top.Node], Bytes: h.Bytes, Growth: h.GrowthBytes, Path: h.route(), Goroutines: h.Goroutines}
+		g := event.GrownHolder{ID: w.ids[p.top.Node], Bytes: h.Bytes, Growth: h.GrowthBytes, Path: h.Route(), Goroutines: h.Goroutines}
 		if at := h.AllocatedAt; at != nil {
 			g.Func, g.File, g.Line = at.Func, at.File, int64(at.Line)
 		}

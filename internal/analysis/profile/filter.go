@@ -101,18 +101,3 @@ func (o Options) hasRoute(route string) bool {
 func sameRoute(a, b string) bool {
 	return a == b || strings.HasSuffix(a, " "+b) || strings.HasSuffix(b, " "+a)
 }
-
-// describeFilters uses the words of the parameters.
-func (o Options) describeFilters() string {
-	var parts []string
-	if o.Route != "" {
-		parts = append(parts, "route "+o.Route)
-	}
-	if o.Func != "" {
-		parts = append(parts, "func "+o.Func)
-	}
-	for _, l := range o.Labels {
-		parts = append(parts, "label "+l.Key+"="+l.Value)
-	}
-	return strings.Join(parts, ", ")
-}

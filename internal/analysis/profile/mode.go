@@ -11,23 +11,24 @@ import (
 // MeasureEvents is the measure of a profile that counts the records which are not samples.
 var MeasureEvents = event.Measure{Name: "events", Unit: "count"}
 
-// mode is what people are told about a measure. One that is not listed is summed all the same.
+// mode is a measure that users may ask for. One that is not listed is summed all the same.
 type mode struct {
 	event.Measure
-	title    string
 	provider string // to advise; nothing is decided by it
-	ifEmpty  string // why a recording that took it may have no sample
 }
 
 // modes are in the order of preference when none is asked for.
 var modes = []mode{
-	{event.MeasureCPU, "CPU time", "go.cpu", "the process was idle"},
-	{event.MeasureWall, "Wall-clock time", "go.wall", "the process was idle"},
-	{event.MeasureAlloc, "Allocated memory", "go.heap", "too little was allocated"},
-	{event.MeasureLive, "Live memory", "go.heap", "the heap is small"},
-	{event.MeasureGoroutines, "Goroutines", "go.goroutines", "there was no room to count them"},
-	{Measure: MeasureEvents, title: "Events"},
+	{event.MeasureCPU, "go.cpu"},
+	{event.MeasureWall, "go.wall"},
+	{event.MeasureAlloc, "go.heap"},
+	{event.MeasureLive, "go.heap"},
+	{event.MeasureGoroutines, "go.goroutines"},
+	{Measure: MeasureEvents},
 }
+
+// ProviderOf returns the built-in provider that samples a mode, or "".
+func ProviderOf(name string) string { return modeOf(name).provider }
 
 // Modes returns the names that users may ask for.
 func Modes() []string {
@@ -40,7 +41,7 @@ func Modes() []string {
 
 // CheckMode refuses a name that is neither empty nor one of [Modes].
 func CheckMode(name string) error {
-	if name != "" && modeOf(strings.ToLower(name)).title == "" {
+	if name != "" && !slices.Contains(Modes(), strings.ToLower(name)) {
 		return fault.Invalid.Errorf("unknown mode %q: use one of %s", name, strings.Join(Modes(), ", "))
 	}
 	return nil

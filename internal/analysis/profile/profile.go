@@ -13,27 +13,23 @@
 // A profile has one measure, which users call its mode. [Read] sums a whole reader, and
 // a [Sum] takes records one by one, for a caller that reads them for other ends too.
 // Memory is bounded. A full table keeps its totals exact and gives up detail, and the
-// profile's notes say so.
+// profile's [Omissions] say so.
 package profile
 
 import (
-	"cmp"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Profile is a recording, added up.
 type Profile struct {
 	Measure event.Measure
 	Info    event.Info // Start and End are set if any record was read
-	Notes   []string   // the recording's, and what the sum left out
-	Count   int64      // samples or objects
-	Total   int64      // in the measure's unit
-	Idle    int64      // the weight of the idle goroutines that are hidden, and not in Total
+	Omitted Omissions
+	Count   int64 // samples or objects
+	Total   int64 // in the measure's unit
+	Idle    int64 // the weight of the idle goroutines that are hidden, and not in Total
 
 	Frames    []Frame
 	Stacks    []IndexList     // of Frames, leaf first
@@ -73,37 +69,3 @@ func (l IndexList) Slice(from, to int) IndexList { return l[4*from : 4*to] }
 
 // Amount writes a weight in the profile's unit.
 func (p *Profile) Amount(weight int64) string { return Amount(weight, p.Measure.Unit) }
-
-// Title names the measure and the process.
-func (p *Profile) Title() string {
-	title := cmp.Or(modeOf(p.Measure.Name).title, "The "+p.Measure.Name+" profile")
-	if process := p.Info.Process; process.Name != "" {
-		title += " of " + words.Process(process)
-	}
-	return title
-}
-
-// Summary gives the totals and the span.
-func (p *Profile) Summary() string {
-	text := fmt.Sprintf("%s in %d samples", p.Amount(p.Total), p.Count)
-	switch {
-	case p.Measure == MeasureEvents:
-		text = fmt.Sprintf("%d events", p.Total)
-	case p.Measure == event.MeasureGoroutines:
-		text = fmt.Sprintf("%d goroutines", p.Total)
-	case p.Measure.Unit == unitBytes:
-		text = fmt.Sprintf("%s in %d objects", p.Amount(p.Total), p.Count)
-	}
-	span := time.Duration(p.Info.End - p.Info.Start)
-	if span <= 0 {
-		return text
-	}
-	text += fmt.Sprintf(", over %s from %s", words.Duration(span), time.Unix(0, p.Info.Start).UTC().Format(time.RFC3339))
-	switch p.Measure {
-	case event.MeasureCPU:
-		text += fmt.Sprintf(" (%.2f cores)", float64(p.Total)/float64(span))
-	case event.MeasureAlloc:
-		text += fmt.Sprintf(" (%s/s)", p.Amount(int64(float64(p.Total)/span.Seconds())))
-	}
-	return text
-}

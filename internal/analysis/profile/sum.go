@@ -228,7 +228,7 @@ func (s *Sum) Finish(info event.Info) (*Profile, error) {
 	p := s.table.Profile
 	if name := p.Measure.Name; p.Measure != MeasureEvents && len(s.seen) > 0 && !slices.Contains(s.seen, p.Measure) && !info.TakesMeasure(name) {
 		advice := "ask for mode " + s.seen[0].Name
-		if provider := modeOf(name).provider; provider != "" {
+		if provider := ProviderOf(name); provider != "" {
 			advice += ", or record with the provider " + provider
 		}
 		return nil, fault.Invalid.Errorf("this recording has no %s samples: %s", name, advice)
@@ -239,6 +239,6 @@ func (s *Sum) Finish(info event.Info) (*Profile, error) {
 	info.Start = cmp.Or(info.Start, s.first)
 	info.End = max(cmp.Or(info.End, s.last), info.Start)
 	p.Info, p.Idle = info, s.idle
-	p.Notes = slices.Concat(event.Texts(info.Notes), s.losses.Notes(), s.omissions())
+	p.Omitted = s.omissions()
 	return &p, nil
 }

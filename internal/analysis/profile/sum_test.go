@@ -15,15 +15,6 @@ import (
 
 func label(key, value string) event.Label { return event.Label{Key: key, Value: value} }
 
-func wantNotes(t *testing.T, p *Profile, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(strings.Join(p.Notes, " "), want) {
-			t.Errorf("no %q in %q", want, p.Notes)
-		}
-	}
-}
-
 func TestActivitiesDoNotSplitSamples(t *testing.T) {
 	const count = 3 * maxJoined / memory.EntrySize
 	stack := et.Stack("f")
@@ -47,7 +38,9 @@ func TestALevelReplacesTheLastAtItsSite(t *testing.T) {
 	if err != nil || p.Total != 300 || p.Count != 30 || len(p.Rows) != 1 {
 		t.Fatalf("got %+v, %v", p, err)
 	}
-	wantNotes(t, p, "keeps 300B of 380B")
+	if p.Omitted.FilteredOut != 80 {
+		t.Errorf("omitted %+v", p.Omitted)
+	}
 }
 
 func TestCostlyPatternsAreRefused(t *testing.T) {
@@ -95,10 +88,12 @@ func TestFullTableKeepsTotalsAndSaysSo(t *testing.T) {
 		}
 	}
 	last := p.Stacks[len(p.Stacks)-1]
-	if total != 3*count || p.Frames[last.At(0)].Func != "leaf" || p.Frames[last.At(1)].Func != foldedFunc {
+	if total != 3*count || p.Frames[last.At(0)].Func != "leaf" || p.Frames[last.At(1)].Func != FoldedFunc {
 		t.Errorf("the route has %d of %d, and the last stack %d frames", total, 3*count, last.Len())
 	}
-	wantNotes(t, p, "too many distinct stacks", "too many distinct labels")
+	if p.Omitted.FoldedStacks == 0 || p.Omitted.FoldedLabels == 0 {
+		t.Errorf("omitted %+v", p.Omitted)
+	}
 }
 
 func TestServerLimitBoundsTheTable(t *testing.T) {
@@ -113,5 +108,7 @@ func TestServerLimitBoundsTheTable(t *testing.T) {
 	if used := len(p.Stacks) * (6*memory.EntrySize + 3*frameSize); account.Held() < limit || used > limit+4*memory.Step || p.Total != count {
 		t.Errorf("asked for %d bytes and used %d, for %d samples", account.Held(), used, p.Total)
 	}
-	wantNotes(t, p, "too many distinct stacks")
+	if p.Omitted.FoldedStacks == 0 {
+		t.Errorf("omitted %+v", p.Omitted)
+	}
 }

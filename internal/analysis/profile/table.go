@@ -17,8 +17,8 @@ const (
 	frameSize   = 88       // of a Frame, apart from its names
 )
 
-// foldedFunc is the root of the stacks that a full table had no room for.
-const foldedFunc = "[other stacks]"
+// FoldedFunc is the root of the stacks that a full table had no room for.
+const FoldedFunc = "[other stacks]"
 
 // table adds weights up by stack and labels, in bounded memory. Totals stay exact
 // when it is full: it gives up detail instead, and counts what lost some.
@@ -53,7 +53,7 @@ func (t *table) stack(s event.Stack) (id int, folded bool) {
 	if id, ok := t.internStack(s, (*memory.Meter).Within); ok {
 		return id, false
 	}
-	short := []event.Frame{{Func: s.Frames[0].Func, File: s.Frames[0].File}, {Func: foldedFunc}}
+	short := []event.Frame{{Func: s.Frames[0].Func, File: s.Frames[0].File}, {Func: FoldedFunc}}
 	id, ok := t.internStack(event.Stack{Frames: short}, (*memory.Meter).WithinSpare)
 	if !ok {
 		id, _ = t.internStack(event.Stack{Frames: short[1:]}, func(*memory.Meter, int) bool { return true })

@@ -52,7 +52,7 @@ func NewComparison(c diff.Changes) (*Comparison, error) {
 	all.add(a.GoVersion != b.GoVersion || a.Arch != b.Arch || a.CPUs != b.CPUs,
 		"They ran differently: %s on %s with %d CPUs, then %s on %s with %d.", a.GoVersion, a.Arch, a.CPUs, b.GoVersion, b.Arch, b.CPUs)
 	for _, rec := range []*diff.Recording{before, after} {
-		for _, note := range append(rec.Losses.Notes(), recordingNotes(rec.Info)...) {
+		for _, note := range append(LossNotes(rec.Losses), recordingNotes(rec.Info)...) {
 			all.add(true, "%s: %s", rec.Name, note)
 		}
 	}

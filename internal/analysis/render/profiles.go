@@ -41,7 +41,7 @@ func (ps Profiles) WriteText(w io.Writer) error {
 		if h.Profile == nil {
 			continue
 		}
-		hosts, names, given, notes = append(hosts, h.Host), append(names, h.Name), append(given, h), append(notes, h.Profile.Notes)
+		hosts, names, given, notes = append(hosts, h.Host), append(names, h.Name), append(given, h), append(notes, ProfileNotes(h.Profile))
 		if h.Profile.Measure != given[0].Profile.Measure {
 			return fault.Invalid.Errorf("%s gives a profile of %s and %s one of %s, which do not add up; choose one with --mode",
 				given[0].Name, given[0].Profile.Measure.Name, h.Name, h.Profile.Measure.Name)
@@ -54,7 +54,7 @@ func (ps Profiles) WriteText(w io.Writer) error {
 	}
 	p.line("")
 	for _, h := range given {
-		p.line("%s: %s: %s", h.Name, h.Profile.Title(), h.Profile.Summary())
+		p.line("%s: %s: %s", h.Name, ProfileTitle(h.Profile), ProfileSummary(h.Profile))
 	}
 	for _, note := range append(buildNotes(hosts), names.notes(notes)...) {
 		p.line("Note: %s", note)

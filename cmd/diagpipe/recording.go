@@ -87,27 +87,6 @@ func download(e *env, name string, body io.ReadCloser) (*recording, error) {
 	return &recording{Recording: set.Recordings[0], env: e, set: set, downloaded: true}, nil
 }
 
-// addFiles adds the recordings of a file, a folder or "-" to set.
-func addFiles(e *env, set *fileset.Set, path string) error {
-	if path != "-" {
-		return set.Add(path)
-	}
-	if isTerminal(e.stdin) {
-		return usagef("standard input is a terminal: pipe a recording in, or name a file")
-	}
-	return set.AddStream("standard input", interruptible{e})
-}
-
-// interruptible is standard input, which fails after Ctrl-C.
-type interruptible struct{ *env }
-
-func (i interruptible) Read(p []byte) (int, error) {
-	if err := i.stop.Err(); err != nil {
-		return 0, err
-	}
-	return i.stdin.Read(p)
-}
-
 func (r *recording) close() { r.set.Close() }
 
 // Read implements event.Source, and warns once if the recording turns out to be cut or damaged.

@@ -55,13 +55,13 @@ type process struct {
 
 func start(t *testing.T, folder string, args ...string) *process {
 	t.Helper()
-	return startProgram(t, binary, folder, args...)
+	return startProgram(t, binary, "single", folder, args...)
 }
 
-func startProgram(t *testing.T, program, folder string, args ...string) *process {
+func startProgram(t *testing.T, program, traceback, folder string, args ...string) *process {
 	t.Helper()
 	p := &process{Cmd: exec.CommandContext(t.Context(), program, args...), t: t, folder: folder}
-	p.Env, p.Stderr = append(os.Environ(), "DIAG_BLACKBOX="+folder, "GOTRACEBACK=single"), &p.stderr
+	p.Env, p.Stderr = append(os.Environ(), "DIAG_BLACKBOX="+folder, "GOTRACEBACK="+traceback), &p.stderr
 	p.stdin = must(p.StdinPipe())
 	p.stdout = bufio.NewReader(must(p.StdoutPipe()))
 	if err := p.Start(); err != nil {

@@ -56,6 +56,7 @@ func TestOddValuesKeepTheirPlaceAndLoseTheirSecrets(t *testing.T) {
 				t.Errorf("got %q at %v:\n%s", d.Message, d.At, report)
 			}
 			wantCrashFileUnder(t, folder, 1<<20)
+			wantNoPasswordStored(t, folder)
 			next := start(t, folder)
 			texts := map[string]string{"the report": report, "the download": string(next.get("/captures/" + next.captures()[0].ID + "/trace"))}
 			texts["the log"] = next.close()
@@ -69,6 +70,33 @@ func TestOddValuesKeepTheirPlaceAndLoseTheirSecrets(t *testing.T) {
 			}
 			if kept := texts["crash.txt"]; len(kept) > 100<<10 || !strings.Contains(kept, "main.reject(") {
 				t.Errorf("crash.txt has %d bytes:\n%.500s", len(kept), kept)
+			}
+		})
+	}
+}
+
+func wantNoPasswordStored(t *testing.T, folder string) {
+	t.Helper()
+	for _, file := range append(must(filepath.Glob(folder+"/*/*")), sharedTable(must(os.ReadDir(folder))[0].Name())) {
+		if text, _ := os.ReadFile(file); strings.Contains(string(text), "hunter") {
+			t.Errorf("%s has the password", file)
+		}
+	}
+}
+
+func TestADyingProcessStoresNoSecret(t *testing.T) {
+	for path, traceback := range map[string]string{"/secret-label": "all", "/secret-carried": "single", "/secret-alone": "none"} {
+		t.Run(path[1:], func(t *testing.T) {
+			t.Parallel()
+			p := startProgram(t, binary, traceback, t.TempDir())
+			p.send(path)
+			for _, want := range []string{"bad packet: postgres://db.invalid/shop", "bad packet: [redacted]"} {
+				if d, report := p.onlyDeath(); d.Message != want || traceback != "none" && (d.At == nil || d.At.Func != "main.reject") {
+					t.Errorf("got %q at %v, want %q:\n%s", d.Message, d.At, want, report)
+				}
+				wantNoPasswordStored(t, p.folder)
+				run := must(os.ReadDir(p.folder))[0].Name()
+				_, _ = os.Remove(sharedTable(run)), os.Remove(filepath.Join(p.folder, run, "requests")) // as a new container has neither
 			}
 		})
 	}
@@ -98,13 +126,13 @@ func TestPortableBuildGetsTheCrashText(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-tags", "diag_portable", "-o", program, "./mortal").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	p := startProgram(t, program, t.TempDir())
+	p := startProgram(t, program, "single", t.TempDir())
 	p.send("/worker-slow")
 	_, report := p.onlyDeath()
 	wantText(t, report, "[critical] death: The process died of a panic in main.explode")
 
 	own := filepath.Join(t.TempDir(), "crash.log")
-	p = startProgram(t, program, t.TempDir(), "-after", own)
+	p = startProgram(t, program, "single", t.TempDir(), "-after", own)
 	p.holdRequest()
 	p.awaitReadings(1)
 	p.send("/main")

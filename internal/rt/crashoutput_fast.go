@@ -36,8 +36,9 @@ func fileOf(fd int) (id fileID) {
 }
 
 // OfferCrashOutput makes f the crash output, unless the host has set one. A host that sets
-// one later replaces ours in the usual way. The portable build needs the second argument.
-func OfferCrashOutput(f *os.File, _ func() bool) (CrashOutput, error) {
+// one later replaces ours in the usual way. The seal must have been reset, and stay until
+// Withdraw. The portable build needs the last argument.
+func OfferCrashOutput(f *os.File, seal *CrashSeal, _ func() bool) (CrashOutput, error) {
 	syscall.ForkLock.RLock() // so that no child inherits the copy
 	fd, err := syscall.Dup(int(f.Fd()))
 	if err == nil {
@@ -47,7 +48,7 @@ func OfferCrashOutput(f *os.File, _ func() bool) (CrashOutput, error) {
 	if err != nil {
 		return CrashOutput{}, errors.Join(errors.New("cannot duplicate the crash file's descriptor"), err)
 	}
-	fd = boundCrashOutput(fd)
+	fd = relayCrashOutput(fd, seal)
 	ours := CrashOutput{Ours: true, FD: fd, file: fileOf(fd)}
 	hosts := swapCrashFD(uintptr(fd))
 	if hosts == noFD {

@@ -26,7 +26,7 @@ var offered struct {
 // OfferCrashOutput makes f the crash output, unless the host is known to have set one.
 // isOpen reports whether any copy of f's descriptor is open: debug.SetCrashOutput closes the
 // one that it replaces, and that is the only sign of a later call of the host's.
-func OfferCrashOutput(f *os.File, isOpen func() bool) (CrashOutput, error) {
+func OfferCrashOutput(f *os.File, _ *CrashSeal, isOpen func() bool) (CrashOutput, error) {
 	offered.Lock()
 	defer offered.Unlock()
 	if offered.isOpen != nil || hasCrashOutput() {

@@ -7,36 +7,47 @@ import (
 	"runtime"
 	"syscall"
 	"unsafe"
+
+	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 const (
-	// Each time that the text before the stacks reaches valueRoom, all but valueStart is dropped.
-	valueStart, valueRoom = 32 << 10, 512 << 10
-	stackRoom             = 256 << 10
-	// stackHeader is what the runtime prints, by itself, to begin a goroutine's stack.
-	stackHeader = "goroutine "
+	// Each time that the text before the stacks reaches valueRoom, all that the seal lacks is dropped.
+	valueRoom, stackRoom = 512 << 10, 256 << 10
+	lineRoom             = 8 << 10
 
 	sigBlock, setPipeSize = 0, 1031 // SIG_BLOCK and F_SETPIPE_SZ, which package syscall lacks
 )
 
-// crashRelay copies a crash's text from a pipe to a file, and bounds it. The runtime would write any
-// amount: a panic's value may have any length, and a fatal error prints every goroutine.
+// crashRelay takes a crash's text from a pipe to a file, bounded and without its secrets. The runtime
+// would write any amount: a panic's value may have any length, and a fatal error prints every goroutine.
 //
 // No goroutine runs during a crash, but one that the runtime takes to be in a system call is not
-// stopped. So the relay stays in that state, where it may neither allocate nor grow its stack.
+// stopped. So the relay stays in that state, where it may not allocate, write a pointer or grow its
+// stack. That rules out [secret.Text]. The file gets the outline of a panic's value and no labels,
+// and the start of the text as it was goes into a seal, for whoever finds the death.
 //
-// The process exits right after its last write. The pipe therefore holds one write at a time, and splice
-// frees it only once that is in the file. So only the last write, a newline, can be lost.
+// The process exits right after its last write. The pipe therefore holds one write at a time, and the
+// relay frees it only once that is in the file. So only the last write, a newline, can be lost.
 type crashRelay struct {
-	from, to int // the pipe's end for reading, and the file
-	output   int // its end for writing, which is the runtime's
-	at       int64
-	buffer   [len(stackHeader)]byte
+	from, output int    // the pipe's ends; the one for writing is the runtime's
+	copies       [2]int // a pipe through which to read the first and leave it full
+	file         int
+	seal         *CrashSeal
+	packet       []byte
+
+	line, out  [lineRoom]byte // the line so far, and what the file gets of it
+	length     int            // of the line
+	at, shown  int            // where it begins in the file, and how much has been written there
+	stacks     int            // where they begin in the file, or -1
+	sealIsFull bool
+	inValue    bool // the line before was part of a panic's value
+	outline    secret.Outline
 }
 
-// boundCrashOutput takes over a file's descriptor, and returns one that leads to that file through a
+// relayCrashOutput takes over a file's descriptor, and returns one that leads to that file through a
 // relay, which ends when it is closed. Where no relay works, it returns the file's own.
-func boundCrashOutput(file int) (output int) {
+func relayCrashOutput(file int, seal *CrashSeal) (output int) {
 	// The race detector must not be entered without a P. And before it dumps core for a signal,
 	// the runtime waits ten seconds for a thread that blocks signals.
 	if Race || os.Getenv("GOTRACEBACK") == "crash" {
@@ -46,9 +57,9 @@ func boundCrashOutput(file int) (output int) {
 	if syscall.Pipe2(ends[:], syscall.O_CLOEXEC|syscall.O_DIRECT|syscall.O_NONBLOCK) != nil {
 		return file
 	}
-	r := &crashRelay{from: ends[0], output: ends[1], to: file}
+	r := &crashRelay{from: ends[0], output: ends[1], copies: [2]int{-1, -1}, file: file, seal: seal, packet: make([]byte, os.Getpagesize()), stacks: -1}
 	if !r.probe() {
-		_, _ = syscall.Close(r.from), syscall.Close(r.output)
+		closeAll(r.from, r.output, r.copies[0], r.copies[1])
 		return file
 	}
 	started := make(chan struct{})
@@ -60,62 +71,144 @@ func boundCrashOutput(file int) (output int) {
 		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, sigBlock, uintptr(unsafe.Pointer(&blocked)), 0, unsafe.Sizeof(blocked), 0, 0) // only a wrong argument fails
 		close(started)
 		r.run()
-		_, _ = syscall.Close(r.from), syscall.Close(r.to)
+		closeAll(r.from, r.file, r.copies[0], r.copies[1])
 	}()
 	<-started
 	return r.output
 }
 
-// probe sets the pipe up, and reports whether it and the file behave as the relay needs.
+func closeAll(fds ...int) {
+	for _, fd := range fds {
+		_ = syscall.Close(fd) // nothing waits to be written
+	}
+}
+
+// probe sets the pipes up, and reports whether they behave as the relay needs.
 func (r *crashRelay) probe() bool {
+	if syscall.Pipe2(r.copies[:], syscall.O_CLOEXEC) != nil {
+		return false
+	}
 	_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, uintptr(r.output), setPipeSize, 1) // the writes show whether it took
 	zero := []byte{0}
 	_, first := syscall.Write(r.output, zero)
+	copied, _ := syscall.Tee(r.from, r.copies[1], len(r.packet), 0)
 	_, second := syscall.Write(r.output, zero)
-	moved, _ := syscall.Splice(r.from, nil, r.to, new(int64), 2, 0)
-	return first == nil && second == syscall.EAGAIN && moved == 1 && syscall.SetNonblock(r.from, false) == nil && syscall.SetNonblock(r.output, false) == nil
+	return first == nil && copied == 1 && second == syscall.EAGAIN && r.read(r.copies[0]) == 1 && r.read(r.from) == 1 &&
+		syscall.SetNonblock(r.from, false) == nil && syscall.SetNonblock(r.output, false) == nil
 }
 
 //go:nosplit
 //go:norace
 func (r *crashRelay) run() {
-	const most = 1 << 20
-	from, to, buffer := uintptr(r.from), uintptr(r.to), uintptr(unsafe.Pointer(&r.buffer))
-	stacks := int64(-1) // where they begin
 	entersyscallblock()
 	for {
-		n, _, errno := syscall.RawSyscall6(syscall.SYS_SPLICE, from, 0, to, uintptr(unsafe.Pointer(&r.at)), most, 0)
-		if errno != 0 && errno != syscall.EINTR { // a full disk must not hold the crash up
-			n, _, errno = syscall.RawSyscall6(syscall.SYS_READ, from, buffer, uintptr(len(r.buffer)), 0, 0, 0)
+		n, _, errno := syscall.RawSyscall6(syscall.SYS_TEE, uintptr(r.from), uintptr(r.copies[1]), uintptr(len(r.packet)), 0, 0, 0)
+		if errno == syscall.EINTR {
+			continue
 		}
-		if n == 0 || errno == syscall.EBADF {
+		if errno == 0 && n > 0 {
+			r.take(r.read(r.copies[0]))
+		}
+		if r.read(r.from) == 0 { // also after an error, which must not hold the crash up
 			break
-		}
-		switch {
-		case stacks >= 0 && r.at-stacks > stackRoom:
-			// Further writes fail, since this end cannot be written.
-			_, _, _ = syscall.RawSyscall6(syscall.SYS_DUP3, from, uintptr(r.output), syscall.O_CLOEXEC, 0, 0, 0)
-		case stacks >= 0:
-		case n == uintptr(len(stackHeader)):
-			_, _, _ = syscall.RawSyscall6(syscall.SYS_PREAD64, to, buffer, n, uintptr(r.at)-n, 0, 0)
-			if r.hasHeader() {
-				stacks = r.at
-			}
-		case r.at > valueRoom:
-			r.at = valueStart
-			_, _, _ = syscall.RawSyscall6(syscall.SYS_FTRUNCATE, to, valueStart, 0, 0, 0, 0)
 		}
 	}
 	exitsyscall()
 }
 
+// read fills the packet, and returns its length, or 0 if there will be no more.
+//
 //go:nosplit
 //go:norace
-func (r *crashRelay) hasHeader() bool {
-	for i := range len(stackHeader) {
-		if r.buffer[i] != stackHeader[i] {
-			return false
+func (r *crashRelay) read(fd int) int {
+	for {
+		n, _, errno := syscall.RawSyscall6(syscall.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&r.packet[0])), uintptr(len(r.packet)), 0, 0, 0)
+		if errno != syscall.EINTR {
+			return max(int(n), 0)
 		}
 	}
-	return true
+}
+
+// take deals with the first n bytes of the packet.
+//
+//go:nosplit
+//go:norace
+func (r *crashRelay) take(n int) {
+	grown := false
+	for _, c := range r.packet[:n] {
+		if c != '\n' && r.length == lineRoom-1 {
+			continue
+		}
+		if !r.sealIsFull {
+			r.seal.text[r.seal.length] ^= c
+			r.seal.length++
+		}
+		if grown = c != '\n'; grown {
+			r.line[r.length] = c
+			r.length++
+		} else {
+			r.writeLine(true)
+			r.bound()
+		}
+	}
+	if grown {
+		r.writeLine(false)
+	}
+}
+
+// writeLine writes the line over what the file had of it so far.
+//
+//go:nosplit
+//go:norace
+func (r *crashRelay) writeLine(isWhole bool) {
+	line, out, outline := r.line[:r.length], r.out[:lineRoom-1], r.outline
+	inValue := secret.HasPrefix(line, "panic: ") || r.inValue && secret.HasPrefix(line, "\t")
+	if !r.inValue {
+		outline = secret.Outline{}
+	}
+	n := 0
+	switch {
+	case inValue:
+		n = outline.Line(out, line)
+	case secret.HasPrefix(line, "goroutine "):
+		if r.stacks < 0 {
+			r.stacks = r.at
+		}
+		for ; n < len(line) && line[n] != '{'; n++ { // up to its labels
+			out[n] = line[n]
+		}
+	default:
+		n = secret.Put(out, 0, line)
+	}
+	if isWhole && (n > 0 || !inValue) {
+		r.out[n] = '\n'
+		n++
+	}
+	for i := n; i < r.shown; i++ {
+		r.out[i] = 0
+	}
+	r.shown = max(r.shown, n)
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_PWRITE64, uintptr(r.file), uintptr(unsafe.Pointer(&r.out)), uintptr(r.shown), uintptr(r.at), 0, 0) // a full disk must not hold the crash up
+	if !r.sealIsFull {
+		r.seal.rest = uint32(r.at + n)
+	}
+	if isWhole {
+		r.at, r.length, r.shown, r.inValue, r.outline = r.at+n, 0, 0, inValue, outline
+	}
+}
+
+// bound keeps the seal and the file within their room, between two lines.
+//
+//go:nosplit
+//go:norace
+func (r *crashRelay) bound() {
+	r.sealIsFull = int(r.seal.length)+lineRoom > len(r.seal.text)
+	switch {
+	case r.stacks >= 0 && r.at-r.stacks > stackRoom:
+		// Further writes fail, since this end cannot be written.
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_DUP3, uintptr(r.from), uintptr(r.output), syscall.O_CLOEXEC, 0, 0, 0)
+	case r.stacks < 0 && r.at > valueRoom:
+		r.at = int(r.seal.rest)
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_FTRUNCATE, uintptr(r.file), uintptr(r.at), 0, 0, 0, 0)
+	}
 }

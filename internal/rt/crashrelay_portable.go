@@ -2,5 +2,5 @@
 
 package rt
 
-// boundCrashOutput has no way here to bound what the runtime writes.
-func boundCrashOutput(file int) (output int) { return file }
+// relayCrashOutput has no way here to come between the runtime and the file.
+func relayCrashOutput(file int, _ *CrashSeal) (output int) { return file }

@@ -21,6 +21,9 @@ var nameParts = ['z' + 1][]string{
 	'v': {"verificationcode"},
 }
 
+// shortNames are too short or too common to count anywhere but at the end of a name.
+var shortNames = []string{"pass", "pw", "pin", "otp", "totp", "auth", "creds", "psk", "dsn", "session", "signature", "csrf", "xsrf", "cvv", "cvc", "ssn"}
+
 // factEndings end the name of a fact about a secret, such as token_count, or of something else.
 var factEndings = []string{
 	"count", "length", "len", "size", "type", "kind", "name", "file", "path", "url", "endpoint", "source",
@@ -45,8 +48,7 @@ func Name(name string) bool {
 			}
 		}
 	}
-	switch string(lowered(new([12]byte), lastWord(name))) { // these are too short or too common to count anywhere else
-	case "pass", "pw", "pin", "otp", "totp", "auth", "creds", "psk", "dsn", "session", "signature", "csrf", "xsrf", "cvv", "cvc", "ssn":
+	if isOneOf(lastWord(name), shortNames...) {
 		return true
 	}
 	return strings.HasSuffix(name, "_KEY") // an environment variable, such as STRIPE_KEY

@@ -3,9 +3,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"runtime/debug"
+	"runtime/pprof"
 	"strings"
 	"sync"
 	"time"
@@ -82,6 +85,16 @@ var panics = map[string]func(){
 	"/long":   func() { reject(strings.Repeat("x", 3<<20)) },
 	"/lines":  func() { inConc(func() { reject(strings.Repeat(strings.Repeat("x", 999)+"\n", 3000)) }) },
 	"/secret": func() { reject(dsn + " " + strings.Repeat("x ", 1000) + dsn) },
+
+	"/secret-alone":   func() { reject(dsn) },
+	"/secret-carried": func() { inConc(func() { reject(dsn) }) },
+	"/secret-label": func() {
+		_ = os.Setenv("GODEBUG", "tracebacklabels=1")
+		pprof.Do(context.Background(), pprof.Labels("token", "hunter4"), func(context.Context) {
+			go reject(dsn)
+			select {}
+		})
+	},
 }
 
 // closed is closed once the server is.

@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -24,15 +25,15 @@ const (
 	leftOut = "\t[left out]\n"
 )
 
-// condenseCrashText reads a crash's text from an offset of a file, and returns what is kept of it,
-// without its secrets. It is "" if there is none.
-func condenseCrashText(path string, offset int64) string {
+// condenseCrashText reads a crash's text from its start, which may be empty, and then from an offset
+// of a file. It returns what is kept of it, without its secrets. It is "" if there is none.
+func condenseCrashText(start []byte, path string, offset int64) string {
 	f, info, err := openRegular(path)
 	if err != nil {
 		return ""
 	}
 	defer f.Close()
-	lines := bufio.NewReaderSize(io.NewSectionReader(f, offset, info.Size()), 4*maxCrashLine)
+	lines := bufio.NewReaderSize(io.MultiReader(bytes.NewReader(start), io.NewSectionReader(f, offset, info.Size())), 4*maxCrashLine)
 	var head, tail, stacks []byte
 	var cut bool
 	for line := nextCrashLine(lines); line != ""; line = nextCrashLine(lines) {
@@ -77,8 +78,9 @@ func nextCrashLine(lines *bufio.Reader) string {
 	return strings.ToValidUTF8(line, "") + end
 }
 
-// replaceCrashText overwrites what the runtime wrote, which needs no room on the disk.
+// replaceCrashText overwrites what the dying process wrote, which needs no room on the disk.
 func replaceCrashText(dir, text string) {
+	_ = os.Remove(filepath.Join(dir, padFile)) // first, since the seal fits only the old text
 	path := filepath.Join(dir, crashFile)
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return
@@ -92,11 +94,16 @@ func replaceCrashText(dir, text string) {
 	_ = f.Truncate(int64(written))
 }
 
-// readCrashText takes the text from crash.txt, or else from the host's own crash output.
-func readCrashText(dir string, e *death.Evidence) {
+// readCrashText takes the text from the table, which may be nil, and crash.txt; or else from the host's own crash output.
+func readCrashText(dir string, t *table, e *death.Evidence) {
+	var sealed []byte
+	var rest int64
+	if t != nil {
+		sealed, rest = t.layout.crash.Open(readFrom(filepath.Join(dir, padFile), 0))
+	}
 	note := filepath.Join(dir, outputFile)
 	var other otherOutput
-	if e.CrashText = condenseCrashText(filepath.Join(dir, crashFile), 0); e.CrashText != "" || !readJSON(note, &other) {
+	if e.CrashText = condenseCrashText(sealed, filepath.Join(dir, crashFile), rest); e.CrashText != "" || !readJSON(note, &other) {
 		return
 	}
 	e.WhyNoText = other.Why
@@ -109,7 +116,7 @@ func readCrashText(dir string, e *death.Evidence) {
 	start := string(readFrom(other.Path, other.Offset))
 	starts := []string{"panic: ", "\ngoroutine ", "\nruntime stack:", "[signal ", "SIG"}
 	if info.ModTime().Sub(time.Unix(0, e.Last)).Abs() <= stale && slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(start, s) }) {
-		if text := condenseCrashText(other.Path, other.Offset); strings.Contains(text, "\ngoroutine ") {
+		if text := condenseCrashText(nil, other.Path, other.Offset); strings.Contains(text, "\ngoroutine ") {
 			e.CrashText = text
 		}
 	}

@@ -7,8 +7,9 @@
 //	lock             locked while the process lives, so a free lock means a death
 //	run.json         the process and its machine; a directory without it is no run
 //	000001.nettrace  the ring: files of up to ten seconds, appended to every 100 ms
-//	crash.txt        zeros, which the runtime overwrites with the text of a crash; whoever finds
-//	                 the death shortens it and takes out its secrets (crashtext.go)
+//	crash.txt        zeros, which a crash overwrites with its text, less all that may be a secret;
+//	                 whoever finds the death puts back what is none (crashtext.go)
+//	pad              random bytes that open the table's seal, which has the start of that text
 //	errors           the latest errors, each written as it is logged (lastlines.go)
 //	output.json      where that text goes instead, if it does
 //	death.json       the verdict, written by the first process that finds the death

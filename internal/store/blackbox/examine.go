@@ -45,7 +45,7 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 		}
 	}
 	if !alive {
-		readCrashText(r.dir, e)
+		readCrashText(r.dir, t, e)
 		r.crashText = e.CrashText
 		closed := exists(filepath.Join(r.dir, closedFile))
 		e.ClosedInPanic = closed && e.WhyNoText != "" && !exists(filepath.Join(r.dir, unsureFile))

@@ -20,6 +20,7 @@ const (
 	lockFile     = "lock"
 	manifestFile = "run.json"
 	crashFile    = "crash.txt"
+	padFile      = "pad"
 	outputFile   = "output.json"
 	deathFile    = "death.json"
 	handedFile   = "handed"

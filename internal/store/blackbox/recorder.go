@@ -173,12 +173,8 @@ func (r *recorder) prepare() error {
 		}
 	}
 	r.watchOutput()
-	if r.table == nil {
-		if !r.account.Reserve(int64(tableSize)) {
-			return errors.New("the memory limit has no room for its table of requests; raise DIAG_MEMORY_LIMIT")
-		}
-		r.table = newTable(r.dir, time.Now().UnixNano()-rt.Now())
-		r.unjournal, r.untap = activity.SetJournal(r.table), tapLog()
+	if r.makeTable(); r.table == nil {
+		return errors.New("the memory limit has no room for its table of requests; raise DIAG_MEMORY_LIMIT")
 	}
 	if r.feed == nil || r.feed.over {
 		if err := r.startSession(); err != nil {
@@ -188,6 +184,13 @@ func (r *recorder) prepare() error {
 	// The session and the file may both be new. A write that is under way can at worst tear one slot.
 	r.unjournalLogs = pipe.SetLogJournal((&lastLines{table: r.table, session: r.feed.session, file: r.errors}).note)
 	return nil
+}
+
+func (r *recorder) makeTable() {
+	if r.table == nil && r.account.Reserve(int64(tableSize)) {
+		r.table = newTable(r.dir, time.Now().UnixNano()-rt.Now())
+		r.unjournal, r.untap = activity.SetJournal(r.table), tapLog()
+	}
 }
 
 func (r *recorder) startSession() error {
@@ -222,6 +225,7 @@ func (r *recorder) makeRun() (err error) {
 		return fmt.Errorf("%s needs a file system with locks: %w", r.dir, err)
 	}
 	r.stamp()
+	r.makeTable()
 	if err := r.offerOutput(); err != nil {
 		return err
 	}
@@ -252,7 +256,7 @@ func (r *recorder) offerOutput() error {
 	if err := tryLock(f, true); err != nil {
 		return err
 	}
-	if r.output, err = rt.OfferCrashOutput(f, func() bool { return !exists(path) || isLocked(path) }); err != nil {
+	if r.output, err = rt.OfferCrashOutput(f, r.newSeal(), func() bool { return !exists(path) || isLocked(path) }); err != nil {
 		return writeJSON(note, otherOutput{Why: err.Error()})
 	}
 	if r.output.Ours {
@@ -264,6 +268,22 @@ func (r *recorder) offerOutput() error {
 		other.Why += ", " + other.Path + ", where it found no text of this run"
 	}
 	return writeJSON(note, other)
+}
+
+// newSeal empties the table's seal, and saves its pad.
+func (r *recorder) newSeal() *rt.CrashSeal {
+	var seal *rt.CrashSeal
+	if r.table == nil {
+		seal = new(rt.CrashSeal) // which dies with the process
+	} else {
+		seal = &r.table.layout.crash
+	}
+	pad := seal.Reset()
+	if f, err := create(filepath.Join(r.dir, padFile)); err == nil {
+		_, _ = f.Write(pad) // without the whole of it, crash.txt is all that is read
+		_ = f.Close()
+	}
+	return seal
 }
 
 // watchOutput follows the host's calls of debug.SetCrashOutput.

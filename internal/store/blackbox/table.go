@@ -41,6 +41,7 @@ type tableLayout struct {
 	_        [232]byte
 	slots    [tableSlots]slot
 	lines    [linesSize]byte // see lastLines; a stored table may end before them
+	crash    rt.CrashSeal    // likewise
 }
 
 type slot struct {
@@ -92,7 +93,8 @@ func newTable(dir string, epoch int64) *table {
 
 // parseTable reads the file of a dead process's table, or returns nil.
 func parseTable(data []byte) *table {
-	if len(data) != tableSize && len(data) != tableSize-linesSize {
+	var l *tableLayout
+	if size := uintptr(len(data)); size != unsafe.Sizeof(*l) && size != unsafe.Offsetof(l.crash) && size != unsafe.Offsetof(l.lines) {
 		return nil
 	}
 	t := &table{new(tableLayout)}

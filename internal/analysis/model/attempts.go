@@ -60,8 +60,8 @@ func (a *Attempts) BacksOff() bool {
 	return 2*paused > len(a.Repeats) || slices.ContainsFunc(a.First.Group.Stack.Frames, func(f Frame) bool { return frames.IsRetrying(f.Func) })
 }
 
-// IsRetry reports whether the call was repeated, and nothing shows that a loop over items did that.
-func (a *Attempts) IsRetry() bool { return a.Count > 1 && (!a.Looped || a.BacksOff()) }
+// isRetry reports whether the call was repeated, and nothing shows that a loop over items did that.
+func (a *Attempts) isRetry() bool { return a.Count > 1 && (!a.Looped || a.BacksOff()) }
 
 // attemptList is the failed calls of one request, in the order in which they began to fail.
 type attemptList []*Attempts
@@ -84,8 +84,8 @@ func (l attemptList) extend(r *room, c *Call, system string) *Attempts {
 			push(r, &a.Repeats, Repeat{time.Duration(c.From - a.To), at == began || slices.Equal(at.Frames, began.Frames)})
 		}
 		// After the peer has failed, any answer of its own will do.
-		outcome := OutcomeOf(c.Failure, c.Status)
-		answered := outcome == Succeeded || outcome == Absent && OutcomeOf(a.First.Failure, a.First.Status) == Broken
+		outcome := outcomeOf(c.Failure, c.Status)
+		answered := outcome == Succeeded || outcome == Absent && outcomeOf(a.First.Failure, a.First.Status) == Broken
 		a.Count, a.To, a.Mended = a.Count+1, c.To, answered && !c.Open
 		return a
 	}
@@ -107,9 +107,9 @@ func (l *attemptList) begin(r *room, c *Call) *Attempts {
 func (own *ownRecords) retries(r *room) []*Attempts {
 	var all attemptList
 	for _, c := range own.calls {
-		if all.extend(r, c, c.Group.Work.System) == nil && OutcomeOf(c.Failure, c.Status) == Broken {
+		if all.extend(r, c, c.Group.Work.System) == nil && outcomeOf(c.Failure, c.Status) == Broken {
 			all.begin(r, c)
 		}
 	}
-	return slices.DeleteFunc(all, func(a *Attempts) bool { return !a.IsRetry() })
+	return slices.DeleteFunc(all, func(a *Attempts) bool { return !a.isRetry() })
 }

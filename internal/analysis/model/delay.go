@@ -50,11 +50,8 @@ type Part struct {
 	Duration time.Duration `json:"durationNs"`
 }
 
-// A request's waits are listed while they are a fiftieth of its time, up to maxWaits.
-const (
-	maxWaits     = 8
-	smallestWait = 50
-)
+// maxWaits is how many of a request's waits are listed.
+const maxWaits = 8
 
 func (m *Model) delayOf(own *ownRecords) *Delay {
 	t, r := m.trace, own.request
@@ -75,7 +72,7 @@ func (m *Model) delayOf(own *ownRecords) *Delay {
 	stuck := k != nil && r.InFlight && d.Known > 0 && t.waitedThroughout(m.goroutineOf(r))
 	telling := d.Known >= threshold.TellingTrace && d.InCalls+own.cpu.Total <= r.Duration/2
 	d.Traced = k != nil && (unknown <= r.Duration/2 || stuck || telling)
-	if !d.Traced || unknown > r.Duration/20 {
+	if !d.Traced || unknown > threshold.Of(threshold.TraceGap, r.Duration) {
 		d.Gap = m.gapDuring(r)
 	}
 	if !d.Traced {
@@ -88,12 +85,12 @@ func (m *Model) delayOf(own *ownRecords) *Delay {
 		}
 	}
 	for i, place := range w.rankedPlaces() {
-		if i == 0 || i < maxWaits && place.total >= int64(r.Duration/smallestWait) {
+		if i == 0 || i < maxWaits && place.total >= int64(threshold.Of(threshold.ListedWait, r.Duration)) {
 			d.Waits = append(d.Waits, m.waitAt(place, own))
 		}
 	}
 	d.HandedOver, d.Exhausted = handedOver, w.exhausted()
-	if queued := time.Duration(k.queued); k.Kind == activity.Request && queued > max(r.Duration/4, time.Millisecond) {
+	if queued := time.Duration(k.queued); k.Kind == activity.Request && queued > max(threshold.Of(threshold.QueuedFirst, r.Duration), threshold.BriefWait) {
 		d.Queued = queued
 	}
 	return d
@@ -128,7 +125,7 @@ func (own *ownRecords) callWaits() (all []*Wait) {
 	groups := slices.SortedStableFunc(slices.Values(own.groups), func(a, b *CallGroup) int { return cmp.Compare(b.total, a.total) })
 	for _, g := range groups[:min(len(groups), maxWaits)] {
 		took := own.timeInCalls(func(other *CallGroup) bool { return other == g })
-		if took < own.request.Duration/smallestWait && len(all) > 0 {
+		if took < threshold.Of(threshold.ListedWait, own.request.Duration) && len(all) > 0 {
 			continue
 		}
 		st := &Step{
@@ -138,7 +135,7 @@ func (own *ownRecords) callWaits() (all []*Wait) {
 		if g.Work.Kind == event.PoolWait {
 			st.Kind = Pool
 			// The command that waited for the pool lasted a little longer, for that very reason.
-			if len(all) > 0 && took > all[0].Own().Total*3/4 {
+			if len(all) > 0 && took > threshold.Of(threshold.NearlyAll, all[0].Own().Total) {
 				all = nil
 			}
 		}
@@ -173,10 +170,8 @@ const (
 )
 
 func (m *Model) olderThanTrace(r *Request) bool {
-	// A session takes requests a moment before its trace starts.
-	const startup = int64(time.Second)
 	from, offered := r.Interval().From, m.trace.offered
-	return len(offered) > 0 && from < offered[0].From && (from < m.Info.Start || offered[0].From < m.Info.Start+startup)
+	return len(offered) > 0 && from < offered[0].From && (from < m.Info.Start || offered[0].From < m.Info.Start+int64(threshold.TraceStartup))
 }
 
 func (m *Model) gapDuring(r *Request) Gap {
@@ -195,7 +190,7 @@ func (m *Model) gapDuring(r *Request) Gap {
 		return TraceMissing
 	case m.olderThanTrace(r):
 		return TraceBeganLater
-	case offered.Within(r.Interval()) >= r.Duration-r.Duration/20:
+	case offered.Within(r.Interval()) >= r.Duration-threshold.Of(threshold.TraceGap, r.Duration):
 		return GoroutineUnknown
 	case endsLater && m.IsCut():
 		return TraceCutShort

@@ -31,7 +31,7 @@ func wentWrong(r *event.Record) bool {
 	switch r.Schema.Role {
 	case event.RoleRequest, event.RoleCall:
 		status := int(r.IntField("status", event.KindInt32))
-		return Failed(r.Failure, status) || r.Schema.Role == event.RoleCall && OutcomeOf(r.Failure, status) == Broken
+		return Failed(r.Failure, status) || r.Schema.Role == event.RoleCall && outcomeOf(r.Failure, status) == Broken
 	case event.RoleLog:
 		return r.Schema.Level <= event.Error
 	}
@@ -65,7 +65,7 @@ func (m *Model) addClue(r *event.Record) {
 // wantsClue reports whether an activity has none, or only a call that found nothing, as a cache's miss does.
 func (c *catalog) wantsClue(owner uint64) bool {
 	held := c.clues[owner]
-	return owner != 0 && (held == nil || held.Call != nil && OutcomeOf(held.Call.Failure, held.Call.Status) == Absent)
+	return owner != 0 && (held == nil || held.Call != nil && outcomeOf(held.Call.Failure, held.Call.Status) == Absent)
 }
 
 func (m *Model) keepClue(owner uint64, clue *Clue) {

@@ -181,7 +181,7 @@ func (g *Group) sortRoutes() {
 // mayBeFaulty reports whether the execution trace could show the group to be stuck or leaking.
 func (g *Group) mayBeFaulty(sizes trend.Series) bool {
 	lately := sizes[len(sizes)-1:]
-	for i := len(sizes) - 1; i >= 0 && lately.Span() < min(sizes.Span()/3, threshold.StuckAfter/2); i-- {
+	for i := len(sizes) - 1; i >= 0 && lately.Span() < min(threshold.Of(threshold.LateShare, sizes.Span()), threshold.StuckAfter/2); i-- {
 		lately = sizes[i:]
 	}
 	always := !slices.ContainsFunc(lately, func(p trend.Point) bool { return p.Value == 0 })

@@ -242,7 +242,7 @@ func (s *placeTime) mainEnding() (*ending, int64) {
 	e := largest(s.ends, func(e *ending) (int64, int64) {
 		size := agreeing(e)
 		if e.last.depth == 1 && e.unexplained && e.last.kind != Lock {
-			size /= 8 // a guess at a fair part of a queue's wait says more than no answer
+			size = threshold.Of(threshold.GuessedQueue, size)
 		}
 		return size, e.total + e.mostBlamed().longest
 	})

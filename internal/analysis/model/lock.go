@@ -3,8 +3,8 @@ package model
 import (
 	"math"
 	"slices"
-	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
@@ -46,7 +46,9 @@ type assumptions struct {
 
 // slack is how far apart two moments may be and still belong to one handover, after
 // a hold of this length. A thread can lose its CPU between them.
-func slack(hold int64) int64 { return max(int64(2*time.Millisecond), hold/4) }
+func slack(hold int64) int64 {
+	return max(int64(threshold.HandOver), threshold.Of(threshold.HandOverShare, hold))
+}
 
 // lock accounts for part of the wait at segment i of g.
 func (w *walk) lock(g *goroutine, i int, part Interval, d assumptions) {
@@ -137,7 +139,7 @@ func (w *walk) blameHolder(g *goroutine, sec section, at Frame, part Interval, d
 			continue
 		case p == queueing:
 			h.relation, h.holder = Behind, ""
-		case p == inside && d.jumped != 0 && h.To-h.From > int64(time.Millisecond):
+		case p == inside && d.jumped != 0 && h.To-h.From > int64(threshold.BriefWait):
 			_, rival := w.occupant(at, h.From+(h.To-h.From)/2, g, Interval{h.To - slack(h.To-h.From), d.jumped})
 			h.guess = h.guess || rival
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -65,7 +66,7 @@ func (m *Model) UnfinishedChild(r *Request, wait *Step) *Step {
 		if !startedBy(g, wait.g, r.Interval().From) || oldest != nil && g.created > oldest.created {
 			continue
 		}
-		late := g.find(wait.From + (wait.To-wait.From)*3/4)
+		late := g.find(wait.From + threshold.Of(threshold.NearlyAll, wait.To-wait.From))
 		if late >= 0 && g.segments[max(g.find(wait.To-1), 0)].state() != frames.Gone && m.trace.identify(g, late).User {
 			oldest = g
 		}

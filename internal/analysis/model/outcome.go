@@ -41,8 +41,8 @@ var outcomeByText = []struct {
 
 const canceledText = "context canceled"
 
-// OutcomeOf judges a call by the text of its failure and its HTTP status, either of which may be zero.
-func OutcomeOf(failure string, status int) Outcome {
+// outcomeOf judges a call by the text of its failure and its HTTP status, either of which may be zero.
+func outcomeOf(failure string, status int) Outcome {
 	switch {
 	case status == http.StatusNotFound, status == http.StatusGone, status == http.StatusConflict, status == http.StatusPreconditionFailed:
 		return Absent

@@ -75,7 +75,7 @@ func (j *JobTurns) add(room *room, run Interval) {
 	j.Runs, j.Total = j.Runs+1, j.Total+run.Length()
 	if before, _ := slices.BinarySearch(j.ends, run.From+1); before == 0 {
 		j.First++
-	} else if usual := (run.To - j.ends[0]) / int64(len(j.ends)); run.From-j.ends[before-1] <= usual/10 {
+	} else if usual := (run.To - j.ends[0]) / int64(len(j.ends)); run.From-j.ends[before-1] <= threshold.Of(threshold.PromptShare, usual) {
 		j.Followed++
 	}
 	if len(j.ends) == maxJobEnds {

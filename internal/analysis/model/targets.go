@@ -78,7 +78,7 @@ func (m *Model) targetOf(schema *event.Schema, w *event.Work, succeeded bool) *T
 // countCall takes a record that ends a call.
 func (m *Model) countCall(r *event.Record) {
 	t, w := &m.Trouble, r.Work()
-	outcome, canceled := OutcomeOf(r.Failure, w.Status), t.canceled.take(m.room, r.Activity)
+	outcome, canceled := outcomeOf(r.Failure, w.Status), t.canceled.take(m.room, r.Activity)
 	// A call that was cancelled may fail with any text, such as its context's cause.
 	if w.Kind != event.RoundTrip || outcome == Abandoned || canceled != nil && !canceled.IsTimeout() {
 		return
@@ -131,11 +131,11 @@ func (u *Unsuccessful) count(c *Call) {
 
 // settle counts attempts that are over. owned says that they were all made for one request or span.
 func (t *Target) settle(r *room, a *Attempts, owned bool, request *Request) {
-	outcome := OutcomeOf(a.First.Failure, a.First.Status)
-	if !a.Mended || !a.IsRetry() {
+	outcome := outcomeOf(a.First.Failure, a.First.Status)
+	if !a.Mended || !a.isRetry() {
 		t.endedAs(outcome).Affected.add(request)
 	}
-	retry := owned && a.IsRetry() // outside a request, the next call may be anyone's
+	retry := owned && a.isRetry() // outside a request, the next call may be anyone's
 	switch {
 	case outcome != Broken:
 		return

@@ -107,7 +107,7 @@ func (a *Affected) Merge(other Affected) {
 // isTrouble reports whether a record is a call that did not succeed, or an error that was logged.
 func isTrouble(r *event.Record) bool {
 	if r.Schema.Role == event.RoleCall {
-		return OutcomeOf(r.Failure, int(r.IntField("status", event.KindInt32))) > Abandoned
+		return outcomeOf(r.Failure, int(r.IntField("status", event.KindInt32))) > Abandoned
 	}
 	return r.Schema.Role == event.RoleLog && (r.Schema.Level <= event.Error || r.Schema.Level == event.Informational && event.ReadsAsError(r.TextField("message")))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
@@ -165,7 +166,7 @@ func (m *Model) waitAt(place *placeTime, records *ownRecords) *Wait {
 			st.Request = other
 		}
 		// Of many short holds in turn, no one request is to blame.
-		st.Blamed = i < w.Proven && (st.Total >= own.Total/4 || i == w.Proven-1 && w.Proven < len(w.Steps))
+		st.Blamed = i < w.Proven && (st.Total >= threshold.Of(threshold.BlamedShare, own.Total) || i == w.Proven-1 && w.Proven < len(w.Steps))
 	}
 	return w
 }

@@ -106,6 +106,11 @@ func (p *page) unknown(all []Unknown, separator string) {
 	}
 }
 
+const (
+	noGoroutines   = "The recording does not say where goroutines were, as go.goroutines and go.sched do."
+	brieflyWatched = "The recording is too short to show what goroutines do over time."
+)
+
 var lackWords = map[rules.Evidence]string{
 	rules.WholeFile:  "The file was cut short, as when its process dies or a download breaks off. Only the black box records a death.",
 	rules.LongEnough: "The recording is too short to show growth.",
@@ -128,11 +133,11 @@ var lackWords = map[rules.Evidence]string{
 	rules.TookLogs:            "The recording did not take logs, as @log does.",
 	rules.ReadTrouble:         "Calls failed or errors were logged, but the process is too short of CPU to study them in time.",
 	rules.SomeRequest:         "No request began while it was recording. Requests come from diag.Middleware, diag.StartJob and the integrations.",
-	rules.SawGoroutines:       "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
-	rules.SawWhoWaits:         "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
-	rules.KnowsGoroutineTotal: "The recording does not say where goroutines were, as go.goroutines and go.sched do.",
-	rules.WatchedWaits:        "The recording is too short to show what goroutines do over time.",
-	rules.CountedOften:        "The recording is too short to show what goroutines do over time.",
+	rules.SawGoroutines:       noGoroutines,
+	rules.SawWhoWaits:         noGoroutines,
+	rules.KnowsGoroutineTotal: noGoroutines,
+	rules.WatchedWaits:        brieflyWatched,
+	rules.CountedOften:        brieflyWatched,
 	rules.SawWaits:            "The recording does not say what goroutines wait for, as go.waits does.",
 	rules.MayWalk:             "Only a walk of the heap shows that nothing can wake a goroutine, and none was made. A live /diagnose makes one, unless the host has WithoutHeapWalk.",
 	rules.WalkFinished:        "The walk of the heap did not end within the second and the memory that a diagnosis allows.",

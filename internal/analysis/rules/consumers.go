@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
@@ -77,7 +78,7 @@ func (c *Consumer) add(s *model.Station) {
 func (f *Facts) consumerOf(take *model.Stack, queue model.Frame) Consumer {
 	c := f.consumerAt(take.Place, take.Place, queue)
 	for _, caller := range take.Frames {
-		if caller.User && c.Workers < 0.5 && len(f.Census.Labour.Stations) > 0 {
+		if caller.User && c.Workers < threshold.OneWorker && len(f.Census.Labour.Stations) > 0 {
 			c = f.consumerAt(caller, take.Place, queue)
 		}
 	}
@@ -107,7 +108,7 @@ func (f *Facts) perSecond(job *model.Endpoint) float64 {
 // turns returns how many items the consumer seems to have served: each passes every line that takes much of the time.
 func (c *Consumer) turns() (fewest int64) {
 	for _, p := range c.Parts {
-		if p.State != frames.Running && p.Share >= 0.2 && (fewest == 0 || p.Ended < fewest) {
+		if p.State != frames.Running && p.Share >= threshold.EveryItemShare && (fewest == 0 || p.Ended < fewest) {
 			fewest = p.Ended
 		}
 	}

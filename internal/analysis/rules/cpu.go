@@ -65,7 +65,7 @@ func throttled(f *Facts) []*Finding {
 		return nil
 	}
 	now := f.Counters.Now()
-	fault := Throttled{share, f.busiest(), float64(now.Procs) > max(now.CPULimit+1, 2)}
+	fault := Throttled{share, f.busiest(), float64(now.Procs) > max(now.CPULimit+1, threshold.FewestProcs)}
 	return []*Finding{measured(Warning, fault, fault.Busiest)}
 }
 

@@ -129,7 +129,7 @@ func (f *Facts) grows(l *DescriptorLeak) bool {
 	}
 	growth := l.Sizes.Change()
 	// A pool that fills uses the connections that it has.
-	if l.Target.Kind == event.DescriptorTCP && !d.Sum(l.Groups, neglectedOf).Grows(growth/3) {
+	if l.Target.Kind == event.DescriptorTCP && !d.Sum(l.Groups, neglectedOf).Grows(threshold.Of(threshold.NeglectedShare, growth)) {
 		return false
 	}
 	l.Sites = f.sitesFor(l, l.Sizes.PerSecond()*min(f.Census.Watched.Length(), l.Sizes.Span()).Seconds())

@@ -113,7 +113,7 @@ func (g *Goroutines) isStuck(m *model.Model) bool {
 // othersPassed reports whether others have had their turn at a mutex since the longest wait for it began.
 func (g *Goroutines) othersPassed(m *model.Model) bool {
 	watched := m.Census.Watched
-	return g.State == frames.Mutex && g.LastLeft > watched.To-int64(g.Longest)+int64(watched.Length()/10)
+	return g.State == frames.Mutex && g.LastLeft > watched.To-int64(g.Longest)+int64(threshold.Of(threshold.PassedShare, watched.Length()))
 }
 
 // isLongStuck reports whether the longest wait is past what a request that is only slow would take.
@@ -159,10 +159,10 @@ func growingGoroutines(f *Facts) (found []*Finding) {
 	for _, g := range f.Goroutines {
 		growth := g.Rise.Change()
 		switch {
-		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g), f.queuesUp(g), g.Hang != nil && !g.Hang.IsLeak() && g.State != frames.Send:
+		case g.Rise == nil, g.isLocked(), f.followsDescriptors(g), f.queuesUp(g), g.Hang != nil && !g.Hang.isLeak() && g.State != frames.Send:
 		case g.Serving() && (g.Stuck || !g.ShouldEnd() || slices.ContainsFunc(f.Slow, func(s *SlowGroup) bool { return !s.Minor })):
 			// They are long polls, or pile up for a reason that another rule gives.
-		case !g.Serving() && !g.Stack.IsUsers() && handlerGrowth >= growth/3, openBodies && g.keepsConnection():
+		case !g.Serving() && !g.Stack.IsUsers() && handlerGrowth >= growth/threshold.HelpersPerHandler, openBodies && g.keepsConnection():
 			// A handler, and a response's body, each have a goroutine or two of the library's beside them.
 		default:
 			found = append(found, &Finding{
@@ -174,7 +174,7 @@ func growingGoroutines(f *Facts) (found []*Finding) {
 	if f.has(SawGoroutines) || !f.has(TwoReadings) {
 		return found
 	}
-	rise := f.Counters.Series(func(r model.Reading) int64 { return r.Goroutines - 2*max(r.InFlight, 0) }).Rise(threshold.UnplacedGoroutineLeak)
+	rise := f.Counters.Series(func(r model.Reading) int64 { return r.Goroutines - threshold.GoroutinesPerRequest*max(r.InFlight, 0) }).Rise(threshold.UnplacedGoroutineLeak)
 	if rise == nil {
 		return nil
 	}

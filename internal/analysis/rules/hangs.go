@@ -136,12 +136,12 @@ func (h *Hang) mark() {
 // IsDeadlock reports whether the waits are a cycle, or are for a lock that nobody is left to release.
 func (h *Hang) IsDeadlock() bool { return h.kind == Deadlock }
 
-// IsLeak reports whether it is only goroutines that nothing can wake, with no work behind them.
-func (h *Hang) IsLeak() bool { return h.kind == GoroutineLeak }
+// isLeak reports whether it is only goroutines that nothing can wake, with no work behind them.
+func (h *Hang) isLeak() bool { return h.kind == GoroutineLeak }
 
 // isDroppedTransactions reports whether it is a leak of the goroutine that database/sql keeps for each transaction.
 func (h *Hang) isDroppedTransactions() bool {
-	return h.IsLeak() && h.Facts.Waits.StackOf(h.Links[0].Group).Has(frames.WatchesTransaction)
+	return h.isLeak() && h.Facts.Waits.StackOf(h.Links[0].Group).Has(frames.WatchesTransaction)
 }
 
 func (h *Hang) key() CauseKey {

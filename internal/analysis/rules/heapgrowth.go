@@ -56,7 +56,7 @@ func growingHeap(f *Facts) (found []*Finding) {
 // wasWalked reports whether walks of the heap say what was alive over much of the recording.
 func (f *Facts) wasWalked() bool {
 	walks := f.HeapWalks.Bytes
-	return len(walks) >= trend.MinPoints && walks.Span() >= f.Span.Length()/3
+	return len(walks) >= trend.MinPoints && walks.Span() >= threshold.Of(threshold.WalkedShare, f.Span.Length())
 }
 
 // withHolders corrects the leaks that samples show by what walks found, and adds those that only walks show.
@@ -65,7 +65,7 @@ func (f *Facts) withHolders(leaks []HeapLeak) []HeapLeak {
 	// What no collection had looked at was garbage, if nothing holds it. Two walks can show that.
 	leaks = slices.DeleteFunc(leaks, func(l HeapLeak) bool {
 		during := slices.DeleteFunc(slices.Clone(walks.Bytes), func(p trend.Point) bool { return p.At < l.Rise[0].At })
-		return !l.Collected && during.Span() >= l.Rise.Span()/4 && during.PerSecond() < l.Rise.PerSecond()/4
+		return !l.Collected && during.Span() >= threshold.Of(threshold.OverlapShare, l.Rise.Span()) && during.PerSecond() < threshold.StoppedRate*l.Rise.PerSecond()
 	})
 	if !f.wasWalked() {
 		return leaks
@@ -73,7 +73,7 @@ func (f *Facts) withHolders(leaks []HeapLeak) []HeapLeak {
 	for _, h := range walks.Holders {
 		rise := h.Grown.Rise(threshold.SlowHolderLeak)
 		// What more and more goroutines hold is their growth. What one holder only takes over from another is none.
-		if rise == nil || h.Goroutines.Change() > 0 || rise.Span() < walks.Bytes.Span()*2/3 || walks.Bytes.Change() < rise.Change()/2 {
+		if rise == nil || h.Goroutines.Change() > 0 || rise.Span() < threshold.Of(threshold.Lasting, walks.Bytes.Span()) || walks.Bytes.Change() < rise.Change()/2 {
 			continue
 		}
 		switch i := slices.IndexFunc(leaks, func(l HeapLeak) bool { return l.Function != nil && l.Function.At.Func == h.AllocatedAt.Func }); {
@@ -86,9 +86,9 @@ func (f *Facts) withHolders(leaks []HeapLeak) []HeapLeak {
 	return leaks
 }
 
-// timeToReach returns in whole seconds when a rise will have used up some room, or 0 if it has or that is over a day away.
+// timeToReach returns in whole seconds when a rise will have used up some room, or 0 if it has or that is too far off.
 func timeToReach(room int64, rise trend.Series) time.Duration {
-	if seconds := float64(room) / rise.PerSecond(); seconds > 0 && seconds < (24*time.Hour).Seconds() {
+	if seconds := float64(room) / rise.PerSecond(); seconds > 0 && seconds < threshold.Foreseeable.Seconds() {
 		return time.Duration(seconds+1) * time.Second
 	}
 	return 0
@@ -129,7 +129,7 @@ func (f *Facts) leakIn(p *model.Function, least int64) HeapLeak {
 	l := HeapLeak{Function: p, Collected: live.Change() >= least/2}
 	// A heap that grows is collected ever more seldom. Between collections a function
 	// seems to hold all that it allocated, which is true if it hardly ever frees any.
-	if p.Heap.Live >= least/4 && FateOf(p) == StayedAlive {
+	if p.Heap.Live >= threshold.Of(threshold.SurvivedShare, least) && FateOf(p) == StayedAlive {
 		l.Rise = held.Rise(least)
 	}
 	if l.Rise == nil {
@@ -139,7 +139,7 @@ func (f *Facts) leakIn(p *model.Function, least int64) HeapLeak {
 		l.Rise = held.Rise(least)
 	}
 	// A collection may find a cache full long after it stopped growing.
-	if evenly(p.AllocatedAt).Tail(4).PerSecond() < l.Rise.PerSecond()/4 {
+	if evenly(p.AllocatedAt).Tail(threshold.LatePoints).PerSecond() < threshold.StoppedRate*l.Rise.PerSecond() {
 		l.Rise = nil
 	}
 	return l

@@ -83,7 +83,7 @@ func (f *Facts) costOf(some paths) (cost CPUCost, lasts bool) {
 		samples, seen = samples+p.Samples, model.Interval{From: min(seen.From, p.Seen.From), To: max(seen.To, p.Seen.To)}
 	}
 	watched := max(f.Span.Length(), threshold.ShortestWatch)
-	if lasts = seen.Length() >= min(watched*2/3, threshold.HotFor); lasts {
+	if lasts = seen.Length() >= min(threshold.Of(threshold.Lasting, watched), threshold.HotFor); lasts {
 		watched = seen.Length() + seen.Length()/time.Duration(samples)
 	}
 	cost = CPUCost{Cores: some.cpu() / float64(watched), Share: some.cpu() / float64(max(f.Samples.CPU-f.CPUPaths.Ours, 1)), Heaviest: some.heaviest()}

@@ -56,12 +56,12 @@ func (f *Facts) sitesOfWay(way model.Way, l *DescriptorLeak, leaked float64) (si
 			sites = others
 		}
 	}
-	if sites == nil || kept < leaked/4 {
+	if sites == nil || kept < threshold.Of(threshold.SitesShare, leaked) {
 		return nil
 	}
 	slices.SortStableFunc(sites, func(a, b *model.OpenSite) int { return cmp.Compare(fit[b], fit[a]) })
 	best := fit[sites[0]]
-	sites = slices.DeleteFunc(sites[:min(len(sites), mostSites)], func(s *model.OpenSite) bool { return fit[s] < best/3 })
+	sites = slices.DeleteFunc(sites[:min(len(sites), mostSites)], func(s *model.OpenSite) bool { return fit[s] < threshold.RivalMatch*best })
 	if way == model.OpensFile {
 		return f.inTheRightMode(sites, l.Groups[0])
 	}

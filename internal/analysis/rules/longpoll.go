@@ -44,7 +44,7 @@ func (f *Facts) pollOf(d *model.Delay, c *Cause) (p poll, overruled bool) {
 	}
 	_, child := c.Detail.(ChildUnfinished)
 	_, hung := c.Detail.(*Hang)
-	if c.Duration < d.Known*3/4 || r.Failed() && !hungUp || child || hung || wait.Stack.Has(frames.Responding) && wait.State == frames.Network {
+	if c.Duration < threshold.Of(threshold.NearlyAll, d.Known) || r.Failed() && !hungUp || child || hung || wait.Stack.Has(frames.Responding) && wait.State == frames.Network {
 		return notPoll, false
 	}
 	byDesign := wait.Stack.WaitsForNews(wait.State)

@@ -34,7 +34,7 @@ func atMemoryLimit(f *Facts) (found []*Finding) {
 	if now.ContainerLimit > 0 && float64(now.ContainerBytes) >= threshold.NearContainerLimit*float64(now.ContainerLimit) && !protected {
 		fault := ContainerFull{Outside: outside > now.ContainerBytes/2}
 		if !fault.Outside {
-			fault.Largest, fault.Garbage = f.Largest(), now.LimitBytes <= 0 && now.LiveBytes+outside < now.ContainerLimit*2/3
+			fault.Largest, fault.Garbage = f.Largest(), now.LimitBytes <= 0 && now.LiveBytes+outside < threshold.Of(threshold.RoomToCollect, now.ContainerLimit)
 		}
 		found = append(found, measured(Critical, fault, fault.Largest))
 	}

@@ -91,8 +91,7 @@ func candidatesFor(part NativePart, calls []*model.OutsideCall) []*model.Outside
 	}
 	const unlikely = 3
 	rank := func(c *model.OutsideCall) int {
-		// The recording's ends part a few calls from their frees.
-		effect, keeps := effectOf(c.Callee), balances[caller{c.At.Func, c.IsC}] > c.Count/20
+		effect, keeps := effectOf(c.Callee), balances[caller{c.At.Func, c.IsC}] > threshold.Of(threshold.UnfreedShare, c.Count)
 		if !c.IsC && c.Library.Name != "" { // an allocator also unmaps the ends of what it keeps, to align it
 			keeps = true
 		}

@@ -74,7 +74,7 @@ func dryPool(f *Facts, _ *model.Delay, c Cause) (Cause, bool) {
 		}
 	}
 	// Connections that were taken before the recording began leave no record.
-	if places := byPlace(during, wait.Interval); pool != "" && len(places) > 0 && places[0].time >= wait.Length()/4 {
+	if places := byPlace(during, wait.Interval); pool != "" && len(places) > 0 && places[0].time >= threshold.Of(threshold.BlamedShare, wait.Length()) {
 		return f.heldBy(c, places), true
 	}
 	return f.leakedTransactions(c), true

@@ -29,7 +29,7 @@ func manyThreads(f *Facts) []*Finding {
 	}
 	// The runtime keeps the threads that a burst once needed, and those do no harm.
 	idle := f.has(SawGoroutines) && inCalls < threshold.SpareThreads/2 && now.Goroutines < now.Threads/2
-	if fault.Rise == nil && (now.Threads < threshold.SpareThreads+2*now.Procs || idle) {
+	if fault.Rise == nil && (now.Threads < threshold.SpareThreads+threshold.ThreadsPerCPU*now.Procs || idle) {
 		return nil
 	}
 	return []*Finding{measured(criticalIf(now.Threads >= threshold.NearThreadLimit), fault, most)}

@@ -57,7 +57,7 @@ func (f *Facts) groupByCause() {
 	}
 	for _, g := range f.Slow {
 		// Beside a slow request, one that comes near it is worth telling of.
-		near := slowest > 0 && g.Request.Duration >= max(threshold.OftenSlow, slowest/3, f.Query.Slow)
+		near := slowest > 0 && g.Request.Duration >= max(threshold.OftenSlow, threshold.Of(threshold.NearSlowest, slowest), f.Query.Slow)
 		g.Minor = g.Minor && (!near || g.OnPurpose() || g.Unexplained() || g.isHiccup() || f.seemsIdle(g))
 	}
 	for _, g := range f.Slow {
@@ -95,7 +95,7 @@ func representative(all []*Explanation) *Explanation {
 // isVictim reports whether a request suffered from the same as the slowest with its cause.
 // An ordinary call to a service is no victim of that service's bad moments.
 func isVictim(e, slowest *Explanation) bool {
-	unusual := func(r *model.Request) bool { return r.Duration > 2*model.Percentile(50, r.Endpoint) }
+	unusual := func(r *model.Request) bool { return r.Duration > threshold.TimesUsual*model.Percentile(50, r.Endpoint) }
 	r := e.Request
 	ordinary := r.Duration < threshold.SeldomSlow || !unusual(r)
 	return e.Cause().Kind == model.Lock || !unusual(slowest.Request) || !ordinary || r.Duration >= slowest.Request.Duration/threshold.VictimFraction
@@ -230,7 +230,7 @@ func rank(groups []*SlowGroup) {
 		for _, other := range groups {
 			switch {
 			case g == other || g.Minor || other.drains(g):
-			case g.drains(other), g.excess > other.excess/4 && g.waitedFor(other) && !other.waitedFor(g):
+			case g.drains(other), g.excess > threshold.Of(threshold.CauseShare, other.excess) && g.waitedFor(other) && !other.waitedFor(g):
 				weight[g] = max(weight[g], other.excess+1)
 			}
 		}

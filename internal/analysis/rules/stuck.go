@@ -48,7 +48,7 @@ func (f *Facts) isGenerator(g *Goroutines) bool {
 // hangs reports whether a group is stuck for long, with requests or a crowd behind it.
 func (f *Facts) hangs(g *Goroutines) bool {
 	matters := g.Serving() || len(g.Requests) > 0 || g.Unmoved >= threshold.ManySenders && g.Rise == nil
-	return g.Hang != nil && !g.Hang.IsLeak() || g.isLocked() || g.Queued > 0 || g.Stuck && matters && g.isLongStuck(f.Model)
+	return g.Hang != nil && !g.Hang.isLeak() || g.isLocked() || g.Queued > 0 || g.Stuck && matters && g.isLongStuck(f.Model)
 }
 
 // isHung reports whether slow requests are all still in flight, in a group that hangs.

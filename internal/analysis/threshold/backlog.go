@@ -22,4 +22,10 @@ const (
 	LargeQueue = 16
 	// BackToBack is the share of jobs that must begin as another ends.
 	BackToBack = 0.95
+	// PromptShare of the usual time between jobs is no longer than a busy worker takes to fetch the next.
+	PromptShare = 0.1
+	// EveryItemShare of a consumer's time is more than a line takes that only some items pass.
+	EveryItemShare = 0.2
+	// OneWorker is the mean number of goroutines at a function from which it rounds to one.
+	OneWorker = 0.5
 )

@@ -16,6 +16,12 @@ const (
 	GoroutinesPerConnection = 8
 	// SoonOutOfDescriptors is sooner than idle clients time out and pools stop filling.
 	SoonOutOfDescriptors = time.Minute
+	// NeglectedShare of the new connections is more than a pool that is filling leaves unused.
+	NeglectedShare = 1.0 / 3
+	// SitesShare of a leak is the least that the lines named for it must account for.
+	SitesShare = 0.25
+	// RivalMatch of the best line's match makes another worth naming after it.
+	RivalMatch = 1.0 / 3
 
 	// ChurnPerSecond is more new connections than health checks and the renewal of a pool make.
 	ChurnPerSecond = 10

@@ -1,8 +1,12 @@
 // Package threshold holds every figure by which a measurement is judged, each with its reason.
-// Limits on work and memory are not here: they stand beside the code that they bound.
+// Limits on work and memory are not here: they stand beside the code that they bound. Nor is a half,
+// where it only means "most".
 package threshold
 
 import "time"
+
+// Of returns a share of a whole. An integer is rounded towards 0.
+func Of[T ~int | ~int64 | ~float64](share float64, whole T) T { return T(share * float64(whole)) }
 
 // Slow requests. Below AlwaysSlow it takes more than one request's duration to tell a
 // fault from a busy machine.
@@ -76,6 +80,14 @@ const (
 	UnplacedGoroutineLeak = 80
 	// ConnectionLeak is more new connections or descriptors than a pool that is filling opens.
 	ConnectionLeak = 50
+	// LateShare of the counts, at their end, is enough to show a group that has only now begun to stick.
+	LateShare = 1.0 / 3
+	// PassedShare of the time watched is later than the holder at the start of a wait would leave.
+	PassedShare = 0.1
+	// HelpersPerHandler is the most goroutines that a library keeps beside one handler.
+	HelpersPerHandler = 3
+	// GoroutinesPerRequest is what net/http keeps for a request in flight: its handler and a reader.
+	GoroutinesPerRequest = 2
 )
 
 // Memory.
@@ -104,6 +116,24 @@ const (
 	HeapSuspect = 1 << 20
 	// SoonAtLimit leaves about the time that it takes a person to respond.
 	SoonAtLimit = 5 * time.Minute
+	// WalkedShare of a recording is enough for walks of the heap to speak for it.
+	WalkedShare = 1.0 / 3
+	// OverlapShare of a rise is enough of it for walks to contradict it.
+	OverlapShare = 0.25
+	// StoppedRate of a rise's rate is too little to be that rise going on.
+	StoppedRate = 0.25
+	// LatePoints at the end of a series give a rate that one sample does not decide.
+	LatePoints = 4
+	// SurvivedShare of the least leak must have outlived a collection, for the rest to be taken as alive.
+	SurvivedShare = 0.25
+	// Lasting of the time watched is more than a burst fills.
+	Lasting = 2.0 / 3
+	// Foreseeable is as far as the rate of a short recording is worth projecting.
+	Foreseeable = 24 * time.Hour
+	// RoomToCollect of a container's limit is a live heap that GOMEMLIMIT can still keep within it.
+	RoomToCollect = 2.0 / 3
+	// UnfreedShare of the calls that allocate outside Go is more than a recording's ends part from their frees.
+	UnfreedShare = 0.05
 )
 
 // CPUs, threads and descriptors.
@@ -126,8 +156,12 @@ const (
 	ThrashingBusyShare = 0.15
 	// ThrashingCycles keeps one long collection from passing for thrashing.
 	ThrashingCycles = 3
-	// SpareThreads is how many a healthy process may have beyond two for each CPU.
+	// SpareThreads is how many a healthy process may have beyond ThreadsPerCPU.
 	SpareThreads = 100
+	// ThreadsPerCPU allows each CPU a thread that runs and one in a system call.
+	ThreadsPerCPU = 2
+	// FewestProcs is the least GOMAXPROCS that the runtime sets under a CPU quota.
+	FewestProcs = 2
 	// ThreadHolders is enough goroutines in one system call to be named for the threads.
 	ThreadHolders = 10
 	// ThreadLeak is more new threads than a burst of system calls leaves.

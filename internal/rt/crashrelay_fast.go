@@ -42,7 +42,8 @@ type crashRelay struct {
 	stacks     int            // where they begin in the file, or -1
 	sealIsFull bool
 	inValue    bool // the line before was part of a panic's value
-	outline    secret.Outline
+
+	before, after secret.Outline // the line
 }
 
 // relayCrashOutput takes over a file's descriptor, and returns one that leads to that file through a
@@ -70,7 +71,7 @@ func relayCrashOutput(file int, seal *CrashSeal) (output int) {
 		blocked := ^uint64(0b111 << 31)
 		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, sigBlock, uintptr(unsafe.Pointer(&blocked)), 0, unsafe.Sizeof(blocked), 0, 0) // only a wrong argument fails
 		close(started)
-		r.run()
+		r.runWithStack()
 		closeAll(r.from, r.file, r.copies[0], r.copies[1])
 	}()
 	<-started
@@ -97,6 +98,22 @@ func (r *crashRelay) probe() bool {
 		syscall.SetNonblock(r.from, false) == nil && syscall.SetNonblock(r.output, false) == nil
 }
 
+// The linker allows a chain of nosplit calls 800 bytes, which a build for a debugger would pass.
+// It does not follow these, and [crashRelay.runWithStack] makes the room for them.
+var (
+	takePacket  = (*crashRelay).take
+	outlineLine = (*secret.Outline).Line
+)
+
+// runWithStack leaves run over 6 KiB of stack: sizes are powers of two, and one that is a quarter full is not shrunk.
+//
+//go:noinline
+func (r *crashRelay) runWithStack() {
+	var ballast [9 << 10]byte
+	r.run()
+	runtime.KeepAlive(&ballast)
+}
+
 //go:nosplit
 //go:norace
 func (r *crashRelay) run() {
@@ -107,7 +124,7 @@ func (r *crashRelay) run() {
 			continue
 		}
 		if errno == 0 && n > 0 {
-			r.take(r.read(r.copies[0]))
+			takePacket(r, r.read(r.copies[0]))
 		}
 		if r.read(r.from) == 0 { // also after an error, which must not hold the crash up
 			break
@@ -161,15 +178,15 @@ func (r *crashRelay) take(n int) {
 //go:nosplit
 //go:norace
 func (r *crashRelay) writeLine(isWhole bool) {
-	line, out, outline := r.line[:r.length], r.out[:lineRoom-1], r.outline
+	line, out := r.line[:r.length], r.out[:lineRoom-1]
 	inValue := secret.HasPrefix(line, "panic: ") || r.inValue && secret.HasPrefix(line, "\t")
-	if !r.inValue {
-		outline = secret.Outline{}
+	if r.after = r.before; !r.inValue {
+		r.after = secret.Outline{}
 	}
 	n := 0
 	switch {
 	case inValue:
-		n = outline.Line(out, line)
+		n = outlineLine(&r.after, out, line)
 	case secret.HasPrefix(line, "goroutine "):
 		if r.stacks < 0 {
 			r.stacks = r.at
@@ -193,7 +210,7 @@ func (r *crashRelay) writeLine(isWhole bool) {
 		r.seal.rest = uint32(r.at + n)
 	}
 	if isWhole {
-		r.at, r.length, r.shown, r.inValue, r.outline = r.at+n, 0, 0, inValue, outline
+		r.at, r.length, r.shown, r.inValue, r.before = r.at+n, 0, 0, inValue, r.after
 	}
 }
 

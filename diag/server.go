@@ -119,19 +119,31 @@ func New(opts ...Option) (*Server, error) {
 }
 
 func newServer(cfg config.Server) (*Server, error) {
-	takeStartup(&cfg)
-	if cfg.Shut != nil {
-		log.Printf("diag: the diagnostics server stays shut: %v", cfg.Shut)
+	if cfg.Shut == nil {
+		behindSocket.makeWay()
 	}
-	handler, err := diaghttp.New(cfg)
-	if bad, ok := errors.AsType[config.EnvironmentError](err); ok {
-		cfg.Shut = bad
-		return newServer(cfg)
-	}
+	handler, err := newHandler(&cfg)
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Shut == nil {
+		behindSocket.add(handler, &cfg)
+	}
 	return &Server{handler: handler, unmount: func() {}}, nil
+}
+
+// newHandler sets cfg.Shut if a variable proves bad.
+func newHandler(cfg *config.Server) (*diaghttp.Server, error) {
+	takeStartup(cfg)
+	if cfg.Shut != nil {
+		log.Printf("diag: the diagnostics server stays shut: %v", cfg.Shut)
+	}
+	handler, err := diaghttp.New(*cfg)
+	if bad, ok := errors.AsType[config.EnvironmentError](err); ok {
+		cfg.Shut = bad
+		return newHandler(cfg)
+	}
+	return handler, err
 }
 
 // ServeHTTP answers a request for one of the server's routes.
@@ -144,5 +156,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.S
 // It also tells the black box that the process is not dying, unless a panic is running it.
 func (s *Server) Close() error {
 	s.unmount()
+	behindSocket.remove(s.handler)
 	return s.handler.Close()
 }

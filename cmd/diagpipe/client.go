@@ -12,11 +12,14 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
+	"github.com/diagpipe/diagpipe/internal/serve/socket"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
 
@@ -31,7 +34,9 @@ const (
 type client struct {
 	env     *env
 	http    *http.Client
-	base    string // has no token, so it may be shown
+	url     string         // of the server
+	base    string         // its name, which has no token, so it may be shown
+	private socket.Process // of a target pid:N
 	address address
 	token   string
 	process event.Process
@@ -46,6 +51,15 @@ type address struct {
 	prefixes                         []string // where the server may be mounted, likeliest first
 	// ip, if valid, is dialled in place of the origin's host.
 	ip netip.Addr
+	// pid, unless it is 0, names a process with a private socket.
+	pid int
+}
+
+func (a address) pidName() string { return "pid:" + strconv.Itoa(a.pid) }
+
+// isPID reports whether an argument names a process, as pid:N does.
+func isPID(arg string) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(arg)), "pid:")
 }
 
 // host returns ip as a URL writes it.
@@ -60,6 +74,9 @@ func (a address) host() string {
 func (a address) label() string {
 	origin, _ := url.Parse(a.origin) // parseAddress made it
 	label := cmp.Or(a.socket, origin.Host)
+	if a.pid != 0 {
+		label = a.pidName()
+	}
 	if a.ip.IsValid() {
 		label = strings.TrimSuffix(a.host()+":"+origin.Port(), ":")
 	}
@@ -74,15 +91,23 @@ var (
 
 // looksLikeURL tells a server from a file that does not exist.
 func looksLikeURL(s string) bool {
-	return strings.Contains(s, "://") || strings.HasPrefix(s, "unix:") || hostAndPort.MatchString(s)
+	return strings.Contains(s, "://") || strings.HasPrefix(s, "unix:") || isPID(s) || hostAndPort.MatchString(s)
 }
 
 func parseAddress(text string) (address, error) {
 	var a address
 	text = strings.TrimSpace(text)
+	if isPID(text) {
+		number, path, _ := strings.Cut(text[len("pid:"):], "/")
+		pid, err := strconv.ParseInt(strings.TrimSpace(number), 10, 32)
+		if err != nil || pid <= 0 {
+			return a, usagef("write a process as pid:1234, with a number that diagpipe ps lists")
+		}
+		a.pid, text = int(pid), "localhost"+defaultPrefix+"/"+path
+	}
 	if rest, ok := strings.CutPrefix(text, "unix:"); ok {
-		socket, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), ":")
-		a.socket, text = socket, "localhost"+path
+		file, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), ":")
+		a.socket, text = file, "localhost"+path
 	}
 	if barePort.MatchString(text) {
 		text = "localhost:" + strings.TrimPrefix(text, ":")
@@ -144,9 +169,19 @@ func connectTo(e *env, a address) (*client, error) {
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+	if a.pid != 0 {
+		var err error
+		if c.private, err = socket.Find(a.pid); err != nil {
+			return nil, err
+		}
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return c.private.Dial(ctx, "") }
+	}
 	var first error
 	for _, prefix := range a.prefixes {
-		c.base = a.origin + prefix
+		c.url, c.base = a.origin+prefix, a.origin+prefix
+		if a.pid != 0 {
+			c.base = a.pidName()
+		}
 		var info struct {
 			Process event.Process
 			Started string
@@ -183,9 +218,19 @@ func (c *client) locate(path string) string {
 	return c.base + path
 }
 
+// identify gives a request the token, and the pid that the server is known by here.
+func (c *client) identify(req *http.Request) {
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	if c.address.pid != 0 {
+		req.Header.Set(config.PIDHeader, strconv.Itoa(c.address.pid))
+	}
+}
+
 // open sends a request, and returns the response if it is a success.
 func (c *client) open(ctx context.Context, method, path string, params url.Values) (*http.Response, error) {
-	target := c.base + path
+	target := c.url + path
 	if len(params) > 0 {
 		target += "?" + params.Encode()
 	}
@@ -193,9 +238,7 @@ func (c *client) open(ctx context.Context, method, path string, params url.Value
 	if err != nil {
 		return nil, err
 	}
-	if c.token != "" {
-		req.Header.Set("Authorization", "Bearer "+c.token)
-	}
+	c.identify(req)
 	resp, err := c.http.Do(req)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("%s did not answer within %v", c.base, patience)

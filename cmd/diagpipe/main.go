@@ -48,6 +48,7 @@ var commands = []*command{
 	tailCommand,
 	countersCommand,
 	sessionsCommand,
+	psCommand,
 	convertCommand,
 }
 
@@ -154,6 +155,7 @@ func overview() string {
 	}
 	return text + `
 A URL may be short: 8080, :8080, host:8080, https://host/prefix or unix:/path.sock.
+pid:1234 is a process that diagpipe ps lists.
 DIAG_TOKEN holds the server's token, if it has one.
 Exit codes: 0 done, 1 failed, 2 a mistake in the command, 130 interrupted with no result.
 
@@ -164,7 +166,7 @@ Run "diagpipe COMMAND --help" for flags and examples.
 func (c *command) help(f *flags) string {
 	text := fmt.Sprintf("Usage: diagpipe %s %s [flags]\n\n%s.\n%s\n\nFlags:\n%s\nExamples:\n", c.name, c.args, c.summary, c.details, f.help())
 	for _, example := range c.examples {
-		text += "  diagpipe " + c.name + " " + example + "\n"
+		text += "  diagpipe " + strings.TrimSpace(c.name+" "+example) + "\n"
 	}
 	return text
 }

@@ -106,7 +106,9 @@ func TestHelp(t *testing.T) {
 	for _, c := range commands {
 		help := diagpipe(t, c.name, "arg", "-h").want(0, "Usage: diagpipe "+c.name, "Examples:")
 		diagpipe(t, "help", c.name).want(0, help)
-		diagpipe(t, c.name).want(exitUsage, "missing")
+		if c.args != "" {
+			diagpipe(t, c.name).want(exitUsage, "missing")
+		}
 	}
 }
 

@@ -57,7 +57,7 @@ func listTargets(e *env, args []string, allAddresses bool) (ts targets, err erro
 		if err != nil {
 			return nil, err
 		}
-		if allAddresses && a.socket == "" {
+		if allAddresses && a.socket == "" && a.pid == 0 {
 			ts = append(ts, everyAddress(e, a)...)
 		} else {
 			ts = append(ts, &target{name: a.label(), address: a})

@@ -24,12 +24,13 @@ import (
 
 var viewCommand = &command{
 	name:    "view",
-	args:    "FILE… | FOLDER",
-	summary: "Open recordings in the dashboard, with no service running",
-	details: `FOLDER is a capture folder or a black box's folder. The first line of output is the address.
+	args:    "FILE… | FOLDER | pid:N",
+	summary: "Open the dashboard of recordings, or of a process that has no port",
+	details: `FOLDER is a capture folder or a black box's folder, and pid:N a process that diagpipe ps lists.
+The first line of output is the address.
 It listens on loopback, lets in only you and whoever has the token that it prints (or only whoever
 has DIAG_TOKEN, if that is set), never changes a file, and runs until Ctrl-C.`,
-	examples: []string{"trace.nettrace", "before.nettrace after.nettrace", "/var/lib/shop/blackbox --addr 7070 --no-browser"},
+	examples: []string{"trace.nettrace", "pid:1234", "before.nettrace after.nettrace", "/var/lib/shop/blackbox --addr 7070 --no-browser"},
 	setUp: func(f *flags) func(*env, []string) error {
 		addr, noBrowser := "127.0.0.1:0", false
 		f.add("addr ADDRESS", "a port, or a loopback address and a port (default: any free port)", into(&addr, loopbackAddress))
@@ -44,16 +45,23 @@ const viewMemory = 240 << 20
 
 func view(e *env, paths []string, addr string, browse bool) error {
 	if len(paths) == 0 {
-		return usagef("missing the files or the folder to show")
+		return usagef("missing the files, the folder or the pid:N to show")
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(viewMemory))
 	}
 	cfg := config.Server{Prefix: defaultPrefix, Token: e.token, HasToken: e.token != "", FallbackToken: rand.Text(), MemoryLimit: 256 << 20}
+	if len(paths) == 1 && isPID(paths[0]) && !isFile(paths[0]) {
+		viewer, err := newLiveViewer(e, cfg, paths[0])
+		if err != nil {
+			return err
+		}
+		return serveView(e, cfg, viewer, addr, browse)
+	}
 	viewer, err := diaghttp.NewViewer(cfg, func(set *fileset.Set) error {
 		for _, path := range paths {
 			if !isFile(path) {
-				return usagef("view shows files; a server has its dashboard at its own URL, and diagpipe collect saves a recording of it")
+				return usagef("view shows files, or one pid:N; a server has its dashboard at its own URL, and diagpipe collect saves a recording of it")
 			}
 			if err := addFiles(e, set, path); err != nil {
 				return err
@@ -65,7 +73,11 @@ func view(e *env, paths []string, addr string, browse bool) error {
 		return err
 	}
 	defer closeQuietly(viewer)
+	return serveView(e, cfg, viewer, addr, browse)
+}
 
+// serveView serves a dashboard whose guard has cfg, until the command is stopped.
+func serveView(e *env, cfg config.Server, viewer http.Handler, addr string, browse bool) error {
 	listener, err := new(net.ListenConfig).Listen(e.stop, "tcp", addr)
 	if err != nil {
 		return fmt.Errorf("%w; choose another port with --addr", err)

@@ -18,6 +18,7 @@ import (
 // call is one request, as a handler sees it.
 type call struct {
 	server *Server
+	guard  *guard
 	w      *response
 	r      *http.Request
 	// ctx ends when the client leaves, or when the server will wait no longer.
@@ -41,8 +42,8 @@ type call struct {
 	ending   string             // why it was told to wind down
 }
 
-func newCall(s *Server, w http.ResponseWriter, r *http.Request) *call {
-	c := &call{server: s, w: newResponse(w, s.timing), r: r, path: localPath(r, s.config.Prefix), done: make(chan struct{})}
+func newCall(s *Server, w http.ResponseWriter, r *http.Request, g *guard, prefix string) *call {
+	c := &call{server: s, guard: g, w: newResponse(w, s.timing), r: r, path: localPath(r, prefix), done: make(chan struct{})}
 	c.ctx, c.cancel = context.WithCancelCause(r.Context())
 	c.host, _ = r.Context().Value(http.ServerContextKey).(*http.Server)
 

@@ -34,9 +34,11 @@ func dashboardRoutes() []route {
 	}}
 }
 
+func isPage(path string) bool { return path == "/" || path == "/"+pageFile }
+
 // browserWantsPage reports whether a person is opening the dashboard, and not a script.
 func (c *call) browserWantsPage() bool {
-	return (c.path == "/" || c.path == "/"+pageFile) && strings.Contains(c.r.Header.Get("Accept"), "text/html")
+	return isPage(c.path) && strings.Contains(c.r.Header.Get("Accept"), "text/html")
 }
 
 // refusalPage needs no other file, since the guard would refuse those too.

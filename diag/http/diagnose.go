@@ -1,12 +1,16 @@
 package diaghttp
 
 import (
+	"fmt"
+	"net"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/serve/config"
 	"github.com/diagpipe/diagpipe/internal/serve/question"
 )
 
@@ -62,8 +66,16 @@ func (c *call) target() render.Target {
 		scheme = "https://"
 	}
 	asked := scheme + c.r.Host + strings.TrimSuffix(c.sentPath(), "/")
-	return render.Target{
+	// In a container the process has another pid than its caller knows it by.
+	if pid, err := strconv.ParseUint(c.r.Header.Get(config.PIDHeader), 10, 32); err == nil {
+		asked = fmt.Sprintf("pid:%d%s", pid, c.path)
+	}
+	target := render.Target{
 		URL: strings.TrimSuffix(asked, "/diagnose"), Server: strings.TrimSuffix(asked, c.path),
 		Token: c.r.Header.Get("Authorization") != "",
 	}
+	if local, ok := c.r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); ok && isLocalHost(c.r.Host) && forwardingHeader(c.r.Header) == "" {
+		target.Socket = local.Name
+	}
+	return target
 }

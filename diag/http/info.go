@@ -70,9 +70,10 @@ type fastPaths struct {
 	Epoll bool `json:"epoll"`
 }
 
-func serveInfo(c *call) error { return c.reply(c.server.info(c.r)) }
+func serveInfo(c *call) error { return c.reply(c.info()) }
 
-func (s *Server) info(r *http.Request) serverInfo {
+func (c *call) info() serverInfo {
+	s := c.server
 	s.mu.Lock()
 	streams := s.streams
 	s.mu.Unlock()
@@ -84,7 +85,7 @@ func (s *Server) info(r *http.Request) serverInfo {
 		Uptime:     time.Since(s.created),
 		Goroutines: runtime.NumGoroutine(),
 		GOMAXPROCS: runtime.GOMAXPROCS(0),
-		Access:     s.guard.rule(r),
+		Access:     c.guard.rule(c.r),
 		Memory:     s.store.Memory(),
 		Streams:    streams,
 		Limits: limits{

@@ -58,6 +58,9 @@ func (g *guard) checkLocal(r *http.Request) error {
 	if !isLocalHost(r.Host) {
 		return peer.Refusal("the Host header is neither localhost nor a loopback address")
 	}
+	if conn, ok := r.Context().Value(socketConnKey{}).(*net.UnixConn); ok {
+		return g.peers.Conn(conn)
+	}
 	if overUnix {
 		// That vouches only for connections that are open, and a request can outlive its own.
 		return errors.Join(g.peers.Unix(local.String()), r.Context().Err())

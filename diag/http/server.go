@@ -79,8 +79,12 @@ func New(cfg config.Server) (*Server, error) {
 
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.answer(w, r, &s.guard, s.config.Prefix)
+}
+
+func (s *Server) answer(w http.ResponseWriter, r *http.Request, g *guard, prefix string) {
 	activity.Exclude(r.Context())
-	c := newCall(s, w, r)
+	c := newCall(s, w, r, g, prefix)
 	defer c.finish()
 
 	var err error
@@ -94,7 +98,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) serve(c *call) error {
-	if err := s.guard.admit(c.r, c.path == "/" || c.path == "/"+pageFile); err != nil {
+	if err := c.guard.admit(c.r, isPage(c.path)); err != nil {
 		return err
 	}
 	if s.config.Shut != nil {

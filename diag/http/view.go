@@ -73,7 +73,7 @@ func refuseInView(c *call) error {
 }
 
 func serveViewInfo(c *call) error {
-	info := c.server.info(c.r)
+	info := c.info()
 	info.View, info.Process, info.Goroutines, info.GOMAXPROCS = true, c.server.files.Recordings[0].Process, 0, 0
 	return c.reply(info)
 }

@@ -15,7 +15,7 @@ func (d *draft) diedEarlier(e rules.DiedEarlier) {
 	link := "/captures/" + e.Capture + "/diagnose"
 	d.say("An earlier process died %v ago. %s", e.Ago, e.Summary)
 	d.Advice, d.Evidence = "The black box has its last minute.", Evidence{"capture": e.Capture, "link": link}
-	d.Command = when(d.target.Server != "", d.target.curl(d.target.Server+link))
+	d.Command = when(d.target.Server != "", d.target.command(d.target.Server+"/captures/"+e.Capture, "/diagnose", "diagnose FILE", ""))
 }
 
 func (d *draft) died(fault rules.Died) {

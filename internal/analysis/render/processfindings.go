@@ -163,7 +163,7 @@ func whyGrowthIsUnclear(result *rules.Result, target Target) string {
 	}
 	ask := questions[askHeap].live
 	if target.Server != "" {
-		return why + " Or walk the heap, which tells without a collection: " + target.curl(target.Server+ask)
+		return why + " Or walk the heap, which tells without a collection: " + target.command(target.Server, ask, walkCommand, "")
 	}
 	return why + " Or ask the running process for " + ask + ", which tells without a collection."
 }

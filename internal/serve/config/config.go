@@ -17,6 +17,9 @@ import (
 // DefaultPrefix is where a server lives unless the host says otherwise.
 const DefaultPrefix = "/debug/diag"
 
+// PIDHeader has the N of a client that calls the server pid:N, for the commands that answers suggest.
+const PIDHeader = "X-Diag-Pid"
+
 // DefaultProviders is what is recorded unless somebody says otherwise. The roles take
 // the requests and calls of every provider, so that nobody has to name an integration.
 const DefaultProviders = "go.runtime,go.cpu,go.http,@request,@call"

@@ -30,6 +30,8 @@ func SeesWholeMachine() bool {
 type Checker struct {
 	// AllowChildren is for a process whose only child is the user's browser.
 	AllowChildren bool
+	// Service, for a gate, is the pid of the process that it leads to. That one's children are always refused.
+	Service int
 
 	// searching is held while processes are examined, so that a flood of callers takes one core at most.
 	searching  sync.Mutex
@@ -108,8 +110,19 @@ func (c *Checker) judge(pid int, family lineage, through socket) (lasting bool, 
 	if !c.AllowChildren && caller.comesFrom(family[0]) {
 		return true, errChild
 	}
+	if c.Service != 0 {
+		// A service that has ended has nothing to give.
+		if service, err := readProcess(c.Service); err == nil && caller.comesFrom(service) {
+			return true, errChild
+		} else if err != nil && !os.IsNotExist(err) {
+			return false, err
+		}
+	}
 	if !sharesNamespaces(pid) {
 		return true, errUnseen
+	}
+	if through.isGate {
+		return true, nil
 	}
 	// What started the service is judged by what it is doing now, and so at each request.
 	launcher := family.has(pid)

@@ -5,7 +5,8 @@
 //   - runs as this process's user, or as root;
 //   - can be seen, in this process's pid and network namespaces;
 //   - is not this process, nor anything that it started;
-//   - serves nobody. A program that takes connections may be calling for whoever made one.
+//   - serves nobody. A program that takes connections may be calling for whoever made one. The exception
+//     is a gate, which puts the same question about its own callers: see [GateAddress].
 //
 // None of that rests on what the request says, since a relay passes on whatever it is sent. A
 // program of this user's that sets out to deceive is not kept out: it could read our memory.

@@ -4,6 +4,7 @@ package peer
 
 import (
 	"context"
+	"net"
 	"net/netip"
 )
 
@@ -13,10 +14,19 @@ const errUnsupported = Refusal("this operating system does not say which program
 func SeesWholeMachine() bool { return false }
 
 // Checker refuses everybody on this system.
-type Checker struct{ AllowChildren bool }
+type Checker struct {
+	AllowChildren bool
+	Service       int
+}
 
 // TCP cannot tell on this system.
 func (*Checker) TCP(_ context.Context, _, _ netip.AddrPort) error { return errUnsupported }
+
+// Conn cannot tell on this system.
+func (*Checker) Conn(*net.UnixConn) error { return errUnsupported }
+
+// GateAddress is none on this system.
+func GateAddress() string { return "" }
 
 // Unix cannot tell on this system.
 func (*Checker) Unix(string) error { return errUnsupported }

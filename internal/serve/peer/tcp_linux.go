@@ -54,6 +54,8 @@ type socket struct {
 	inode         uint64
 	// The bytes that have passed, which only sock_diag tells.
 	sent, received uint64
+	// isGate says that a Unix socket has an address from [GateAddress].
+	isGate bool
 }
 
 const (

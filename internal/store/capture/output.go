@@ -22,6 +22,7 @@ import (
 // once, so a process that exits or is killed without a word loses only its last moments.
 type Output struct {
 	session *session.Session
+	path    string
 	done    chan struct{}
 	err     error // set before done is closed
 }
@@ -34,6 +35,7 @@ func StartOutput(budget memory.Budget, sess *session.Session, path string, faile
 		return nil, err
 	}
 	o := &Output{session: sess, done: make(chan struct{})}
+	o.path, _ = filepath.Abs(file.Name()) // the host may change its working directory
 	cursor := sess.Read(context.Background(), event.ReadOptions{Follow: true, Bulk: true})
 	go func() {
 		defer close(o.done)
@@ -69,6 +71,13 @@ func createOutput(path string) (*os.File, error) {
 	}
 	// Without O_NONBLOCK, a named pipe with no reader would hang the host's start.
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, 0o600)
+}
+
+// Remove deletes the file, unless it is a pipe or a device.
+func (o *Output) Remove() {
+	if info, err := os.Lstat(o.path); err == nil && info.Mode().IsRegular() {
+		_ = os.Remove(o.path) // then it is kept as the previous one
+	}
 }
 
 // Patience is how long a closing server waits for a file, since a disk can hang.

@@ -23,7 +23,7 @@ var stages = [][]string{
 	{"internal/store"},
 	{"internal/analysis", "internal/export", "web"},
 	{"internal/serve", "diag/http"},
-	{"diag", "diag/diagtest", "cmd", "examples", "internal/testkit"},
+	{"diag", "diag/auto", "diag/diagtest", "cmd", "examples", "internal/testkit"},
 }
 
 func stageOf(path string) int {

@@ -121,6 +121,15 @@ func TestOurOwnMemoryIsMarkedAndComesLast(t *testing.T) {
 	}
 }
 
+func TestTablesOfTheWalkAreNeverTheHosts(t *testing.T) {
+	tables := ours(step(" *heapwalk.slot", 9000, 2*mib))
+	tables.Package = "github.com/diagpipe/diagpipe/internal/rt/heapwalk"
+	r := reportOn(0, global("http.headerSorterPool", tables), global("main.log", step(" []string", 1, mib)))
+	if len(r.Holders) != 2 || r.Holders[0].Root != "main.log" || !r.Holders[1].Diagpipe {
+		t.Errorf("%+v", r.Holders)
+	}
+}
+
 func TestOurOwnGrowthIsOnlyNoted(t *testing.T) {
 	buffer := step(".data []uint8", 1, 9*mib)
 	buffer.PreviousBytes = mib

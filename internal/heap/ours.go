@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -21,13 +22,16 @@ type ownership struct {
 // fewObjects is how many of diagpipe's objects a host keeps by one path just by using diagpipe.
 const fewObjects = 16
 
+var walkPackage = reflect.TypeFor[heapwalk.Node]().PkgPath()
+
 // findOurs returns the nodes whose own bytes are diagpipe's.
 func findOurs(roots []*heapwalk.Node, o Options) map[*heapwalk.Node]bool {
 	s := ownership{o.Program, o.Tracing != nil && o.Tracing(), map[*heapwalk.Site]frames.Owner{}, map[*heapwalk.Node]bool{}}
 	var visit func(n *heapwalk.Node, parentIsOurs, hostKeeps bool)
 	visit = func(n *heapwalk.Node, parentIsOurs, hostKeeps bool) {
 		// A host that piles up our objects, as in contexts or open rows, has a leak of its own.
-		ours := s.isOurs(n, parentIsOurs) && (!hostKeeps || n.Objects <= fewObjects)
+		// It never has the walk's tables: those took the place of what was freed after the pointer was read.
+		ours := s.isOurs(n, parentIsOurs) && (!hostKeeps || n.Objects <= fewObjects || n.Package == walkPackage)
 		if ours {
 			s.ours[n] = true
 		}

@@ -1,9 +1,11 @@
 package pipe
 
 import (
+	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
@@ -89,4 +91,20 @@ type Attachment interface {
 	Pieces(o event.ReadOptions, yield func(*event.Record) bool)
 	// Free releases the data. Pieces may still be running.
 	Free()
+}
+
+// Go runs a provider's work on a goroutine of its own. Stop closes quit, and waits for it.
+// If the work panics, the session gets a note of that topic, which begins with ended.
+func (l *Listener) Go(topic, ended string, work func(quit <-chan struct{})) (stop func()) {
+	quit := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := fault.Contain(topic, func() { work(quit) }); err != nil {
+			l.Note(topic, ended+": "+err.Error())
+		}
+	})
+	return func() {
+		close(quit)
+		running.Wait()
+	}
 }

@@ -9,12 +9,10 @@ package godescriptors
 
 import (
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -68,20 +66,11 @@ func start(l *pipe.Listener) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	quit := make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
+	return l.Go(Name, "Descriptors are no longer listed", func(quit <-chan struct{}) {
 		account := memory.NewAccount(l.Memory(), 0)
 		defer account.Close()
-		w := &watcher{listener: l, table: NewTable(account), quit: quit}
-		if err := fault.Contain(Name, func() { w.run(interval) }); err != nil {
-			l.Note(Name, "Descriptors are no longer listed: "+err.Error())
-		}
-	})
-	return func() {
-		close(quit)
-		running.Wait()
-	}, nil
+		(&watcher{listener: l, table: NewTable(account), quit: quit}).run(interval)
+	}), nil
 }
 
 // watcher looks for one session, on a goroutine of its own.

@@ -9,12 +9,10 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
@@ -74,20 +72,12 @@ func start(l *pipe.Listener) (stop func(), err error) {
 		return nil, err
 	}
 	release := activity.Watch(activity.Routes)
-	quit := make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
+	return l.Go(Name, "Goroutines are no longer counted", func(quit <-chan struct{}) {
 		c := &counter{listener: l, profile: rt.GoroutineProfile{Garbage: l.Garbage()}, memory: memory.Meter{Account: memory.NewAccount(l.Memory(), 0)}}
+		defer release()
 		defer c.memory.Account.Close()
-		if err := fault.Contain(Name, func() { c.run(interval, quit) }); err != nil {
-			l.Note(Name, "Goroutines are no longer counted: "+err.Error())
-		}
-	})
-	return func() {
-		close(quit)
-		running.Wait()
-		release()
-	}, nil
+		c.run(interval, quit)
+	}), nil
 }
 
 // counter counts for one session, on a goroutine of its own.

@@ -10,12 +10,10 @@ package goheap
 import (
 	"fmt"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 )
@@ -97,18 +95,10 @@ func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
 	s := &session{provider: p, listener: l, sites: newSites(l.Memory()), surge: surge}
 	s.report(true)
 
-	quit := make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := fault.Contain(Name, func() { s.run(interval, quit) }); err != nil {
-			l.Note(Name, "Allocation samples have stopped: "+err.Error())
-		}
-	})
-	return func() {
-		close(quit)
-		running.Wait()
-		s.sites.memory.Close()
-	}, nil
+	return l.Go(Name, "Allocation samples have stopped", func(quit <-chan struct{}) {
+		defer s.sites.memory.Close()
+		s.run(interval, quit)
+	}), nil
 }
 
 // session reports to one listener. Once started, only its goroutine touches it.

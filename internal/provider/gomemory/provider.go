@@ -4,12 +4,10 @@ package gomemory
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt/resident"
@@ -46,17 +44,7 @@ func start(l *pipe.Listener) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	quit := make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := fault.Contain(Name, func() { run(l, interval, quit) }); err != nil {
-			l.Note(Name, "Memory outside Go is no longer read: "+err.Error())
-		}
-	})
-	return func() {
-		close(quit)
-		running.Wait()
-	}, nil
+	return l.Go(Name, "Memory outside Go is no longer read", func(quit <-chan struct{}) { run(l, interval, quit) }), nil
 }
 
 func run(l *pipe.Listener, interval time.Duration, quit <-chan struct{}) {

@@ -5,12 +5,10 @@ package goruntime
 
 import (
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/parse"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
@@ -65,18 +63,10 @@ func (p *provider) start(l *pipe.Listener) (stop func(), err error) {
 	s := &session{bit: l.Bit, counters: p.counters, gc: newGCWatcher(p.gc, l)}
 	s.report()
 
-	quit := make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := fault.Contain("go.runtime", func() { s.run(interval, quit) }); err != nil {
-			l.Note("go.runtime", "Counters have stopped: "+err.Error())
-		}
-	})
-	return func() {
-		close(quit)
-		running.Wait()
-		release()
-	}, nil
+	return l.Go("go.runtime", "Counters have stopped", func(quit <-chan struct{}) {
+		defer release()
+		s.run(interval, quit)
+	}), nil
 }
 
 func (s *session) run(interval time.Duration, quit <-chan struct{}) {

@@ -12,9 +12,9 @@ import (
 // Canceled is calls, or requests, whose contexts end in one way.
 type Canceled struct{ *model.CancelGroup }
 
-// IsMistake reports whether the calls ran under a context that was never meant to last for them.
+// isMistake reports whether the calls ran under a context that was never meant to last for them.
 // To cancel a call that another goroutine is making is how a program gives up on it.
-func (c Canceled) IsMistake() bool {
+func (c Canceled) isMistake() bool {
 	switch first := c.First; first.Reason {
 	case event.HandlerReturned, event.GroupFinished:
 		return first.Call != ""
@@ -29,7 +29,7 @@ func (c Canceled) IsMistake() bool {
 func canceledWork(f *Facts) (found []*Finding) {
 	for _, g := range slices.SortedStableFunc(slices.Values(f.Cancellations.Groups), func(a, b *model.CancelGroup) int { return cmp.Compare(b.Count, a.Count) }) {
 		c, fault, several := g.First, Canceled{g}, g.Count >= threshold.Failures
-		worthTelling := several && c.Call != "" || fault.IsMistake()
+		worthTelling := several && c.Call != "" || fault.isMistake()
 		if c.Reason == event.ClientHungUp {
 			worthTelling = several && c.Call == "" && float64(g.Count) >= threshold.HangUpShare*float64(f.Total)
 		}
@@ -37,7 +37,7 @@ func canceledWork(f *Facts) (found []*Finding) {
 			continue
 		}
 		finding := &Finding{
-			Severity: warningIf(several && fault.IsMistake()), Basis: Read, Fault: fault, At: c.At,
+			Severity: warningIf(several && fault.isMistake()), Basis: Read, Fault: fault, At: c.At,
 			Key: CauseKey{Object: string(c.Reason), Func: c.At.Func, Culprit: c.Made.Func, Work: model.WorkKey{Name: c.Route}},
 		}
 		if c.Guess {
@@ -48,7 +48,7 @@ func canceledWork(f *Facts) (found []*Finding) {
 			finding.Culprits = culprits(c.Guess, c.Canceled, c.Made)
 		case c.Made.Func != "":
 			finding.Culprits = culprits(c.Guess, c.Made)
-		case fault.IsMistake():
+		case fault.isMistake():
 			finding.Culprits = culprits(c.Guess || c.Reason != event.HandlerReturned, c.At)
 		}
 		found = append(found, finding)

@@ -36,17 +36,17 @@ func within(groups []string, name string) []string {
 	return append(slices.Clip(groups), name)
 }
 
-// attrs returns the handler's attributes and the record's, nested in their groups.
-func (h *handler) attrs(r *slog.Record, read reader) []slog.Attr {
+// attrs returns a scope's attributes and the record's, nested in their groups.
+func (c *copier) attrs(in *scope, r *slog.Record, read reader) []slog.Attr {
 	attrs := make([]slog.Attr, 0, r.NumAttrs())
 	for a := range r.Attrs {
-		attrs = append(attrs, h.snapshotOne(read, h.scope.path(), a))
+		attrs = append(attrs, c.snapshotOne(read, in.path(), a))
 	}
-	for s := h.scope; s != nil; s = s.outer {
+	for s := in; s != nil; s = s.outer {
 		if s.opens != "" {
 			attrs = []slog.Attr{slog.GroupAttrs(s.opens, attrs...)}
 		} else {
-			attrs = append(h.snapshot(readsNothing, s.groups, s.attrs), attrs...)
+			attrs = append(c.snapshot(readsNothing, s.groups, s.attrs), attrs...)
 		}
 	}
 	return attrs
@@ -58,15 +58,14 @@ type settled slog.Attr
 // keep returns a copy of attrs that refers to nothing of the host's. A logger may outlive
 // the moment when it was safe to read what it was given: a map that is read later, while the
 // host writes it, would end the process. Strings and numbers can wait until somebody listens.
-func (f *family) keep(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
+func (c *copier) keep(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
 	kept := make([]slog.Attr, len(attrs))
 	for i, a := range attrs {
-		switch a.Value = r.resolve(a.Value); a.Value.Kind() {
-		case slog.KindGroup:
-			a.Value = slog.GroupValue(f.keep(r, within(groups, a.Key), a.Value.Group())...)
-		case slog.KindAny:
-			a.Value = slog.AnyValue(settled(f.snapshotOne(r, groups, a)))
-		default:
+		switch a.Value = r.resolve(a.Value); {
+		case a.Value.Kind() == slog.KindGroup:
+			a.Value = slog.GroupValue(c.keep(r, within(groups, a.Key), a.Value.Group())...)
+		case a.Value.Kind() == slog.KindAny, r != readsNothing && c.replaceAttr != nil:
+			a.Value = slog.AnyValue(settled(c.snapshotOne(r, groups, a)))
 		}
 		kept[i] = a
 	}
@@ -74,37 +73,37 @@ func (f *family) keep(r reader, groups []string, attrs []slog.Attr) []slog.Attr 
 }
 
 // snapshot returns attrs as they are recorded: resolved, replaced, and as text or JSON.
-func (f *family) snapshot(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
+func (c *copier) snapshot(r reader, groups []string, attrs []slog.Attr) []slog.Attr {
 	copied := make([]slog.Attr, len(attrs))
 	for i, a := range attrs {
-		copied[i] = f.snapshotOne(r, groups, a)
+		copied[i] = c.snapshotOne(r, groups, a)
 	}
 	return copied
 }
 
-func (f *family) snapshotOne(r reader, groups []string, a slog.Attr) slog.Attr {
+func (c *copier) snapshotOne(r reader, groups []string, a slog.Attr) slog.Attr {
 	a.Value = r.resolve(a.Value)
 	if a.Value.Kind() == slog.KindAny {
 		if done, ok := a.Value.Any().(settled); ok {
 			return slog.Attr(done)
 		}
 		// ReplaceAttr must see the value to hide it, but could call the methods that we may not.
-		if r == readsNothing && f.replaceAttr != nil {
-			if _, whole := secret.Data(a.Value.Any(), f.host.reach()); !whole {
+		if r == readsNothing && c.replaceAttr != nil {
+			if _, whole := secret.Data(a.Value.Any(), c.host.reach()); !whole {
 				a.Value = byType(a.Value.Any())
 			}
 		}
 	}
-	if f.replaceAttr != nil && a.Value.Kind() != slog.KindGroup {
-		a = f.replaceAttr.apply(groups, a)
+	if c.replaceAttr != nil && a.Value.Kind() != slog.KindGroup {
+		a = c.replaceAttr.apply(groups, a)
 		a.Value = r.resolve(a.Value)
 	}
 	switch a.Value.Kind() {
 	case slog.KindGroup:
-		a.Value = slog.GroupValue(f.snapshot(r, within(groups, a.Key), a.Value.Group())...)
+		a.Value = slog.GroupValue(c.snapshot(r, within(groups, a.Key), a.Value.Group())...)
 	case slog.KindAny:
 		if v := a.Value.Any(); v != nil {
-			a.Value = r.freeze(v, f.host)
+			a.Value = r.freeze(v, c.host)
 		}
 	case slog.KindFloat64:
 		if n := a.Value.Float64(); math.IsNaN(n) || math.IsInf(n, 0) {

@@ -10,7 +10,6 @@ import (
 	"path"
 	"runtime"
 	"strconv"
-	"sync"
 	"sync/atomic"
 
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
@@ -50,14 +49,12 @@ type handler struct {
 // family is shared by a handler and all that are derived from it.
 type family struct {
 	host reader
-	// Either may be nil.
-	replaceAttr, replaceMessage replacer
+	// handled is for what the host's handler reads too, and unhandled for the records that only sessions want.
+	handled, unhandled copier
 	// widened is the highest level that Enabled has let in for a session alone. Above
 	// it Handle has no reason to ask next, and so cannot overrule an outer handler
 	// that has a level of its own.
 	widened atomic.Int64
-	// trials has, by a record's PC, when its trial of ReplaceAttr failed, or the zero time if it passed.
-	trials sync.Map
 }
 
 // Handler returns a handler that feeds go.log and next.
@@ -65,10 +62,8 @@ func Handler(next slog.Handler, o Options) slog.Handler {
 	if next != nil && isStock(next) {
 		next = newStandIn(next)
 	}
-	f := &family{host: readerOf(next), replaceAttr: o.ReplaceAttr, replaceMessage: replacerIn(next)}
-	if f.replaceAttr == nil {
-		f.replaceAttr = f.replaceMessage
-	}
+	f := &family{host: readerOf(next)}
+	f.handled, f.unhandled = copiers(f.host, replacerIn(next), o.ReplaceAttr)
 	f.widened.Store(math.MinInt64)
 	if next == nil {
 		next = slog.DiscardHandler
@@ -92,18 +87,15 @@ func (h *handler) Enabled(ctx context.Context, level slog.Level) bool {
 func (h *handler) Handle(ctx context.Context, r slog.Record) error {
 	forHost := int64(r.Level) > h.widened.Load() || h.next.Enabled(ctx, r.Level)
 	if level := levelOf(r.Level); sink.Enabled(level) {
-		read := h.host
+		read, c := h.host, &h.handled
 		if !forHost && read != readsAsWeDo {
-			read = readsNothing
+			read, c = readsNothing, &h.unhandled
 		}
 		enc := encoders.Get().(*encoder)
-		line := eventpipe.LogLine{Level: level, LevelName: r.Level.String(), Source: source(r.PC)}
-		if forHost || h.mayReplace(&r) {
-			line.Message, line.Attrs = h.replaceMessage.message(r.Message), enc.encode(h.attrs(&r, read))
-		} else {
-			line.Message, line.Attrs = withheld, enc.encode(nil)
-		}
-		sink.Write(ctx, line)
+		sink.Write(ctx, eventpipe.LogLine{
+			Level: level, LevelName: r.Level.String(), Source: source(r.PC),
+			Message: c.replaceMessage.message(r.Message), Attrs: enc.encode(c.attrs(h.scope, &r, read)),
+		})
 		enc.recycle()
 	}
 	if !forHost {
@@ -126,7 +118,7 @@ func (h *handler) WithAttrs(attrs []slog.Attr) slog.Handler {
 		read = readsNothing
 	}
 	// Before next sees them, since it may change the slice.
-	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.keep(read, h.scope.path(), attrs)}
+	s := &scope{outer: h.scope, groups: h.scope.path(), attrs: h.handled.keep(read, h.scope.path(), attrs)}
 	return &handler{h.next.WithAttrs(attrs), s, h.family}
 }
 

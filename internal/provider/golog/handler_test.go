@@ -5,13 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"log/slog"
 	"math"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"testing/slogtest"
 	"time"
@@ -162,27 +162,30 @@ func TestWrappingTheStockHandler(t *testing.T) {
 	}
 }
 
-func TestALineBelowTheLevelMayHoldTheLockOfReplaceAttr(t *testing.T) {
-	var mu sync.Mutex
-	logger := slog.New(Handler(slog.NewJSONHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == "iban" {
-			mu.Lock()
-			defer mu.Unlock()
-			return slog.String(a.Key, "x")
-		}
-		return a
-	}}), Options{}))
-	rec := diagtest.Record(t, "go.log")
-	mu.Lock()
-	for range 2 {
-		logger.Debug("locked", "iban", "DE1")
+func TestTheHostsReplaceAttrNeverSeesALineBelowItsLevel(t *testing.T) {
+	calls := 0
+	hide := func(_ []string, a slog.Attr) slog.Attr {
+		return slog.String(a.Key, strings.ReplaceAll(a.Value.String(), "DE1", "x"))
 	}
-	mu.Unlock()
-	logger.Debug("free", "iban", "DE1")
+	host := slog.NewJSONHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
+		calls++
+		return hide(groups, a)
+	}})
+	early := slog.New(Handler(host, Options{})).With("from", "DE1")
+	rec := diagtest.Record(t, "go.log")
+	late, asked := early.With("to", "DE1"), slog.New(Handler(host, Options{ReplaceAttr: hide}))
+	calls = 0
+	late.Debug("paying", slog.Group("g", "iban", "DE1", "list", []string{"DE1"}))
+	early.Debug(fmt.Sprint("paying ", "DE1"))
+	asked.Debug(fmt.Sprint("paying ", "DE1"), "iban", "DE1", "bank", "b")
 	events := rec.Wait(3)
-	for i, want := range [][2]string{{withheld, "{}"}, {withheld, "{}"}, {"free", `{"iban":"x"}`}} {
-		if f := events[i].Fields; f["message"] != want[0] || f["attrs"] != want[1] {
-			t.Errorf("line %d is %v, want %v", i, f, want)
+	for i, want := range [][2]string{
+		{"paying", `{"from":"(withheld)","to":"x","g":{"iban":"(withheld)","list":"(withheld)"}}`},
+		{withheld, `{"from":"(withheld)"}`},
+		{"paying x", `{"iban":"x","bank":"b"}`},
+	} {
+		if f := events[i].Fields; f["message"] != want[0] || f["attrs"] != want[1] || calls > 0 {
+			t.Errorf("after %d calls, line %d is %v, want %v", calls, i, f, want)
 		}
 	}
 }
@@ -211,8 +214,7 @@ func TestTheHostsReplaceAttrHidesFromSessionsToo(t *testing.T) {
 		logger := slog.New(Handler(host, Options{})).With("iban", "DE1", "kept", card{"1"}, "count", 1)
 		rec := diagtest.Record(t, "go.log")
 		logger.Info("for ann", "card", card{"2"})
-		logger.Debug("for ann", "card", card{"2"})
-		for _, e := range rec.Wait(2) {
+		for _, e := range rec.Wait(1) {
 			if f := e.Fields; f["message"] != "for x" || f["attrs"] != `{"iban":"x","kept":"x","count":2,"card":"x"}` {
 				t.Errorf("under %T: %v", host, f)
 			}
@@ -221,7 +223,7 @@ func TestTheHostsReplaceAttrHidesFromSessionsToo(t *testing.T) {
 	}
 
 	rec := diagtest.Record(t, "go.log")
-	slog.New(Handler(wrapped, Options{})).Debug("m", "count", "many")
+	slog.New(Handler(nil, Options{ReplaceAttr: hide.ReplaceAttr})).Debug("m", "count", "many")
 	if got := rec.Events()[0].Fields["attrs"]; got != `{"count":"[redacted]"}` {
 		t.Errorf("after a panic: %v", got)
 	}

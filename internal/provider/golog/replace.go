@@ -4,11 +4,46 @@ import (
 	"log/slog"
 	"reflect"
 
+	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 // replacer is a ReplaceAttr function, as in slog.HandlerOptions.
 type replacer func(groups []string, a slog.Attr) slog.Attr
+
+// copier makes the copies that sessions get.
+type copier struct {
+	host reader
+	// Either may be nil.
+	replaceAttr, replaceMessage replacer
+}
+
+// copiers takes the ReplaceAttr of the host's handler, and one that was given for sessions. Either may be nil.
+//
+// The host's is what hides its secrets, so nothing is recorded without it. But the host never calls it for a
+// record below its level, and may log one while it holds a lock that the function takes. So we do not call
+// it either, and withhold all that it might have hidden.
+func copiers(host reader, hosts, given replacer) (handled, unhandled copier) {
+	switch {
+	case hosts == nil:
+		return copier{host, given, nil}, copier{host, given, nil}
+	case given != nil:
+		return copier{host, given, hosts}, copier{host, given, given}
+	}
+	return copier{host, hosts, hosts}, copier{host, withholdValue, withholdMadeText}
+}
+
+const withheld = "(withheld)"
+
+func withholdValue(_ []string, a slog.Attr) slog.Attr { return slog.String(a.Key, withheld) }
+
+// withholdMadeText keeps a message that stands in the source, which holds no secret of this run.
+func withholdMadeText(_ []string, a slog.Attr) slog.Attr {
+	if rt.IsLiteral(a.Value.String()) {
+		return a
+	}
+	return withholdValue(nil, a)
+}
 
 var (
 	replacerType = reflect.TypeFor[replacer]()
@@ -74,7 +109,7 @@ func (first replacer) then(second replacer) replacer {
 	}
 }
 
-// apply calls the function, which may never have met a line that only a session wants, and may panic on it.
+// apply calls the function, which must not bring the host down on a session's account.
 func (replace replacer) apply(groups []string, a slog.Attr) (replaced slog.Attr) {
 	defer func() {
 		if recover() != nil {

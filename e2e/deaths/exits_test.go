@@ -45,6 +45,15 @@ func TestAnErrorJustBeforeTheExitIsItsCause(t *testing.T) {
 	}
 }
 
+func TestLogFatalThroughAnotherLogger(t *testing.T) {
+	t.Parallel()
+	p := start(t, t.TempDir(), "-redirect")
+	p.send("/log-fatal")
+	_, report := p.onlyDeath()
+	wantText(t, report, `"cannot reach postgres://db.invalid/shop", which is the likely cause`)
+	wantText(t, p.stderr.String(), `"caller":"mortal/exits.go:`)
+}
+
 func TestEndsWithNoCrashText(t *testing.T) {
 	terminate := signals(syscall.SIGTERM)
 	own := filepath.Join(t.TempDir(), "crash.log")

@@ -44,6 +44,15 @@ func TestARecoveredPanicBesideCloseIsNoDeath(t *testing.T) {
 	}
 }
 
+func TestCloseBesideADeepStackLeavesNothing(t *testing.T) {
+	t.Parallel()
+	p := start(t, t.TempDir())
+	p.send("/deep-and-sound")
+	if err, left := p.Wait(), must(os.ReadDir(p.folder)); err != nil || len(left) != 0 {
+		t.Errorf("it left %v: %v", left, err)
+	}
+}
+
 func TestOddValuesKeepTheirPlaceAndLoseTheirSecrets(t *testing.T) {
 	for _, path := range []string{"/zeros", "/long", "/lines", "/secret"} {
 		t.Run(path[1:], func(t *testing.T) {

@@ -97,7 +97,7 @@ const (
 // FindPanic does not return, since it waits for the other goroutines to stop.
 //
 // It sees the innermost 128 calls of another goroutine. Deferred calls run on top of their panic,
-// so that is enough however deep the panic began. With no room to look at the stacks, it cannot tell.
+// so that nearly always shows one. With a stack that is cut, or no room to look, it cannot rule one out.
 func FindPanic(limit *memory.Limit) PanicState {
 	inPanic := func(pc uintptr) bool { return runtime.FuncForPC(pc-1).Name() == panicFunc }
 	own := make([]uintptr, 1024)
@@ -109,6 +109,8 @@ func FindPanic(limit *memory.Limit) PanicState {
 	err := profile.Take(func(stack []uintptr, _ []event.Label, _ int) {
 		if slices.ContainsFunc(stack, inPanic) {
 			state = Panicking
+		} else if len(stack) >= 127 {
+			state = max(state, MaybePanic)
 		}
 	})
 	if err != nil {

@@ -108,8 +108,8 @@ func TestFindPanic(t *testing.T) {
 		began <- NoPanic
 		<-seen
 	})
-	if <-began; FindPanic(nil) != NoPanic {
-		t.Error("a deep goroutine was taken for a possible panic")
+	if <-began; FindPanic(nil) != MaybePanic {
+		t.Error("a stack that was cut was taken for proof")
 	}
 	go underCalls(300, func() {
 		defer func() {

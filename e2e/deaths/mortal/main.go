@@ -17,13 +17,16 @@ import (
 	"runtime/debug"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/diagpipe/diagpipe/diag"
 )
 
 var (
-	before  = flag.String("before", "", "set this `file` as the crash output before mounting")
-	after   = flag.String("after", "", "set this `file` as the crash output after mounting")
-	handler = flag.Bool("handler", false, "log each capture that is handed over")
+	before   = flag.String("before", "", "set this `file` as the crash output before mounting")
+	after    = flag.String("after", "", "set this `file` as the crash output after mounting")
+	handler  = flag.Bool("handler", false, "log each capture that is handed over")
+	redirect = flag.Bool("redirect", false, "lead the log package to zap before mounting")
 
 	// linger is how long main waits after Close, for a crash that is due.
 	linger time.Duration
@@ -35,6 +38,9 @@ var (
 func main() {
 	flag.Parse()
 	setCrashOutput(*before)
+	if *redirect {
+		zap.RedirectStdLog(zap.Must(zap.NewProduction()))
+	}
 	mux := http.NewServeMux()
 	var options []diag.Option
 	if *handler {

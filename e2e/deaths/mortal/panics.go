@@ -24,7 +24,7 @@ const dsn = "postgres://shop:hunter2@db.invalid/shop?sslpassword=hunter3"
 var panics = map[string]func(){
 	"/worker":      func() { besideWorker(explode, func() {}) },
 	"/worker-slow": func() { besideWorker(explode, func() { <-closed }) },
-	"/worker-deep": func() { besideWorker(explode, func() { below(40, func() { <-closed }) }) },
+	"/worker-deep": func() { besideWorker(explode, func() { below(400, func() { <-closed }) }) },
 	"/worker-crowd": func() {
 		for range 6000 {
 			go func() { select {} }()
@@ -40,6 +40,11 @@ var panics = map[string]func(){
 			explode()
 		}()
 		done.Wait()
+	},
+	"/deep-and-sound": func() {
+		parked := make(chan struct{})
+		go below(400, func() { close(parked); select {} })
+		<-parked
 	},
 	"/again": func() {
 		defer func() { panic(recover()) }()

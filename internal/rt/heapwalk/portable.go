@@ -5,6 +5,8 @@ package heapwalk
 import (
 	"context"
 	"errors"
+
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 var errPortable = errors.New("this is a portable build; the walk needs linux/amd64 or linux/arm64, Go 1.26 or 1.27, and no diag_portable tag")
@@ -23,3 +25,6 @@ func (*Walker) Roots() []*Node { return nil }
 
 // Close does nothing.
 func (*Walker) Close() {}
+
+// RulesOutPanic cannot.
+func RulesOutPanic(*memory.Account) bool { return false }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/fault"
+	"github.com/diagpipe/diagpipe/internal/memory"
 	"github.com/diagpipe/diagpipe/internal/rt"
+	"github.com/diagpipe/diagpipe/internal/rt/heapwalk"
 	"github.com/diagpipe/diagpipe/internal/store/capture"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
@@ -105,7 +107,7 @@ func (b *Box) Close() error {
 		await(b.done)
 		return nil
 	}
-	r.panic = rt.FindPanic(b.sessions.Limit())
+	r.panic = b.findPanic()
 	close(r.quit)
 	if await(r.done, b.done) {
 		return nil
@@ -123,6 +125,16 @@ func (b *Box) Close() error {
 		return nil
 	}
 	return fmt.Errorf("diag: the disk of %s does not answer, so the next start may take this run for a death", b.folder)
+}
+
+func (b *Box) findPanic() rt.PanicState {
+	state := rt.FindPanic(b.sessions.Limit())
+	account := memory.NewAccount(b.sessions.Limit().Reads(), 0)
+	defer account.Close()
+	if state == rt.MaybePanic && heapwalk.RulesOutPanic(account) {
+		return rt.NoPanic
+	}
+	return state
 }
 
 // search judges new deaths, and removes the runs that are not worth keeping.

@@ -37,34 +37,43 @@ func isInLogFatal() bool {
 
 // isInStockHandler reports whether the handler that slog starts with is among the callers.
 func isInStockHandler() bool {
-	var pcs [8]uintptr
+	var pcs [10]uintptr
 	return slices.ContainsFunc(pcs[:runtime.Callers(2, pcs[:])], func(pc uintptr) bool {
 		return runtime.FuncForPC(pc-1).Name() == "log/slog.(*defaultHandler).Handle"
 	})
 }
 
-// logTap stands before the log package's output, and passes on every line.
-type logTap struct{ next io.Writer }
-
 // tapLog gives the journal the line of log.Fatal, and the messages of slog's errors, in a program that
 // logs without diag.LogHandler. An output that the host sets later takes the tap's place.
 func tapLog() (remove func()) {
-	tap := &logTap{log.Writer()}
-	if !canTap(tap.next) {
+	next := log.Writer()
+	tap := tapFor(next)
+	if tap == nil {
 		return func() {}
 	}
 	log.SetOutput(tap)
 	return func() {
-		if log.Writer() == io.Writer(tap) {
-			log.SetOutput(tap.next)
+		if log.Writer() == tap {
+			log.SetOutput(next)
 		}
 	}
 }
 
-// canTap reports whether an output is known to work the same behind a tap. One that leads to another
-// logger, as after zap.RedirectStdLog, finds a line's source by counting frames, and the tap adds one.
-// For io.Discard the log package formats nothing, which a tap would undo.
-func canTap(output io.Writer) bool {
+// tapFor returns a writer that works as an output does and notes its lines, or nil if there is none.
+func tapFor(output io.Writer) io.Writer {
+	if output == io.Discard { // the log package then formats nothing, which a tap would undo
+		return nil
+	}
+	tap := &rt.WriteTap{See: noteLine, Next: output}
+	if frameless := tap.Frameless(); frameless != nil || !countsNoFrames(output) {
+		return frameless
+	}
+	return tap
+}
+
+// countsNoFrames reports whether an output is known to work the same under one more frame. One that
+// leads to another logger, as after zap.RedirectStdLog, finds a line's source by counting them.
+func countsNoFrames(output io.Writer) bool {
 	switch fmt.Sprintf("%T", output) {
 	case "*io.multiWriter", "*bufio.Writer", "*bytes.Buffer", "*strings.Builder":
 		return true
@@ -76,7 +85,7 @@ func canTap(output io.Writer) bool {
 	return isSink
 }
 
-func (t *logTap) Write(line []byte) (int, error) {
+func noteLine(line []byte) {
 	const level = "ERROR "
 	if isInLogFatal() {
 		pipe.NoteLog(pipe.LogNote{Level: event.Informational, Message: secret.Text(withoutHeader(line))})
@@ -89,7 +98,6 @@ func (t *logTap) Write(line []byte) (int, error) {
 			pipe.NoteLog(pipe.LogNote{Level: event.Error, LevelName: "ERROR", Message: secret.Text(message)})
 		}
 	}
-	return t.next.Write(line)
 }
 
 // withoutHeader returns a line of the log package's without the prefix, date, time and file.

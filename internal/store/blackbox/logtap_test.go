@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 // bridge finds a line's source as zap's and zerolog's writers for the log package do.
@@ -55,8 +57,8 @@ func TestUsualOutputsAreTapped(t *testing.T) {
 	restoreLogAfter(t)
 	log.SetFlags(log.LstdFlags)
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	for output, want := range map[io.Writer]bool{os.Stderr: true, io.MultiWriter(os.Stderr): true, log.Writer(): true, io.Discard: false} {
-		if canTap(output) != want {
+	for output, want := range map[io.Writer]bool{os.Stderr: true, io.MultiWriter(os.Stderr): true, log.Writer(): true, io.Discard: false, bridge{}: rt.Fast} {
+		if (tapFor(output) != nil) != want {
 			t.Errorf("%T is tapped: %v", output, !want)
 		}
 	}

@@ -27,7 +27,10 @@ require (
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5 // indirect
 	golang.org/x/text v0.42.0 // indirect
 )
 
 replace github.com/diagpipe/diagpipe => ../
+
+tool github.com/diagpipe/diagpipe/cmd/diagpipe

@@ -66,6 +66,7 @@ require (
 	go.uber.org/multierr v1.10.0 // indirect
 	golang.org/x/arch v0.22.0 // indirect
 	golang.org/x/crypto v0.57.0 // indirect
+	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5 // indirect
 	golang.org/x/net v0.60.0 // indirect
 	golang.org/x/text v0.42.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
@@ -78,3 +79,5 @@ require (
 replace github.com/diagpipe/diagpipe => ../
 
 replace github.com/diagpipe/diagpipe/contrib/diagzap => ../contrib/diagzap
+
+tool github.com/diagpipe/diagpipe/cmd/diagpipe

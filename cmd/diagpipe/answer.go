@@ -53,7 +53,7 @@ func (q *question) open(e *env, args []string, allAddresses bool) (targets, erro
 	if err := ts.checkFlags(q.flags, &q.selection); err != nil {
 		return nil, err
 	}
-	if q.watch, err = watchTime(q.flags, q.seconds); err != nil {
+	if q.watch, err = watchTime(q.flags.params, q.seconds); err != nil {
 		return nil, err
 	}
 	return ts.open(e), nil

@@ -43,12 +43,17 @@ type client struct {
 	started string // when the server was made
 	// recording is "/sessions/ID" or "/captures/ID", if the URL named one.
 	recording string
+	// onlyPprof says that the server has net/http/pprof, at base, and not diagpipe.
+	onlyPprof bool
 }
 
 // address is a URL as the user typed it, taken apart.
 type address struct {
 	origin, socket, token, recording string
 	prefixes                         []string // where the server may be mounted, likeliest first
+	// pprof is where net/http/pprof may be, and profile the route of it that the URL named, if any.
+	// user is for that, if the URL has a password too.
+	pprof, profile, user string
 	// ip, if valid, is dialled in place of the origin's host.
 	ip netip.Addr
 	// pid, unless it is 0, names a process with a private socket.
@@ -126,7 +131,15 @@ func parseAddress(text string) (address, error) {
 	password, _ := u.User.Password()
 	a.origin, a.token = u.Scheme+"://"+u.Host, cmp.Or(password, u.User.Username())
 
+	if password != "" {
+		a.user = u.User.Username()
+	}
+
 	path := strings.TrimRight(u.EscapedPath(), "/")
+	a.pprof = path + pprofPrefix
+	if m := pprofPath.FindStringSubmatch(path); m != nil {
+		a.pprof, a.profile, path = m[1], m[2], strings.TrimSuffix(strings.TrimSuffix(m[1], pprofPrefix), "/pprof")
+	}
 	if m := recordingPath.FindStringSubmatch(path); m != nil {
 		path, a.recording = m[1], m[2]
 	}
@@ -196,6 +209,13 @@ func connectTo(e *env, a address) (*client, error) {
 		}
 		first = cmp.Or(first, err, fmt.Errorf("%s/info %w", c.base, errForeign))
 	}
+	if a.recording == "" && a.pid == 0 {
+		err := c.findPprof()
+		if err == nil {
+			return c, nil
+		}
+		first = fmt.Errorf("%w, and %w", first, err)
+	}
 	return nil, fmt.Errorf("%w; check the port, and add the prefix to the URL if it is not %s", first, defaultPrefix)
 }
 
@@ -203,6 +223,14 @@ var errForeign = errors.New("did not answer as diagpipe does")
 
 // describe names the server's process for a person.
 func (c *client) describe() string { return words.Process(c.process) }
+
+// describeAt adds where the server is, unless that is all that is known of it.
+func (c *client) describeAt(where string) string {
+	if c.onlyPprof {
+		return c.describe()
+	}
+	return c.describe() + " at " + where
+}
 
 // isSame reports whether two clients, which may be nil, have found one server and one recording.
 func (c *client) isSame(other *client) bool {
@@ -230,6 +258,9 @@ func (c *client) identify(req *http.Request) {
 
 // open sends a request, and returns the response if it is a success.
 func (c *client) open(ctx context.Context, method, path string, params url.Values) (*http.Response, error) {
+	if c.onlyPprof {
+		return nil, fmt.Errorf("%s has only net/http/pprof, which serves diagnose, explain, goroutines, report, diff and collect; this needs diagpipe in the program", c.process.Host)
+	}
 	target := c.url + path
 	if len(params) > 0 {
 		target += "?" + params.Encode()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"os"
 	"slices"
@@ -51,7 +52,6 @@ var collectCommand = &command{
 			if slices.ContainsFunc(ts, func(t *target) bool { return !t.isLive() }) {
 				return usagef("collect starts a session of its own: to save this recording, use diagpipe convert URL -o FILE")
 			}
-			f.setDefault("duration", "10m")
 			if o.Mode == "wall" {
 				f.setDefault("providers", "go.runtime,go.wall,@request,@call")
 			}
@@ -84,6 +84,13 @@ func fileStem(name string) string {
 // collect saves the recording as it arrives, and only then converts it. So what
 // was recorded survives a failed conversion, and even this process being killed.
 func (c *client) collect(params url.Values, t destination, o export.Options) error {
+	if c.onlyPprof {
+		return c.collectPprof(params, t, o)
+	}
+	if !params.Has("duration") {
+		params = maps.Clone(params)
+		params.Set("duration", "10m")
+	}
 	e := c.env
 	out, err := createOutput(e, t.name, t.format)
 	if err != nil {
@@ -149,19 +156,7 @@ func (c *client) record(params url.Values, w io.Writer, p *progress) (whole bool
 		return false, cmp.Or(tee.err, err)
 	}
 
-	keys := "Ctrl-C"
-	if isTerminal(c.env.stdin) && isTerminal(c.env.stderr) {
-		keys = "Enter or Ctrl-C"
-		// A read of the terminal cannot be called off, so this ends with the process.
-		go func() {
-			_ = fault.Contain("waiting for Enter", func() {
-				if _, err := bufio.NewReader(c.env.stdin).ReadString('\n'); err == nil {
-					stopNow()
-				}
-			})
-		}()
-	}
-	c.env.say("Recording %s of %s. Press %s to stop.", file.Info().Providers, c.describe(), keys)
+	c.env.say("Recording %s of %s. Press %s to stop.", file.Info().Providers, c.describe(), c.env.stopAtEnter(stopNow))
 	hide := p.show(stop)
 	reason := "cut short"
 	for err == nil {
@@ -183,6 +178,22 @@ func (c *client) record(params url.Values, w io.Writer, p *progress) (whole bool
 	}
 	c.env.say("Recorded %s (%s).", p, reason)
 	return file.Warning() == "", nil
+}
+
+// stopAtEnter calls stop when a person at the terminal presses Enter. It returns the keys that end a recording.
+func (e *env) stopAtEnter(stop func()) (keys string) {
+	if !isTerminal(e.stdin) || !isTerminal(e.stderr) {
+		return "Ctrl-C"
+	}
+	// A read of the terminal cannot be called off, so this ends with the process.
+	go func() {
+		_ = fault.Contain("waiting for Enter", func() {
+			if _, err := bufio.NewReader(e.stdin).ReadString('\n'); err == nil {
+				stop()
+			}
+		})
+	}()
+	return "Enter or Ctrl-C"
 }
 
 // teeReader saves what it reads. A broken connection reads as the end, so the

@@ -58,7 +58,8 @@ func outputName(source string, format *export.Format) string {
 		return "-"
 	}
 	source = filepath.Clean(source) // a folder's result goes beside it
-	stem := strings.TrimSuffix(source, filepath.Ext(source))
+	stem := strings.TrimSuffix(source, ".gz")
+	stem = strings.TrimSuffix(stem, filepath.Ext(stem))
 	if stem+format.Extension == source {
 		stem += ".converted"
 	}
@@ -93,6 +94,10 @@ func convert(e *env, source string, s selection, salvage bool, t destination, o 
 		return err
 	}
 	defer out.discard()
+	return r.convert(out, s, t, o)
+}
+
+func (r *recording) convert(out *output, s selection, t destination, o export.Options) error {
 	var notes []string
 	o.Note = func(text string) { notes = append(notes, text) }
 	if err := r.export(out, t.format, o, s, nil); err != nil {
@@ -101,7 +106,7 @@ func convert(e *env, source string, s selection, salvage bool, t destination, o 
 	for _, note := range notes {
 		shown := t.format.Name == "top" && isStdout(t.name)
 		if !shown && !slices.Contains(r.warned, note) {
-			e.say("note: %s", note)
+			r.env.say("note: %s", note)
 		}
 	}
 	return out.commit()

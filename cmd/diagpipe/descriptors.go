@@ -2,4 +2,4 @@ package main
 
 import "github.com/diagpipe/diagpipe/internal/analysis"
 
-var descriptorsCommand = groupsCommand("descriptors", "List open files and connections in groups, those that grow first", "5", analysis.Descriptors)
+var descriptorsCommand = groupsCommand("descriptors", "List open files and connections in groups, those that grow first", "5", "", analysis.Descriptors)

@@ -36,20 +36,27 @@ var diagnoseCommand = &command{
 
 func diagnoseTargets(e *env, ts targets, q *question) error {
 	ts.announce(e, q.watch)
-	if t := ts[0]; len(ts) == 1 && t.client != nil {
+	if t := ts[0]; len(ts) == 1 && t.answers() {
 		return t.client.relay("/diagnose", q.params(t, q.format))
 	}
 	hosts := make([]render.Diagnosed, len(ts))
 	ts.each(func(i int, t *target) (err error) {
-		if t.client != nil {
+		if t.answers() {
 			hosts[i].Report, err = t.askDiagnosis(e, q)
 			return err
+		}
+		again := t.path
+		if t.client != nil {
+			if t.recording, err = t.client.watchPprof(e.stop, pprofProviders, q.watch); err != nil {
+				return err
+			}
+			again = t.client.locate("")
 		}
 		span, err := t.span(&q.selection)
 		if err != nil {
 			return err
 		}
-		hosts[i].Report, err = analysis.Diagnose(e.stop, &model.Source{Source: t.recording}, span, render.Target{File: t.path})
+		hosts[i].Report, err = analysis.Diagnose(e.stop, &model.Source{Source: t.recording}, span, render.Target{File: again})
 		if err == nil {
 			hosts[i].Report.Notes = append(hosts[i].Report.Notes, t.recording.earlierDeaths()...)
 		}

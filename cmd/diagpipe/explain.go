@@ -119,6 +119,9 @@ func (x *explanation) fromServer(e *env, f *flags, address string) error {
 	if err != nil {
 		return err
 	}
+	if c.onlyPprof {
+		return x.fromPprof(e, f, c)
+	}
 	route := "/explain"
 	if x.request != 0 {
 		route = fmt.Sprintf("/requests/%d", x.request)
@@ -147,6 +150,24 @@ func (x *explanation) fromFile(e *env, name string) error {
 	if err != nil {
 		return err
 	}
+	return x.fromRecording(e, recording)
+}
+
+func (x *explanation) fromPprof(e *env, f *flags, c *client) error {
+	d, err := watchTime(f.params, "10")
+	if err != nil {
+		return err
+	}
+	e.say("Recording %s for %v…", c.describe(), c.watchTime(d))
+	recording, err := c.watchPprof(e.stop, analysis.ExplainProviders, d)
+	if err != nil {
+		return err
+	}
+	return x.fromRecording(e, recording)
+}
+
+// fromRecording also closes it.
+func (x *explanation) fromRecording(e *env, recording *recording) (err error) {
 	defer recording.close()
 	src := &model.Source{Source: recording}
 	if x.request != 0 {

@@ -9,10 +9,12 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-var goroutinesCommand = groupsCommand("goroutines", "List goroutines in groups, those that grow or are stuck first", "3", analysis.Goroutines)
+var goroutinesCommand = groupsCommand("goroutines", "List goroutines in groups, those that grow or are stuck first", "3",
+	"go.goroutines,go.sched,go.waits", analysis.Goroutines)
 
 // groupsCommand returns a command that asks the route of its name, or makes the same report of a recording.
-func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, seconds string, analyze func(context.Context, *model.Source, event.Range) (R, error)) *command {
+// fromPprof is what it records of a server that has only net/http/pprof, or "" if that has nothing for it.
+func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, seconds, fromPprof string, analyze func(context.Context, *model.Source, event.Range) (R, error)) *command {
 	return &command{
 		name: name, args: "URL|FILE", summary: summary,
 		details: "Given a server, it watches that for a while. It also reads the URL of a session or a capture,\n" +
@@ -33,9 +35,12 @@ func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, sec
 				if t.err != nil {
 					return t.err
 				}
-				if t.client != nil {
+				if t.answers() || t.client != nil && fromPprof == "" {
 					ts.announce(e, q.watch)
 					return t.client.relay("/"+name, q.params(t, q.format))
+				}
+				if ts.load(e, fromPprof, q.watch); t.err != nil {
+					return t.err
 				}
 				span, err := t.span(&q.selection)
 				if err != nil {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/diagpipe/diagpipe/cmd/diagpipe/internal/foreign"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
@@ -25,6 +26,8 @@ type fileKind struct {
 // fileKinds is tried in order.
 var fileKinds = []fileKind{
 	{is: isRecording},
+	{is: foreign.IsTrace, read: readTrace},
+	{is: foreign.IsProfile, read: readProfile},
 }
 
 const (

@@ -61,6 +61,7 @@ func reportLive(e *env, address string, f *flags, s *selection, t destination, o
 	if err != nil {
 		return err
 	}
+	o.Mode = cmp.Or(o.Mode, map[string]string{"heap": "live", "allocs": "alloc", "goroutine": "goroutines", "trace": "wall"}[c.address.profile])
 	providers, err := providersFor(&o)
 	if err != nil {
 		return err

@@ -111,6 +111,9 @@ func asServers(args []string) []string {
 // isLive reports whether the target is a server that has yet to be recorded.
 func (t *target) isLive() bool { return t.path == "" && t.address.recording == "" }
 
+// answers reports whether the target is a server that answers questions itself.
+func (t *target) answers() bool { return t.client != nil && !t.client.onlyPprof }
+
 // each calls do for all the targets that have not failed, at once, and waits for them.
 func (ts targets) each(do func(i int, t *target) error) {
 	var wg sync.WaitGroup
@@ -164,8 +167,8 @@ func (ts targets) checkFlags(f *flags, s *selection) error {
 }
 
 // watchTime returns the value of --seconds or --duration.
-func watchTime(f *flags, fallback string) (time.Duration, error) {
-	d, err := parse.Duration(cmp.Or(f.params.Get("seconds"), f.params.Get("duration"), fallback))
+func watchTime(params url.Values, fallback string) (time.Duration, error) {
+	d, err := parse.Duration(cmp.Or(params.Get("seconds"), params.Get("duration"), fallback))
 	if err == nil && d <= 0 {
 		err = errors.New("it must be more than 0")
 	}
@@ -179,7 +182,7 @@ func watchTime(f *flags, fallback string) (time.Duration, error) {
 func (ts targets) announce(e *env, d time.Duration) {
 	for _, t := range ts {
 		if t.err == nil && t.isLive() {
-			e.say("Watching %s at %s for %v…", t.client.describe(), t.name, d)
+			e.say("Watching %s for %v…", t.client.describeAt(t.name), t.client.watchTime(d))
 		}
 	}
 }
@@ -194,6 +197,10 @@ func (ts targets) load(e *env, providers string, d time.Duration) {
 	ts.each(func(_ int, t *target) (err error) {
 		if t.client == nil {
 			return nil
+		}
+		if t.client.onlyPprof {
+			t.recording, err = t.client.watchPprof(e.stop, providers, d)
+			return err
 		}
 		var body io.ReadCloser
 		if t.isLive() {

@@ -20,6 +20,29 @@ const (
 	TopicDamaged  = "file damage"
 )
 
+// TopicShowsLive is the topic of the note by which a profile shows live memory unless another mode is asked for.
+const TopicShowsLive = "live " + AspectEngine
+
+// Origin is what a recording was made from, if not by providers. It is the topic of a note that says what that cannot show.
+type Origin string
+
+// The origins.
+const (
+	FromTrace   Origin = "origin trace"
+	FromProfile Origin = "origin profile"
+	FromPprof   Origin = "origin pprof" // a server that has only net/http/pprof
+)
+
+// Origin returns what the recording was made from, or "" if providers wrote it.
+func (i *Info) Origin() Origin {
+	for _, n := range i.Notes {
+		if n.Subject() == "origin" {
+			return Origin(n.Topic)
+		}
+	}
+	return ""
+}
+
 // Subject returns what the note is about.
 func (n Note) Subject() string {
 	subject, _, _ := strings.Cut(n.Topic, " ")

@@ -81,10 +81,10 @@ func (p Program) isOutermost(stack []event.Frame, i int) bool {
 }
 
 // Housekeeping reports whether a goroutine is diagpipe's or the runtime's own: they
-// started it, or it serves one of our routes. A frame of ours elsewhere, as that of
+// started it, or it serves one of our routes or pprof's. A frame of ours elsewhere, as that of
 // Middleware is, leaves it the host's, and so does any frame of the user's beyond ours.
 func (p Program) Housekeeping(stack []event.Frame) bool {
-	if TraitsOf(stack).Has(OurRoute) {
+	if TraitsOf(stack)&(OurRoute|Profiling) != 0 {
 		return true
 	}
 	for _, f := range stack {

@@ -65,6 +65,8 @@ const (
 	TestsSQLConnection   // checks one that was idle, or closes it
 	ReturnsSQLConnection // gives it back without the caller's help
 
+	Profiling // takes a profile for somebody else, as net/http/pprof does
+
 	OurRoute   // serves one of diagpipe's routes, on a goroutine of the host's
 	OurSampler // takes samples, on whichever goroutine asked
 	OurWrite   // writes an event
@@ -236,6 +238,9 @@ var patterns = []pattern{
 	{name: "context.WithDeadline*", traits: Deadline},
 	{name: "context.(*cancelCtx).cancel", traits: Cancel},
 	{name: "runtime.closechan", traits: Closes},
+
+	{name: "net/http/pprof.*", traits: Profiling},
+	{name: "runtime/pprof.profileWriter", traits: Profiling},
 
 	// Ours.
 	{name: ours + "diag/http.(*Server).*", traits: OurRoute}, // any method, since a deep stack lacks its root

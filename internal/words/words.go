@@ -3,6 +3,7 @@
 package words
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path"
@@ -131,4 +132,13 @@ func Printable(s string) string {
 }
 
 // Process names a process, as in "shop (pid 41 on web-3)".
-func Process(p event.Process) string { return fmt.Sprintf("%s (pid %d on %s)", p.Name, p.PID, p.Host) }
+func Process(p event.Process) string {
+	switch name := cmp.Or(p.Name, "a Go program"); {
+	case p.PID != 0:
+		return fmt.Sprintf("%s (pid %d on %s)", name, p.PID, p.Host)
+	case p.Host != "":
+		return name + " at " + p.Host
+	default:
+		return name
+	}
+}

@@ -15,7 +15,7 @@ type Changes struct {
 type ProfileChange struct {
 	Mode string `json:"mode"`
 	Unit string `json:"unit"`
-	// Per is what amounts are divided by: "request", "second", or "" for live memory.
+	// Per is what amounts are divided by: "request", "second", or "" for live memory and for a moment's totals.
 	Per       string       `json:"per"`
 	Total     Change       `json:"total"`
 	Sites     []SiteChange `json:"sites"`
@@ -35,7 +35,7 @@ func Compare(a, b *Recording, rows int) Changes {
 		before, after := scaled{a.sites[m], 1}, scaled{b.sites[m], 1}
 		p := ProfileChange{Mode: m.Name, Unit: m.Unit}
 		switch {
-		case m.IsLevel():
+		case m.IsLevel(), a.IsMoment() || b.IsMoment():
 		case c.PerRequest():
 			p.Per, before.per, after.per = "request", float64(a.Requests), float64(b.Requests)
 		default:

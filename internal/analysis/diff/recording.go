@@ -39,6 +39,9 @@ type Recording struct {
 // Has reports whether the recording has samples of a measure.
 func (rec *Recording) Has(m event.Measure) bool { return rec.sites[m] != nil }
 
+// IsMoment reports whether the recording took no time, as a heap profile does.
+func (rec *Recording) IsMoment() bool { return rec.Duration <= 1 }
+
 // Read adds up a range of a recording. name is what the comparison calls it.
 func Read(ctx context.Context, name string, src event.Source, span event.Range) (*Recording, error) {
 	rec := &Recording{Name: name, sites: map[event.Measure]*sites{}, routes: map[model.WorkKey]*routeSums{}}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
@@ -82,6 +83,11 @@ func (c *Counters) Series(number func(Reading) int64) trend.Series {
 		s[i] = trend.Point{At: r.At, Value: number(r)}
 	}
 	return s
+}
+
+// Known is [Counters.Series] without the readings that lack the number.
+func (c *Counters) Known(number func(Reading) int64) trend.Series {
+	return slices.DeleteFunc(c.Series(number), func(p trend.Point) bool { return p.Value < 0 })
 }
 
 // Lately returns the mean of a number over the last half of the recording, or over

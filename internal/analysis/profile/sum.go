@@ -72,6 +72,9 @@ type stackEntry struct {
 
 // Read adds up what src has left.
 func Read(src event.Reader, o Options) (*Profile, error) {
+	if o.Mode == "" && slices.ContainsFunc(src.Info().Notes, func(n event.Note) bool { return n.Topic == event.TopicShowsLive }) {
+		o.Mode = event.MeasureLive.Name
+	}
 	s, err := NewSum(o)
 	if err != nil {
 		return nil, err
@@ -228,7 +231,7 @@ func (s *Sum) Finish(info event.Info) (*Profile, error) {
 	p := s.table.Profile
 	if name := p.Measure.Name; p.Measure != MeasureEvents && len(s.seen) > 0 && !slices.Contains(s.seen, p.Measure) && !info.TakesMeasure(name) {
 		advice := "ask for mode " + s.seen[0].Name
-		if provider := ProviderOf(name); provider != "" {
+		if provider := ProviderOf(name); provider != "" && info.Origin() == "" {
 			advice += ", or record with the provider " + provider
 		}
 		return nil, fault.Invalid.Errorf("this recording has no %s samples: %s", name, advice)

@@ -191,8 +191,11 @@ func (r *Comparison) WriteText(w io.Writer) error {
 	}
 	line("")
 	for i, rec := range []*diff.Recording{r.Before, r.After} {
-		line("%-7s %s is %s: %s in %s from %s.", []string{"Before:", "After:"}[i], rec.Name, words.Process(rec.Process),
-			words.Count(rec.Requests, "request"), words.Duration(rec.Duration), rec.Start.Format(time.RFC3339))
+		span := fmt.Sprintf(": %s in %s from", words.Count(rec.Requests, "request"), words.Duration(rec.Duration))
+		if rec.IsMoment() {
+			span = ", at"
+		}
+		line("%-7s %s is %s%s %s.", []string{"Before:", "After:"}[i], rec.Name, words.Process(rec.Process), span, rec.Start.Format(time.RFC3339))
 	}
 	for _, note := range r.Notes {
 		line("Note: %s", note)

@@ -78,7 +78,7 @@ func NewDescriptorReport(result *rules.Result) *DescriptorReport {
 		return model.CompareBools(b.Growing, a.Growing)
 	})
 	notes := notesOn(result.Model)
-	notes.add(!result.Info.Takes(event.DescriptorsProvider), "Record with %s among the providers, and go.sched for the lines that open them.", event.DescriptorsProvider)
+	notes.add(!result.Info.Takes(event.DescriptorsProvider) && result.Info.Origin() == "", "Record with %s among the providers, and go.sched for the lines that open them.", event.DescriptorsProvider)
 	for _, u := range result.Unknown {
 		notes.add(len(all.Open) > 0, "Cannot tell %s: %s", u.Kind, lackWords[u.Lacks])
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -49,7 +50,7 @@ func NewDiagnosis(result *rules.Result, target Target) *Diagnosis {
 	case hasFault(d.Findings):
 		d.Summary = d.Findings[0].Summary
 	case len(d.Checked) == 0:
-		d.Summary = "This recording has nothing to diagnose by."
+		d.Summary = cmp.Or(whyProfileCannot(result.Model, "what is wrong"), "This recording has nothing to diagnose by.")
 	case len(d.Unknown) > 0:
 		d.Summary = fmt.Sprintf("Nothing stands out in %s, though %d of %s could not be made.",
 			words.Duration(d.Duration), len(d.Unknown), words.Count(len(d.Unknown)+len(d.Checked), "check"))
@@ -118,6 +119,8 @@ var lackWords = map[rules.Evidence]string{
 		"Save them with diagpipe collect URL --duration 10s --providers go.runtime,go.sched,@request,@call, and run diagpipe diagnose on the file.",
 	rules.TookCounters:        "The recording did not take go.runtime.",
 	rules.TwoReadings:         "The recording is too short to have two readings of the runtime's counters.",
+	rules.KnowsMemoryLimit:    "The recording's counters do not say how much memory the process had.",
+	rules.KnowsThreads:        "The recording's counters do not say how many threads there were.",
 	rules.KnowsThrottling:     "This system does not say whether the process is throttled: it has no cgroup with a CPU controller.",
 	rules.SampledCPU:          "The recording has no samples of go.cpu.",
 	rules.KnowsDescriptors:    "The recording does not say how many descriptors were open over time, as go.descriptors and go.runtime do on Linux.",
@@ -149,5 +152,5 @@ func whyUnknown(result *rules.Result, lacks rules.Evidence, target Target) strin
 	if lacks == rules.KnowsWhatIsGarbage {
 		return whyGrowthIsUnclear(result, target)
 	}
-	return lackWords[lacks]
+	return cmp.Or(whyOriginLacks(result.Model, lacks), lackWords[lacks])
 }

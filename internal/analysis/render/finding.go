@@ -62,7 +62,9 @@ func findingOf(result *rules.Result, f *rules.Finding, target Target) *Finding {
 	if d.At != nil {
 		d.Evidence["func"] = at.Func
 	}
-	target.dig(d.Finding, d.ask, d.route)
+	if canAnswer(result.Model, d.ask) {
+		target.dig(d.Finding, d.ask, d.route)
+	}
 	return d.Finding
 }
 

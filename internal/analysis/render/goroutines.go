@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -99,11 +100,14 @@ func NewGoroutineReport(result *rules.Result) *GoroutineReport {
 		r.Deadlock = &Deadlock{f.Summary, f.Evidence["guess"] == true, f.Evidence["locks"].([]Lock)}
 	}
 	notes := notesOn(result.Model)
-	notes.add(census.Counts == 0, "Record with go.goroutines or go.sched among the providers.")
+	notes.add(census.Counts == 0 && result.Info.Origin() == "", "Record with go.goroutines or go.sched among the providers.")
 	notes.add(result.Limits.BadTrace != nil, "Some waits may be longer than shown, since %v.", result.Limits.BadTrace)
 	notes.add(census.Counts > 0 && !r.Traced, "Goroutines were only counted, not traced, so this does not say how long they have waited or who started them.")
 	notes.add(len(result.Goroutines) > maxGroups, "The smallest %s are left out.", words.Count(len(result.Goroutines)-maxGroups, "group"))
 	r.Notes, r.Summary = notes, r.summary(census.Counts)
+	if census.Counts == 0 {
+		r.Summary = cmp.Or(whyProfileCannot(result.Model, "where goroutines were"), r.Summary)
+	}
 	return r
 }
 

@@ -56,7 +56,11 @@ func notesOn(m *model.Model) notes {
 // whyEmpty says why there may be no requests.
 func whyEmpty(m *model.Model) string {
 	switch q := &m.Query; {
-	case !m.Info.TakesRole(event.RoleRequest):
+	case m.Info.Origin() == event.FromProfile:
+		return "A profile has no requests."
+	case m.Info.Origin() != "" && q.Route == "" && q.Range == (event.Range{}):
+		return originNames[m.Info.Origin()] + " shows no work that could stand for a request."
+	case m.Info.Origin() == "" && !m.Info.TakesRole(event.RoleRequest):
 		return "This recording has no requests because it took no provider of them, such as go.http: add @request to providers."
 	case m.IsCut():
 		return "What is left of the file has no such request."

@@ -123,7 +123,7 @@ func (d *draft) heapLeak(l rules.HeapLeak) {
 		d.say("A part of the live heap %s", growth)
 	case l.Function == nil:
 		d.say("The live heap %s", growth)
-		d.Advice += " A recording with go.heap says where it is allocated."
+		d.Advice += " A heap profile, or a recording with go.heap, says where it is allocated."
 	case l.Collected:
 		d.say("Memory allocated in %s %s", l.Function.At, growth)
 	default:
@@ -160,6 +160,9 @@ func whyGrowthIsUnclear(result *rules.Result, target Target) string {
 		why += fmt.Sprintf(" At this pace one runs about every %.0fs, so watch for %.0f seconds.", between+1, max(1.25*between, result.Span.Length().Seconds())+10)
 	} else {
 		why += fmt.Sprintf(" Unless GOGC is off, one runs at least every two minutes, so watch for %.0f seconds.", forcedCollection.Seconds()+10)
+	}
+	if result.Info.Origin() != "" {
+		return why
 	}
 	ask := questions[askHeap].live
 	if target.Server != "" {

@@ -70,6 +70,7 @@ func NewReport(result *rules.Result) *Report {
 	r.fill([]*rules.Result{result}, result.Slow, func(*rules.Explanation) *model.Model { return result.Model })
 	r.addFindings(result, "")
 	r.summarize()
+	r.Summary = cmp.Or(whyProfileCannot(result.Model, "why work was slow"), r.Summary)
 	return r
 }
 

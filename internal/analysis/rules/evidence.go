@@ -17,6 +17,8 @@ const (
 	InTime // the later passes were made
 	TookCounters
 	TwoReadings
+	KnowsMemoryLimit
+	KnowsThreads
 	KnowsThrottling
 	SampledCPU
 	KnowsDescriptors
@@ -58,6 +60,10 @@ func (f *Facts) has(e Evidence) bool {
 		return f.Info.TakesRole(event.RoleCounters) || f.has(TwoReadings)
 	case TwoReadings:
 		return len(f.Counters.Readings) >= 2
+	case KnowsMemoryLimit:
+		return max(f.Counters.Now().LimitBytes, f.Counters.Now().RuntimeBytes, f.Counters.Now().ContainerLimit) >= 0
+	case KnowsThreads:
+		return f.Counters.Now().Threads >= 0
 	case KnowsThrottling:
 		return f.Counters.Now().Throttled >= 0
 	case SampledCPU:

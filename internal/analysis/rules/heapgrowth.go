@@ -96,7 +96,10 @@ func timeToReach(room int64, rise trend.Series) time.Duration {
 
 func (f *Facts) heapLeaks() (leaks []HeapLeak) {
 	if !f.Samples.HasHeap() {
-		live := f.Counters.Series(func(r model.Reading) int64 { return r.LiveBytes })
+		live := f.Counters.Known(func(r model.Reading) int64 { return r.LiveBytes })
+		if len(live) == 0 {
+			return nil
+		}
 		if rise := live.Rise(max(threshold.UnplacedHeapLeak, int64(threshold.UnplacedHeapLeakShare*float64(live[0].Value)))); rise != nil {
 			return []HeapLeak{{Rise: rise, Collected: true}}
 		}
@@ -168,7 +171,7 @@ func FateOf(p *model.Function) Fate {
 
 // HeapGrowth returns how much the heap grew between the first reading and the last, garbage included.
 func (f *Facts) HeapGrowth() int64 {
-	return f.Counters.Now().HeapBytes - f.Counters.Readings[0].HeapBytes
+	return f.Counters.Known(func(r model.Reading) int64 { return r.HeapBytes }).Change()
 }
 
 // HeapSuspects returns the functions that allocated much. The busiest is seldom the one that

@@ -76,8 +76,8 @@ var (
 
 // table has each cause before its effects.
 var table = []rule{
-	{kind: Death, run: died, wants: append([]Evidence{WholeFile}, counters...)},
-	{kind: MemoryLimit, run: atMemoryLimit, needs: counters, leadsTo: []Kind{GC, CPU, Throttling, SlowRequests}},
+	{kind: Death, run: died, wants: []Evidence{WholeFile, TookCounters, TwoReadings, KnowsMemoryLimit}},
+	{kind: MemoryLimit, run: atMemoryLimit, needs: append(counters[:2:2], KnowsMemoryLimit), leadsTo: []Kind{GC, CPU, Throttling, SlowRequests}},
 	{
 		kind: Deadlock, run: deadlocked, wants: goroutines, also: Explain | ListGoroutines,
 		leadsTo: []Kind{Pool, Stuck, GoroutineGrowth, Descriptors, SlowRequests, Errors},
@@ -104,7 +104,7 @@ var table = []rule{
 		leadsTo: []Kind{HeapGrowth, Threads, Descriptors},
 	},
 	{kind: HeapGrowth, run: growingHeap, needs: []Evidence{LongEnough, KnowsHeapSize}, wants: []Evidence{KnowsWhatIsGarbage}},
-	{kind: Threads, run: manyThreads, needs: counters, leadsTo: []Kind{NativeMemory}},
+	{kind: Threads, run: manyThreads, needs: append(counters[:2:2], KnowsThreads), leadsTo: []Kind{NativeMemory}},
 	{kind: NativeMemory, run: growingOutside, needs: []Evidence{LongEnough, KnowsOutside}},
 	{kind: Descriptors, run: manyDescriptors, needs: []Evidence{KnowsDescriptors}, also: ListDescriptors},
 	{kind: Retries, run: retries, needs: calls},

@@ -205,6 +205,9 @@ func (p *Parser) intern(entry []byte) StackID {
 		if len(p.scratch) == 0 && frames.Is(p.name(f[1]), frames.Parking) || string(p.text(f[1])) == "runtime.goexit" {
 			continue
 		}
+		if count == 1 && f[1] == 0 { // before Go 1.25, a stack that came out empty has one frame with no name
+			continue
+		}
 		p.key, p.scratch = binary.LittleEndian.AppendUint64(p.key, f[0]), append(p.scratch, f)
 	}
 	if id, ok := p.byPCs[string(p.key)]; ok {

@@ -18,6 +18,8 @@ import (
 // HeaderSize is the length of the text that starts a trace and names its version.
 const HeaderSize = 16
 
+const currentHeader = "go 1.26 trace\x00\x00\x00"
+
 // The types of event that we read.
 const (
 	evBatch             = 1
@@ -74,12 +76,12 @@ var errFraming = errors.New("the execution trace is not laid out as in Go 1.26")
 // CheckVersion reports whether this build can parse a trace that starts as data does.
 // The header names the release that last changed the format, not the one that wrote it.
 func CheckVersion(data []byte) error {
-	header := strings.TrimRight(string(data[:min(len(data), HeaderSize)]), "\x00")
-	if header == "go 1.26 trace" && len(data) >= HeaderSize {
+	header := string(data[:min(len(data), HeaderSize)])
+	if header == currentHeader {
 		return nil
 	}
 	return fault.Unavailable.Errorf("the execution trace is of a version that this diagpipe cannot read (%q): "+
-		"upgrade diagpipe, or open format=gotrace in go tool trace", header)
+		"upgrade diagpipe, or open format=gotrace in go tool trace", strings.TrimRight(header, "\x00"))
 }
 
 // batch is a batch's head and its body.
@@ -89,7 +91,7 @@ type batch struct {
 	experimental             bool
 }
 
-// cutBatch reads the batch at the start of data.
+// cutBatch reads the batch at the start of data. One that is cut short may still have its generation.
 func cutBatch(data []byte) (b batch, rest []byte, err error) {
 	var head [4]uint64
 	ok := false
@@ -98,10 +100,10 @@ func cutBatch(data []byte) (b batch, rest []byte, err error) {
 	} else if b.experimental = len(data) > 2 && data[0] == evExperimentalBatch; b.experimental {
 		rest, ok = uvarints(data[2:], head[:])
 	}
-	if !ok || head[3] > uint64(len(rest)) {
+	if b.generation = head[0]; !ok || head[3] > uint64(len(rest)) {
 		return b, nil, errFraming
 	}
-	b.generation, b.thread, b.time, b.body = head[0], head[1], head[2], rest[:head[3]]
+	b.thread, b.time, b.body = head[1], head[2], rest[:head[3]]
 	return b, rest[head[3]:], nil
 }
 

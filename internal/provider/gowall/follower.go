@@ -32,6 +32,7 @@ const (
 // where. So a generation's running time is shared out among its CPU samples.
 type follower struct {
 	gotrace.Tracker[timekeeping]
+	program  frames.Program
 	memory   *memory.Account
 	requests map[uint64]struct{} // that have begun and not ended
 	sites    []*site             // by stack id
@@ -72,12 +73,13 @@ type total struct {
 type entry struct {
 	sample
 	stack  []uintptr
+	frames []event.Frame // the same, named
 	labels []event.Label
 }
 
 // newFollower returns a follower that takes up to most bytes from budget. The caller closes its memory.
 func newFollower(budget memory.Budget, most int64) *follower {
-	f := &follower{memory: memory.NewAccount(budget, most), routes: map[string]*string{}, requests: map[uint64]struct{}{}}
+	f := &follower{program: frames.Here(), memory: memory.NewAccount(budget, most), routes: map[string]*string{}, requests: map[uint64]struct{}{}}
 	f.Memory, f.Visit = f.memory, f.visit
 	return f
 }
@@ -113,7 +115,7 @@ func (f *follower) site(id gotrace.StackID) *site {
 	if f.sites[id] != nil {
 		return f.sites[id]
 	}
-	f.sites[id] = tracedSite(f.Stacks[id])
+	f.sites[id] = tracedSite(f.program, f.Stacks[id])
 	return f.sites[id]
 }
 
@@ -241,12 +243,13 @@ func (f *follower) entry(at spot, t *total) entry {
 	e := entry{
 		sample: sample{Weight: time.Duration(t.time), State: at.state.String(), Goroutines: max(t.stayers, 1), Idle: at.idle},
 		stack:  f.site(at.stack).stack,
+		frames: f.site(at.stack).frames,
 	}
 	switch {
 	case at.stack == 0 && at.state == gotrace.Running:
-		e.stack = []uintptr{pipe.NamedPC(notSampled)}
+		e.stack, e.frames = []uintptr{pipe.NamedPC(notSampled)}, []event.Frame{{Func: notSampled}}
 	case at.stack == 0:
-		e.stack = []uintptr{pipe.NamedPC(notTraced)}
+		e.stack, e.frames = []uintptr{pipe.NamedPC(notTraced)}, []event.Frame{{Func: notTraced}}
 	}
 	if at.route != nil {
 		e.labels = []event.Label{{Key: event.RouteLabel, Value: *at.route}}

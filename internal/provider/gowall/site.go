@@ -40,29 +40,28 @@ func newSite(pcs []uintptr) *site {
 	if len(pcs) == 1 && whole || len(pcs) == 2 && frameAt(pcs[0]).Entry >= pcs[0]-1 {
 		s.stack, s.state = slices.Insert(s.stack, 0, pipe.NamedPC(unstartedFrame)), frames.Runnable
 	}
-	s.judge(whole && len(pcs) <= pipe.MaxFrames)
+	s.judge(frames.Here(), whole && len(pcs) <= pipe.MaxFrames)
 	s.housekeeping = s.housekeeping || len(pcs) == 0
 	return s
 }
 
 // tracedSite reads a stack of the execution trace.
-func tracedSite(stack gotrace.Stack) *site {
+func tracedSite(program frames.Program, stack gotrace.Stack) *site {
 	s := &site{stack: stack.PCs, frames: stack.Frames, state: stack.Wait}
 	if len(s.frames) > 0 && frames.StateOf(s.frames) == frames.Syscall {
 		s.state = frames.Syscall
 	}
 	// The trace keeps 128 frames, less a few of its own, and does not say when it cut.
-	s.judge(len(s.frames) < pipe.MaxFrames-8)
+	s.judge(program, len(s.frames) < pipe.MaxFrames-8)
 	return s
 }
 
 // judge marks a stack that is not whole, and fills in what package frames says of it.
-func (s *site) judge(whole bool) {
+func (s *site) judge(program frames.Program, whole bool) {
 	if !whole {
 		s.stack = append(slices.Clip(s.stack[:min(len(s.stack), pipe.MaxFrames-1)]), pipe.TruncatedPC)
 		s.frames = append(slices.Clip(s.frames), event.Frame{Func: event.TruncatedFunc})
 	}
-	program := frames.Here()
 	s.idleness, s.housekeeping = program.Idleness(s.frames, s.state), program.Housekeeping(s.frames)
 }
 

@@ -87,3 +87,10 @@ func TestArchitectureNamesEveryPackage(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheCommandLinksTheTraceLibrary(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", module+"diag/...").Output()
+	if err != nil || strings.Contains(string(out), "golang.org/x/exp") {
+		t.Errorf("go list: %v; a host links:\n%s", err, out)
+	}
+}

@@ -1,0 +1,268 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/diagpipe/diagpipe/cmd/diagpipe/internal/foreign"
+	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/store/fileset"
+	"github.com/diagpipe/diagpipe/internal/words"
+)
+
+// pprofProviders are those that net/http/pprof can stand in for.
+const pprofProviders = "go.sched,go.runtime,go.wall,go.cpu,go.heap,go.goroutines,go.waits"
+
+// What a watch may cost its server.
+const (
+	// crowd is the number of goroutines from which the trace is left out, since it lists them all each second.
+	crowd = 35000
+	// maxWatchedTrace ends a watch.
+	maxWatchedTrace = 256 << 20
+	// restFactor is how many times as long as a profile took the server is left alone.
+	restFactor = 10
+)
+
+// pprofWatch takes what net/http/pprof gives, for a while. It never asks for a collection.
+type pprofWatch struct {
+	*client
+	length time.Duration
+
+	// Each of these is one goroutine's, until the watch is over.
+	counts, heaps polled
+	trace         *foreign.Trace
+	cpu           *foreign.Profile
+	traceErr      error
+	cpuErr        error
+
+	shortened atomic.Int64 // to the seconds that the server allows
+	capped    bool
+}
+
+// polled is the answers of a route that is asked again and again. They are kept packed.
+type polled struct {
+	route   string
+	answers [][]byte
+	times   []time.Time
+	total   int64 // of the last
+	took    time.Duration
+	err     error // that ended the asking
+}
+
+// watchPprof returns a recording of what some providers would have seen in the next d, or until stop ends.
+func (c *client) watchPprof(stop context.Context, providers string, d time.Duration) (*recording, error) {
+	wants := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(providers), name) })
+	}
+	if !wants(strings.Split(pprofProviders, ",")...) {
+		return nil, usagef("%s has only net/http/pprof, which stands in for %s", c.process.Host, pprofProviders)
+	}
+	w := &pprofWatch{client: c, length: c.watchTime(d), counts: polled{route: "goroutine"}, heaps: polled{route: "heap"}}
+	ctx, end := context.WithTimeout(stop, w.length+patience)
+	defer end()
+
+	var polls []func(over <-chan struct{})
+	if wants("go.goroutines", "go.waits") && w.ask(ctx, &w.counts) {
+		polls = append(polls, func(over <-chan struct{}) { w.poll(over, &w.counts, w.length/20) })
+	}
+	if wants("go.heap") && w.ask(ctx, &w.heaps) {
+		polls = append(polls, func(over <-chan struct{}) { w.poll(over, &w.heaps, w.length/10) })
+	}
+	traces := wants("go.sched", "go.runtime", "go.wall")
+	if traces && wants("go.goroutines") && w.counts.total > crowd {
+		traces, w.traceErr = false, fmt.Errorf("it would list all %s each second; diagpipe explain takes it", words.Count(w.counts.total, "goroutine"))
+	}
+
+	var timed, polling sync.WaitGroup
+	began, over := time.Now(), make(chan struct{})
+	if wants("go.cpu", "go.wall") {
+		timed.Go(func() { w.cpuErr = w.takeCPU(ctx) })
+	}
+	if traces {
+		timed.Go(func() {
+			if w.traceErr = w.takeTrace(ctx); w.capped {
+				end()
+			}
+		})
+	}
+	for _, poll := range polls {
+		polling.Go(func() { poll(over) })
+	}
+	if timed.Wait(); w.trace == nil && w.cpu == nil && len(polls) > 0 {
+		select {
+		case <-time.After(w.length - time.Since(began)):
+		case <-ctx.Done():
+		}
+	}
+	close(over)
+	polling.Wait()
+	return w.recording()
+}
+
+// watchTime returns for how long the server is watched when d is asked for. A CPU profile takes whole seconds.
+func (c *client) watchTime(d time.Duration) time.Duration {
+	if c.onlyPprof {
+		return (d + time.Second - 1).Truncate(time.Second)
+	}
+	return d
+}
+
+// ask adds one answer, and reports whether there was one.
+func (w *pprofWatch) ask(ctx context.Context, p *polled) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	began := time.Now()
+	data, err := w.readPprof(ctx, p.route)
+	p.took = time.Since(began)
+	profile := unpackProfile(data)
+	if profile == nil {
+		p.err = cmp.Or(err, errNoProfile)
+		return false
+	}
+	p.answers, p.times, p.total = append(p.answers, data), append(p.times, began), profile.Total()
+	return true
+}
+
+var errNoProfile = errors.New("the answer was not a profile")
+
+// poll asks at an interval, and once more when the watch is over.
+func (w *pprofWatch) poll(over <-chan struct{}, p *polled, interval time.Duration) {
+	const shortest, fewestGaps = 100 * time.Millisecond, 4 // fewer would show no trend
+	for last := false; !last; {
+		rest := max(interval, shortest, min(restFactor*p.took, w.length/fewestGaps), 2*p.took)
+		select {
+		case <-time.After(rest):
+		case <-over:
+			last = true
+		}
+		if !w.ask(w.env.abort, p) {
+			return
+		}
+	}
+}
+
+func (p *polled) profiles() iter.Seq[*foreign.Profile] {
+	return func(yield func(*foreign.Profile) bool) {
+		for i, data := range p.answers {
+			profile := unpackProfile(data)
+			if profile.At = p.times[i]; !yield(profile) {
+				return
+			}
+		}
+	}
+}
+
+// openTimed asks a route that takes seconds, for as many as the server allows. It returns when that was.
+func (w *pprofWatch) openTimed(ctx context.Context, route string) (io.ReadCloser, time.Time, error) {
+	for seconds := int64(w.length / time.Second); ; w.shortened.Store(seconds) {
+		began := time.Now()
+		body, err := w.openPprof(ctx, fmt.Sprintf("%s?seconds=%d", route, seconds))
+		if !errors.Is(err, errWriteTimeout) || seconds == 1 {
+			return body, began, err
+		}
+		seconds = seconds * 2 / 3
+	}
+}
+
+func (w *pprofWatch) takeCPU(ctx context.Context) error {
+	body, began, err := w.openTimed(ctx, "profile")
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(body)
+	data, err := io.ReadAll(io.LimitReader(body, maxAnswer))
+	if w.cpu = unpackProfile(data); w.cpu == nil {
+		return cmp.Or(err, errNoProfile)
+	}
+	w.cpu.At = began
+	return nil
+}
+
+func (w *pprofWatch) takeTrace(ctx context.Context) error {
+	body, began, err := w.openTimed(ctx, "trace")
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(body)
+	// The server keeps in memory what has not been read, so it is only copied for now.
+	limited := &io.LimitedReader{R: untilBroken{body}, N: maxWatchedTrace}
+	if w.trace, err = foreign.LoadTrace(limited); err != nil {
+		return err
+	}
+	w.trace.Began, w.trace.Live, w.capped = began, true, limited.N == 0
+	return nil
+}
+
+// untilBroken takes a broken connection for the end.
+type untilBroken struct{ io.Reader }
+
+func (u untilBroken) Read(p []byte) (int, error) {
+	n, err := u.Reader.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (w *pprofWatch) recording() (*recording, error) {
+	r := foreign.New(event.FromPprof, w.process)
+	defer r.Close()
+	var problems []string
+	lacks := func(provider, what string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Sprintf("%s: %v", what, err))
+			r.Note(provider, "There is %s: %v.", what, err)
+		}
+	}
+	// The trace has the profiler's samples too, with their times, even if the profile was given up.
+	if w.trace != nil && (errors.Is(w.cpuErr, context.Canceled) || w.cpu != nil) {
+		w.trace.Sampled, w.cpu, w.cpuErr = true, nil, nil
+	}
+	lacks("go.sched", "no execution trace", w.traceErr)
+	lacks("go.cpu", "no CPU profile", w.cpuErr)
+	lacks("go.goroutines", when(len(w.counts.answers) > 0, "no further", "no")+" count of goroutines", w.counts.err)
+	lacks("go.heap", when(len(w.heaps.answers) > 0, "no further", "no")+" heap profile", w.heaps.err)
+	if w.trace == nil && w.cpu == nil && len(w.counts.answers)+len(w.heaps.answers) == 0 {
+		return nil, cmp.Or(w.env.stop.Err(), fmt.Errorf("%s gave %s", w.base, strings.Join(problems, "; and ")))
+	}
+	if seconds := w.shortened.Load(); seconds > 0 {
+		r.Note("seconds timeout", "The server's WriteTimeout allowed only %ds of the %v.", seconds, w.length)
+	}
+	if w.capped {
+		r.Note("seconds size", "The watch ended early, when the execution trace reached %s.", words.Size(maxWatchedTrace))
+	}
+	if w.trace != nil {
+		r.AddTrace(w.trace)
+	}
+	if w.cpu != nil {
+		r.AddProfile(w.cpu)
+	}
+	if len(w.counts.answers) > 0 {
+		r.AddCounts(w.counts.profiles())
+	}
+	if len(w.heaps.answers) > 0 {
+		r.AddHeaps(w.heaps.profiles())
+	}
+	set := new(fileset.Set)
+	if err := addEvents(set, w.base, r); err != nil {
+		set.Close()
+		return nil, err
+	}
+	return &recording{Recording: set.Recordings[0], env: w.env, set: set}, nil
+}
+
+func when(condition bool, then, otherwise string) string {
+	if condition {
+		return then
+	}
+	return otherwise
+}

@@ -1,0 +1,46 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/rules"
+	"github.com/diagpipe/diagpipe/internal/event"
+)
+
+// This file words what a recording lacks when no providers wrote it, so that advice to add one would be of no use.
+
+var originNames = map[event.Origin]string{
+	event.FromTrace:   "An execution trace",
+	event.FromProfile: "This profile",
+	event.FromPprof:   "What net/http/pprof gave",
+}
+
+// lacksOfTime are what a longer or a whole recording would have, whatever its origin.
+var lacksOfTime = []rules.Evidence{rules.WholeFile, rules.LongEnough, rules.TwoReadings, rules.WatchedWaits, rules.CountedOften, rules.KnowsConsumers}
+
+// whyOriginLacks returns "" if the recording's origin is not why it lacks some evidence.
+func whyOriginLacks(m *model.Model, lacks rules.Evidence) string {
+	switch origin := m.Info.Origin(); {
+	case originNames[origin] == "", origin != event.FromProfile && slices.Contains(lacksOfTime, lacks):
+		return ""
+	case origin == event.FromTrace && lacks == rules.SampledCPU:
+		return "The trace has CPU samples only if a CPU profile ran at the same time."
+	default:
+		return originNames[origin] + " does not show it."
+	}
+}
+
+// whyProfileCannot says that a profile has no answer to a question, and what has. It is "" for other recordings.
+func whyProfileCannot(m *model.Model, tell string) string {
+	if m.Info.Origin() != event.FromProfile {
+		return ""
+	}
+	return "This profile cannot tell " + tell + ": that takes an execution trace, or the server itself. diagpipe report shows what the profile has, and diagpipe diff compares two."
+}
+
+// canAnswer reports whether asking a question of the recording's origin would show anything.
+func canAnswer(m *model.Model, q question) bool {
+	measure, isProfile := map[question]event.Measure{askCPU: event.MeasureCPU, askAllocations: event.MeasureAlloc, askHeap: event.MeasureLive}[q]
+	return m.Info.Origin() == "" || q != askDescriptors && (!isProfile || m.Info.TakesMeasure(measure.Name))
+}

@@ -18,5 +18,5 @@
 // Files outlive releases. A reader skips the blocks, rows, keys and trailing
 // fields that it does not know, so adding any of those needs no new version.
 // Anything else needs a new layoutVersion, and the old one must stay readable.
-// docs/formats.md gives the layout byte by byte.
+// docs/nettrace.md gives the layout byte by byte.
 package nettrace

@@ -43,6 +43,15 @@ func SetRoute(ctx context.Context, route string) {
 	}
 }
 
+// SetError says why the request that ctx belongs to fails, for frameworks whose handlers
+// return errors. If its status turns out to be 500 or more, the text of err is recorded, less
+// its secrets. It does nothing with nil, or outside a request that [Middleware] is recording.
+func SetError(ctx context.Context, err error) {
+	if err != nil && activity.Needs() != 0 {
+		activity.SetError(ctx, err)
+	}
+}
+
 // HTTPOption configures [NewMiddleware] or [Transport].
 type HTTPOption struct{ apply func(*gohttp.Options) }
 

@@ -93,7 +93,7 @@ func NewRequest[T any](p *Provider, name string, opts Options) *Request[T] {
 }
 
 // Enabled reports whether Start would return a span. Use it to skip costly preparation.
-func (r *Request[T]) Enabled() bool { return activity.Needs() != 0 }
+func (r *Request[T]) Enabled() bool { return Listening() }
 
 // Start begins a request. Pass the returned context to all that serves it, and
 // call Start on the goroutine that does, which carries the request's pprof labels
@@ -148,6 +148,14 @@ func (c *Call[T]) Update(s *Span, change func(*T)) { updateSpan(s, c.event, chan
 
 // Span is as [Request.Span].
 func (c *Call[T]) Span(ctx context.Context) *Span { return spanIn(ctx, c.event) }
+
+// Listening reports whether anything records requests. While it is false, an integration
+// can pass them straight through.
+func Listening() bool { return activity.Needs() != 0 }
+
+// Carry is for a framework's own context, which keeps values but cannot be derived from another. If
+// its Value gives what set was given, calls and logs that are made with it belong to the activity of ctx.
+func Carry(ctx context.Context, set func(key, value any)) { activity.Carry(ctx, set) }
 
 // AmendRequest is [Span.Amend] for the request that ctx belongs to, whoever began
 // it. It reports whether ctx has a request that is being recorded and has not ended.

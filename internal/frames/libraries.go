@@ -113,7 +113,7 @@ var helpers = []string{
 	"github.com/pocketbase/dbx", "github.com/jackc/puddle", "go.etcd.io/bbolt", "github.com/dgraph-io/badger",
 	// Routers and protocols.
 	"github.com/go-chi/chi", "github.com/gin-gonic/gin", "github.com/labstack/echo", "github.com/gorilla",
-	"github.com/coder/websocket", "github.com/felixge/httpsnoop", "github.com/quic-go/quic-go",
+	"github.com/gofiber/fiber", "github.com/coder/websocket", "github.com/felixge/httpsnoop", "github.com/quic-go/quic-go",
 	// Logs, metrics and goroutines.
 	"go.uber.org/zap", "github.com/rs/zerolog", "github.com/sirupsen/logrus", "github.com/prometheus/client_golang",
 	"github.com/sourcegraph/conc", "github.com/panjf2000/ants", "github.com/cenkalti/backoff",

@@ -244,6 +244,7 @@ var patterns = []pattern{
 
 	// Ours.
 	{name: ours + "diag/http.(*Server).*", traits: OurRoute}, // any method, since a deep stack lacks its root
+	{name: ours + "contrib/diagfasthttp.(*middleware).handle", traits: Handler},
 	{name: ours + "diag/sampler.*", traits: OurSampler},
 	{name: ours + "diag/eventpipe.*", traits: OurWrite},
 	{name: ours + "internal/rt.*", traits: OurWrite},

@@ -59,6 +59,10 @@ func TestWorkKeys(t *testing.T) {
 		{Method: "GET", Path: "/v2/oauth2/7"}:                            "GET /v2/oauth2/*",
 		{Method: "GET", Path: "/files/3f2a9c41-77aa/raw"}:                "GET /files/*/raw",
 		{Method: "GET", Path: "/a/b/c/d/e/f"}:                            "GET /a/b/c/d/*",
+		{Method: "GET", Route: "/", Path: "/users/7"}:                    "GET /users/*",
+		{Method: "GET", Route: "/*", Path: "/carts/7"}:                   "GET /carts/*",
+		{Method: "GET", Route: "/{rest...}", Path: "/shops/7"}:           "GET /shops/*",
+		{Method: "GET", Route: "/{user}/{rest...}", Path: "/ann/7"}:      "GET /{user}/{rest...}",
 		{Method: "GET", Path: "/"}:                                       "GET /",
 		{Method: strings.Repeat("M", 99), Path: strings.Repeat("x", 99)}: "* /*",
 	} {

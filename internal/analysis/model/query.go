@@ -133,5 +133,5 @@ func (q *Query) onRoute(w *event.Work, name string) bool {
 		return true
 	}
 	path, _, _ := strings.Cut(want, "?")
-	return path != "" && (path == w.Path || "/"+path == w.Path || "/"+path == w.Route || w.Route == "" && hasShape(w.Path, path))
+	return path != "" && (path == w.Path || "/"+path == w.Path || "/"+path == w.Route || isUnrouted(w) && hasShape(w.Path, path))
 }

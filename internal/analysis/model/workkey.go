@@ -11,8 +11,8 @@ import (
 // WorkKey is what the requests of one kind share.
 type WorkKey struct {
 	System, Method string
-	// Name is a route, an RPC's method or a job's name. A request with no route, as in a
-	// proxy, goes by the shape of its path, such as /users/*/orders.
+	// Name is a route, an RPC's method or a job's name. A request with no route or a
+	// catch-all, as in a proxy, goes by the shape of its path, such as /users/*/orders.
 	Name string
 }
 
@@ -45,10 +45,17 @@ type shape struct {
 // Of returns the key of a request or another activity.
 func (k *WorkKeys) Of(w *event.Work) WorkKey {
 	key := WorkKey{w.System, k.methodOf(w.Method), cmp.Or(w.Route, w.Operation, w.Host)}
-	if key.Name == "" && w.Path != "" {
+	if isUnrouted(w) {
 		key.Name = k.shapeOf(w.Path)
 	}
 	return key
+}
+
+// isUnrouted reports whether a request has a path, and no route or only one that takes every path.
+func isUnrouted(w *event.Work) bool {
+	name, isWildcard := strings.CutPrefix(w.Route, "/{")
+	takesAll := w.Route == "/" || w.Route == "/*" || isWildcard && strings.HasSuffix(name, "...}") && !strings.Contains(name, "/")
+	return w.Path != "" && (takesAll || w.Route == "" && w.Operation == "" && w.Host == "")
 }
 
 var usualMethods = []string{"", "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}

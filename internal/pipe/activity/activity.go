@@ -106,6 +106,13 @@ func from(ctx context.Context) *Activity {
 	return a
 }
 
+// Carry gives set the key and the value by which a context holds the innermost activity of ctx, if there is one.
+func Carry(ctx context.Context, set func(key, value any)) {
+	if a := from(ctx); a != nil {
+		set(contextKey{}, a)
+	}
+}
+
 // ID returns the id of the innermost activity of ctx, or 0.
 func ID(ctx context.Context) uint64 {
 	if a := from(ctx); a != nil {

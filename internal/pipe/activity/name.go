@@ -100,6 +100,7 @@ func (n *Name) Work() event.Work {
 type amendment struct {
 	Name
 	renamed bool
+	err     error           // that its handler returned
 	ctx     context.Context // if set, takes over from the activity's own, for its labels
 }
 
@@ -163,6 +164,27 @@ func SetRoute(ctx context.Context, route string) {
 		here.Push(a.labels(Needs(), route)) // undone when the request ends
 	}
 	a.amend(Name{Route: route}, false)
+}
+
+// SetError keeps the error of the request that ctx belongs to, for whoever ends it.
+func SetError(ctx context.Context, err error) {
+	for a := Serving(ctx); a != nil; {
+		old, m := a.amended.Load(), amendment{Name: a.name}
+		if old != nil {
+			m = *old
+		}
+		if m.err = err; a.amended.CompareAndSwap(old, &m) {
+			return
+		}
+	}
+}
+
+// HandlerError returns what [SetError] was last given.
+func (a *Activity) HandlerError() error {
+	if m := a.amended.Load(); m != nil {
+		return m.err
+	}
+	return nil
 }
 
 // RouteFinder returns the route that a request takes. Any goroutine may call it.

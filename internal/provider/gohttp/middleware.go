@@ -132,6 +132,8 @@ func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any
 		extra.Stack = callers() // the frames that panicked are still there
 	} else if crashed {
 		extra.Failure = "the handler called runtime.Goexit"
+	} else if err := x.activity.HandlerError(); err != nil && fields.Status >= 500 {
+		extra.Failure = failure(err, r.URL, path) // and no stack: the framework wrote the status
 	} else if x.failedAt != nil {
 		extra.Stack = *x.failedAt
 	}

@@ -93,6 +93,7 @@ const integratedProgram = `package main
 import (
 	"fmt"
 
+	"github.com/diagpipe/diagpipe/contrib/diagfasthttp"
 	"github.com/diagpipe/diagpipe/contrib/diaggrpc"
 	"github.com/diagpipe/diagpipe/contrib/diagotel"
 	"github.com/diagpipe/diagpipe/contrib/diagpgx"
@@ -102,13 +103,14 @@ import (
 )
 
 func main() {
+	diagfasthttp.Middleware(nil)
 	fmt.Printf("%T %T %T %T %T %T", diaggrpc.ServerHandler(), diagotel.TracerProvider(nil), diagpgx.Tracer(), diagredis.Hook(), diagzap.Core(nil), diagsql.RecordValues())
 }
 `
 
 // An integration's own replace directive does not reach the module that requires it.
 func TestInstallingTheIntegrations(t *testing.T) {
-	env := outsideEnv(t, "contrib/diaggrpc", "contrib/diagotel", "contrib/diagpgx", "contrib/diagredis", "contrib/diagzap", "examples/bookshop")
+	env := outsideEnv(t, "contrib/diagfasthttp", "contrib/diaggrpc", "contrib/diagotel", "contrib/diagpgx", "contrib/diagredis", "contrib/diagzap", "examples/bookshop")
 	for name, marker := range ways {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +48,7 @@ func (r *run) holds(line place) bool {
 // runKernel tries a few times, since most kernels hang only in some schedules.
 func runKernel(t *testing.T, host, name string) (r run) {
 	for try := 0; try < 3 && !r.Hung; try++ {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		var stderr bytes.Buffer
 		cmd := exec.CommandContext(ctx, host, name)
 		cmd.Stderr = &stderr
@@ -73,7 +74,7 @@ func TestGoBench(t *testing.T) {
 		t.Fatal(err)
 	}
 	names := slices.Sorted(strings.FieldsSeq(string(list)))
-	runs, turns := make([]run, len(names)), make(chan struct{}, 10)
+	runs, turns := make([]run, len(names)), make(chan struct{}, 3*runtime.NumCPU())
 	var running sync.WaitGroup
 	for i, name := range names {
 		turns <- struct{}{}

@@ -143,7 +143,7 @@ var lackWords = map[rules.Evidence]string{
 	rules.CountedOften:        brieflyWatched,
 	rules.SawWaits:            "The recording does not say what goroutines wait for, as go.waits does.",
 	rules.MayWalk:             "Only a walk of the heap shows that nothing can wake a goroutine, and none was made. A live /diagnose makes one, unless the host has WithoutHeapWalk.",
-	rules.WalkFinished:        "The walk of the heap did not end within the second and the memory that a diagnosis allows.",
+	rules.WalkFinished:        "The walk of the heap ran out of time or memory. On a process that is short of CPU, a longer recording gives it more time.",
 	rules.KnowsConsumers:      "A consumer may be falling behind, but it takes 3 s of the execution trace of go.sched to tell whether it ever rests.",
 	rules.KnowsWhoMoved:       "Some goroutines were at the same place each time, but only the execution trace of go.sched tells whether they were the same ones.",
 }

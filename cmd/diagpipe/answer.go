@@ -41,6 +41,7 @@ func (f *flags) questionFlags(seconds string) *question {
 	f.param("duration TIME", "another name for --seconds")
 	f.add("f,format NAME", "text or json (default: text)", into(&q.format, oneOf("text", "json")))
 	f.rangeFlags(&q.selection)
+	f.sourceFlag()
 	return q
 }
 

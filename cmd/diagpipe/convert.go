@@ -26,6 +26,7 @@ var convertCommand = &command{
 	},
 	setUp: func(f *flags) func(*env, []string) error {
 		t, s, o := f.destinationFlags("named after FILE"), f.selectionFlags(), f.profileFlags()
+		f.sourceFlag()
 		var salvage bool
 		f.add("salvage", "keep what comes before the damage in a corrupt file", into(&salvage, parse.Bool))
 		return func(e *env, args []string) error {

@@ -7,6 +7,8 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/render"
 )
 
+var errOneToDiff = usagef("missing a recording: give the one before, and then the one after")
+
 var diffCommand = &command{
 	name: "diff", args: "A B", summary: "Say which functions, allocation sites and routes changed from A to B",
 	details: "Each is a .nettrace file, a black box's folder, or the URL of a session or a capture. A server\n" +
@@ -17,8 +19,8 @@ var diffCommand = &command{
 		f.add("n,rows N", "the length of each table; 0 is all (default: 10)", into(&rows, rowCount))
 		return func(e *env, args []string) error {
 			switch {
-			case len(args) < 2:
-				return usagef("missing a recording: give the one before, and then the one after")
+			case len(args) == 0, len(args) == 1 && !isRecorded(args[0]):
+				return errOneToDiff
 			case len(args) > 2:
 				return usagef("diff compares two recordings, but got %d arguments", len(args))
 			}
@@ -27,7 +29,13 @@ var diffCommand = &command{
 				return err
 			}
 			defer ts.close()
-			if len(ts) < 2 {
+			if len(ts) > 2 {
+				e.say("Of the %d dumps, these are the first and the last.", len(ts))
+				ts = targets{ts[0], ts[len(ts)-1]}
+			}
+			if len(ts) < 2 && len(args) == 1 {
+				return cmp.Or(ts[0].err, errOneToDiff)
+			} else if len(ts) < 2 {
 				return usagef("both name one server: record it before and after with diagpipe collect, and compare the files")
 			}
 			if err := cmp.Or(ts[0].err, ts[1].err); err != nil {

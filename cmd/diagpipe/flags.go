@@ -21,6 +21,7 @@ type flags struct {
 	list []flag
 	// params holds the flags that go to the server, under their own names.
 	params url.Values
+	source string // the folder of a dump's source
 }
 
 type flag struct {

@@ -32,6 +32,9 @@ func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, sec
 				}
 				defer ts.close()
 				t := ts[0]
+				if len(ts) > 1 {
+					sayFirstDump(e, t.path, len(ts))
+				}
 				if t.err != nil {
 					return t.err
 				}

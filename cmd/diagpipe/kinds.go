@@ -23,7 +23,7 @@ type fileKind struct {
 	read func(e *env, in *input) (event.Reader, error)
 }
 
-// fileKinds is tried in order.
+// fileKinds is tried in order. What is none of them is searched for goroutine dumps.
 var fileKinds = []fileKind{
 	{is: isRecording},
 	{is: foreign.IsTrace, read: readTrace},
@@ -56,7 +56,7 @@ type input struct {
 func addFiles(e *env, set *fileset.Set, path string) error {
 	if path == "-" {
 		if isTerminal(e.stdin) {
-			return usagef("standard input is a terminal: pipe a recording in, or name a file")
+			return usagef("standard input is a terminal: pipe a recording or a dump in, or name a file")
 		}
 		return addInput(e, set, &input{Reader: bufio.NewReader(interruptible{e, e.stdin}), name: "standard input"})
 	}
@@ -89,7 +89,7 @@ func addInput(e *env, set *fileset.Set, in *input) error {
 			continue
 		}
 		if kind.read == nil {
-			break
+			return set.AddStream(in.name, in)
 		}
 		events, err := kind.read(e, in)
 		if err != nil {
@@ -97,7 +97,10 @@ func addInput(e *env, set *fileset.Set, in *input) error {
 		}
 		return addEvents(set, in.name, events)
 	}
-	return set.AddStream(in.name, in)
+	if err := addDumps(e, set, in, head); err != nil {
+		return fmt.Errorf("%s: %w", in.name, err)
+	}
+	return nil
 }
 
 // addEvents keeps events as a recording, so that every command takes them as it does one.

@@ -62,6 +62,8 @@ type env struct {
 	token          string
 	// lookUp returns the addresses of a host name.
 	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	// source is the value of --source.
+	source string
 }
 
 // The exit codes.
@@ -91,7 +93,7 @@ func main() {
 		abortNow()
 		signal.Stop(signals) // a third kills
 	}()
-	os.Exit(run(&env{stop, abort, os.Stdin, os.Stdout, os.Stderr, strings.TrimSpace(os.Getenv("DIAG_TOKEN")), net.DefaultResolver.LookupNetIP}, os.Args[1:]))
+	os.Exit(run(&env{stop, abort, os.Stdin, os.Stdout, os.Stderr, strings.TrimSpace(os.Getenv("DIAG_TOKEN")), net.DefaultResolver.LookupNetIP, ""}, os.Args[1:]))
 }
 
 func run(e *env, args []string) int {
@@ -143,6 +145,7 @@ func dispatch(e *env, name string, args []string) error {
 		if err != nil {
 			return usagef("%w (see diagpipe %s --help)", err, name)
 		}
+		e.source = f.source
 		return action(e, args)
 	}
 	return usageError{parse.Unknown("command", name, names)}

@@ -47,7 +47,7 @@ func start(t *testing.T, stdin io.Reader, args ...string) *invocation {
 	in := &invocation{t: t, interrupt: interrupt, done: make(chan struct{})}
 	go func() {
 		defer close(in.done)
-		in.code = run(&env{stop, t.Context(), stdin, &in.stdout, &in.stderr, testToken, lookUpInTests}, args)
+		in.code = run(&env{stop, t.Context(), stdin, &in.stdout, &in.stderr, testToken, lookUpInTests, ""}, args)
 	}()
 	t.Cleanup(func() { <-in.done })
 	return in

@@ -24,6 +24,7 @@ type recording struct {
 	env        *env
 	set        *fileset.Set // all that its folder holds
 	downloaded bool
+	isLog      bool // its set is the several dumps of one text
 
 	warnOnce sync.Once
 	warned   []string
@@ -63,13 +64,27 @@ func openRecording(e *env, arg string, s selection) (*recording, error) {
 		}
 		return download(e, c.base+c.recording, body)
 	}
+	r, err := openFile(e, arg)
+	if err == nil && r.isLog {
+		sayFirstDump(e, arg, len(r.set.Recordings))
+	}
+	return r, err
+}
+
+func sayFirstDump(e *env, arg string, dumps int) {
+	e.say("%s holds %d dumps; this is the first. diagpipe diagnose and diagpipe view take them all.", arg, dumps)
+}
+
+// openFile opens a file, "-" or a folder.
+func openFile(e *env, arg string) (*recording, error) {
 	set := new(fileset.Set)
 	if err := addFiles(e, set, arg); err != nil {
 		set.Close()
 		return nil, err
 	}
 	r := &recording{Recording: set.Recordings[0], env: e, set: set}
-	if len(set.Recordings) > 1 {
+	info, err := os.Stat(arg)
+	if r.isLog = len(set.Recordings) > 1 && (err != nil || !info.IsDir()); len(set.Recordings) > 1 && !r.isLog {
 		e.say("%s holds %d recordings; this is %s, which ends at %s. diagpipe sessions lists them, and diagpipe view shows them all.",
 			arg, len(set.Recordings), r.ID, r.To.Format(time.RFC3339))
 	}

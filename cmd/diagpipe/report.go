@@ -25,6 +25,7 @@ var reportCommand = &command{
 	},
 	setUp: func(f *flags) func(*env, []string) error {
 		o, s, all := f.profileFlags(), f.selectionFlags(), f.allAddressesFlag()
+		f.sourceFlag()
 		f.param("duration TIME", "how long to sample a server (default: 10s)")
 		f.param("seconds N", "another name for --duration")
 		return func(e *env, args []string) error {

@@ -66,13 +66,17 @@ func listTargets(e *env, args []string, allAddresses bool) (ts targets, err erro
 	if len(ts) > maxTargets {
 		return nil, usagef("these are %d targets, and the limit is %d", len(ts), maxTargets)
 	}
+	ts.nameApart()
+	return ts, nil
+}
+
+func (ts targets) nameApart() {
 	count := map[string]int{}
 	for _, t := range ts {
 		if count[t.name]++; count[t.name] > 1 {
 			t.name += fmt.Sprintf(" #%d", count[t.name])
 		}
 	}
-	return ts, nil
 }
 
 // everyAddress returns a target for each address of a's host. Each keeps the name for the
@@ -130,7 +134,7 @@ func (ts targets) each(do func(i int, t *target) error) {
 func (ts targets) open(e *env) targets {
 	ts.each(func(_ int, t *target) (err error) {
 		if t.path != "" {
-			t.recording, err = openRecording(e, t.path, selection{})
+			t.recording, err = openFile(e, t.path)
 		} else {
 			t.client, err = connectTo(e, t.address)
 		}
@@ -144,7 +148,7 @@ func (ts targets) open(e *env) targets {
 			kept = append(kept, t)
 		}
 	}
-	return kept
+	return kept.withEveryDump()
 }
 
 func (ts targets) close() {

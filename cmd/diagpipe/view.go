@@ -35,6 +35,7 @@ has DIAG_TOKEN, if that is set), never changes a file, and runs until Ctrl-C.`,
 		addr, noBrowser := "127.0.0.1:0", false
 		f.add("addr ADDRESS", "a port, or a loopback address and a port (default: any free port)", into(&addr, loopbackAddress))
 		f.add("no-browser", "do not open a browser", into(&noBrowser, parse.Bool))
+		f.sourceFlag()
 		return func(e *env, args []string) error { return view(e, args, addr, !noBrowser) }
 	},
 }

@@ -62,6 +62,23 @@ func runtime_SemacquireRWMutexR(semaphore *uint32, readers int32) {
 	{"runtime/sema.go", []string{" sync.runtime_SemacquireRWMutexR\n", " sync.parkReader\n"}, ""},
 }
 
+func goSource(t *testing.T) string {
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(strings.TrimSpace(string(root)), "src")
+}
+
+func kernelFiles(t *testing.T) []string {
+	source := goSource(t)
+	kernels, _ := filepath.Glob(filepath.Join(source, "runtime/testdata/testgoroutineleakprofile/goker/*[0-9].go"))
+	if len(kernels) == 0 {
+		t.Fatalf("%s has no kernels; this test needs a Go that was installed with its test data", source)
+	}
+	return kernels
+}
+
 // buildHost builds testdata/host with the kernels that Go's installation has, and with the patches.
 func buildHost(t *testing.T) string {
 	t.Helper()
@@ -71,18 +88,12 @@ func buildHost(t *testing.T) string {
 			t.Fatal(err)
 		}
 	}
-	root, err := exec.Command("go", "env", "GOROOT").Output()
-	must(err)
-	source, dir := filepath.Join(strings.TrimSpace(string(root)), "src"), t.TempDir()
+	source, dir := goSource(t), t.TempDir()
 	host, err := filepath.Abs("testdata/host")
 	must(err)
 
 	overlay := map[string]string{}
-	kernels, _ := filepath.Glob(filepath.Join(source, "runtime/testdata/testgoroutineleakprofile/goker/*[0-9].go"))
-	if len(kernels) == 0 {
-		t.Fatalf("%s has no kernels; this test needs a Go that was installed with its test data", source)
-	}
-	for _, kernel := range kernels {
+	for _, kernel := range kernelFiles(t) {
 		overlay[filepath.Join(host, filepath.Base(kernel))] = kernel
 	}
 	for _, p := range patches {

@@ -30,7 +30,9 @@ type run struct {
 	Hung   bool
 	Leaked int // by the runtime's goroutineleak profile
 	// Holders has the calls that took each lock which is waited for, innermost first.
-	Holders  [][]place
+	Holders [][]place
+	// Dump has all goroutines, as debug=2 gives them.
+	Dump     string
 	Findings []struct {
 		Kind, Summary string
 		Culprits      []struct {
@@ -85,6 +87,7 @@ func TestGoBench(t *testing.T) {
 	}
 	running.Wait()
 
+	scoreDumps(t, names, runs)
 	var hung, found, leaked, onLock, named, proven int
 	count := func(n *int, yes bool) {
 		if yes {
@@ -109,7 +112,7 @@ func TestGoBench(t *testing.T) {
 		count(&named, isNamed)
 		count(&proven, isProven)
 		if r.Hung && (!isFound || len(r.Holders) > 0 && !isNamed) {
-			t.Logf("MISSED %s: %+v", names[i], r)
+			t.Logf("MISSED %s: %+v, held by %v", names[i], r.Findings, r.Holders)
 		} else if r.Hung {
 			t.Logf("%s: %v", names[i], r.Findings)
 		}

@@ -28,6 +28,9 @@ const (
 	Unknown     Kind = "unknown"
 )
 
+// TimedOut is the panic with which go test ends tests that have run for too long. Only a dump gives it.
+const TimedOut Kind = "test-timeout"
+
 // Doubt says why an [Unknown] end may have been a fault all the same. Its values are stored in files.
 type Doubt string
 
@@ -45,8 +48,8 @@ type Death struct {
 	Probable bool      `json:"probable,omitempty"`
 	Doubt    Doubt     `json:"doubt,omitempty"`
 	Summary  string    `json:"summary"`
-	Time     time.Time `json:"time"` // of the last sign of life
-	Started  time.Time `json:"started"`
+	Time     time.Time `json:"time,omitzero"` // of the last sign of life
+	Started  time.Time `json:"started,omitzero"`
 
 	Message string `json:"message,omitempty"`
 	At      *Frame `json:"at,omitempty"`

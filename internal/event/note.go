@@ -30,6 +30,7 @@ type Origin string
 const (
 	FromTrace   Origin = "origin trace"
 	FromProfile Origin = "origin profile"
+	FromDump    Origin = "origin dump"
 	FromPprof   Origin = "origin pprof" // a server that has only net/http/pprof
 )
 

@@ -190,6 +190,9 @@ const (
 	LeftByPanic  HolderRole = "panics"  // it unlocks with no defer, so a recovered panic would not
 )
 
+// IsHold reports whether the role is to hold a lock.
+func (r HolderRole) IsHold() bool { return r == HoldsLock || r == HoldsReadLock }
+
 // WaitLooks puts the records of [WaitsProvider] together again.
 type WaitLooks struct {
 	open *WaitLook

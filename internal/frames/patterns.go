@@ -265,6 +265,9 @@ var otherVersions = []pattern{
 	{name: "net/http/internal/http2.transportResponseBody.*", traits: HTTPCall},
 	{name: "net/http/internal/http2.(*ClientConn).readLoop", traits: Transport | AwaitsTraffic},
 
+	// Go 1.22 and 1.23, whose dumps the command reads.
+	{name: "sync.(*Mutex).lockSlow", traits: Parking},
+
 	// Earlier versions of gRPC.
 	{name: "google.golang.org/grpc.(*Server).processUnaryRPC", traits: Handler},
 	{name: "google.golang.org/grpc.(*Server).processStreamingRPC", traits: LongLived},

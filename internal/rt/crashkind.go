@@ -18,6 +18,7 @@ const (
 	CrashFatal         CrashKind = "fatal"  // any other fatal error
 	CrashFault         CrashKind = "fault"  // a bad access or an abort, in C or in unsafe code
 	CrashSignal        CrashKind = "signal" // SIGQUIT or the like, from outside
+	CrashAsleep        CrashKind = "asleep" // no goroutine could run
 )
 
 // fatalError is a row of [fatalErrors].
@@ -94,6 +95,12 @@ func classifyCrash(preamble []string, stack []event.Frame) (kind CrashKind, mess
 	if len(stack) == 0 {
 		return "", ""
 	}
+	// Only standard error has this line.
+	_, printed, _ := strings.Cut("\n"+all, "\nfatal error: ")
+	printed, _, _ = strings.Cut(printed, "\n")
+	if strings.HasPrefix(printed, "all goroutines are asleep") {
+		return CrashAsleep, printed
+	}
 	raiser := slices.IndexFunc(stack, func(f event.Frame) bool { return f.Func != "runtime.throw" && f.Func != "runtime.fatal" })
 	for _, e := range fatalErrors {
 		if raiser >= 0 && strings.HasPrefix(stack[raiser].Func, e.prefix) {
@@ -103,5 +110,5 @@ func classifyCrash(preamble []string, stack []event.Frame) (kind CrashKind, mess
 	if strings.Contains(all, "[signal SIG") {
 		return CrashFault, "a bad memory access"
 	}
-	return CrashFatal, ""
+	return CrashFatal, printed
 }

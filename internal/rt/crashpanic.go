@@ -37,7 +37,7 @@ func firstPanic(values string) (message string, carried []event.Frame) {
 	}
 	message = strings.TrimSpace(strings.Join(lines[:begin], "\n"))
 	if i := strings.LastIndex(message, "goroutine "); i >= 0 && strings.HasSuffix(message, ":") {
-		if _, isHeader := parseGoroutineHeader(message[i:]); isHeader {
+		if _, isHeader := ParseGoroutineHeader(message[i:]); isHeader {
 			message = message[:i]
 		}
 	}
@@ -62,13 +62,13 @@ func carriedStack(lines []string) (begin int, stack []event.Frame) {
 				continue
 			}
 			place, indented := strings.CutPrefix(lines[next+1], "\t")
-			file, line := parseFileLine(place)
+			file, line := ParseFileLine(place)
 			if !indented || line == 0 {
 				break
 			}
-			frame, _ := g.addCall(lines[next])
+			frame, _ := g.AddCall(lines[next])
 			if frame == nil { // pkg/errors and others print no arguments
-				frame, _ = g.addCall(lines[next] + "()")
+				frame, _ = g.AddCall(lines[next] + "()")
 			}
 			if frame != nil {
 				frame.File, frame.Line = file, line

@@ -24,10 +24,12 @@ type Crash struct {
 	Allocating int64
 }
 
-// Traceback is one goroutine in a crash's text.
+// Traceback is one goroutine in the text of a crash or a dump.
 type Traceback struct {
-	ID    uint64
-	Stack []event.Frame // leaf first
+	ID uint64
+	// Status is what its header has in brackets, as in "chan receive, 5 minutes".
+	Status string
+	Stack  []event.Frame // leaf first
 	// Route is its route label, which tracebacks have only under GODEBUG=tracebacklabels=1.
 	Route     string
 	CreatedBy event.Frame
@@ -46,7 +48,7 @@ func ParseCrash(text string) (Crash, bool) {
 	)
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, "\r\n")
-		g, isHeader := parseGoroutineHeader(line)
+		g, isHeader := ParseGoroutineHeader(line)
 		switch {
 		case line == "runtime stack:", isHeader && g.ID == 0:
 			current, frame = &system, nil
@@ -59,12 +61,12 @@ func ParseCrash(text string) (Crash, bool) {
 		case current == &other && other.ID != c.Goroutine.CreatorID:
 		case strings.HasPrefix(line, "\t"):
 			if frame != nil {
-				frame.File, frame.Line = parseFileLine(line[1:])
+				frame.File, frame.Line = ParseFileLine(line[1:])
 			}
 			frame = nil
 		default:
 			var arguments string
-			frame, arguments = current.addCall(line)
+			frame, arguments = current.AddCall(line)
 			if current == &other {
 				c.Creator = other.Stack
 			} else if frame != nil && c.Allocating == 0 {
@@ -86,20 +88,23 @@ func ParseCrash(text string) (Crash, bool) {
 	return c, c.Kind != ""
 }
 
-// parseGoroutineHeader reads a line such as `goroutine 7 gp=0xc0 m=0 [running]:`.
-func parseGoroutineHeader(line string) (g Traceback, ok bool) {
+// ParseGoroutineHeader reads a line such as `goroutine 7 gp=0xc0 m=0 [running]:`.
+func ParseGoroutineHeader(line string) (g Traceback, ok bool) {
 	rest, ok := strings.CutPrefix(line, "goroutine ")
 	number, rest, _ := strings.Cut(rest, " ")
 	id, err := strconv.ParseUint(number, 10, 64)
-	if !ok || err != nil || !strings.Contains(rest, "[") {
+	_, status, hasStatus := strings.Cut(rest, "[")
+	if !ok || err != nil || !hasStatus {
 		return g, false
 	}
-	return Traceback{ID: id, Route: routeLabel(rest)}, true
+	status, _, _ = strings.Cut(status, "]")
+	status, _, _ = strings.Cut(status, " labels:")
+	return Traceback{ID: id, Status: status, Route: RouteLabel(rest)}, true
 }
 
-// routeLabel finds the route in `labels:{"route": "GET /"}`, as Go 1.26 writes it, or in
+// RouteLabel finds the route in `labels:{"route": "GET /"}`, as Go 1.26 writes it, or in
 // `{route: "GET /"}`, as Go 1.27 does, which quotes only where it must.
-func routeLabel(header string) string {
+func RouteLabel(header string) string {
 	_, rest, _ := strings.Cut(header, "{")
 	for rest != "" {
 		var key, value string
@@ -121,8 +126,8 @@ func cutLabelWord(text string) (word, rest string) {
 	return word, strings.TrimLeft(rest, ":,} ")
 }
 
-// addCall takes a line that names a function, and returns its frame; or nil for any other line.
-func (g *Traceback) addCall(line string) (frame *event.Frame, arguments string) {
+// AddCall takes a line that names a function, and returns its frame; or nil for any other line.
+func (g *Traceback) AddCall(line string) (frame *event.Frame, arguments string) {
 	if creator, ok := strings.CutPrefix(line, "created by "); ok {
 		function, id, _ := strings.Cut(creator, " in goroutine ")
 		g.CreatedBy = event.Frame{Func: function}
@@ -141,8 +146,8 @@ func (g *Traceback) addCall(line string) (frame *event.Frame, arguments string) 
 	return &g.Stack[len(g.Stack)-1], line[open+1 : len(line)-1]
 }
 
-// parseFileLine reads "/src/main.go:12 +0x1d fp=0xc0 sp=0xc0 pc=0x40".
-func parseFileLine(text string) (file string, line int) {
+// ParseFileLine reads "/src/main.go:12 +0x1d fp=0xc0 sp=0xc0 pc=0x40".
+func ParseFileLine(text string) (file string, line int) {
 	colon := strings.LastIndexByte(text, ':')
 	if colon < 0 {
 		return "", 0

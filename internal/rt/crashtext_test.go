@@ -67,7 +67,7 @@ func TestCrashGoroutines(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 	for header, want := range map[string]string{`[running] {a: b, route: "GET /"}:`: "GET /", `[running] {route: Reindex}:`: "Reindex", `[running] {a: route}:`: ""} {
-		if got := routeLabel(header); got != want {
+		if got := RouteLabel(header); got != want {
 			t.Errorf("%s has the route %q, want %q", header, got, want)
 		}
 	}
@@ -75,7 +75,7 @@ func TestCrashGoroutines(t *testing.T) {
 
 func TestGoroutineID(t *testing.T) {
 	text := make([]byte, 64)
-	g, _ := parseGoroutineHeader(string(text[:runtime.Stack(text, false)]))
+	g, _ := ParseGoroutineHeader(string(text[:runtime.Stack(text, false)]))
 	if got := GoroutineID(); Fast && got != g.ID || !Fast && got != 0 {
 		t.Errorf("got %d, and the traceback says %d", got, g.ID)
 	}

@@ -31,7 +31,7 @@ var goroutineIDOffset = sync.OnceValue(func() uintptr {
 		var probe sync.WaitGroup
 		probe.Go(func() {
 			text := make([]byte, 64)
-			g, _ := parseGoroutineHeader(string(text[:runtime.Stack(text, false)]))
+			g, _ := ParseGoroutineHeader(string(text[:runtime.Stack(text, false)]))
 			offsets = slices.DeleteFunc(offsets, func(offset uintptr) bool { return goroutineWord(offset) != g.ID })
 		})
 		probe.Wait()

@@ -9,6 +9,8 @@ type Changes struct {
 	Routes   []RouteChange   `json:"routes"`
 	// MoreRoutes is how many did not fit in Routes.
 	MoreRoutes int `json:"moreRoutes,omitempty"`
+	// Goroutines is set if they are all that both have.
+	Goroutines *GoroutineChanges `json:"goroutines,omitempty"`
 }
 
 // ProfileChange is the change of one measure.
@@ -47,6 +49,8 @@ func Compare(a, b *Recording, rows int) Changes {
 	}
 	if c.PerRequest() {
 		c.Routes, c.MoreRoutes = firstOf(compareRoutes(a.routes, b.routes), rows)
+	} else if len(c.Profiles) == 0 && len(a.census.counts) > 0 && len(b.census.counts) > 0 {
+		c.Goroutines = compareGoroutines(a, b, rows)
 	}
 	return c
 }

@@ -32,6 +32,7 @@ type Recording struct {
 	Losses profile.Losses `json:"-"`
 
 	sites  map[event.Measure]*sites // of the measures that it has
+	census census
 	keys   model.WorkKeys
 	routes map[model.WorkKey]*routeSums
 }
@@ -45,6 +46,7 @@ func (rec *Recording) IsMoment() bool { return rec.Duration <= 1 }
 // Read adds up a range of a recording. name is what the comparison calls it.
 func Read(ctx context.Context, name string, src event.Source, span event.Range) (*Recording, error) {
 	rec := &Recording{Name: name, sites: map[event.Measure]*sites{}, routes: map[model.WorkKey]*routeSums{}}
+	rec.census = census{map[int64]counted{}, map[uint64]*event.Stack{}}
 	sums := map[event.Measure]*profile.Sum{}
 	for _, m := range Measures {
 		sums[m], _ = profile.NewSum(profile.Options{Mode: m.Name}) // only a filter can fail
@@ -56,7 +58,7 @@ func Read(ctx context.Context, name string, src event.Source, span event.Range) 
 			return
 		}
 		first, last = cmp.Or(first, r.Time), r.Time
-		if r.Schema.Role == event.RoleRequest && r.Ends {
+		if rec.census.add(r); r.Schema.Role == event.RoleRequest && r.Ends {
 			rec.addRequest(r)
 		} else if r.Schema.IsSample() && sums[r.Schema.Measure] != nil {
 			sums[r.Schema.Measure].Add(r)

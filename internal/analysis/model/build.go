@@ -29,6 +29,7 @@ func Build(ctx context.Context, src *Source, q Query) (*Model, error) {
 		m.Limits.OutOfTime, m.Requests, m.Delays, err = true, nil, nil, nil
 	}
 	m.Census.finish()
+	m.Waits.tellGroups()
 	m.finishOpeners()
 	m.Limits.NoRoomForEvents = m.room.refused()
 	m.Limits.NoRoomForTrace = m.Limits.NoRoomForTrace || m.stacks.room.refused()

@@ -87,6 +87,12 @@ func (g *Group) ShouldEnd() bool {
 	return g.State == frames.Send && g.Left == 0
 }
 
+// ShouldEnd is [Group.ShouldEnd] for the goroutines at a stack that a count gave.
+func ShouldEnd(p frames.Program, stack []event.Frame) bool {
+	stacks := stackTable{program: p, room: newRoom(nil)}
+	return (&Group{Stack: stacks.describe(stack), State: frames.StateOf(stack)}).ShouldEnd()
+}
+
 // keyFrames is how many of the user's frames tell groups apart. Recursion would otherwise make one for each depth.
 const keyFrames = 6
 

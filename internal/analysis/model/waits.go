@@ -1,11 +1,13 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/words"
 )
 
 // Waits is the last look at the goroutines that do not move: what each waits for, and who holds that.
@@ -14,7 +16,9 @@ type Waits struct {
 	Look *event.WaitLook
 	// Watched is how long the recording had been looking by then.
 	Watched time.Duration
-	Taken   []Taken
+	// IsMoment says that the look had none before it, as a dump has not. A wait of no known length then has a For of 0.
+	IsMoment bool
+	Taken    []Taken
 
 	looks  event.WaitLooks
 	stacks map[*event.Waiters]*Stack
@@ -38,13 +42,23 @@ func (w *Waits) add(r *event.Record) {
 	}
 }
 
+// tellGroups gives the census what otherwise only the trace would.
+func (w *Waits) tellGroups() {
+	for i := 0; w.IsMoment && i < len(w.Look.Groups); i++ {
+		waiters := &w.Look.Groups[i]
+		if g := w.GroupOf(waiters); g != nil {
+			g.Longest, g.StartedBy = max(g.Longest, waiters.For), cmp.Or(g.StartedBy, words.FrameOf(waiters.Creator))
+		}
+	}
+}
+
 // finishWaits ties the look to the rest of the model. The provider has bounded its size.
 func (m *Model) finishWaits() {
 	w := &m.Waits
 	if w.Look == nil {
 		return
 	}
-	w.Watched = Interval{m.Info.Start, w.Look.Time}.Length()
+	w.Watched, w.IsMoment = Interval{m.Info.Start, w.Look.Time}.Length(), m.Info.Origin() == event.FromDump
 	if w.Look.Watched > 0 { // a capture may begin after the first look
 		w.Watched = min(w.Watched, w.Look.Watched)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/diff"
 	"github.com/diagpipe/diagpipe/internal/analysis/profile"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/words"
@@ -41,7 +42,7 @@ func NewComparison(c diff.Changes) (*Comparison, error) {
 		lacks(before.Has(m), after.Has(m), m.Name+" samples", "record both with "+measureWords[m.Name].provider)
 	}
 	lacks(before.Requests > 0, after.Requests > 0, "requests", "amounts are per second")
-	if len(c.Profiles) == 0 && !c.PerRequest() {
+	if len(c.Profiles) == 0 && !c.PerRequest() && c.Goroutines == nil {
 		return nil, fault.Invalid.Errorf("%s", strings.Join(append([]string{"the recordings have neither samples nor requests in common, so there is nothing to compare."}, all...), " "))
 	}
 	from, to := float64(before.Requests)/before.Duration.Seconds(), float64(after.Requests)/after.Duration.Seconds()
@@ -51,13 +52,20 @@ func NewComparison(c diff.Changes) (*Comparison, error) {
 	all.add(a.Module != b.Module, "These are different programs: %s and %s.", a.Module, b.Module)
 	all.add(a.GoVersion != b.GoVersion || a.Arch != b.Arch || a.CPUs != b.CPUs,
 		"They ran differently: %s on %s with %d CPUs, then %s on %s with %d.", a.GoVersion, a.Arch, a.CPUs, b.GoVersion, b.Arch, b.CPUs)
+	all.add(c.Goroutines != nil && !c.Goroutines.Followed, "Which goroutines did not move is not known: that takes two dumps of one process, with debug=2 or from runtime.Stack.")
 	for _, rec := range []*diff.Recording{before, after} {
-		for _, note := range append(LossNotes(rec.Losses), recordingNotes(rec.Info)...) {
+		info := rec.Info
+		info.Notes = slices.DeleteFunc(slices.Clone(info.Notes), func(n event.Note) bool { return n.Topic == string(event.FromDump) }) // it says to do this
+		for _, note := range append(LossNotes(rec.Losses), recordingNotes(info)...) {
 			all.add(true, "%s: %s", rec.Name, note)
 		}
 	}
 	r := &Comparison{Changes: c, Sentences: mainChanges(c), Notes: all}
 	r.Summary = "Nothing changed by more than sampling noise, or by as much as " + words.Percent(threshold.ChangeShare) + "."
+	if c.Goroutines != nil {
+		r.Sentences = append(r.Sentences, goroutineChanges(c.Goroutines)...)
+		r.Summary = "No group of goroutines grew much" + when(c.Goroutines.Followed, ", and none stayed in a wait that should end") + "."
+	}
 	if len(r.Sentences) > 0 {
 		r.Summary = r.Sentences[0]
 	} else if i := slices.IndexFunc(c.Profiles, func(p diff.ProfileChange) bool { return p.Total.Significant }); i >= 0 {
@@ -199,6 +207,9 @@ func (r *Comparison) WriteText(w io.Writer) error {
 	}
 	for _, note := range r.Notes {
 		line("Note: %s", note)
+	}
+	if r.Goroutines != nil {
+		out.goroutineChanges(r.Goroutines)
 	}
 	for _, change := range r.Profiles {
 		p := measured(change)

@@ -28,6 +28,10 @@ func (d *draft) died(fault rules.Died) {
 			d.Evidence["traceId"] = r.TraceID
 		}
 	}
+	if d.result.Waits.IsMoment { // it has no requests, logs or memory
+		d.ask, d.Details = askGoroutines, crashLines(fault.Death, "the dump")
+		return
+	}
 	if fault.Hung {
 		d.say("%s", when(fault.Doubt != death.Stalled, "It was hung at the time, so it was probably killed for that."))
 		d.Advice = "Mend the hang that the other findings show."
@@ -48,7 +52,7 @@ func (d *draft) died(fault rules.Died) {
 	if most != "" && len(d.result.Counters.Readings) > 0 {
 		memory = append(memory, fmt.Sprintf("%s was live.%s", words.Size(d.result.Counters.Now().LiveBytes), most))
 	}
-	d.Details = slices.Concat(crashLines(fault.Death), flightLines(fault.Death), logLines(logs), section("Memory:", memory))
+	d.Details = slices.Concat(crashLines(fault.Death, "crash.txt in the black box's folder"), flightLines(fault.Death), logLines(logs), section("Memory:", memory))
 }
 
 func (d *draft) growth(g rules.Growth) string {
@@ -70,6 +74,8 @@ func adviceOnDeath(d *death.Death) string {
 		return "Check the pointers that this code gives to C or gets from unsafe."
 	case rt.CrashSignal:
 		return "Find who sent the signal: often a supervisor, for a process that did not answer."
+	case death.TimedOut:
+		return "Find why that code does not finish. If the tests are only slow, raise go test's -timeout."
 	case death.LoggedError:
 		return "Mend what that error says. The last logs show what led to it."
 	case death.Unknown:
@@ -88,14 +94,14 @@ func section(title string, lines []string) []string {
 	return append([]string{"", title}, lines...)
 }
 
-func crashLines(d *death.Death) []string {
+func crashLines(d *death.Death, whole string) []string {
 	const mostLines = 60
 	var lines []string
 	for line := range strings.Lines(d.Text) {
 		lines = append(lines, strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "    "))
 	}
 	if len(lines) > mostLines {
-		lines = append(lines[:mostLines], "… format=json has more, and so has crash.txt in the black box's folder.")
+		lines = append(lines[:mostLines], "… format=json has more, and so has "+whole+".")
 	}
 	return section("Crash text:", lines)
 }

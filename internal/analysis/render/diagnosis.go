@@ -24,6 +24,8 @@ type Diagnosis struct {
 	Checked []string  `json:"checked"`
 	Unknown []Unknown `json:"unknown"`
 	Notes   []string  `json:"notes"`
+
+	isDump bool
 }
 
 // Unknown is a kind that could not be judged.
@@ -38,7 +40,7 @@ func NewDiagnosis(result *rules.Result, target Target) *Diagnosis {
 	notes.add(result.Omitted > 0, "There is no room here for %s of the same kinds.", words.Count(result.Omitted, "lesser finding"))
 	d := &Diagnosis{
 		Process: result.Info.Process, Start: time.Unix(0, result.Span.From).UTC(), Duration: result.Span.Length(),
-		Findings: findingsOf(result, target), Checked: []string{}, Unknown: []Unknown{}, Notes: notes,
+		Findings: findingsOf(result, target), Checked: []string{}, Unknown: []Unknown{}, Notes: notes, isDump: result.Waits.IsMoment,
 	}
 	for _, kind := range result.Checked {
 		d.Checked = append(d.Checked, string(kind))
@@ -51,6 +53,8 @@ func NewDiagnosis(result *rules.Result, target Target) *Diagnosis {
 		d.Summary = d.Findings[0].Summary
 	case len(d.Checked) == 0:
 		d.Summary = cmp.Or(whyProfileCannot(result.Model, "what is wrong"), "This recording has nothing to diagnose by.")
+	case result.Waits.IsMoment:
+		d.Summary = "Nothing in this dump is known to be stuck."
 	case len(d.Unknown) > 0:
 		d.Summary = fmt.Sprintf("Nothing stands out in %s, though %d of %s could not be made.",
 			words.Duration(d.Duration), len(d.Unknown), words.Count(len(d.Unknown)+len(d.Checked), "check"))
@@ -66,7 +70,9 @@ func hasFault(all []*Finding) bool { return len(all) > 0 && all[0].Severity != r
 func (d *Diagnosis) WriteText(w io.Writer) error {
 	var p page
 	p.findings(d.Summary, d.Findings)
-	p.line("This is %s, for %s from %s.", words.Process(d.Process), words.Duration(d.Duration), d.Start.Format(time.RFC3339))
+	if !d.isDump {
+		p.line("This is %s, for %s from %s.", words.Process(d.Process), words.Duration(d.Duration), d.Start.Format(time.RFC3339))
+	}
 	if len(d.Checked) > 0 {
 		p.line("Checked: %s.", strings.Join(d.Checked, ", "))
 	}

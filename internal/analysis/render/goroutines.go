@@ -102,7 +102,7 @@ func NewGoroutineReport(result *rules.Result) *GoroutineReport {
 	notes := notesOn(result.Model)
 	notes.add(census.Counts == 0 && result.Info.Origin() == "", "Record with go.goroutines or go.sched among the providers.")
 	notes.add(result.Limits.BadTrace != nil, "Some waits may be longer than shown, since %v.", result.Limits.BadTrace)
-	notes.add(census.Counts > 0 && !r.Traced, "Goroutines were only counted, not traced, so this does not say how long they have waited or who started them.")
+	notes.add(census.Counts > 0 && !r.Traced && !result.Waits.IsMoment, "Goroutines were only counted, not traced, so this does not say how long they have waited or who started them.")
 	notes.add(len(result.Goroutines) > maxGroups, "The smallest %s are left out.", words.Count(len(result.Goroutines)-maxGroups, "group"))
 	r.Notes, r.Summary = notes, r.summary(census.Counts)
 	if census.Counts == 0 {
@@ -135,7 +135,7 @@ func (r *GoroutineReport) summary(counts int) string {
 func (r *GoroutineReport) WriteText(w io.Writer) error {
 	var p page
 	p.line("%s", r.Summary)
-	p.heading(fmt.Sprintf("%s: %s, %+d in %s.", words.Process(r.Process), words.Count(r.Total, "goroutine"), r.Growth, words.Duration(r.Duration)))
+	p.heading(fmt.Sprintf("%s: %s%s.", words.Process(r.Process), words.Count(r.Total, "goroutine"), when(r.Duration > 0, fmt.Sprintf(", %+d in %s", r.Growth, words.Duration(r.Duration)))))
 	if len(r.Groups) > 0 {
 		p.heading(fmt.Sprintf("%8s %7s  %-13s %-9s %s", "count", "growth", "state", "at least", "where"))
 	}

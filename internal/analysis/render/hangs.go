@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
@@ -52,6 +53,7 @@ func (d *draft) hang(h *rules.Hang) {
 		d.sayCulprit("is what they wait for")
 	}
 	d.say("%s %s", text.root(), text.behind())
+	d.say("%s", text.outcome())
 	d.Advice, d.ask = text.advice(), askGoroutines
 	var root, behind []Waiting
 	for _, link := range h.Links {
@@ -72,6 +74,31 @@ func (d *draft) hang(h *rules.Hang) {
 		d.Evidence["request"], d.Evidence["route"] = r.ID, r.Route
 	}
 	d.sayVictims()
+}
+
+// outcome says what a dump knows of how the waits ended, or that it knows nothing.
+func (t hangText) outcome() string {
+	var tests []string
+	for _, w := range t.Fatal() {
+		if w.Jobs == 0 {
+			return "The runtime ended the process, since all its goroutines were asleep."
+		}
+		if test := words.Clip(w.Job) + when(w.JobAge > 0, " after "+w.JobAge.String()); !slices.Contains(tests, test) {
+			tests = append(tests, test)
+		}
+	}
+	if tests != nil {
+		return "go test gave up on " + words.List(tests, 3) + "."
+	}
+	return when(t.IsUntimed() && !t.IsDeadlock(), "The dump does not show that this has lasted; a second one would.")
+}
+
+// atLeast says how long something has lasted, if that is known.
+func atLeast(d time.Duration) string {
+	if d%time.Minute == 0 { // as a dump gives it
+		return when(d > 0, " for at least "+words.Count(int64(d/time.Minute), "minute"))
+	}
+	return " for at least " + words.Duration(d)
 }
 
 // advice goes by the pattern, and where that leaves much open, by what the root waits for.
@@ -125,7 +152,7 @@ func (t hangText) who(link waitgraph.Link) model.Frame {
 }
 
 func holdsLock(link waitgraph.Link) bool {
-	return link.Holder != nil && (link.Holder.Role == event.HoldsLock || link.Holder.Role == event.HoldsReadLock)
+	return link.Holder != nil && link.Holder.Role.IsHold()
 }
 
 // root tells the hang from its root, and begins with the first culprit.
@@ -148,18 +175,19 @@ func (t hangText) root() string {
 			long = min(t.For, first.Holds.Quiet)
 		}
 		if !holdsLock(first) {
-			return fmt.Sprintf("%s %s, but for at least %s it %s.", who, has(first, ""), words.Duration(long), t.does(first.Group, who))
+			return fmt.Sprintf("%s %s, but%s it %s.", who, has(first, ""), atLeast(long), t.does(first.Group, who))
 		}
-		return fmt.Sprintf("%s %s for at least %s, while it %s.%s", who, has(first, "has held"), words.Duration(long), t.does(first.Group, who),
+		return fmt.Sprintf("%s %s%s, while it %s.%s", who, has(first, cmp.Or(when(long > 0, "has held"), "holds")), atLeast(long), t.does(first.Group, who),
 			when(first.Group.Unwakeable, " Nothing can ever wake it."))
 	}
 	n := t.countAt(who)
 	them := cmp.Or(when(n > 1, "them"), "it")
 	text := fmt.Sprintf("%s %s. %s waited there%s.", who, t.does(first.Group, who),
-		words.Count(n, t.noun(first.Group))+cmp.Or(when(n > 1, " have"), " has"), when(t.For > 0, when(n > 1, ", the first")+" for at least "+words.Duration(t.For)))
+		words.Count(n, t.noun(first.Group))+cmp.Or(when(n > 1, " have"), " has"), when(t.For > 0, when(n > 1, ", the first")+atLeast(t.For)))
 	switch {
 	case t.Pattern == waitgraph.NoReceiver && first.Group.Unwakeable:
 		text += " No receiver is left."
+	case t.Pattern == waitgraph.NoReceiver && t.Facts.Waits.IsMoment && !t.Facts.Waits.Look.Searched:
 	case t.Pattern == waitgraph.NoReceiver:
 		text += " No goroutine is seen to receive from that channel."
 	case t.Pattern == waitgraph.NoSender:
@@ -178,6 +206,8 @@ func (t hangText) root() string {
 // noun says what each of some waiters is.
 func (t hangText) noun(w *event.Waiters) string {
 	switch {
+	case w.Jobs > 0 && t.Facts.Waits.IsMoment: // a dump knows of no other job
+		return "test"
 	case w.Jobs > 0 && !t.Facts.Waits.StackOf(w).Has(frames.Handler):
 		return "job"
 	case t.Facts.IsWork(w):
@@ -205,7 +235,7 @@ func (t hangText) cycle() string {
 		link := t.Links[(start+i)%len(t.Links)]
 		who, before := t.who(link), t.Links[(start+i+len(t.Links)-1)%len(t.Links)]
 		does := t.does(link.Group, who)
-		if at := t.place(link.Group); at.Func == who.Func && at.Line != who.Line {
+		if at := t.place(link.Group); at.Func == who.Func && at.Line != who.Line && !slices.Contains(lines, at.String()) {
 			lines = append(lines, at.String())
 		}
 		if isAnother(link) {
@@ -231,12 +261,13 @@ func (t hangText) cycle() string {
 
 // unheld tells of a lock that no goroutine was found to hold.
 func (t hangText) unheld(object string) string {
-	text := "No goroutine was found to hold %s, and it has been locked for at least %s."
+	text := "No goroutine was found to hold %s%s."
 	if t.Pattern == waitgraph.NeverReleased {
-		text = "Nobody is left to unlock %s, and it has been locked for at least %s."
+		text = "Nobody is left to unlock %s%s."
 	}
+	long := when(t.For > 0, ", and it has been locked"+atLeast(t.For))
 	if len(t.Culprits) == 0 {
-		return fmt.Sprintf(text, object, words.Duration(t.For))
+		return fmt.Sprintf(text, object, long)
 	}
 	var others []string
 	for _, c := range t.Culprits[1:] {
@@ -247,7 +278,7 @@ func (t hangText) unheld(object string) string {
 		how = "if it panicked and that was recovered, since it unlocks with no defer"
 	}
 	return fmt.Sprintf("%s may have left %s locked, %s%s. %s", words.FrameOf(t.Culprits[0].Frame), object, how,
-		when(others != nil, "; so may "+words.List(others, 3)), fmt.Sprintf(text, "it", words.Duration(t.For)))
+		when(others != nil, "; so may "+words.List(others, 3)), fmt.Sprintf(text, "it", long))
 }
 
 var verbsByRole = map[event.HolderRole]string{event.WouldReceive: "would receive from", event.WouldSend: "would send on", event.WouldSignal: "would signal"}
@@ -356,7 +387,7 @@ func (t hangText) routes() (names []string) {
 		if g := t.Facts.Waits.GroupOf(w); g != nil && len(g.Requests) > 0 && (name == "" || name == g.Requests[0].Route) && g.Requests[0].Endpoint != nil {
 			name = g.Requests[0].Endpoint.Key.String()
 		}
-		if t.Facts.IsWork(w) && name != "" && !slices.Contains(names, name) {
+		if t.Facts.IsWork(w) && t.noun(w) != "test" && name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

@@ -39,6 +39,8 @@ type FleetDiagnosis struct {
 	Hosts   []Diagnosed    `json:"hosts"`
 
 	names hostNames // of those that answered
+	// ofDumps says that all are dumps, which need not be of one program.
+	ofDumps bool
 }
 
 // FleetFinding is one fault on one or more hosts, with the figures of the first, where it is worst.
@@ -73,7 +75,7 @@ func same[T comparable](byHost [][]T) []*rules.Shared[T] {
 }
 
 // notes gives each host's notes once, and says where unless it is everywhere.
-func (all hostNames) notes(byHost [][]string) (list []string) {
+func (all hostNames) notes(byHost [][]string, where func(some, all []string) string) (list []string) {
 	for _, note := range same(byHost) {
 		list = append(list, when(len(note.Hosts) < len(all), where(all.at(note.Hosts), all)+": ")+note.Items[0])
 	}
@@ -93,6 +95,14 @@ func where(some, all []string) string {
 		return fmt.Sprintf("On %d of %d hosts, all but %s", len(some), len(all), words.List(rest, mostNames))
 	}
 	return fmt.Sprintf("Only on %s, %d of %d hosts", words.List(some, mostNames), len(some), len(all))
+}
+
+// place is [where], but for dumps it only names them.
+func (d *FleetDiagnosis) place(some, all []string) string {
+	if d.ofDumps {
+		return "In " + words.List(some, mostNames)
+	}
+	return where(some, all)
 }
 
 // buildNotes tells of each program that the hosts run in more than one build.
@@ -123,6 +133,7 @@ func buildNotes(hosts []Host) []string {
 // NewFleetDiagnosis merges diagnoses. At least one host must have one.
 func NewFleetDiagnosis(all []Diagnosed) *FleetDiagnosis {
 	d := &FleetDiagnosis{Findings: []*FleetFinding{}, Checked: []string{}, Unknown: []FleetUnknown{}, Hosts: all}
+	d.ofDumps = !slices.ContainsFunc(all, func(h Diagnosed) bool { return h.Report != nil && !h.Report.isDump })
 	var hosts []Host
 	var findings [][]*Finding
 	var checked, notes [][]string
@@ -151,7 +162,7 @@ func NewFleetDiagnosis(all []Diagnosed) *FleetDiagnosis {
 	for _, u := range same(unknown) {
 		d.Unknown = append(d.Unknown, FleetUnknown{u.Items[0], d.names.at(u.Hosts)})
 	}
-	d.Notes, d.Summary = append(buildNotes(hosts), d.names.notes(notes)...), d.summary(len(same(checked)) > 0)
+	d.Notes, d.Summary = append(buildNotes(hosts), d.names.notes(notes, d.place)...), d.summary(len(same(checked)) > 0)
 	return d
 }
 
@@ -165,13 +176,13 @@ func (d *FleetDiagnosis) where(f *FleetFinding, checked [][]string) string {
 			unjudged = append(unjudged, name)
 		}
 	}
-	if len(unjudged) > 0 {
+	if len(unjudged) > 0 && !d.ofDumps {
 		remarks = append(remarks, words.List(unjudged, mostNames)+" could not be checked")
 	}
 	if len(f.Hosts) > 1 {
 		remarks = append(remarks, "the figures are those of "+f.Hosts[0])
 	}
-	return where(f.Hosts, judged) + when(remarks != nil, " ("+strings.Join(remarks, "; ")+")")
+	return d.place(f.Hosts, judged) + when(remarks != nil, " ("+strings.Join(remarks, "; ")+")")
 }
 
 func (d *FleetDiagnosis) findings() (all []*Finding) {
@@ -187,6 +198,8 @@ func (d *FleetDiagnosis) summary(anyChecked bool) string {
 	switch {
 	case hasFault(d.findings()):
 		return d.Findings[0].Summary
+	case d.ofDumps:
+		return "Nothing in these dumps is known to be stuck" + end
 	case !anyChecked:
 		return "These recordings have nothing to diagnose by" + end
 	}
@@ -201,7 +214,9 @@ func (d *FleetDiagnosis) WriteText(w io.Writer) error {
 		p.failure(h.Host)
 	}
 	for _, h := range d.Hosts {
-		if h.Report != nil {
+		if h.Report != nil && h.Report.isDump {
+			p.line("%s: %s.", h.Name, words.Count(len(h.Report.Findings), "finding"))
+		} else if h.Report != nil {
 			p.line("%s is %s, for %s: %s.", h.Name, words.Process(h.Process), words.Duration(h.Report.Duration), words.Count(len(h.Report.Findings), "finding"))
 		}
 	}
@@ -210,7 +225,7 @@ func (d *FleetDiagnosis) WriteText(w io.Writer) error {
 	}
 	var unknown []Unknown
 	for _, u := range d.Unknown {
-		on := where(u.Hosts, d.names)
+		on := d.place(u.Hosts, d.names)
 		unknown = append(unknown, Unknown{u.Kind, fmt.Sprintf("(%s): %s", strings.ToLower(on[:1])+on[1:], u.Reason)})
 	}
 	p.unknown(unknown, " ")

@@ -13,6 +13,7 @@ import (
 var originNames = map[event.Origin]string{
 	event.FromTrace:   "An execution trace",
 	event.FromProfile: "This profile",
+	event.FromDump:    "A dump",
 	event.FromPprof:   "What net/http/pprof gave",
 }
 
@@ -22,7 +23,7 @@ var lacksOfTime = []rules.Evidence{rules.WholeFile, rules.LongEnough, rules.TwoR
 // whyOriginLacks returns "" if the recording's origin is not why it lacks some evidence.
 func whyOriginLacks(m *model.Model, lacks rules.Evidence) string {
 	switch origin := m.Info.Origin(); {
-	case originNames[origin] == "", origin != event.FromProfile && slices.Contains(lacksOfTime, lacks):
+	case originNames[origin] == "", origin != event.FromProfile && origin != event.FromDump && slices.Contains(lacksOfTime, lacks):
 		return ""
 	case origin == event.FromTrace && lacks == rules.SampledCPU:
 		return "The trace has CPU samples only if a CPU profile ran at the same time."

@@ -56,7 +56,7 @@ func (ps Profiles) WriteText(w io.Writer) error {
 	for _, h := range given {
 		p.line("%s: %s: %s", h.Name, ProfileTitle(h.Profile), ProfileSummary(h.Profile))
 	}
-	for _, note := range append(buildNotes(hosts), names.notes(notes)...) {
+	for _, note := range append(buildNotes(hosts), names.notes(notes, where)...) {
 		p.line("Note: %s", note)
 	}
 	ps.table(&p, given)

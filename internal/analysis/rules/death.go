@@ -38,6 +38,9 @@ type Growth struct {
 }
 
 func died(f *Facts) []*Finding {
+	if slices.ContainsFunc(f.Hangs, func(h *Hang) bool { return h.Fatal() != nil }) {
+		return nil // that finding tells of it
+	}
 	if f.Death != nil {
 		return []*Finding{f.deathFinding(f.Death)}
 	}
@@ -71,6 +74,9 @@ func (f *Facts) deathFinding(d *death.Death) *Finding {
 		}
 	}
 	finding.Fault, finding.Key = fault, CauseKey{Object: string(d.Kind), Func: finding.At.Func}
+	if d.Kind == death.TimedOut { // each package has a time of its own
+		finding.Key.Culprit = f.Info.Process.Name
+	}
 	return finding
 }
 

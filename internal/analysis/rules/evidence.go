@@ -103,15 +103,15 @@ func (f *Facts) has(e Evidence) bool {
 	case SawWhoWaits:
 		return f.has(SawGoroutines) || f.has(SawWaits)
 	case WatchedWaits:
-		return f.Waits.Watched >= threshold.ShortestWatch || f.has(SawGoroutines) && f.has(CountedOften)
+		return f.Waits.IsMoment && f.Waits.Look.Goroutines > 1 || f.Waits.Watched >= threshold.ShortestWatch || f.has(SawGoroutines) && f.has(CountedOften)
 	case KnowsConsumers:
-		return f.knowsConsumers()
+		return !f.Waits.IsMoment && f.knowsConsumers()
 	case KnowsWhoMoved:
 		return census.Watched.Length() > 0 || f.has(SawWaits) && !f.Waits.Look.Cut || !census.LeavesDoubt()
 	case SawWaits:
 		return f.Waits.Look != nil
 	case MayWalk: // with none that stood still, there was nothing to walk for
-		return len(f.Waits.Look.Groups) == 0 || f.Waits.Look.Walk == event.WalkDone || f.Waits.Look.Walk == event.WalkOverrun
+		return len(f.Waits.Look.Groups) == 0 && !f.Waits.IsMoment || f.Waits.Look.Walk == event.WalkDone || f.Waits.Look.Walk == event.WalkOverrun
 	case WalkFinished:
 		return f.Waits.Look.Walk != event.WalkOverrun
 	}

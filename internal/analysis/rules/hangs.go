@@ -10,6 +10,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
 
@@ -45,7 +46,7 @@ func (f *Facts) findHangs() (all []*Hang) {
 	}
 	for _, root := range roots {
 		// A recording this short cannot tell what is stuck from what is slow.
-		if h := f.hangOf(root); root.Verdict != waitgraph.Stuck || f.Waits.Watched >= threshold.ShortestWatch {
+		if h := f.hangOf(root); (root.Verdict != waitgraph.Stuck || f.Waits.Watched >= threshold.ShortestWatch || f.Waits.IsMoment) && !h.isEveryday() {
 			all = append(all, h)
 			h.mark()
 		}
@@ -55,6 +56,9 @@ func (f *Facts) findHangs() (all []*Hang) {
 
 // longWait is the shortest wait that counts as not moving. The first look sees nothing yet, and the last comes before the end.
 func (f *Facts) longWait() time.Duration {
+	if f.Waits.IsMoment {
+		return 0
+	}
 	return min(max(f.Waits.Watched/2, threshold.UnendedWait), threshold.StuckAfter)
 }
 
@@ -86,6 +90,8 @@ func (f *Facts) IsWork(w *event.Waiters) bool {
 // isOverdue reports whether waiters that have not moved for long should have. Waits for a pool have a rule of their own.
 func (f *Facts) isOverdue(w *event.Waiters) bool {
 	switch stack := f.Waits.StackOf(w); {
+	case f.isFatal(w):
+		return true
 	case stack.AtPool, w.Kind.IsLock():
 		return false
 	case f.isUnanswered(w):
@@ -119,7 +125,7 @@ func (f *Facts) hangOf(root waitgraph.Root) *Hang {
 		}
 	}
 	switch {
-	case root.Verdict == waitgraph.Deadlock:
+	case root.Verdict == waitgraph.Deadlock, root.Verdict == waitgraph.Leak && h.Fatal() != nil && f.Death.Kind == rt.CrashAsleep:
 		h.kind = Deadlock
 	case root.Verdict == waitgraph.Leak && h.Work == 0:
 		h.kind = GoroutineLeak
@@ -128,8 +134,9 @@ func (f *Facts) hangOf(root waitgraph.Root) *Hang {
 }
 
 func (h *Hang) mark() {
+	mayPass := h.mayPass()
 	for _, g := range h.Groups {
-		g.Stuck, g.Hang = true, cmp.Or(g.Hang, h)
+		g.Stuck, g.Hang = g.Stuck || !mayPass, cmp.Or(g.Hang, h)
 	}
 }
 
@@ -149,6 +156,9 @@ func (h *Hang) key() CauseKey {
 	for _, c := range h.Culprits { // a cycle may be told from any of its links
 		key.Culprit = max(key.Culprit, c.Frame.Func)
 	}
+	for _, w := range h.Fatal() { // each test is to be named
+		key.Func = max(key.Func, w.Job)
+	}
 	return key
 }
 
@@ -160,13 +170,15 @@ func (h *Hang) culprits() (all []Culprit) {
 }
 
 func (h *Hang) severity() Severity {
-	switch h.kind {
-	case Deadlock:
+	switch {
+	case h.kind == Deadlock, h.Fatal() != nil:
 		return Critical
-	case GoroutineLeak:
+	case h.mayPass():
+		return Note
+	case h.kind == GoroutineLeak:
 		return warningIf(h.Goroutines() >= threshold.GoroutineLeak)
 	}
-	return criticalIf(h.Work >= threshold.ManyStuckHandlers)
+	return criticalIf(h.Work >= threshold.ManyStuckHandlers && !h.IsUntimed())
 }
 
 // hangFindings returns those of one kind.
@@ -194,7 +206,7 @@ func (f *Facts) hangFindings(kind Kind) (found []*Finding) {
 
 // isPoolsToTell reports whether a hang is no more than a queue for a channel that works as a pool.
 func (f *Facts) isPoolsToTell(h *Hang) bool {
-	return h.kind == Stuck && h.Pattern == waitgraph.Overdue && slices.ContainsFunc(h.Groups, f.waitsForPool)
+	return h.kind == Stuck && h.Pattern == waitgraph.Overdue && h.Fatal() == nil && slices.ContainsFunc(h.Groups, f.waitsForPool)
 }
 
 func leakedGoroutines(f *Facts) []*Finding { return f.hangFindings(GoroutineLeak) }

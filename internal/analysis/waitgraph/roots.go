@@ -167,9 +167,7 @@ func (g *graph) isSurer(a, b *event.Holder) bool {
 	return a.Guess && len(g.holders[a.Object]) < len(g.holders[b.Object])
 }
 
-func holdsLock(h *event.Holder) bool {
-	return h.Role == event.HoldsLock || h.Role == event.HoldsReadLock
-}
+func holdsLock(h *event.Holder) bool { return h.Role.IsHold() }
 
 // blameLeavers fills in the root of a lock that no goroutine was found to hold.
 func (g *graph) blameLeavers(root *Root, group *event.Waiters) {

@@ -75,6 +75,16 @@ func TestImportsFollowTheData(t *testing.T) {
 	}
 }
 
+// These bring in the compiler's parser and type checker.
+func TestNoHostLinksTheReadersOfDumps(t *testing.T) {
+	readers := []string{"internal/format/godump", "internal/format/gosource"}
+	for path, imports := range packages(t) {
+		if slices.ContainsFunc(imports, func(imported string) bool { return slices.Contains(readers, imported) }) && path != "cmd/diagpipe" && !slices.Contains(readers, path) {
+			t.Errorf("%s imports one of %v", path, readers)
+		}
+	}
+}
+
 func TestArchitectureNamesEveryPackage(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/architecture.md")
 	if err != nil {

@@ -46,7 +46,13 @@ func main() {
 	report := map[string]any{"hung": len(blocked) > 0}
 	if len(blocked) > 0 {
 		fmt.Fprintln(os.Stderr, "hung")
-		report["findings"], report["holders"] = findings(), trueHolders(blocked)
+		report["findings"] = findings()
+		if holders := trueHolders(blocked); holders != nil {
+			var dump strings.Builder
+			_ = pprof.Lookup("goroutine").WriteTo(&dump, 2)
+			// The kernels take the goroutineleak profile, which leaves a mark that other programs' dumps lack.
+			report["holders"], report["dump"] = holders, strings.ReplaceAll(dump.String(), " (leaked)", "")
+		}
 		leaks := pprof.Lookup("goroutineleak")
 		_ = leaks.WriteTo(io.Discard, 0)
 		report["leaked"] = leaks.Count()

@@ -1,0 +1,99 @@
+package godump
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/secret"
+)
+
+const (
+	timeoutStart = "panic: test timed out after "
+	testFunc     = "testing.tRunner"
+)
+
+// test is one that was running as go test gave up.
+type test struct {
+	name string
+	age  time.Duration
+}
+
+var runningTest = regexp.MustCompile(`^((?:Test|Fuzz|Benchmark|Example)\S*) \(((?:[0-9.]+[hms])+)\)$`)
+
+// timeout returns the limit that the tests ran into, or 0, and those that were running. One that only waited for a subtest is left out.
+func (d *Dump) timeout() (limit time.Duration, running []test) {
+	if len(d.preamble) == 0 || !strings.HasPrefix(d.preamble[0], timeoutStart) {
+		return 0, nil
+	}
+	limit, _ = time.ParseDuration(strings.TrimPrefix(d.preamble[0], timeoutStart))
+	for _, line := range d.preamble[1:] {
+		if m := runningTest.FindStringSubmatch(trimSpace(line)); m != nil {
+			age, _ := time.ParseDuration(m[2])
+			// The list is sorted, so a test comes just before its subtests.
+			if last := len(running) - 1; last >= 0 && strings.HasPrefix(m[1], running[last].name+"/") {
+				running = running[:last]
+			}
+			running = append(running, test{secret.Label(clip(m[1], maxName)), age})
+		}
+	}
+	return max(limit, time.Nanosecond), running
+}
+
+// isOverdue reports whether a test took much of the time. If not, the tests before it did. Ages are rounded to seconds.
+func (t test) isOverdue(limit time.Duration) bool {
+	return t.age+time.Second/2 >= min(limit/4, time.Minute)
+}
+
+// overdueTests finds the goroutines of the tests that are to blame for a timeout.
+func (d *Dump) overdueTests() map[*goroutine]test {
+	limit, running := d.timeout()
+	found := map[*goroutine]test{}
+	for i := 0; i < len(d.goroutines) && len(running) > 0 && len(found) < maxSampled; i++ {
+		g := &d.goroutines[i]
+		top := frames.Caller(g.stack.frames)
+		// Those that wait for a subtest, or for their turn, wait in package testing.
+		if top >= 0 && g.stack.status != "running" && strings.HasPrefix(g.stack.frames[top].Func, "testing.") {
+			continue
+		}
+		if !g.stack.has(testFunc) && g.stack.creator.Func != "testing.(*T).Run" && !g.stack.has("testing.runExample") {
+			continue
+		}
+		if t := d.testOf(g, running); t.isOverdue(limit) {
+			found[g] = t
+		}
+	}
+	return found
+}
+
+// testOf names a goroutine's test by the function of the outermost test above it. Which of several subtests it is, a dump does not say.
+func (d *Dump) testOf(g *goroutine, running []test) test {
+	const maxNesting = 16
+	var among []test
+	var root string
+	for range maxNesting {
+		for _, f := range g.stack.frames {
+			_, name, _ := strings.Cut(frames.Short(f.Func), ".")
+			name, _, _ = strings.Cut(name, ".")
+			isIn := func(t test) bool { return t.name == name || strings.HasPrefix(t.name, name+"/") }
+			if slices.ContainsFunc(running, isIn) {
+				root, among = name, slices.DeleteFunc(slices.Clone(running), func(t test) bool { return !isIn(t) })
+			}
+		}
+		parent, known := d.byID[g.creator]
+		if !known {
+			break
+		}
+		g = &d.goroutines[parent]
+	}
+	if among == nil {
+		root, among = "a test", running
+	}
+	oldest := slices.MaxFunc(among, func(a, b test) int { return int(a.age/time.Second - b.age/time.Second) })
+	if len(among) > 1 {
+		oldest.name = root
+	}
+	return oldest
+}

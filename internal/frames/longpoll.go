@@ -2,7 +2,6 @@ package frames
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -30,7 +29,7 @@ func (p Program) IsLongPoll(stack []event.Frame, state State) bool {
 	case TraitsOf(stack).Has(LongLived | Responding):
 		return true
 	case site.Library.Name != "":
-		return slices.ContainsFunc(awaitingNews, func(start string) bool { return strings.HasPrefix(name, start) })
+		return startsAny(name, awaitingNews)
 	}
 	// A select with no cases has no way out. It parks in runtime.block.
 	return state == Select && !slices.ContainsFunc(stack, func(f event.Frame) bool { return f.Func == "runtime.block" }) ||

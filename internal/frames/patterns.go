@@ -23,6 +23,10 @@ const (
 	LongLived     // serves a connection or a stream for as long as that lasts
 	AwaitsTraffic // outside a handler, only waits for the next connection or message
 	anyRPC        // serves a gRPC call, which is a stream unless a Handler is on the stack too
+	finishing     // sends the rest of a response, after the handler has returned
+	profiling     // serves a route of net/http/pprof
+	listens       // accepts a connection of any kind
+	readsPackets  // reads a socket that has no connection
 
 	HTTPCall           // waits for an outbound HTTP call
 	Dial               // waits for that call's connection
@@ -154,7 +158,12 @@ var patterns = []pattern{
 	{name: "github.com/tmaxmax/go-sse.(*Server).ServeHTTP", traits: LongLived},
 	{name: "github.com/gin-gonic/gin.(*Context).Stream", traits: LongLived},
 	{name: "net/http.(*response).*", traits: Responding},
+	{name: "net/http.(*response).finishRequest", traits: finishing},
 	{name: "net/http.(*connReader).Read", traits: Responding},
+	{name: "net/http/pprof.*", traits: profiling},
+	{name: "net.(*netFD).read*", traits: readsPackets},
+	{name: "net.(*UnixListener).Accept*", traits: listens},
+	{name: "net.(*TCPListener).Accept*", traits: listens},
 	{name: "net/http.(*http2responseWriter).*", traits: Responding},
 	{name: "net/http.(*http2requestBody).*", traits: Responding},
 	{name: "google.golang.org/grpc.(*serverStream).*", traits: Responding},

@@ -51,6 +51,16 @@ func QueueRoleOf(stack []event.Frame, state State) (role QueueRole, library stri
 	return 0, ""
 }
 
+// SubscriptionOf returns the function on a stack in which a library waits for each item in turn, and the library. It may find none.
+func SubscriptionOf(stack []event.Frame) (function, library string) {
+	for _, row := range queueRows {
+		if row.feeds == "" && slices.ContainsFunc(stack, func(f event.Frame) bool { return f.Func == row.calls }) {
+			return row.calls, row.library
+		}
+	}
+	return "", ""
+}
+
 func namesOfQueues() (names []string) {
 	for _, row := range queueRows {
 		names = append(names, row.calls, row.feeds)

@@ -84,7 +84,7 @@ func (p Program) handsOver(stack []event.Frame, i int) bool {
 		module := moduleOf(packageOf(called), called.File)
 		return isClosure(self) && Caller(outer) < 0 ||
 			p.Owner(called) != Standard && slices.ContainsFunc(outer, func(f event.Frame) bool { return within(packageOf(f), module) })
-	case slices.ContainsFunc(startsServer, func(start string) bool { return strings.HasPrefix(name, start) }):
+	case startsAny(name, startsServer):
 		return slices.ContainsFunc(stack[i:], isMain) && !TraitsOf(outer).Has(Handler|OurRequest)
 	}
 	return false

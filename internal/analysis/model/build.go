@@ -16,7 +16,7 @@ import (
 // Build reads a recording. The model stays charged to src.Memory until that is closed.
 func Build(ctx context.Context, src *Source, q Query) (*Model, error) {
 	q.Limit = cmp.Or(q.Limit, DefaultLimit)
-	m := &Model{Query: q, EarlierDeath: src.EarlierDeath, source: src, room: newRoom(src.Memory), catalog: catalog{slowest: ranking{limit: q.Limit}}}
+	m := &Model{Query: q, EarlierDeath: src.EarlierDeath, source: src, room: newRoom(src.Memory), catalog: catalog{slowest: ranking{limit: q.Limit}, slowestInferred: ranking{limit: q.Limit}}}
 	time, err := m.readEvents(ctx)
 	if err != nil {
 		return nil, err
@@ -184,7 +184,7 @@ func (m *Model) study(ctx context.Context) error {
 	}
 	if !m.Query.wants(Delays) {
 		m.Requests = inFlight(m.choose(m.Query.Limit))
-		return m.readTrace(ctx, m.reach(), event.ReadOptions{})
+		return m.readTrace(ctx, m.reach(), false, event.ReadOptions{})
 	}
 	if err := m.readTraceOfSlowest(ctx); err != nil {
 		return err
@@ -221,20 +221,29 @@ func (m *Model) reach() reach {
 func (m *Model) readTraceOfSlowest(ctx context.Context) error {
 	const fewer = 6
 	m.Requests = m.choose(m.Query.Limit)
-	for all, reach := len(m.Requests), m.reach(); ; m.Requests = m.choose(max(len(m.Requests)/fewer, 1)) {
-		if err := m.readTrace(ctx, reach, event.ReadOptions{}); err != nil {
+	all, reach := 0, m.reach()
+	for infer := m.mayInfer(); ; infer = false {
+		if err := m.readTrace(ctx, reach, infer, event.ReadOptions{}); err != nil {
 			return err
 		}
-		if t := m.trace; !t.incomplete || !t.room.refused() || len(m.Requests) <= 1 {
-			m.Limits.Unexplained, m.Limits.NoRoomForBusiest = all-len(m.Requests), t.room.refused()
+		t, limit := m.trace, len(m.Requests)
+		if all = max(all, limit); !t.incomplete || limit <= 1 && !infer || !t.room.refused() {
+			m.Limits.Unexplained, m.Limits.NoRoomForBusiest = all-limit, t.wasShed
 			return nil
 		}
-		m.trace.close()
+		if infer { // with the slowest known, the same number may fit
+			m.Limits.NoRoomForPasses = m.Inferred > 0 || m.Total == 0
+		} else {
+			limit /= fewer
+		}
+		t.close()
+		m.Requests = m.choose(max(limit, 1))
 	}
 }
 
 // readTrace is the second pass. It keeps the histories of the time that the chosen requests lasted.
-func (m *Model) readTrace(ctx context.Context, reach reach, o event.ReadOptions) error {
+// With infer it also finds the requests that nobody declared, and chooses among those.
+func (m *Model) readTrace(ctx context.Context, reach reach, infer bool, o event.ReadOptions) error {
 	t := newTrace(m.stacks, m.source.Memory)
 	m.trace, m.records = t, map[uint64]*ownRecords{}
 	var windows []Interval
@@ -244,7 +253,12 @@ func (m *Model) readTrace(ctx context.Context, reach reach, o event.ReadOptions)
 			windows = append(windows, Interval{in.From - clockSlack, in.To + clockSlack})
 		}
 	}
-	t.windows = Merge(windows)
+	t.declared = Merge(windows)
+	if t.windows = t.declared; infer {
+		if t.inference = m.newInference(t); !m.Query.isListing() {
+			t.keepFrom(0)
+		}
+	}
 	m.Census.watch(t, reach, m.Query.Range, m.end())
 	if m.Outside.grows() {
 		m.Outside.calls, m.Outside.byStack, t.outside = nil, nil, &m.Outside
@@ -269,7 +283,10 @@ func (m *Model) readTrace(ctx context.Context, reach reach, o event.ReadOptions)
 		}
 		m.Info.Notes = info.Notes // asking for the trace may have shown that something is wrong with it
 	}
-	t.finish()
+	if t.finish(); t.inference != nil {
+		m.finishInference(t)
+	}
+	m.markInferred(t)
 	m.addOpenCalls()
 	m.locate()
 	if m.Limits.NoRoomForTrace = t.incomplete; len(t.problems) > 0 && !errors.Is(t.problems[0], gotrace.ErrNoRoom) {

@@ -11,10 +11,10 @@ import (
 
 // catalog is what the first pass keeps about activities.
 type catalog struct {
-	slowest   ranking
-	keys      WorkKeys
-	endpoints map[WorkKey]*Endpoint
-	parents   []parentLink // sorted by child, once the pass is over
+	slowest, slowestInferred ranking
+	keys                     WorkKeys
+	endpoints                map[WorkKey]*Endpoint
+	parents                  []parentLink // sorted by child, once the pass is over
 	// tracedParents are the activities that made a call in a wanted trace. That
 	// is the only sign of a trace that began inside a request.
 	tracedParents map[uint64]string
@@ -95,7 +95,11 @@ func (m *Model) consider(w *event.Work, name, trace string, d time.Duration, des
 	} else if e != nil {
 		push(m.room, &e.durations, d)
 	}
-	overall := c.slowest.admits(w.Stream, d) && (!w.Stream || q.isListing() || len(q.IDs) > 0 || q.byTrace())
+	slowest := &c.slowest
+	if w.System == inferredSystem {
+		slowest = &c.slowestInferred
+	}
+	overall := slowest.admits(w.Stream, d) && (!w.Stream || q.isListing() || len(q.IDs) > 0 || q.byTrace())
 	inEndpoint := e != nil && !w.Stream && d >= threshold.NeverSlow && e.slowest.admits(false, d)
 	if !overall && !inEndpoint {
 		return e
@@ -103,7 +107,7 @@ func (m *Model) consider(w *event.Work, name, trace string, d time.Duration, des
 	r := describe()
 	r.TraceID, r.Endpoint = trace, e
 	if overall {
-		c.slowest.add(m.room, r)
+		slowest.add(m.room, r)
 	}
 	if inEndpoint {
 		e.slowest.add(m.room, r)

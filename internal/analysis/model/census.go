@@ -197,7 +197,7 @@ func (c *Census) take(t *trace) {
 		if in.Longest = max(in.Longest, waited); waited >= min(c.Watched.Length()/2, threshold.StuckAfter) {
 			in.Unmoved += n
 		}
-		if h := g.Data.history; g.Since <= t.From && g.State.Blocked() && (h == nil || t.owner(h, t.Now) == nil) {
+		if h := g.Data.history; g.Since <= t.From && g.State.Blocked() && (h == nil || t.declaredOwner(h, t.Now) == nil) {
 			c.waiting[g.Stack] += int(n)
 		}
 	})

@@ -230,5 +230,7 @@ func (m *Model) servedBy(g *goroutine, t int64) *Request {
 	if k == nil || k.Kind == activity.Client { // a call that no request made
 		return nil
 	}
-	return m.other(k.ID, k.Name, Interval{cmp.Or(k.From, m.trace.From), min(k.To, m.trace.Now)})
+	r := m.other(k.ID, k.Name, Interval{cmp.Or(k.From, m.trace.From), min(k.To, m.trace.Now)})
+	r.Inferred = k.inferred
+	return r
 }

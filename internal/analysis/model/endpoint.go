@@ -43,7 +43,9 @@ func (m *Model) endpointOf(w *event.Work) *Endpoint {
 		return found
 	}
 	if len(m.Endpoints) >= maxEndpoints {
-		key = OtherWork
+		if key = OtherWork; w.System == inferredSystem {
+			key.System = inferredSystem
+		}
 	}
 	if c.endpoints[key] == nil {
 		added := allocate(m.room, Endpoint{Key: key, Routed: key.Name == w.Route, slowest: ranking{limit: perEndpoint}}, len(key.Name)+len(key.System))
@@ -52,6 +54,13 @@ func (m *Model) endpointOf(w *event.Work) *Endpoint {
 		}
 	}
 	return c.endpoints[key]
+}
+
+// Inferred reports whether nobody declared its requests.
+func (e *Endpoint) Inferred() bool { return e.Key.System == inferredSystem }
+
+func (m *Model) endpoints(inferred bool) []*Endpoint {
+	return slices.DeleteFunc(slices.Clone(m.Endpoints), func(e *Endpoint) bool { return e.Inferred() != inferred })
 }
 
 // CountFrom returns how many of its requests took at least d. e may be nil.

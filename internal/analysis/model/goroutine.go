@@ -34,6 +34,7 @@ type goroutine struct {
 	marks    []*mark // the activities that began on it, by start
 	open     []*mark // those that have not ended, innermost last
 	early    []*mark // those that ended on it, but began before the trace
+	passes   []*mark // the work on it that nobody declared
 
 	creator      *goroutine
 	created      int64
@@ -94,6 +95,7 @@ type mark struct {
 	starter, ender *goroutine
 	enclosing      *mark // the innermost that was open on starter when this began
 	queued         int64 // how long its goroutine waited for a CPU just before
+	inferred       bool
 }
 
 // maxAncestors bounds every climb through parents, which a damaged file could make a cycle.
@@ -111,6 +113,15 @@ func (g *goroutine) markAt(t int64) *mark {
 	}
 	if i := slices.IndexFunc(g.early, func(k *mark) bool { return k.To >= t }); i >= 0 {
 		return g.early[i]
+	}
+	return nil
+}
+
+// passAt returns the inferred request that g was in at t, or nil.
+func (g *goroutine) passAt(t int64) *mark {
+	after := sort.Search(len(g.passes), func(i int) bool { return g.passes[i].From > t })
+	if after > 0 && g.passes[after-1].To >= t {
+		return g.passes[after-1]
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
@@ -49,7 +50,7 @@ func (m *Model) place(r *Request, at *Stack, state frames.State) {
 	if m.Query.isListing() {
 		return
 	}
-	if r.Group = m.Census.groupOf(at.recorded, state); r.Group != nil && !r.Stream {
+	if r.Group = m.Census.groupOf(at.recorded, state); r.Group != nil && !r.Stream && (!r.Inferred || r.Group.Serving()) {
 		r.Group.Requests = append(r.Group.Requests, r)
 	}
 }
@@ -136,7 +137,7 @@ func (m *Model) adoptGoroutines() {
 func (t *trace) ownerlessWaiters() map[uint64]*goroutine {
 	byPath := map[uint64]*goroutine{}
 	for _, g := range t.goroutines {
-		if !t.waitedThroughout(g) || t.owner(g, t.Now) != nil {
+		if !t.waitedThroughout(g) || t.declaredOwner(g, t.Now) != nil {
 			continue
 		}
 		if path := t.stack(g.segments[g.find(t.Now-1)].stack).Path; byPath[path] == nil || g.id < byPath[path].id {
@@ -180,6 +181,9 @@ func (m *Model) earlier() []Earlier {
 // locateListed is all that a list needs after the first pass. It is cheap enough to poll: it
 // asks the runtime for no trace, and seldom parses what there is.
 func (m *Model) locateListed(ctx context.Context) (err error) {
+	if m.mayInfer() {
+		return m.listInferred(ctx)
+	}
 	listed, q := m.catalog.slowest.requests, &m.Query
 	defer func() { m.Requests = listed }()
 	m.Requests = inFlight(listed)
@@ -187,15 +191,40 @@ func (m *Model) locateListed(ctx context.Context) (err error) {
 	quiet := q.AsksNow() && m.Total-m.InFlight < q.Limit
 	traced, running := m.Info.Takes(gotrace.Provider), m.source.Running != nil
 	if traced && !running && (quiet || len(m.Requests) > 0) {
-		return m.readTrace(ctx, lastGeneration, event.ReadOptions{Polling: true})
+		return m.readTrace(ctx, lastGeneration, false, event.ReadOptions{Polling: true})
 	}
 	m.locateByProcess()
 	if traced && running && q.AsksNow() {
 		m.Requests = nil
-		m.Census.Earlier, err = recentEarlier.get(ctx, m.Info.Start, func() ([]Earlier, error) {
-			err := m.readTrace(ctx, lastGeneration, event.ReadOptions{Polling: true})
-			return m.Census.Earlier, err
+		var found traceListing
+		found, err = recentListings.get(ctx, listingKey{session: m.Info.Start}, func() (traceListing, error) {
+			err := m.readTrace(ctx, lastGeneration, false, event.ReadOptions{Polling: true})
+			return traceListing{earlier: m.Census.Earlier}, err
 		})
+		m.Census.Earlier = found.earlier
 	}
+	return err
+}
+
+// listInferred is locateListed for a recording in which nobody declared any work. That takes all of its trace.
+func (m *Model) listInferred(ctx context.Context) error {
+	q := &m.Query
+	find := func() (traceListing, error) {
+		err := m.readTrace(ctx, lastGeneration, true, event.ReadOptions{Polling: true})
+		return traceListing{m.Census.Earlier, m.catalog.slowestInferred.requests, m.Total, m.Streams, m.InFlight}, err
+	}
+	var found traceListing
+	var err error
+	if m.source.Running == nil {
+		found, err = find()
+	} else {
+		key := listingKey{m.Info.Start, q.Range, q.Route, q.Limit}
+		if q.Range.From != 0 && q.Range.To == 0 { // the last minute begins later at each poll
+			key.span.From = int64(time.Since(time.Unix(0, q.Range.From)).Round(time.Second))
+		}
+		found, err = recentListings.get(ctx, key, find)
+	}
+	m.Census.Earlier, m.Requests = found.earlier, found.requests
+	m.Total, m.Inferred, m.Streams, m.InFlight = found.total, found.total, found.streams, found.inFlight
 	return err
 }

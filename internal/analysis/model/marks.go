@@ -67,6 +67,17 @@ func (t *trace) endMark(g *goroutine, a activity.Mark, now int64) {
 // nil. A goroutine with none of its own works for the one that started it, for as long
 // as that lasts.
 func (t *trace) owner(g *goroutine, when int64) *mark {
+	k := t.declaredOwner(g, when)
+	for at, depth := when, 0; (k == nil || k.Kind == activity.Client) && g != nil && depth < maxAncestors; depth++ {
+		if pass := g.passAt(at); pass != nil && pass.To >= when {
+			return pass
+		}
+		at, g = g.created, g.creator
+	}
+	return k
+}
+
+func (t *trace) declaredOwner(g *goroutine, when int64) *mark {
 	k := g.markAt(when)
 	for depth := 0; k == nil && g.creator != nil && depth < maxAncestors; depth++ {
 		k, g = g.creator.markAt(g.created), g.creator

@@ -111,7 +111,7 @@ func (m *Model) busyStep(g *goroutine, wait *Step) *Step {
 	if g == nil {
 		return nil
 	}
-	if k := m.trace.owner(g, wait.Middle()); k != nil && k.Kind != activity.Client {
+	if k := m.trace.declaredOwner(g, wait.Middle()); k != nil && k.Kind != activity.Client {
 		return nil
 	}
 	did := m.mainStep(g, wait.Interval)

@@ -17,9 +17,9 @@ type Model struct {
 	Span   Interval
 	Limits Limits
 
-	// Total counts the requests that the query takes. Streams and InFlight are parts of it.
-	Total, Streams, InFlight int
-	Endpoints                []*Endpoint // in the order of their first request
+	// Total counts the requests that the query takes. Streams, InFlight and Inferred are parts of it.
+	Total, Streams, InFlight, Inferred int
+	Endpoints                          []*Endpoint // in the order of their first request
 	// Requests are the chosen ones, slowest first. Delays, if asked for, has one for each.
 	Requests []*Request
 	Delays   []*Delay
@@ -66,7 +66,7 @@ type Limits struct {
 	BadTrace error
 
 	// These say what the memory limit had no room for.
-	NoRoomForEvents, NoRoomForTrace, NoRoomForBusiest bool
+	NoRoomForEvents, NoRoomForTrace, NoRoomForBusiest, NoRoomForPasses bool
 	// Unexplained is how many fewer requests were chosen for lack of room.
 	Unexplained int
 
@@ -79,6 +79,9 @@ type Limits struct {
 func (m *Model) HasNote(topics ...string) bool {
 	return slices.ContainsFunc(m.Info.Notes, func(n event.Note) bool { return slices.Contains(topics, n.Topic) })
 }
+
+// Declared counts the requests that the process recorded as such.
+func (m *Model) Declared() int { return m.Total - m.Inferred }
 
 // IsCut reports whether the recording is a file that was cut short or damaged.
 func (m *Model) IsCut() bool { return m.HasNote(event.TopicCutShort, event.TopicDamaged) }

@@ -151,15 +151,15 @@ func TestADiagnosisParsesEachGenerationAtMostOnce(t *testing.T) {
 
 func TestEarlierHandlersAreFoundOnceAndWaitersCanLeave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cache := earlierCache{entries: map[int64]*earlierEntry{}}
+		cache := listingCache{entries: map[listingKey]*listingEntry{}}
 		var finds atomic.Int64
 		get := func(ctx context.Context, session int64, takes time.Duration, fail error) error {
-			found, err := cache.get(ctx, session, func() ([]Earlier, error) {
+			found, err := cache.get(ctx, listingKey{session: session}, func() (traceListing, error) {
 				finds.Add(1)
 				time.Sleep(takes)
-				return []Earlier{{Count: int(session)}}, fail
+				return traceListing{total: int(session)}, fail
 			})
-			if err == nil && found[0].Count != int(session) {
+			if err == nil && found.total != int(session) {
 				t.Errorf("session %d was given %v", session, found)
 			}
 			return err

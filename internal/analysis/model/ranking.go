@@ -44,10 +44,18 @@ func (k *ranking) trim() {
 	}
 }
 
-// choose returns up to limit requests to explain, slowest first. Up to half of them are
-// each endpoint's slowest, so that one bad route, or its long polls, cannot hide the others.
+// choose returns up to limit requests to explain, slowest first.
 func (m *Model) choose(limit int) []*Request {
-	var chosen []*Request
+	chosen := m.withInferred(chooseFrom(&m.catalog.slowest, m.endpoints(false), limit), limit)
+	if m.Query.wants(Goroutines) { // only those that have not ended say anything of what goroutines wait for
+		return inFlight(chosen)
+	}
+	return chosen
+}
+
+// chooseFrom spends up to half of the limit on each endpoint's slowest, so that one bad route, or
+// its long polls, cannot hide the others.
+func chooseFrom(slowest *ranking, endpoints []*Endpoint, limit int) (chosen []*Request) {
 	taken := map[uint64]bool{}
 	take := func(candidates []*Request, upTo int) {
 		for _, r := range candidates {
@@ -58,7 +66,7 @@ func (m *Model) choose(limit int) []*Request {
 	}
 	for rank := range perEndpoint {
 		var round []*Request
-		for _, e := range m.Endpoints {
+		for _, e := range endpoints {
 			if rank < len(e.slowest.requests) {
 				round = append(round, e.slowest.requests[rank])
 			}
@@ -66,10 +74,7 @@ func (m *Model) choose(limit int) []*Request {
 		slices.SortFunc(round, slowestFirst)
 		take(round, limit/2)
 	}
-	take(m.catalog.slowest.requests, limit)
+	take(slowest.requests, limit)
 	slices.SortFunc(chosen, slowestFirst)
-	if m.Query.wants(Goroutines) { // only those that have not ended say anything of what goroutines wait for
-		return inFlight(chosen)
-	}
 	return chosen
 }

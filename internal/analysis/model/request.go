@@ -19,14 +19,16 @@ type Request struct {
 	Duration time.Duration `json:"durationNs"` // so far, if it is in flight
 	Failure  string        `json:"failure,omitempty"`
 	TraceID  string        `json:"traceId,omitempty"`
-	Stream   bool          `json:"stream,omitempty"`  // it is long on purpose
-	Service  string        `json:"service,omitempty"` // set in an answer that spans several
+	Stream   bool          `json:"stream,omitempty"`   // it is long on purpose
+	Inferred bool          `json:"inferred,omitempty"` // nobody declared it, and only the execution trace shows it
+	Service  string        `json:"service,omitempty"`  // set in an answer that spans several
 
 	InFlight bool    `json:"inFlight,omitempty"`
 	State    Kind    `json:"state,omitempty"`
 	Stack    []Frame `json:"stack,omitempty"`
 
 	SpanID string `json:"-"`
+	Pass   Pass   `json:"-"`
 	// Endpoint has the requests like it. Only the chosen requests of a model with Parts have one.
 	Endpoint *Endpoint `json:"-"`
 	// Now is where it is, if it is in flight at a known place. Group has the goroutines there.

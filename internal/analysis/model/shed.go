@@ -7,6 +7,7 @@ func (t *trace) appendSegment(g *goroutine, s segment) {
 	if g.dropped {
 		return
 	}
+	t.added++
 	switch fitted := push(t.room, &g.segments, s); {
 	case g.dropped: // it was itself shed to make room
 		discard(t.room, &g.segments)
@@ -33,6 +34,6 @@ func (t *trace) shed() bool {
 		return false
 	}
 	discard(t.room, &busiest.segments)
-	busiest.dropped = true
+	busiest.dropped, t.wasShed = true, true
 	return true
 }

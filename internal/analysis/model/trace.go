@@ -33,6 +33,9 @@ type trace struct {
 	openers *openerSearch // nil unless the whole range is read; it ends with the census
 	outside *Outside      // nil unless that grows
 	labour  *labourTally  // likewise
+	// inference is nil unless work that nobody declared is looked for.
+	inference *inference
+	thinning
 
 	pieces   gotrace.Assembler
 	offered  Intervals           // what the recording's generations cover, parsed or not
@@ -43,6 +46,7 @@ type trace struct {
 	passedOver int64
 
 	room       *room
+	wasShed    bool // a busy goroutine lost its history
 	incomplete bool // something that an answer may need found no room
 }
 
@@ -50,7 +54,8 @@ type trace struct {
 type followed struct {
 	history *goroutine // nil while it is still, or if there was no room
 	// home is the first wait for a channel or a timer that it was seen to leave.
-	home gotrace.StackID
+	home   gotrace.StackID
+	runner *runner // nil until the inference has seen it move
 }
 
 type tracked = gotrace.Goroutine[followed]
@@ -65,7 +70,7 @@ func newTrace(stacks *stackTable, budget *memory.Account) *trace {
 	t := &trace{stacks: stacks, room: newRoom(budget), parsed: map[uint64]bool{}}
 	// One account pays for the tracker, and for the generations that wait for it.
 	t.Memory, t.Visit, t.MaxStill = memory.NewAccount(budget, 0), t.visit, maxStill
-	t.pieces.Memory, t.room.makeRoom = t.Memory, t.shed
+	t.pieces.Memory, t.room.makeRoom = t.Memory, func() bool { return t.thinForRoom() || t.shed() }
 	return t
 }
 
@@ -113,7 +118,10 @@ func (t *trace) offer(g *gotrace.Generation) {
 		t.takeCensus()
 	}
 	// Only the generation before has the stacks of waits that were under way.
-	inWindows := t.windows.touch(g.From, g.To)
+	if t.inference != nil && t.inference.isNeedless() {
+		t.endInference()
+	}
+	inWindows := t.declared.touch(g.From, g.To) || t.inference != nil && t.inference.needs(g)
 	if inWindows && t.skipped != nil && t.skipped.Number+1 == g.Number {
 		t.parse(t.skipped)
 	}
@@ -136,7 +144,7 @@ func (t *trace) dropSkipped() {
 
 func (t *trace) parse(g *gotrace.Generation) {
 	if !t.Continues(g) {
-		t.endRun()
+		t.endRun(false)
 	}
 	t.parsed[g.Number] = true
 	err := t.Follow(g)
@@ -158,7 +166,7 @@ func (t *trace) finish() {
 		t.takeCensus()
 	}
 	t.dropSkipped()
-	t.endRun()
+	t.endRun(true)
 	t.incomplete = t.incomplete || t.pieces.Refused > 0
 }
 
@@ -175,7 +183,10 @@ func (t *trace) takeCensus() {
 const stillExamples = 2
 
 // endRun records that nothing is known of what comes next.
-func (t *trace) endRun() {
+func (t *trace) endRun(last bool) {
+	if t.inference != nil {
+		t.inference.endRun(last)
+	}
 	examples := map[gotrace.StackID]int{}
 	for _, id := range slices.Sorted(maps.Keys(t.Goroutines)) {
 		if g := t.Goroutines[id]; g.Still && g.Data.history == nil && examples[g.Stack] < stillExamples {
@@ -231,6 +242,9 @@ func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	case gotrace.Status:
 		// It may have a history from before a gap.
 		if g.Data.history = t.goroutines[g.ID]; g.Data.history == nil && g.Still {
+			if t.inference != nil {
+				t.inference.step(g, was, s)
+			}
 			return
 		}
 	case gotrace.Change:
@@ -240,6 +254,10 @@ func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	}
 	if h := t.historyOf(g, was); h != nil {
 		t.record(h, g, s)
+	}
+	if t.inference != nil {
+		t.inference.step(g, was, s)
+		t.thinIfDue()
 	}
 }
 
@@ -303,8 +321,14 @@ func (t *trace) change(g *goroutine, s *gotrace.Step) {
 	}
 	t.push(g, s.Time, s.State, stack)
 	if s.State == frames.Gone && len(g.segments) == 1 && len(g.marks)+len(g.early) == 0 {
+		t.forget(g)
+	}
+}
+
+func (t *trace) forget(g *goroutine) {
+	if t.goroutines[g.id] == g {
 		remove(t.room, t.goroutines, g.id)
-		t.room.giveBack(sizeOf[goroutine]() + cap(g.segments)*sizeOf[segment]() + cap(g.marks)*sizeOf[*mark]())
+		t.room.giveBack(sizeOf[goroutine]() + cap(g.segments)*sizeOf[segment]() + (cap(g.marks)+cap(g.passes))*sizeOf[*mark]())
 	}
 }
 

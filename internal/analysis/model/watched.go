@@ -22,7 +22,7 @@ type Release struct {
 // That request's mark may be dropped long before anybody asks.
 func (t *trace) noteTransaction(g *goroutine, s *gotrace.Step) {
 	if entry := t.Stacks[s.Stack].Frames; g.creator != nil && len(entry) > 0 && frames.Package(entry[0].Func) == "database/sql" {
-		g.startedFor = t.owner(g.creator, s.Time)
+		g.startedFor = t.declaredOwner(g.creator, s.Time)
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 type Listing struct {
 	Requests []*model.Request `json:"requests"`
 	Total    int              `json:"total"`
-	InFlight int              `json:"inFlight"` // how many of Total have not ended
+	InFlight int              `json:"inFlight"`           // how many of Total have not ended
+	Inferred int              `json:"inferred,omitempty"` // and how many nobody declared
 	Earlier  []model.Earlier  `json:"earlier,omitempty"`
 	Notes    []string         `json:"notes"`
 }
@@ -21,7 +22,7 @@ type Listing struct {
 func NewListing(m *model.Model) *Listing {
 	notes := notesOn(m)
 	notes.add(m.Total == 0 && len(m.Census.Earlier) == 0, "%s", whyEmpty(m))
-	return &Listing{append([]*model.Request{}, m.Requests...), m.Total, m.InFlight, m.Census.Earlier, notes}
+	return &Listing{append([]*model.Request{}, m.Requests...), m.Total, m.InFlight, m.Inferred, m.Census.Earlier, notes}
 }
 
 // Explanation says why one request took as long as it did.

@@ -42,8 +42,10 @@ func notesOn(m *model.Model) notes {
 	all.add(l.PartlyRead, "The process is so short of CPU that only the first %s of its recording was read.", words.Duration(m.Span.Length()))
 	all.add(l.NoRoomForEvents, "The server's memory limit had no room for all of this recording's events, so some requests, functions and goroutines "+
 		"were not looked at. %s", remedy)
+	all.add(m.Inferred > 0, "An inferred request is a pass of a handler, a loop or a goroutine, as the execution trace shows it. "+
+		"For its route, status and logs, declare it with diag.Middleware or diag.StartJob.")
 	switch {
-	case l.NoRoomForTrace:
+	case l.NoRoomForTrace, l.NoRoomForPasses:
 		all.add(true, "The server's memory limit had no room to read all of the execution trace. %s", remedy)
 	case l.Unexplained > 0:
 		all.add(true, "The server's memory limit had room to explain only %d of the slowest %d. %s", len(m.Requests), len(m.Requests)+l.Unexplained, remedy)
@@ -60,7 +62,7 @@ func whyEmpty(m *model.Model) string {
 		return "A profile has no requests."
 	case m.Info.Origin() != "" && q.Route == "" && q.Range == (event.Range{}):
 		return originNames[m.Info.Origin()] + " shows no work that could stand for a request."
-	case m.Info.Origin() == "" && !m.Info.TakesRole(event.RoleRequest):
+	case m.Info.Origin() == "" && !m.Info.TakesRole(event.RoleRequest) && !m.Info.Takes(gotrace.Provider):
 		return "This recording has no requests because it took no provider of them, such as go.http: add @request to providers."
 	case m.IsCut():
 		return "What is left of the file has no such request."
@@ -72,6 +74,9 @@ func whyEmpty(m *model.Model) string {
 		return "No request began in this range: widen it, or leave it out."
 	case m.Limits.Dropped+m.Limits.Evicted > 0:
 		return "No request is among the events that are left."
+	}
+	if m.Info.Takes(gotrace.Provider) {
+		return "No request was recorded, and the execution trace shows no handler or consumer at work. If there was some, declare it with diag.Middleware, diag.StartJob or an integration."
 	}
 	return "No request was recorded. If the server had traffic, wrap its handler in diag.Middleware, or add the integration for its protocol."
 }

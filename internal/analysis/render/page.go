@@ -112,7 +112,7 @@ func frameNames(all []model.Frame) (names []string) {
 }
 
 func label(r *model.Request) string {
-	return fmt.Sprintf("%s #%d", words.Clip(r.Name), r.ID) + when(r.Service != "", " on "+r.Service)
+	return fmt.Sprintf("%s #%d", words.Clip(r.Name), r.ID) + when(r.Inferred, " (inferred)") + when(r.Service != "", " on "+r.Service)
 }
 
 // them returns the pronoun for so many things, as an object.

@@ -21,7 +21,8 @@ type Report struct {
 	Start     time.Time        `json:"start"`
 	Duration  time.Duration    `json:"durationNs"`
 	Total     int              `json:"total"`
-	Streams   int              `json:"streams,omitempty"` // of Total; the percentiles leave them out
+	Streams   int              `json:"streams,omitempty"`  // of Total; the percentiles leave them out
+	Inferred  int              `json:"inferred,omitempty"` // of Total
 	Median    time.Duration    `json:"medianNs"`
 	P99       time.Duration    `json:"p99Ns"`
 	Explained int              `json:"explained"`
@@ -126,6 +127,7 @@ func (r *Report) fill(results []*rules.Result, groups []*rules.SlowGroup, modelO
 	var usual []*model.Endpoint
 	for _, result := range results {
 		r.Duration, r.Total, r.Streams = max(r.Duration, result.Covered().Length()), r.Total+result.Total, r.Streams+result.Streams
+		r.Inferred += result.Inferred
 		r.Explained, r.Earlier, usual = r.Explained+len(result.Explanations), append(r.Earlier, result.Census.Earlier...), append(usual, result.Usual...)
 		for _, e := range result.Explanations {
 			if e.Request.InFlight {

@@ -31,7 +31,7 @@ func canceledWork(f *Facts) (found []*Finding) {
 		c, fault, several := g.First, Canceled{g}, g.Count >= threshold.Failures
 		worthTelling := several && c.Call != "" || fault.isMistake()
 		if c.Reason == event.ClientHungUp {
-			worthTelling = several && c.Call == "" && float64(g.Count) >= threshold.HangUpShare*float64(f.Total)
+			worthTelling = several && c.Call == "" && float64(g.Count) >= threshold.HangUpShare*float64(f.Declared())
 		}
 		if c.IsTimeout() || !worthTelling {
 			continue

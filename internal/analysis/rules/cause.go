@@ -214,7 +214,7 @@ func (e *Explanation) basis() Basis {
 		return Read
 	case worker.ByName:
 		return ByName
-	case c.Guess || c.Pattern == OpenTransaction:
+	case e.Request.Inferred || c.Guess || c.Pattern == OpenTransaction:
 		return Inferred
 	case c.Holders != nil || !e.Traced && c.Wait != nil:
 		return Declared

@@ -43,7 +43,7 @@ func (f *Facts) isSteady(l *model.ErrorLog) bool {
 		return true
 	}
 	// Some lines are logged after their request has ended, by a goroutine that it started.
-	logging, requests := l.InRequests, f.Total
+	logging, requests := l.InRequests, f.Declared()
 	if 2*l.Ended >= min(l.InRequests, l.Moments) {
 		logging, requests = l.Ended, 0
 		for _, e := range l.Endpoints {

@@ -39,5 +39,5 @@ func failingEndpoints(f *Facts) (found []*Finding) {
 
 // allFailed reports whether no request without a route succeeded.
 func (f *Facts) allFailed() bool {
-	return !slices.ContainsFunc(f.Endpoints, func(e *model.Endpoint) bool { return !e.Routed && e.Failed < e.Ended })
+	return !slices.ContainsFunc(f.Endpoints, func(e *model.Endpoint) bool { return !e.Routed && !e.Inferred() && e.Failed < e.Ended })
 }

@@ -29,6 +29,8 @@ const (
 	KnowsOutside
 	TookRequests
 	SomeRequest
+	TookOutcomes // of requests, which only those that are declared have
+	SomeOutcome
 	TookCalls
 	SomeCall
 	TookLogs
@@ -81,7 +83,11 @@ func (f *Facts) has(e Evidence) bool {
 	case KnowsOutside:
 		return f.knowsOutside()
 	case TookRequests:
+		return f.Info.TakesRole(event.RoleRequest) || f.Info.Takes(event.SchedProvider)
+	case TookOutcomes:
 		return f.Info.TakesRole(event.RoleRequest)
+	case SomeOutcome:
+		return f.Declared() > 0
 	case TookCalls:
 		return f.Info.TakesRole(event.RoleCall)
 	case TookLogs:

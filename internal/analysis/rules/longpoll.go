@@ -31,6 +31,9 @@ func pollIf(condition bool, p poll) poll {
 // overruled says that something was.
 func (f *Facts) pollOf(d *model.Delay, c *Cause) (p poll, overruled bool) {
 	r, wait, root := d.Request, c.Wait.Own(), c.Wait.Root()
+	if r.Inferred {
+		return pollIf(c.awaitsMore(r), surePoll), false
+	}
 	hungUp := wait.Ender.Has(frames.HangUp)
 	noNews := r.Method == http.MethodGet && (r.Status == http.StatusNoContent || r.Status == http.StatusNotModified)
 	unanswered := r.InFlight || hungUp || noNews
@@ -114,7 +117,10 @@ func (f *Facts) agreeOnLongPolls() {
 	}
 	f.Usual = slices.DeleteFunc(slices.Clone(f.Endpoints), func(e *model.Endpoint) bool { return endpoints[e] })
 	if len(f.Usual) == 0 {
-		f.Usual = f.Endpoints
+		f.Usual = slices.Clone(f.Endpoints)
+	}
+	if f.Declared() > 0 {
+		f.Usual = slices.DeleteFunc(f.Usual, (*model.Endpoint).Inferred)
 	}
 }
 

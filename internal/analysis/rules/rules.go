@@ -111,7 +111,7 @@ var table = []rule{
 	{kind: ConnectionChurn, run: churningConnections, needs: []Evidence{ListedDescriptors, KnowsWhoConnects}, also: ListDescriptors},
 	{kind: SlowRequests, run: slowRequests, wants: requests, also: Explain},
 	{kind: FailingCalls, run: failingCalls, needs: calls},
-	{kind: Errors, run: failingEndpoints, wants: requests},
+	{kind: Errors, run: failingEndpoints, wants: []Evidence{TookOutcomes, SomeOutcome}},
 	{kind: ErrorLogs, run: errorLogs, needs: []Evidence{TookLogs, SomeLog, ReadTrouble}, wants: []Evidence{LoggedLongEnough}},
 }
 

@@ -58,7 +58,7 @@ func (f *Facts) groupByCause() {
 	for _, g := range f.Slow {
 		// Beside a slow request, one that comes near it is worth telling of.
 		near := slowest > 0 && g.Request.Duration >= max(threshold.OftenSlow, threshold.Of(threshold.NearSlowest, slowest), f.Query.Slow)
-		g.Minor = g.Minor && (!near || g.OnPurpose() || g.Unexplained() || g.isHiccup() || f.seemsIdle(g))
+		g.Minor = g.Minor && (!near || g.OnPurpose() || g.Unexplained() || g.isHiccup() || f.seemsIdle(g) || f.isRoutine(g))
 	}
 	for _, g := range f.Slow {
 		// What the trace missed of a route is no cause of its own, beside one that it saw.
@@ -168,7 +168,7 @@ func (f *Facts) seemsIdle(g *SlowGroup) bool {
 func (f *Facts) isSlow(g *SlowGroup) bool {
 	r, c := g.Request, g.Cause()
 	switch {
-	case g.OnPurpose(), f.seemsIdle(g):
+	case g.OnPurpose(), f.seemsIdle(g), f.isRoutine(g):
 		return false
 	case g.Unexplained() && !slices.ContainsFunc(g.Requests[:max(g.countFrom(threshold.OftenSlow), 1)], f.wasRecorded):
 		return false // they were nearly over when the recording began, and may have been long polls
@@ -222,7 +222,7 @@ func (g *SlowGroup) isCoveredBy(groups []*SlowGroup) bool {
 
 // rank sorts groups, the worst first. Victims come before those who held them up, unless they lost
 // far less, since their explanation tells of both. But a statement comes before the pool that it
-// drained, since it has a cause of its own. What has no known cause comes last.
+// drained, since it has a cause of its own. Inferred work comes after declared work, and what has no known cause last.
 func rank(groups []*SlowGroup) {
 	weight := map[*SlowGroup]time.Duration{}
 	for _, g := range groups {
@@ -236,7 +236,8 @@ func rank(groups []*SlowGroup) {
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b *SlowGroup) int {
-		return cmp.Or(model.CompareBools(a.Minor, b.Minor), model.CompareBools(a.Unexplained(), b.Unexplained()), cmp.Compare(weight[b], weight[a]))
+		return cmp.Or(model.CompareBools(a.Minor, b.Minor), model.CompareBools(a.Unexplained(), b.Unexplained()),
+			model.CompareBools(a.Request.Inferred, b.Request.Inferred), cmp.Compare(weight[b], weight[a]))
 	})
 }
 

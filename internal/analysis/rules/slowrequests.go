@@ -12,6 +12,8 @@ import (
 type Slowed struct {
 	// OneMoment says that it struck once and briefly, and MayBePolls that it may be no fault at all.
 	OneMoment, MayBePolls bool
+	// Doubtful says that they were inferred, and show too little to be sure of.
+	Doubtful bool
 	// Thrashing says that the collector is the likely reason.
 	Thrashing bool
 }
@@ -29,7 +31,7 @@ func slowRequests(f *Facts) (found []*Finding) {
 		return f.slowEndpoints()
 	}
 	for _, g := range f.Slow {
-		if !g.Minor && g.Cause().Kind != model.Pool && !f.isHung(g) && !f.hangsAtUnknownPlace(g) {
+		if !g.Minor && g.Cause().Kind != model.Pool && !f.isHung(g) && !f.hangsAtUnknownPlace(g) && !f.needsNoFinding(g) {
 			found = append(found, f.slowFinding(g))
 		}
 	}
@@ -46,10 +48,10 @@ func (f *Facts) hangsAtUnknownPlace(g *SlowGroup) bool {
 
 func (f *Facts) slowFinding(g *SlowGroup) *Finding {
 	c := g.Cause()
-	fault := Slowed{OneMoment: f.wasOneMoment(g), MayBePolls: f.mayBePolls(g)}
+	fault := Slowed{OneMoment: f.wasOneMoment(g), MayBePolls: f.mayBePolls(g), Doubtful: f.isDoubtful(g)}
 	fault.Thrashing = (c.Kind.IsAmbient() || c.Kind == model.Unknown) && f.isThrashing()
 	finding := &Finding{
-		Severity: warningIf(!fault.OneMoment && !fault.MayBePolls), Basis: g.basis(), Key: g.Key, Fault: fault,
+		Severity: warningIf(!fault.OneMoment && !fault.MayBePolls && !fault.Doubtful), Basis: g.basis(), Key: g.Key, Fault: fault,
 		At: c.At, Culprits: c.culprits(), Victims: []*SlowGroup{g},
 	}
 	if c.Kind.IsRemote() {
@@ -80,7 +82,7 @@ func (f *Facts) wasOneMoment(g *SlowGroup) bool {
 // slowEndpoints tells of slow requests by their durations alone.
 func (f *Facts) slowEndpoints() (found []*Finding) {
 	for _, e := range f.Endpoints {
-		if n := e.CountFrom(threshold.AlwaysSlow); n > 0 && e.Slowest() != nil && !f.hasPollers(e.Key.Name) {
+		if n := e.CountFrom(threshold.AlwaysSlow); n > 0 && !e.Inferred() && e.Slowest() != nil && !f.hasPollers(e.Key.Name) {
 			found = append(found, &Finding{Severity: Warning, Basis: Declared, Key: CauseKey{Work: e.Key}, Fault: SlowEndpoint{e, n, f.isThrashing()}})
 		}
 	}

@@ -26,6 +26,10 @@ const (
 	// VictimFraction: a request of its usual duration that took under this part of the
 	// slowest one's time did not suffer from the same thing.
 	VictimFraction = 10
+	// LongJob is more than a call or two to another system take.
+	LongJob = 200 * time.Millisecond
+	// SlowShare of the requests is more than a crowded machine holds up by taking their threads' CPUs.
+	SlowShare = 0.01
 
 	// Moment is as long as any machine stalls now and then.
 	Moment = 500 * time.Millisecond

@@ -42,6 +42,10 @@ const (
 	// StopWorld and StartWorld bound a pause of the garbage collector.
 	StopWorld
 	StartWorld
+	// BeginTask: G, at Stack, called trace.NewTask with the name Message. By is the parent task, and no goroutine.
+	BeginTask
+	// EndTask: G ended Task.
+	EndTask
 )
 
 // Step is one thing that happened. Goroutines go by their ids; 0 is none.
@@ -49,7 +53,7 @@ type Step struct {
 	Op                Op
 	State             State
 	Time              int64 // by the generation's clock
-	G, By             uint64
+	G, By, Task       uint64
 	Stack, ByStack    StackID
 	Category, Message string
 }
@@ -229,6 +233,10 @@ func (p *Parser) apply(t *thread) bool {
 		p.change(t, Runnable, 0)
 	case evLog:
 		p.emit(t.time, Step{Op: Log, G: self, Category: p.name(t.args[2]), Message: string(p.text(t.args[3]))})
+	case evTaskBegin:
+		p.emit(t.time, Step{Op: BeginTask, G: self, Task: t.args[1], By: t.args[2], Message: string(p.text(t.args[3])), Stack: p.stack(t.args[4])})
+	case evTaskEnd:
+		p.emit(t.time, Step{Op: EndTask, G: self, Task: t.args[1]})
 	case evAssistActive, evAssistBegin, evAssistEnd, evStopWorld, evStartWorld:
 		p.collector(t)
 	}

@@ -47,6 +47,8 @@ const (
 	evAssistActive      = 34 // goroutine
 	evAssistBegin       = 35 // stack
 	evAssistEnd         = 36
+	evTaskBegin         = 40 // task, its parent, name, stack
+	evTaskEnd           = 41 // task, stack
 	evLog               = 44 // task, category, message, stack
 	evSwitch            = 45 // goroutine, sequence
 	evSwitchDestroy     = 46 // goroutine, sequence

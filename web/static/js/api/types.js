@@ -75,6 +75,7 @@
  * @property {string} [failure]
  * @property {boolean} [inFlight]
  * @property {boolean} [stream]
+ * @property {boolean} [inferred] Nobody declared it.
  * @property {string} [traceId]
  * @property {Frame[]} [stack]
  */
@@ -84,6 +85,7 @@
  * @property {Request[]} requests
  * @property {number} total
  * @property {number} [inFlight]
+ * @property {number} [inferred]
  * @property {{count: number, state: string, stack: Frame[]}[]} [earlier]
  * @property {string[]} [notes]
  */

@@ -16,9 +16,10 @@ const refreshEveryMs = 2000;
 const aimingMs = 1500;
 
 /** @param {Request} request */
-export function outcome({ inFlight, status, failure, stream }) {
+export function outcome({ inFlight, status, failure, stream, inferred }) {
   if (inFlight && stream) return badge("stream");
-  if (inFlight) return badge("in flight", "accent");
+  if (inFlight) return badge(inferred ? "inferred, in flight" : "in flight", "accent");
+  if (inferred) return badge("inferred");
   return badge(
     String(status || (failure ? "failed" : "done")),
     failure || (status ?? 0) >= 500 ? "bad" : (status ?? 0) >= 400 ? "warn" : "",
@@ -89,6 +90,7 @@ export function requestsPanel(app, { brief = false } = {}) {
     const parts = [
       value?.total && (some ? `the ${requests.length} slowest of ${total}` : `${total}, slowest first`),
       value?.inFlight && `${count(value.inFlight)} in flight`,
+      value?.inferred && "inferred from the execution trace",
       brief && value?.earlier?.length && "some from before the recording",
       value && app.staleMs(0) === 0 && list.age > 15_000 && `as of ${Math.round(list.age / 1000)} s ago`,
     ];

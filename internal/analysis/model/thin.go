@@ -1,0 +1,130 @@
+package model
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/diagpipe/diagpipe/internal/frames"
+)
+
+// Which passes are the slowest is known only after they have ended. So while they are inferred the
+// trace keeps all of its latest stretch, and this file thins out what has become older than that.
+
+const (
+	// latestSegments is how many the latest stretch has at least: 6 MiB, and a second of a busy process.
+	latestSegments = 1 << 18
+	// mostSegments is how many are kept for the slowest passes before other goroutines' brief ones are given up.
+	mostSegments = 1 << 20
+)
+
+// thinning is the state of that.
+type thinning struct {
+	declared    Intervals // the windows of the declared requests
+	added, kept int       // segments since the last thinning, and after it
+	thinnedAt   int64
+	// briefest is the shortest segment that is kept of one goroutine for the sake of another's pass.
+	briefest time.Duration
+}
+
+// keepFrom has the trace keep every history from a time on.
+func (t *trace) keepFrom(from int64) {
+	t.windows = Merge(append(slices.Clone(t.declared), Interval{from, math.MaxInt64}))
+}
+
+// thinIfDue does work in proportion to what has been added since it last did any.
+func (t *trace) thinIfDue() {
+	if t.added < max(latestSegments, t.kept/2) || t.inference.model.Query.isListing() {
+		return
+	}
+	t.inference.settle()
+	if t.thin(t.thinnedAt); t.kept > mostSegments {
+		t.briefest = max(10*t.briefest, 100*time.Microsecond)
+	}
+	t.thinnedAt = t.Now
+}
+
+// thinForRoom reports whether it gave anything back.
+func (t *trace) thinForRoom() bool {
+	const worthThinning = 1024
+	if t.inference == nil || t.inference.model.Query.isListing() || t.added < max(worthThinning, t.kept/8) {
+		return false
+	}
+	before := t.room.meter.Used
+	if t.thin(t.inference.settled); t.room.meter.Used > before-before/4 {
+		t.briefest = max(10*t.briefest, 100*time.Microsecond)
+		t.thin(t.inference.settled)
+	}
+	return t.room.meter.Used < before
+}
+
+// thin drops the history before a time that no request is likely to need.
+func (t *trace) thin(before int64) {
+	var slowest []Interval
+	own := map[uint64]Intervals{}
+	for _, r := range t.inference.model.inferredCandidates() {
+		if in := r.Interval(); !r.Stream {
+			in = Interval{in.From - clockSlack, in.To + clockSlack}
+			slowest, own[r.Pass.goroutine] = append(slowest, in), append(own[r.Pass.goroutine], in)
+		}
+	}
+	for _, g := range t.Goroutines {
+		if r, h := g.Data.runner, g.Data.history; r != nil && h != nil && r.isAtWork() && len(h.segments)-h.find(r.from) < maxSteps {
+			own[g.ID] = append(own[g.ID], Interval{r.from, math.MaxInt64})
+		}
+	}
+	t.keepFrom(before)
+	t.added, t.kept = 0, 0
+	passes := Merge(slowest)
+	for id, g := range t.goroutines {
+		mine := Merge(own[id])
+		needed := func(in Interval) bool {
+			return t.windows.touch(in.From, in.To) || mine.touch(in.From, in.To) || in.Length() >= t.briefest && passes.touch(in.From, in.To)
+		}
+		t.thinSegments(g, needed)
+		t.thinMarks(g, needed)
+		if t.kept += len(g.segments); len(g.segments) == 1 && g.segments[0].state() == frames.Gone && len(g.marks)+len(g.early) == 0 {
+			t.forget(g)
+		}
+	}
+}
+
+// thinSegments leaves an unknown segment in place of those that it drops. The last always stays.
+func (t *trace) thinSegments(g *goroutine, needed func(Interval) bool) {
+	kept := g.segments[:0]
+	for i, s := range g.segments {
+		switch {
+		case i == len(g.segments)-1 || needed(Interval{s.start, g.end(i)}):
+			kept = append(kept, s)
+		case len(kept) > 0 && kept[len(kept)-1].state() != frames.Unknown:
+			kept = append(kept, segment{start: s.start})
+		}
+	}
+	clear(g.segments[len(kept):])
+	if g.segments = kept; cap(kept) > 2*len(kept) {
+		t.room.giveBack((cap(kept) - len(kept)) * sizeOf[segment]())
+		g.segments = append(make([]segment, 0, len(kept)), kept...)
+	}
+}
+
+func (t *trace) thinMarks(g *goroutine, needed func(Interval) bool) {
+	needless := func(k *mark) bool {
+		if needed(k.Interval) {
+			return false
+		}
+		if !k.inferred {
+			remove(t.room, t.marks, k.ID)
+			t.room.giveBack(len(k.Name))
+		}
+		t.room.giveBack(sizeOf[mark]())
+		return true
+	}
+	g.marks, g.early, g.passes = slices.DeleteFunc(g.marks, needless), slices.DeleteFunc(g.early, needless), slices.DeleteFunc(g.passes, needless)
+}
+
+// endInference has the trace go on for the declared requests alone.
+func (t *trace) endInference() {
+	t.thin(t.Now + 1)
+	discard(t.room, &t.inference.log)
+	t.windows, t.inference = t.declared, nil
+}

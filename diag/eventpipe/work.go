@@ -102,6 +102,9 @@ func (r *Request[T]) Enabled() bool { return Listening() }
 // v is recorded when the span ends, so what it refers to must not change until
 // then. While nobody listens, Start returns ctx itself and a nil span.
 func (r *Request[T]) Start(ctx context.Context, w Work, v T) (context.Context, *Span) {
+	if w.Stream {
+		activity.NoteStream()
+	}
 	if !r.Enabled() || ctx == nil {
 		return ctx, nil
 	}

@@ -16,7 +16,7 @@ var alarm = regexp.MustCompile(`\] (deadlock|stuck|goroutine-leak):|Cannot tell 
 
 func TestNoFalseAlarm(t *testing.T) {
 	for range *healthyRuns {
-		each(t, map[string]bool{"idle": true, "long-polls": false, "busy-mutex": true, "nats": true, "bbolt": true}, func(t *testing.T, scene string, answers bool) {
+		each(t, map[string]bool{"idle": true, "streams": true, "long-polls": false, "busy-mutex": true, "nats": true, "bbolt": true}, func(t *testing.T, scene string, answers bool) {
 			s := start(t, fastBuild(), scene)
 			var answered atomic.Int64
 			for range 8 {

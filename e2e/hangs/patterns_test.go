@@ -16,12 +16,13 @@ var told = map[string]string{
 
 	"once":          "[critical] stuck: main.(*catalog).lookup has held main.catalog.loaded for …waits to read from 127.0.0.1:… in main.(*catalog).load…caller of a Once",
 	"logger":        "[critical] stuck: main.logOrder has held slog.commonHandler.mu for …writes to a pipe, which is full…collector of logs",
-	"broadcast":     "[critical] stuck: main.(*room).locked has held main.room.mu for …writes to 127.0.0.1:…, which is not reading, in main.(*socketSink).deliver. 12 requests…deadline on the write",
+	"broadcast":     "[critical] stuck: main.(*hub).publish has held main.room.mu for …writes to 127.0.0.1:…, which is not reading, in main.(*socketSink).deliver. 12 requests…deadline on the write",
 	"keyed":         "[critical] stuck: main.(*files).… has probably held a mutex for …waits to read from 127.0.0.1",
 	"spin":          "[critical] stuck: main.(*index).last has …held main.index.mu for …while it keeps running",
 	"remap":         "[critical] stuck: main.backup has probably held a read lock on bbolt.DB.mmaplock for …which is not reading…12 requests",
 	"consumer-gone": "[warning] stuck: main.(*mailer).enqueue waits to send on main.mailer.queue (full at 4 of 4). 8 requests have waited there…No goroutine is seen to receive",
 	"wait-group":    "[critical] stuck: main.resizeAll waits for a WaitGroup (1 not done). 12 requests…Nobody is left to call Done",
+	"consumers":     "[critical] stuck: main.awaitPrice waits to receive from main.prices. 12 jobs have waited there",
 	"cond":          "stuck: main.(*limiter).acquire waits on main.limiter.freed…Nothing can ever wake them",
 
 	"abandoned": "goroutine-leak: main.quote.func1 waits to send on a channel of int…No receiver is left. main.quote started them",

@@ -141,3 +141,10 @@ func knownLibrary(path string) *libraryRow {
 	}
 	return nil
 }
+
+// IsClient reports whether a function is of a known library that talks to another system.
+func IsClient(function string) bool {
+	path, _ := split(function)
+	row := knownLibrary(path)
+	return row != nil && row.system != ""
+}

@@ -99,4 +99,22 @@ func LockCaller(stack []event.Frame) event.Frame {
 	return event.Frame{}
 }
 
+// LockHolder cuts the stack at which a lock was taken down to the function that answers for holding it, given
+// where its goroutine is now. Of a helper such as locked(func() {…}), that is the caller whose function it runs.
+func LockHolder(locked, now []event.Frame) []event.Frame {
+	locked = locked[max(slices.Index(locked, LockCaller(locked)), 0):]
+	helper := len(now) - len(locked)
+	if len(locked) == 0 || helper < 1 || now[helper].Func != locked[0].Func {
+		return locked
+	}
+	const mostHelpers = 2
+	for i, f := range locked[:min(len(locked), mostHelpers+1)] {
+		// Where its parent was inlined, a closure's name begins with that of the parent's caller.
+		if _, name := split(f.Func); strings.Contains(now[helper-1].Func, "."+name+".") && now[helper-1].File == f.File {
+			return locked[i:]
+		}
+	}
+	return locked
+}
+
 var lockHelpers = set("lock rlock unlock runlock acquire release")

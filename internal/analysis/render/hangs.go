@@ -147,8 +147,7 @@ func (t hangText) who(link waitgraph.Link) model.Frame {
 	if link.Holder == nil || !holdsLock(link) {
 		return t.place(link.Group)
 	}
-	stack := link.Holder.Stack.Frames
-	return words.FrameOf(t.Facts.Program.Place(stack[max(slices.Index(stack, frames.LockCaller(stack)), 0):]))
+	return words.FrameOf(t.Facts.Program.Place(frames.LockHolder(link.Holder.Stack.Frames, link.Group.Stack.Frames)))
 }
 
 func holdsLock(link waitgraph.Link) bool {

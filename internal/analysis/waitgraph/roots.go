@@ -187,11 +187,7 @@ func (g *graph) blameLeavers(root *Root, group *event.Waiters) {
 
 // culprit follows a holder out of helpers and libraries to the user's code.
 func (g *graph) culprit(h *event.Holder) Culprit {
-	stack := h.Stack.Frames
-	if i := slices.Index(stack, frames.LockCaller(stack)); i > 0 {
-		stack = stack[i:]
-	}
-	return Culprit{g.Program.Place(stack), h.Guess, h.Role}
+	return Culprit{g.Program.Place(frames.LockHolder(h.Stack.Frames, g.Groups[h.Group].Stack.Frames)), h.Guess, h.Role}
 }
 
 func (g *graph) waitingAt(group *event.Waiters) Culprit {

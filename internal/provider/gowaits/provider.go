@@ -42,6 +42,9 @@ const (
 	walkTime       = time.Second
 	walkRestFactor = 20
 
+	// lastLookTime bounds how long a look may keep its session from stopping.
+	lastLookTime = time.Second
+
 	// roomEach is the room needed for each goroutine: its tables, their garbage, and what other providers take for it.
 	roomEach = 1 << 10
 )
@@ -125,7 +128,7 @@ func (w *watcher) run(ctx context.Context) (err error) {
 	w.reader, err = heapwalk.OpenWaits(heapwalk.WaitOptions{
 		Options:  heapwalk.Options{Memory: account, Owner: func(name string) heapwalk.Owner { return heapwalk.OwnerOf(program, name) }},
 		Activity: func(owner uint64) uint64 { return activity.Resolve(owner, rt.Now()) },
-		IsJob:    w.open.isJob, IsWanted: w.open.has,
+		IsJob:    w.open.isJob, IsWanted: w.open.has, StartsStream: activity.StartsStream,
 	})
 	if err != nil {
 		return err
@@ -170,7 +173,7 @@ func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 		walked := unjudged && w.walkHeap(ctx)
 		if !w.listener.LongLived || walked || fingerprint != w.fingerprint || time.Since(w.written) >= repeatEvery {
 			var waits *heapwalk.Waits
-			if waits, err = w.reader.Describe(w.thorough); err == nil {
+			if waits, err = w.describe(ctx); err == nil {
 				if waits.Walk = w.walk; w.thorough && !unjudged {
 					waits.Walk = event.WalkDone // no goroutine is left for a walk to judge
 				}
@@ -181,6 +184,8 @@ func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 	}
 	if errors.Is(err, heapwalk.ErrNoMemory) {
 		w.listener.Note(Name+" gap", "The goroutines' waits could not be looked at: "+w.listener.Limit.Shortage()+".")
+	} else if errors.Is(err, context.Canceled) {
+		w.listener.Note(Name+" gap", "The last look at the goroutines' waits took too long, and is left out.")
 	} else if err != nil {
 		w.listener.Note(Name+" gap", fmt.Sprintf("%s missed a look: %v.", Name, err))
 	}
@@ -204,15 +209,7 @@ func (w *watcher) walkHeap(ctx context.Context) bool {
 	cost := startCost()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		defer cancel()
-		for left := walkTime; left > 0 && ctx.Err() == nil; left = walkTime - cost() {
-			select {
-			case <-time.After(max(left, minInterval)):
-			case <-ctx.Done():
-			}
-		}
-	}()
+	go cancelAfterCost(ctx, cancel, walkTime)
 	if err := w.reader.Judge(ctx); err == nil {
 		w.walk = event.WalkDone
 	} else if w.walk != event.WalkDone {
@@ -220,6 +217,25 @@ func (w *watcher) walkHeap(ctx context.Context) bool {
 	}
 	w.nextWalk = began.Add(walkRestFactor * cost())
 	return true
+}
+
+// describe goes on for a while after ctx has ended, since the last look is the one that tells most.
+func (w *watcher) describe(ctx context.Context) (*heapwalk.Waits, error) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { cancelAfterCost(lasting, cancel, lastLookTime) })()
+	return w.reader.Describe(lasting, w.thorough)
+}
+
+// cancelAfterCost cancels ctx once one goroutine can have used so much CPU time.
+func cancelAfterCost(ctx context.Context, cancel func(), most time.Duration) {
+	defer cancel()
+	for cost, left := startCost(), most; left > 0 && ctx.Err() == nil; left = most - cost() {
+		select {
+		case <-time.After(max(left, minInterval)):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // startCost returns a function that gives the most CPU time which one goroutine can have used since.

@@ -3,6 +3,8 @@
 package heapwalk
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"reflect"
@@ -39,11 +41,30 @@ func mustDescribe(t testing.TB, r *WaitReader) *Waits {
 	if err := r.Look(); err != nil {
 		t.Fatal(err)
 	}
-	waits, err := r.Describe(true)
+	waits, err := r.Describe(t.Context(), true)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return waits
+}
+
+func TestDescribeEndsWithItsContext(t *testing.T) {
+	r := mustOpenWaits(t, nil)
+	go func() { <-t.Context().Done() }()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	r.isJob = func(uint64) bool { cancel(); return true } // so that it ends midway
+	for ctx.Err() == nil {
+		if err := r.Look(); err != nil {
+			t.Fatal(err)
+		}
+		if waits, err := r.Describe(ctx, true); ctx.Err() != nil && (waits != nil || !errors.Is(err, context.Canceled)) {
+			t.Errorf("got %+v, %v", waits, err)
+		}
+	}
+	if waits := mustDescribe(t, r); len(waits.Groups) == 0 {
+		t.Error("the next look has no goroutine")
+	}
 }
 
 func TestAWrongOffsetOfAWaitIsRefused(t *testing.T) {

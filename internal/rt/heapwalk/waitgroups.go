@@ -4,6 +4,7 @@ package heapwalk
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -67,24 +68,31 @@ func (r *WaitReader) unnamed() (addresses []uintptr) {
 	return addresses
 }
 
-func (r *WaitReader) describe(thorough bool, goroutines func(func(uintptr) bool)) *Waits {
+// describe returns nil if ctx ends. What takes long is reading code, which each step does for few functions.
+func (r *WaitReader) describe(ctx context.Context, thorough bool, all func(func(uintptr) bool)) *Waits {
+	defer r.flow.Rest()
+	goroutines := func(yield func(uintptr) bool) { all(func(g uintptr) bool { return ctx.Err() == nil && yield(g) }) }
 	l := r.beginListing()
 	if r.NoHolders == nil {
-		l.readCourses()
+		l.readCourses(ctx)
 		l.findHelped(goroutines)
 	}
 	if r.NoHolders == nil && len(r.waiters) > 0 && (thorough || l.workWaits || slices.ContainsFunc(r.waiters, r.mayBeStuck)) {
 		l.search = r.searchClaims(goroutines, l.objects)
 	}
-	for i := 0; i < len(l.objects) && l.search != nil; i++ { // the list grows meanwhile
+	for i := 0; i < len(l.objects) && l.search != nil && ctx.Err() == nil; i++ { // the list grows meanwhile
 		l.listHolders(i)
+	}
+	if ctx.Err() != nil {
+		return nil
 	}
 	groups := l.makeGroups()
 	names := l.nameObjects()
 	for i := range l.objects {
-		l.addHolders(i, groups, names[i])
+		if l.addHolders(i, groups, names[i]); ctx.Err() != nil {
+			return nil
+		}
 	}
-	r.flow.Rest()
 	l.out.Watched = time.Duration(r.lookedAt - r.firstLookAt)
 	l.out.Goroutines, l.out.Searched, l.out.Cut = r.goroutineCount, l.search != nil, r.cut
 	return l.out
@@ -192,6 +200,9 @@ func (l *waitListing) makeGroups() []int32 {
 		group := &l.out.Groups[index]
 		if groups[i], group.Count = int32(index), group.Count+1; !w.moved {
 			group.For = max(group.For, time.Duration(l.lookedAt-history.since))
+		}
+		if !w.moved && l.isUnlisted(w) {
+			group.Jobs, group.JobAge = group.Jobs+1, group.For
 		}
 		group.Helped = group.Helped || l.helped[history.id]
 		if l.isWanted != nil && l.isWanted(history.id) {

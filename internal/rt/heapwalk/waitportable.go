@@ -20,7 +20,7 @@ func (*WaitReader) Summary() (fingerprint uint64, unjudged bool) { return 0, fal
 func (*WaitReader) Judge(context.Context) error { return errPortable }
 
 // Describe refuses.
-func (*WaitReader) Describe(bool) (*Waits, error) { return nil, errPortable }
+func (*WaitReader) Describe(context.Context, bool) (*Waits, error) { return nil, errPortable }
 
 // Queues refuses.
 func (*WaitReader) Queues() ([]Queue, error) { return nil, errPortable }

@@ -168,7 +168,7 @@ func (r *WaitReader) probeWaits() error {
 			return err
 		}
 		if len(r.waiters) == len(ids) {
-			if err = r.checkProbe(r.describe(true, slices.Values(own)), ids, descriptor); err == nil && r.NoHolders == nil {
+			if err = r.checkProbe(r.describe(context.Background(), true, slices.Values(own)), ids, descriptor); err == nil && r.NoHolders == nil {
 				break
 			}
 			failures++

@@ -33,6 +33,7 @@ type WaitReader struct {
 
 	activity        func(owner uint64) uint64
 	isJob, isWanted func(goroutine uint64) bool
+	startsStream    func(returnAddress uintptr) bool
 	flow            *lockflow.Analyzer
 	// charged is what the account has granted for the tables below, and for flow's.
 	charged int
@@ -133,7 +134,7 @@ func openWaits(options WaitOptions, amend func(*waitLayout)) (*WaitReader, error
 		return nil, err
 	}
 	r.activity, r.seen, r.names, r.firstLookAt = options.Activity, nil, nil, 0
-	r.isJob, r.isWanted = options.IsJob, options.IsWanted
+	r.isJob, r.isWanted, r.startsStream = options.IsJob, options.IsWanted, options.StartsStream
 	return r, nil
 }
 
@@ -326,11 +327,14 @@ func (r *WaitReader) Judge(ctx context.Context) error {
 }
 
 // Describe tells what the latest look found. Holders are searched for if a lock or a full channel
-// has kept a goroutine waiting and served none, or if thorough is set.
-func (r *WaitReader) Describe(thorough bool) (waits *Waits, err error) {
+// has kept a goroutine waiting and served none, or if thorough is set. It ends early, with an error, when ctx does.
+func (r *WaitReader) Describe(ctx context.Context, thorough bool) (waits *Waits, err error) {
 	err = isolated(func() error {
-		waits = r.describe(thorough, r.goroutines)
-		return nil
+		waits = r.describe(ctx, thorough, r.goroutines)
+		return context.Cause(ctx)
 	})
-	return waits, err
+	if err != nil {
+		return nil, err
+	}
+	return waits, nil
 }

@@ -9,6 +9,8 @@ type WaitOptions struct {
 	Activity func(owner uint64) uint64
 	// IsJob reports whether a goroutine, by its id, has begun a job that has not ended.
 	IsJob func(goroutine uint64) bool
+	// StartsStream reports whether a call that starts a declared request has ever started a stream.
+	StartsStream func(returnAddress uintptr) bool
 	// IsWanted chooses the goroutines for [Waits.GroupOf].
 	IsWanted func(goroutine uint64) bool
 }

@@ -39,6 +39,9 @@ type waitStack struct {
 	handler, atPool bool
 	ours            bool // all of it is the runtime's or diagpipe's
 
+	request      int // see [WaitReader.requestFrame]
+	requestKnown bool
+
 	// These are set when holders are searched for.
 	searched int   // goroutines
 	acting   []int // the frames that have locks, or steps ahead, outermost first

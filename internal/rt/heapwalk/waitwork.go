@@ -36,13 +36,38 @@ type waitQueue struct {
 const askingFrames = 3
 
 func (r *WaitReader) isWork(w *waiter) bool {
-	return w.place.stack.handler || w.place.route != "" || r.isJob != nil && r.isJob(r.seen[w.index].id)
+	return w.place.stack.handler || w.place.route != "" || r.isJob != nil && r.isJob(r.seen[w.index].id) || r.isUnlisted(w)
+}
+
+// isUnlisted reports whether a waiter serves a declared request that began while nobody listened. Only its code shows that.
+func (r *WaitReader) isUnlisted(w *waiter) bool {
+	return r.isJob != nil && !w.place.stack.handler && r.requestFrame(w.place.stack) > 0 && !r.isJob(r.seen[w.index].id)
+}
+
+// requestFrame returns the innermost frame that has started a declared request, other than a stream, and not ended it; or 0.
+func (r *WaitReader) requestFrame(stack *waitStack) int {
+	if r.startsStream == nil || r.NoHolders != nil || stack.requestKnown {
+		return stack.request
+	}
+	stack.requestKnown = true
+	for i, pc := range stack.pcs {
+		if r.functionAt(pc).owner != User {
+			continue
+		}
+		if start := r.flow.RequestAt(pc); start != 0 {
+			if !r.startsStream(start) {
+				stack.request = i
+			}
+			break
+		}
+	}
+	return stack.request
 }
 
 // readCourses reads the code at the places where work waits, or anything waits for a pool.
-func (l *waitListing) readCourses() {
+func (l *waitListing) readCourses(ctx context.Context) {
 	queues := map[uintptr]waitQueue{}
-	for i := range l.waiters {
+	for i := 0; i < len(l.waiters) && ctx.Err() == nil; i++ {
 		w := &l.waiters[i]
 		stack, course := w.place.stack, l.courses[w.place]
 		if !stack.atPool && !l.isWork(w) || stack.kind.IsLock() {
@@ -67,7 +92,16 @@ func (l *waitListing) findHelped(goroutines func(func(uintptr) bool)) {
 	if !l.workWaits || l.isJob == nil {
 		return
 	}
-	isChild := func(g uintptr) bool { return l.isJob(uint64(load(g + l.gParent))) }
+	unlisted := map[uint64]bool{}
+	for i := range l.waiters {
+		if w := &l.waiters[i]; l.isUnlisted(w) {
+			unlisted[l.seen[w.index].id] = true
+		}
+	}
+	isChild := func(g uintptr) bool {
+		parent := uint64(load(g + l.gParent))
+		return l.isJob(parent) || unlisted[parent]
+	}
 	heldUp := map[uintptr]bool{}
 	for _, w := range l.waiters {
 		kind, long := w.place.stack.kind, l.seen[w.index].since < (l.firstLookAt+l.lookedAt)/2
@@ -83,12 +117,16 @@ func (l *waitListing) findHelped(goroutines func(func(uintptr) bool)) {
 	}
 }
 
-// courseOf reads the frames from a wait out to the handler, if there is one, but for the standard library's.
+// courseOf reads the frames from a wait out to the handler or the request's start, if there is one. It leaves out
+// the standard library's, and those of a client of another system, which loop until one answer is whole.
 func (r *WaitReader) courseOf(stack *waitStack) *waitCourse {
 	c := &waitCourse{queue: -1, loop: len(stack.pcs)}
+	inCall := true
 	for i, pc := range stack.pcs {
 		f := r.functionAt(pc)
-		if root, _, _ := strings.Cut(lockflow.Package(f.name), "/"); f.owner == User || f.owner == Library && strings.Contains(root, ".") {
+		if inCall = inCall && f.owner != User; inCall && frames.IsClient(f.name) {
+			c.loop = len(stack.pcs)
+		} else if root, _, _ := strings.Cut(lockflow.Package(f.name), "/"); f.owner == User || f.owner == Library && strings.Contains(root, ".") {
 			course := r.flow.CourseAt(pc)
 			if !course.Once {
 				c.loop = min(c.loop, i)
@@ -97,7 +135,7 @@ func (r *WaitReader) courseOf(stack *waitStack) *waitCourse {
 				c.connection = cmp.Or(c.connection, i)
 			}
 		}
-		if frames.Is(f.name, frames.Handler) {
+		if frames.Is(f.name, frames.Handler) || i > 0 && i == r.requestFrame(stack) {
 			break
 		}
 	}

@@ -17,14 +17,15 @@ type Program interface {
 
 // Analyzer reads one program, and remembers what it has found. It is for one goroutine.
 type Analyzer struct {
-	program Program
-	machine *machine
-	origin  uintptr
-	callees map[uintptr]*callee
-	sites   map[uintptr]*Site
-	courses map[uintptr]Course
-	depth   int // of summaries that wait for others
-	decoded int // instructions
+	program  Program
+	machine  *machine
+	origin   uintptr
+	callees  map[uintptr]*callee
+	sites    map[uintptr]*Site
+	courses  map[uintptr]Course
+	requests map[uintptr]uintptr
+	depth    int // of summaries that wait for others
+	decoded  int // instructions
 	// spare has functions that are done with, for their memory.
 	spare []*function
 }
@@ -38,11 +39,13 @@ const (
 
 // New returns an Analyzer for code of a GOARCH, amd64 or arm64. origin is any address in the program.
 func New(program Program, arch string, origin uintptr) *Analyzer {
-	return &Analyzer{program: program, machine: machines[arch], origin: origin, callees: map[uintptr]*callee{}, sites: map[uintptr]*Site{}, courses: map[uintptr]Course{}}
+	return &Analyzer{program: program, machine: machines[arch], origin: origin, callees: map[uintptr]*callee{}, sites: map[uintptr]*Site{}, courses: map[uintptr]Course{}, requests: map[uintptr]uintptr{}}
 }
 
 // Bytes is about how much memory the Analyzer keeps.
-func (a *Analyzer) Bytes() int { return 200*len(a.callees) + 100*len(a.courses) + 1000*len(a.sites) }
+func (a *Analyzer) Bytes() int {
+	return 200*len(a.callees) + 100*len(a.courses) + 40*len(a.requests) + 1000*len(a.sites)
+}
 
 // callee is what is known of a function without its code, and its summary once that was needed.
 type callee struct {
@@ -79,15 +82,21 @@ func (a *Analyzer) callee(pc uintptr) *callee {
 // Rest lets go of the memory that only the reading of more code would use.
 func (a *Analyzer) Rest() { a.spare = nil }
 
-// read works through a function and passes it to use, unless it cannot be followed.
-func (a *Analyzer) read(c *callee, use func(*function)) {
+// decode returns a function with its instructions, which are none if it is too long. Put it back in spare.
+func (a *Analyzer) decode(c *callee) *function {
 	f := new(function)
 	if last := len(a.spare) - 1; last >= 0 {
 		f, a.spare = a.spare[last], a.spare[:last]
 	}
-	defer func() { a.spare = append(a.spare, f) }()
 	*f = function{Analyzer: a, name: c.name, entry: c.entry, blockOf: f.blockOf[:0], blocks: f.blocks[:0], storage: f.storage,
 		code: a.machine.decode(f.code[:0], a.program.Code(c.entry, maxCodeBytes), c.entry)}
+	return f
+}
+
+// read works through a function and passes it to use, unless it cannot be followed.
+func (a *Analyzer) read(c *callee, use func(*function)) {
+	f := a.decode(c)
+	defer func() { a.spare = append(a.spare, f) }()
 	if a.decoded += len(f.code); len(f.code) == 0 {
 		return
 	}

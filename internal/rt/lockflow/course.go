@@ -18,10 +18,13 @@ type Course struct {
 
 // Each list has the ends of some functions' names.
 var (
-	jobBounds = []string{"/diag.StartJob", ").StartBackground", "/eventpipe.(*Span).End"}
-	rowsNext  = []string{"database/sql.(*Rows).Next"}
-	txBegin   = []string{"database/sql.(*DB).Begin", "database/sql.(*DB).BeginTx"}
-	txCommit  = []string{"database/sql.(*Tx).Commit"}
+	jobBounds    = []string{"/diag.StartJob", ").StartBackground", "/eventpipe.(*Span).End", requestStart[0]}
+	requestStart = []string{"/eventpipe.(*Request[...]).Start"}
+	// Amend may make a stream of it.
+	requestEnd = []string{"/eventpipe.(*Span).End", "/eventpipe.(*Span).Amend"}
+	rowsNext   = []string{"database/sql.(*Rows).Next"}
+	txBegin    = []string{"database/sql.(*DB).Begin", "database/sql.(*DB).BeginTx"}
+	txCommit   = []string{"database/sql.(*Tx).Commit"}
 )
 
 // CourseAt returns the course round a return address. It is zero if the code cannot be followed.
@@ -35,6 +38,52 @@ func (a *Analyzer) CourseAt(returnAddress uintptr) Course {
 	}
 	a.courses[returnAddress] = course
 	return course
+}
+
+// RequestAt takes a return address in a function that starts a declared request. If that may be open there, and
+// is never ended or amended on the way, it returns the return address of the call that starts it. Otherwise it returns 0.
+func (a *Analyzer) RequestAt(returnAddress uintptr) uintptr {
+	start, known := a.requests[returnAddress]
+	if known {
+		return start
+	}
+	if _, entry := a.program.Function(returnAddress - 1); entry != 0 {
+		f := a.decode(a.callee(entry))
+		start, a.spare = f.requestAt(f.indexOf(returnAddress)-1), append(a.spare, f)
+	}
+	a.requests[returnAddress] = start
+	return start
+}
+
+func (f *function) requestAt(at int) uintptr {
+	starts, ends := f.calls(requestStart), f.calls(requestEnd)
+	here := func(i int) bool { return i == at }
+	for i := range f.code {
+		if i == at || !starts(i) {
+			continue
+		}
+		if len(f.blocks) == 0 {
+			f.link()
+		}
+		// A worker that is back at the top of its loop has passed an End, unless that was deferred or handed on.
+		if b := f.blockOf[i]; b.order > 0 && b.order <= f.blockOf[at].order && (b != f.blockOf[at] || i < at) && f.leadsTo(i, here, ends) {
+			if f.endsBefore(at, starts, ends) {
+				return 0
+			}
+			return f.code[i].next
+		}
+	}
+	return 0
+}
+
+// endsBefore reports whether an instruction can be reached from an end with no start between.
+func (f *function) endsBefore(at int, starts, ends func(int) bool) bool {
+	for i := range f.code {
+		if i != at && ends(i) && f.blockOf[i].order > 0 && f.leadsTo(i, func(n int) bool { return n == at }, starts) {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *function) course(at int) (c Course) {

@@ -13,9 +13,6 @@ import (
 // "go test" is the stripped build, and CI's run with -race another.
 // The flags are those of e2e/hosts, so that both share compiled packages.
 func TestPlantedHangsInEachBuild(t *testing.T) {
-	if testing.Short() {
-		t.Skip("each build compiles the standard library again")
-	}
 	for name, v := range map[string]struct{ env, flags []string }{
 		"with symbols":  {nil, []string{"-ldflags=-s=false"}},
 		"pie":           {nil, []string{"-buildmode=pie", "-trimpath"}},

@@ -71,15 +71,13 @@ func TestPlantedLeaks(t *testing.T) {
 		{"race", nil, []string{"-race"}},
 		{"cgo", nil, []string{"-ldflags=-linkmode=external"}},
 		{"arm64 stripped", []string{"GOARCH=arm64", "CGO_ENABLED=0"}, []string{strip}},
+		{"Go 1.27", []string{go127}, nil},
+		{"Go 1.27 stripped", []string{go127}, []string{strip}},
+		{"arm64", []string{"GOARCH=arm64", "CGO_ENABLED=0"}, nil},
+		{"pie and trimpath, stripped", nil, []string{"-buildmode=pie", "-trimpath", strip}},
 	}
-	if !testing.Short() { // each of these compiles the standard library again
-		variants = append(variants,
-			variant{"Go 1.27", []string{go127}, nil},
-			variant{"Go 1.27 stripped", []string{go127}, []string{strip}},
-			variant{"arm64", []string{"GOARCH=arm64", "CGO_ENABLED=0"}, nil},
-			variant{"pie and trimpath, stripped", nil, []string{"-buildmode=pie", "-trimpath", strip}},
-			variant{"nogreenteagc", []string{"GOEXPERIMENT=nogreenteagc"}, nil},
-		)
+	if !testing.Short() { // no other test has compiled the standard library this way
+		variants = append(variants, variant{"nogreenteagc", []string{"GOEXPERIMENT=nogreenteagc"}, nil})
 	}
 	for _, v := range variants {
 		t.Run(v.name, func(t *testing.T) {

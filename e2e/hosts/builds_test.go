@@ -59,16 +59,19 @@ func TestBuilds(t *testing.T) {
 	}
 	builds := []build{
 		{"race", nil, []string{"-race"}, "signal", usualTraffic},
-		// With its loops counted under the race detector, the shop takes 40 ms a request.
-		{"race and cover", nil, []string{"-race", "-cover"}, "signal", 15},
 		{"portable", nil, []string{"-tags=diag_portable"}, "pprof", usualTraffic},
 		// grafana/pyroscope-go#117: a new Go broke the build. The tag is what that release will set.
 		{"untested Go", nil, []string{"-tags=go1.28"}, "pprof", usualTraffic},
-		{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal", usualTraffic},
 		{"debugging", nil, []string{"-gcflags=all=-N -l"}, "signal", usualTraffic},
 		{"stripped", nil, []string{"-ldflags=-s -w"}, "signal", usualTraffic},
 		{"pie and trimpath", nil, []string{"-buildmode=pie", "-trimpath"}, "signal", usualTraffic},
 		{"Go 1.27", []string{"GOTOOLCHAIN=go1.27.3"}, nil, "signal", usualTraffic},
+	}
+	if !testing.Short() { // no other test has compiled the library in these ways
+		builds = append(builds,
+			build{"no cgo", []string{"CGO_ENABLED=0"}, nil, "signal", usualTraffic},
+			// With its loops counted under the race detector, the shop takes 40 ms a request.
+			build{"race and cover", nil, []string{"-race", "-cover"}, "signal", 15})
 	}
 	for _, b := range builds {
 		t.Run(b.name, func(t *testing.T) {

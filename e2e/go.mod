@@ -17,6 +17,7 @@ require (
 	github.com/nats-io/nats.go v1.51.0
 	github.com/sourcegraph/conc v0.3.0
 	go.etcd.io/bbolt v1.5.1
+	go.uber.org/goleak v1.3.0
 	go.uber.org/zap v1.28.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.50.0

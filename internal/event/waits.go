@@ -140,6 +140,9 @@ type WaitObject struct {
 	Elem     string `diag:"elem"` // a channel's element type
 	// Descriptor is the number of a pipe, socket or file: 1 is standard output, and 2 standard error.
 	Descriptor int `diag:"descriptor"`
+	// Unsent, for a TCP socket, is how long the kernel has sent nothing on it.
+	// A peer that only reads slowly keeps that short, however long a writer waits.
+	Unsent time.Duration `diag:"unsent"`
 }
 
 // IsSignal reports whether the object is a timer, or a channel that carries no values, as a context's.
@@ -215,7 +218,7 @@ func (w *WaitLooks) Add(r *Record) *WaitLook {
 		look.Groups = append(look.Groups, v.waiters(r))
 	case r.Schema.Name == "Object":
 		look.Objects = append(look.Objects, WaitObject{Kind: ObjectKind(v.text("kind")), Name: v.text("name"), Quiet: v.duration("quiet"),
-			Count: v.number("count"), Capacity: v.number("capacity"), Elem: v.text("elem"), Descriptor: v.number("descriptor")})
+			Count: v.number("count"), Capacity: v.number("capacity"), Elem: v.text("elem"), Descriptor: v.number("descriptor"), Unsent: v.duration("unsent")})
 	case r.Schema.Name == "Checkouts":
 		look.Checkouts = append(look.Checkouts, Checkouts{Pool: v.text("pool"), Count: v.number("count"), For: v.duration("for"),
 			Request: v.text("request"), Group: v.number("group"), Guess: v["guess"] == true, Stack: stackOrEmpty(r)})

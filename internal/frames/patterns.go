@@ -42,6 +42,7 @@ const (
 	WaitGroup          // waits for all of a group's goroutines
 	SocketRead         // reads a network connection
 	SocketWrite        // writes one
+	Copies             // passes one stream on to another, at the pace of the slower
 	WatchesTransaction // is the goroutine that database/sql keeps for each open transaction
 
 	// These tell what a system call does with a descriptor.
@@ -185,6 +186,7 @@ var patterns = []pattern{
 
 	// Clients.
 	{name: "net.(*netFD).Read", traits: SocketRead},
+	{name: "io.copyBuffer", traits: Copies},
 	{name: "net.(*netFD).Write", traits: SocketWrite},
 	{name: "net.(*netFD).writeBuffers", traits: SocketWrite},
 	{name: "database/sql.(*Tx).awaitDone", traits: WatchesTransaction},

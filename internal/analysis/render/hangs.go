@@ -112,6 +112,8 @@ func (t hangText) advice() string {
 		return "Release the lock before that wait, and see that something ends the wait on every path. A restart ends it for now."
 	case blocked && first.Group.Kind == event.WaitWrite && on(event.ObjectSocket):
 		return "Set a deadline on the write, and do not make others wait for it: write outside the lock or the loop, so that a slow peer holds up only itself."
+	case t.Pattern == waitgraph.Overdue && first.Group.Kind == event.WaitWrite && on(event.ObjectSocket):
+		return "Find why that peer has stopped reading. Set a deadline on the write, and bound what may queue up for one peer."
 	case blocked && first.Group.Kind == event.WaitWrite:
 		return "Find why the program at the other end, such as a collector of logs, has stopped reading. To outlive that, write through a queue that drops when it is full."
 	case blocked && holdsLock(first) && first.Holds.Kind == event.ObjectOnce:

@@ -112,6 +112,27 @@ func TestWorkThatWaitsInVainIsToldFromWorkThatWaitsOnPurpose(t *testing.T) {
 	}
 }
 
+func TestAPeerThatStopsReadingIsToldFromASlowOne(t *testing.T) {
+	const write = "internal/poll.(*pollDesc).waitWrite net.(*netFD).Write net.(*conn).Write"
+	for name, c := range map[string]struct {
+		callers      string
+		unsent       time.Duration
+		want, phrase string
+	}{
+		"stopped":       {"main.flush:7 main.writeLoop", looked, "stuck", "main.flush (main.go:7) writes to 10.0.0.7:4222, which is not reading"},
+		"slow":          {"main.flush:7 main.writeLoop", time.Second, "", "no:main.flush"},
+		"a paused copy": {"io.copyBuffer io.Copy main.tunnel:7", looked, "", "no:main.tunnel"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := crowdedHost()
+			expect(t, addLook(r, event.WaitLook{
+				Objects: []event.WaitObject{{Kind: event.ObjectSocket, Name: "10.0.0.7:4222", Quiet: looked, Unsent: c.unsent}},
+				Groups:  []event.Waiters{{Count: 1, Kind: event.WaitWrite, On: []event.Wait{{Kind: event.WaitWrite}}, For: looked, Stack: r.Stack(write, c.callers)}},
+			}), c.want, c.phrase)
+		})
+	}
+}
+
 func TestAPoolsOldCheckoutsAreBlamedOnlyWhenItIsDry(t *testing.T) {
 	for name, c := range map[string]struct {
 		waiters, group, passing int

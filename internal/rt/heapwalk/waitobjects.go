@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
@@ -73,6 +75,11 @@ func (r *WaitReader) readObject(address uintptr, s *waitStack) event.WaitObject 
 	case "":
 		o.Descriptor = int(r.loadIfMapped(address + r.descriptorNumber))
 		o.Kind, o.Name = waitDescriptor(o.Descriptor)
+		if o.Kind == event.ObjectSocket { // its reader may be seen before its writer
+			if info, err := unix.GetsockoptTCPInfo(o.Descriptor, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				o.Unsent = time.Duration(info.Last_data_sent) * time.Millisecond
+			}
+		}
 	}
 	return o
 }

@@ -1,0 +1,120 @@
+//go:build linux
+
+package hangs
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+var natsBuild = build("nats", "./testdata/nats")
+
+type natsFinding struct{ Kind, Severity, Summary, Command string }
+
+// diagnoseByPID asks as a user would, with no token.
+func (s *service) diagnoseByPID() (findings []natsFinding) {
+	s.t.Helper()
+	cmd := exec.CommandContext(s.t.Context(), command(), "diagnose", fmt.Sprint("pid:", s.Process.Pid), "--seconds", "3", "--format", "json")
+	cmd.Stderr = s.t.Output()
+	out, err := cmd.Output()
+	var answer struct{ Findings []natsFinding }
+	if err != nil || json.Unmarshal(out, &answer) != nil {
+		s.t.Fatal(err, string(out))
+	}
+	s.t.Logf("%+v", answer.Findings)
+	return answer.Findings
+}
+
+// repeat calls step with a connection of its own, with a pause after each, until the test ends.
+func (s *service) repeat(pause time.Duration, step func(*nats.Conn)) {
+	conn := s.connect()
+	var running sync.WaitGroup
+	s.t.Cleanup(running.Wait)
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	s.t.Cleanup(cancel)
+	running.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(pause) {
+			step(conn)
+		}
+	})
+}
+
+func (s *service) connect() *nats.Conn {
+	conn, err := nats.Connect(s.url, nats.Timeout(time.Minute), nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(conn.Close)
+	return conn
+}
+
+// startNATS starts a server with steady traffic: messages to several subscribers, and requests with replies.
+func startNATS(t *testing.T) *service {
+	command() // so that no build falls into the time of a stall
+	s := start(t, natsBuild(), "")
+	for range 3 {
+		conn := s.connect()
+		_, _ = conn.Subscribe("orders", func(*nats.Msg) {})
+		_, _ = conn.QueueSubscribe("prices", "workers", func(m *nats.Msg) { _ = m.Respond(m.Data) })
+		if err := conn.Flush(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for range 2 {
+		s.repeat(2*time.Millisecond, func(c *nats.Conn) { _ = c.Publish("orders", make([]byte, 1024)) })
+		s.repeat(2*time.Millisecond, func(c *nats.Conn) { _, _ = c.Request("prices", []byte("7"), time.Second) })
+	}
+	return s
+}
+
+func TestHealthyNATSServerRaisesNoWarning(t *testing.T) {
+	for run := range *healthyRuns {
+		t.Run(fmt.Sprint(run), func(t *testing.T) {
+			for _, f := range startNATS(t).diagnoseByPID() {
+				if f.Severity != "note" {
+					t.Errorf("%+v", f)
+				}
+			}
+		})
+	}
+}
+
+func TestNATSSubscriberThatStopsReading(t *testing.T) {
+	for run := range *healthyRuns {
+		t.Run(fmt.Sprint(run), func(t *testing.T) {
+			s := startNATS(t)
+			subscriber, err := net.Dial("tcp", s.url)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer subscriber.Close()
+			fmt.Fprint(subscriber, "CONNECT {\"verbose\":false}\r\nSUB images 1\r\nPING\r\n")
+			for lines := bufio.NewScanner(subscriber); lines.Scan() && lines.Text() != "PONG"; {
+			}
+			// More than the kernel holds for the subscriber, and less than makes the server drop it.
+			image, publisher := make([]byte, 64<<10), s.connect()
+			for range 256 {
+				_ = publisher.Publish("images", image)
+			}
+			if err := publisher.FlushTimeout(time.Minute); err != nil {
+				t.Fatal(err)
+			}
+			s.repeat(20*time.Millisecond, func(c *nats.Conn) { _ = c.Publish("images", image) })
+
+			findings := s.diagnoseByPID()
+			if len(findings) == 0 || findings[0].Severity == "note" || !strings.Contains(findings[0].Summary, "server.(*client).flushOutbound") {
+				t.Errorf("the first finding should name flushOutbound: %+v", findings)
+			}
+		})
+	}
+}

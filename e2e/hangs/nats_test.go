@@ -60,7 +60,7 @@ func (s *service) connect() *nats.Conn {
 
 // startNATS starts a server with steady traffic: messages to several subscribers, and requests with replies.
 func startNATS(t *testing.T) *service {
-	command() // so that no build falls into the time of a stall
+	command() // the traffic is for a limited time
 	s := start(t, natsBuild(), "")
 	for range 3 {
 		conn := s.connect()
@@ -101,7 +101,7 @@ func TestNATSSubscriberThatStopsReading(t *testing.T) {
 			fmt.Fprint(subscriber, "CONNECT {\"verbose\":false}\r\nSUB images 1\r\nPING\r\n")
 			for lines := bufio.NewScanner(subscriber); lines.Scan() && lines.Text() != "PONG"; {
 			}
-			// More than the kernel holds for the subscriber, and less than makes the server drop it.
+			// More than the kernel holds for the subscriber.
 			image, publisher := make([]byte, 64<<10), s.connect()
 			for range 256 {
 				_ = publisher.Publish("images", image)

@@ -12,7 +12,8 @@ import (
 )
 
 func main() {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT})
+	// By default it drops a stalled subscriber after 10 s or 64 MiB, which a slow machine could reach before it is asked.
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, WriteDeadline: time.Hour, MaxPending: 1 << 30})
 	if err != nil {
 		log.Fatal(err)
 	}

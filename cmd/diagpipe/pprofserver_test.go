@@ -85,7 +85,7 @@ func TestServerWithOnlyPprof(t *testing.T) {
 	for mode, function := range map[string]string{"cpu": "main.spin", "wall": "main.charge", "live": "main.remember", "goroutines": "main.charge"} {
 		diagpipe(t, "report", name, "--mode", mode).want(0, function)
 	}
-	if strings.Contains(diagpipe(t, "convert", name, "-f", "ndjson", "-o", "-").want(0), "hunter2") || p.wasAsked("gc=") || p.wasAsked("POST") {
+	if strings.Contains(diagpipe(t, "convert", name, "-f", "ndjson", "-o", "-").want(0), "hunter2") || p.wasAsked("POST") {
 		t.Errorf("it kept the command line, or asked for too much: %q", p.asked)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,7 +15,10 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/cmd/diagpipe/internal/foreign"
+	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/format/godump"
+	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/store/fileset"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
@@ -28,11 +32,15 @@ const (
 	crowd = 35000
 	// maxWatchedTrace ends a watch.
 	maxWatchedTrace = 256 << 20
+	// maxDumped is the most goroutines that are dumped, which stops the world for about 10 µs each.
+	maxDumped = 5000
+	// maxCollected is the largest live heap that is collected for each profile. Otherwise profiles are cycles behind.
+	maxCollected = 256 << 20
 	// restFactor is how many times as long as a profile took the server is left alone.
 	restFactor = 10
 )
 
-// pprofWatch takes what net/http/pprof gives, for a while. It never asks for a collection.
+// pprofWatch takes what net/http/pprof gives, for a while.
 type pprofWatch struct {
 	*client
 	length time.Duration
@@ -40,6 +48,7 @@ type pprofWatch struct {
 	// Each of these is one goroutine's, until the watch is over.
 	counts, heaps polled
 	trace         *foreign.Trace
+	dump          *foreign.Dump
 	cpu           *foreign.Profile
 	traceErr      error
 	cpuErr        error
@@ -53,7 +62,7 @@ type polled struct {
 	route   string
 	answers [][]byte
 	times   []time.Time
-	total   int64 // of the last
+	last    *foreign.Profile
 	took    time.Duration
 	err     error // that ended the asking
 }
@@ -70,16 +79,17 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 	ctx, end := context.WithTimeout(stop, w.length+patience)
 	defer end()
 
-	var polls []func(over <-chan struct{})
-	if wants("go.goroutines", "go.waits") && w.ask(ctx, &w.counts) {
-		polls = append(polls, func(over <-chan struct{}) { w.poll(over, &w.counts, w.length/20) })
-	}
-	if wants("go.heap") && w.ask(ctx, &w.heaps) {
-		polls = append(polls, func(over <-chan struct{}) { w.poll(over, &w.heaps, w.length/10) })
+	counts := wants("go.goroutines", "go.waits") && w.ask(ctx, &w.counts)
+	heaps := wants("go.heap") && w.ask(ctx, &w.heaps)
+	if heaps && w.heaps.last.Total() <= maxCollected {
+		// What the first collection brings up to date is no growth.
+		if fresh := (polled{route: "heap?gc=1"}); w.ask(ctx, &fresh) {
+			w.heaps = fresh
+		}
 	}
 	traces := wants("go.sched", "go.runtime", "go.wall")
-	if traces && wants("go.goroutines") && w.counts.total > crowd {
-		traces, w.traceErr = false, fmt.Errorf("it would list all %s each second; diagpipe explain takes it", words.Count(w.counts.total, "goroutine"))
+	if traces && counts && wants("go.goroutines") && w.counts.last.Total() > crowd {
+		traces, w.traceErr = false, fmt.Errorf("it would list all %s each second; diagpipe explain takes it", words.Count(w.counts.last.Total(), "goroutine"))
 	}
 
 	var timed, polling sync.WaitGroup
@@ -94,10 +104,25 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 			}
 		})
 	}
-	for _, poll := range polls {
-		polling.Go(func() { poll(over) })
+	if counts {
+		polling.Go(func() {
+			w.poll(over, &w.counts, w.length/20, func() {
+				if traces && wants("go.waits") && w.isTimeToDump(time.Since(began)) {
+					w.takeDump(ctx)
+				}
+			})
+		})
 	}
-	if timed.Wait(); w.trace == nil && w.cpu == nil && len(polls) > 0 {
+	if heaps {
+		polling.Go(func() {
+			w.poll(over, &w.heaps, w.length/5, func() {
+				if w.heaps.last.Total() > 2*maxCollected {
+					w.heaps.route = "heap"
+				}
+			})
+		})
+	}
+	if timed.Wait(); w.trace == nil && w.cpu == nil && (counts || heaps) {
 		select {
 		case <-time.After(w.length - time.Since(began)):
 		case <-ctx.Done():
@@ -128,25 +153,27 @@ func (w *pprofWatch) ask(ctx context.Context, p *polled) bool {
 		p.err = cmp.Or(err, errNoProfile)
 		return false
 	}
-	p.answers, p.times, p.total = append(p.answers, data), append(p.times, began), profile.Total()
+	p.answers, p.times, p.last = append(p.answers, data), append(p.times, began), profile
 	return true
 }
 
 var errNoProfile = errors.New("the answer was not a profile")
 
-// poll asks at an interval, and once more when the watch is over.
-func (w *pprofWatch) poll(over <-chan struct{}, p *polled, interval time.Duration) {
+// poll asks at an interval, and once more when the watch is over. It calls then after each answer but that.
+func (w *pprofWatch) poll(over <-chan struct{}, p *polled, interval time.Duration, then func()) {
 	const shortest, fewestGaps = 100 * time.Millisecond, 4 // fewer would show no trend
-	for last := false; !last; {
+	for {
 		rest := max(interval, shortest, min(restFactor*p.took, w.length/fewestGaps), 2*p.took)
 		select {
 		case <-time.After(rest):
 		case <-over:
-			last = true
+			w.ask(w.env.abort, p)
+			return
 		}
 		if !w.ask(w.env.abort, p) {
 			return
 		}
+		then()
 	}
 }
 
@@ -158,6 +185,31 @@ func (p *polled) profiles() iter.Seq[*foreign.Profile] {
 				return
 			}
 		}
+	}
+}
+
+// isTimeToDump reports whether the watch is past its middle, and the last count has a wait that a dump could explain.
+func (w *pprofWatch) isTimeToDump(elapsed time.Duration) bool {
+	length := cmp.Or(time.Duration(w.shortened.Load())*time.Second, w.length)
+	if w.dump != nil || elapsed < length/2 || w.counts.last.Total() > maxDumped {
+		return false
+	}
+	var program frames.Program
+	for stack := range w.counts.last.Stacks {
+		writes := frames.TraitsOf(stack).Has(frames.SocketWrite) && frames.StateOf(stack) == frames.Network
+		if !program.Housekeeping(stack) && (writes || model.ShouldEnd(program, stack)) {
+			return true
+		}
+	}
+	return false
+}
+
+// takeDump is tried once. Without a dump, answers only name no holders.
+func (w *pprofWatch) takeDump(ctx context.Context) {
+	w.dump = &foreign.Dump{At: time.Now(), Source: w.env.source}
+	text, err := w.readPprof(ctx, "goroutine?debug=2")
+	if dumps, _ := godump.Read(bytes.NewReader(text)); err == nil && len(dumps) == 1 && len(text) < maxAnswer {
+		w.dump.Dump = dumps[0]
 	}
 }
 
@@ -240,7 +292,16 @@ func (w *pprofWatch) recording() (*recording, error) {
 	if w.capped {
 		r.Note("seconds size", "The watch ended early, when the execution trace reached %s.", words.Size(maxWatchedTrace))
 	}
+	if w.heaps.last != nil && w.heaps.route == "heap" {
+		r.Note("go.heap lag", "No collection was forced, which is done only for a heap of up to %s. So a leak shows only once the program has run three.", words.Size(maxCollected))
+	}
+	if w.counts.last != nil && w.counts.last.Total() > maxDumped {
+		r.Note("go.waits", "No holder of a lock is named, since a dump of %s would stop the server for too long.", words.Count(w.counts.last.Total(), "goroutine"))
+	}
 	if w.trace != nil {
+		if w.dump != nil && w.dump.Dump != nil {
+			w.trace.Dump = w.dump
+		}
 		r.AddTrace(w.trace)
 	}
 	if w.cpu != nil {

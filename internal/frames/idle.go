@@ -84,7 +84,7 @@ func (p Program) isOutermost(stack []event.Frame, i int) bool {
 // started it, or it serves one of our routes or pprof's. A frame of ours elsewhere, as that of
 // Middleware is, leaves it the host's, and so does any frame of the user's beyond ours.
 func (p Program) Housekeeping(stack []event.Frame) bool {
-	if TraitsOf(stack)&(OurRoute|Profiling) != 0 {
+	if TraitsOf(stack).Diagnoses() {
 		return true
 	}
 	for _, f := range stack {

@@ -24,7 +24,7 @@ const (
 	AwaitsTraffic // outside a handler, only waits for the next connection or message
 	anyRPC        // serves a gRPC call, which is a stream unless a Handler is on the stack too
 	finishing     // sends the rest of a response, after the handler has returned
-	profiling     // serves a route of net/http/pprof
+	profiling     // serves a route of net/http/pprof, or writes a CPU profile
 	listens       // accepts a connection of any kind
 	readsPackets  // reads a socket that has no connection
 
@@ -69,8 +69,6 @@ const (
 	TakesSQLConnection   // gets one
 	TestsSQLConnection   // checks one that was idle, or closes it
 	ReturnsSQLConnection // gives it back without the caller's help
-
-	Profiling // takes a profile for somebody else, as net/http/pprof does
 
 	OurRoute   // serves one of diagpipe's routes, on a goroutine of the host's
 	OurSampler // takes samples, on whichever goroutine asked
@@ -162,6 +160,7 @@ var patterns = []pattern{
 	{name: "net/http.(*response).finishRequest", traits: finishing},
 	{name: "net/http.(*connReader).Read", traits: Responding},
 	{name: "net/http/pprof.*", traits: profiling},
+	{name: "runtime/pprof.profileWriter", traits: profiling},
 	{name: "net.(*netFD).read*", traits: readsPackets},
 	{name: "net.(*UnixListener).Accept*", traits: listens},
 	{name: "net.(*TCPListener).Accept*", traits: listens},
@@ -249,9 +248,6 @@ var patterns = []pattern{
 	{name: "context.WithDeadline*", traits: Deadline},
 	{name: "context.(*cancelCtx).cancel", traits: Cancel},
 	{name: "runtime.closechan", traits: Closes},
-
-	{name: "net/http/pprof.*", traits: Profiling},
-	{name: "runtime/pprof.profileWriter", traits: Profiling},
 
 	// Ours.
 	{name: ours + "diag/http.(*Server).*", traits: OurRoute}, // any method, since a deep stack lacks its root

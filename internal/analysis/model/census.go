@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
+	"github.com/diagpipe/diagpipe/internal/analysis/trend"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
 	"github.com/diagpipe/diagpipe/internal/frames"
@@ -211,6 +212,26 @@ func (c *Census) take(t *trace) {
 		}
 		if in := c.tracedGroup(t, gotrace.StackID(id), e.state); in != nil {
 			in.Left, in.Returned, in.LastLeft = in.Left+e.left, in.Returned+e.returned, max(in.LastLeft, e.lastLeft)
+		}
+	}
+	c.placeStackless(t)
+}
+
+// placeStackless is for a trace of Go 1.22, which has no stack for a goroutine that never moves.
+// Those that every count found in a wait, which the trace saw nobody leave, are such.
+func (c *Census) placeStackless(t *trace) {
+	var stackless int64
+	for _, g := range t.Goroutines {
+		if g.Stack == 0 && g.Since <= t.From && g.State.Blocked() {
+			stackless++
+		}
+	}
+	for _, g := range c.byKey {
+		if c.counting || !g.State.Blocked() || g.Left > 0 || g.Longest >= c.Watched.Length() || len(g.seen) == 0 || len(g.seen) < len(c.times) {
+			continue
+		}
+		if always := slices.MinFunc(g.seen, func(a, b trend.Point) int { return cmp.Compare(a.Value, b.Value) }).Value; always <= stackless {
+			g.Unmoved, g.Longest = g.Unmoved+always, c.Watched.Length()
 		}
 	}
 }

@@ -14,7 +14,7 @@ var originNames = map[event.Origin]string{
 	event.FromTrace:   "An execution trace",
 	event.FromProfile: "This profile",
 	event.FromDump:    "A dump",
-	event.FromPprof:   "What net/http/pprof gave",
+	event.FromPprof:   "net/http/pprof",
 }
 
 // lacksOfTime are what a longer or a whole recording would have, whatever its origin.
@@ -25,6 +25,8 @@ func whyOriginLacks(m *model.Model, lacks rules.Evidence) string {
 	switch origin := m.Info.Origin(); {
 	case originNames[origin] == "", origin != event.FromProfile && origin != event.FromDump && slices.Contains(lacksOfTime, lacks):
 		return ""
+	case origin == event.FromPprof && lacks == rules.KnowsWhoMoved:
+		return "Some goroutines were at the same place each time, but only the execution trace tells whether they were the same ones."
 	case origin == event.FromTrace && lacks == rules.SampledCPU:
 		return "The trace has CPU samples only if a CPU profile ran at the same time."
 	default:

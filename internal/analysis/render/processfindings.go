@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -148,21 +149,23 @@ var fateClauses = [...]string{
 func whyGrowthIsUnclear(result *rules.Result, target Target) string {
 	const forcedCollection = 2 * time.Minute // the longest that the runtime goes without one, unless GOGC is off
 	first, now := result.Counters.Readings[0], result.Counters.Now()
-	why := fmt.Sprintf("The heap grew by %s, but no collection ran to tell how much of that is garbage.", words.Size(result.HeapGrowth()))
+	why := fmt.Sprintf("The heap grew by %s, but %s ran to tell how much of that is garbage.", words.Size(result.HeapGrowth()),
+		cmp.Or(when(result.Counters.Collections() > 0, "too few collections"), "no collection"))
 	suspects, lead := result.HeapSuspects(), " Allocated meanwhile:"
 	for _, p := range suspects[:min(len(suspects), 3)] {
 		why, lead = why+fmt.Sprintf("%s about %s in %s, %s", lead, words.Size(p.Allocated), p.At, fateClauses[rules.FateOf(p)]), ";"
 	}
 	why += when(len(suspects) > 0, ".")
 
+	if result.Info.Origin() != "" {
+		return why + " It takes three, so watch for longer."
+	}
+
 	perSecond := float64(result.HeapGrowth()) / time.Duration(max(now.At-first.At, 1)).Seconds()
 	if between := float64(now.GoalBytes-now.LiveBytes) / perSecond; between > 0 && between < forcedCollection.Seconds() {
 		why += fmt.Sprintf(" At this pace one runs about every %.0fs, so watch for %.0f seconds.", between+1, max(1.25*between, result.Span.Length().Seconds())+10)
 	} else {
 		why += fmt.Sprintf(" Unless GOGC is off, one runs at least every two minutes, so watch for %.0f seconds.", forcedCollection.Seconds()+10)
-	}
-	if result.Info.Origin() != "" {
-		return why
 	}
 	ask := questions[askHeap].live
 	if target.Server != "" {

@@ -79,7 +79,7 @@ func (f *Facts) has(e Evidence) bool {
 	case KnowsHeapSize:
 		return f.Samples.HasHeap() || f.has(TwoReadings)
 	case KnowsWhatIsGarbage:
-		return !f.has(TwoReadings) || f.Counters.Collections() != 0 || f.HeapGrowth() < threshold.HeapLeak || f.wasWalked()
+		return !f.has(TwoReadings) || f.Counters.Collections() >= f.tellingCollections() || f.HeapGrowth() < threshold.HeapLeak || f.wasWalked()
 	case KnowsOutside:
 		return f.knowsOutside()
 	case TookRequests:
@@ -122,6 +122,14 @@ func (f *Facts) has(e Evidence) bool {
 		return f.Waits.Look.Walk != event.WalkOverrun
 	}
 	return true
+}
+
+// tellingCollections is how many it takes to tell a leak from garbage. Only go.heap knows what was allocated since the last.
+func (f *Facts) tellingCollections() int64 {
+	if f.Info.Origin() != "" {
+		return trend.MinPoints
+	}
+	return 1
 }
 
 func (f *Facts) firstLacking(all []Evidence) Evidence {

@@ -36,6 +36,26 @@ func (d *Dump) Events(at time.Time, dir string) event.Reader {
 	return r
 }
 
+// Look returns only what go.waits would have written, for a process that was watched. watched says for how long
+// a goroutine was seen not to move, and whether that was all the time.
+func (d *Dump) Look(at time.Time, dir string, watched func(id uint64) (still time.Duration, throughout bool)) event.Reader {
+	for i := range d.goroutines {
+		g := &d.goroutines[i]
+		if still, throughout := watched(g.id); !throughout || still > g.waited {
+			g.waited = still
+		}
+	}
+	r := &recording{info: event.Info{Start: at.UnixNano(), End: at.UnixNano()}}
+	b := newBuilder(d, dir, false)
+	look := b.build()
+	for i := range look.Objects { // only the kernel knows better
+		look.Objects[i].Unsent = look.Objects[i].Quiet
+	}
+	r.addLook(look)
+	r.addSourceNote(b, dir)
+	return r
+}
+
 // death judges a crash as the black box would. It is nil if the process lived on.
 func (d *Dump) death(info event.Info) *death.Death {
 	if d.preamble == nil {
@@ -122,6 +142,10 @@ func (r *recording) addNotes(b *builder, dir string) {
 	if _, running := b.timeout(); len(running) > 1 {
 		r.note(true, "dump tests", "These tests were running: %s.", listTests(running))
 	}
+	r.addSourceNote(b, dir)
+}
+
+func (r *recording) addSourceNote(b *builder, dir string) {
 	i := slices.IndexFunc(b.sites, func(s *site) bool { return s.kind.IsLock() && len(s.on) == 0 && s.top >= 0 })
 	switch {
 	case b.source.Stale != "":
@@ -138,7 +162,7 @@ var (
 		Fields: []event.Field{integer("goroutines"), event.FieldOf("site", event.KindUint64), integer("sites")}}
 
 	lookSchema    = waitsSchema("Look", integer("goroutines"), flag("searched"), flag("cut"), integer("parts"))
-	objectSchema  = waitsSchema("Object", text("kind"), text("name"), span("quiet"), integer("descriptor"))
+	objectSchema  = waitsSchema("Object", text("kind"), text("name"), span("quiet"), integer("descriptor"), span("unsent"))
 	holderSchema  = waitsSchema("Holder", integer("object"), integer("group"), text("role"), flag("guess"))
 	waitersSchema = waitsSchema("Waiters", integer("count"), text("kind"), span("for"), flag("unwakeable"), flag("rest"), integer("jobs"), text("job"), span("jobAge"),
 		event.Field{Name: "creator", Type: structOf(text("Func"), text("File"), integer("Line"))},
@@ -203,7 +227,7 @@ func (r *recording) addCounts(sites []*site) {
 func (r *recording) addLook(look *event.WaitLook) {
 	r.add(event.Record{Schema: lookSchema, Payload: payload(look.Goroutines, look.Searched, look.Cut, look.Parts)})
 	for _, o := range look.Objects {
-		r.add(event.Record{Schema: objectSchema, Payload: payload(string(o.Kind), clip(o.Name, maxName), o.Quiet, o.Descriptor)})
+		r.add(event.Record{Schema: objectSchema, Payload: payload(string(o.Kind), clip(o.Name, maxName), o.Quiet, o.Descriptor, o.Unsent)})
 	}
 	for _, g := range look.Groups {
 		r.add(event.Record{Schema: waitersSchema, Stack: g.Stack, Labels: g.Labels, Payload: payload(

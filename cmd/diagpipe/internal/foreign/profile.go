@@ -101,12 +101,21 @@ func (p *Profile) Program() string {
 	return path.Base(strings.ReplaceAll(p.Mapping[0].File, `\`, "/"))
 }
 
-// Total adds up the first value of each sample. For a profile of goroutines that is their number.
+// Total adds up the last value of each sample: the number of goroutines, or the live bytes of a heap.
 func (p *Profile) Total() (total int64) {
 	for _, s := range p.Sample {
-		total += s.Value[0]
+		total += s.Value[len(s.Value)-1]
 	}
 	return total
+}
+
+// Stacks yields the stack of each sample.
+func (p *Profile) Stacks(yield func([]event.Frame) bool) {
+	for _, s := range p.Sample {
+		if !yield(p.stack(s).Frames) {
+			return
+		}
+	}
 }
 
 // column returns the place of a type of value in each sample, or -1.

@@ -44,7 +44,7 @@ var origins = map[event.Origin]string{
 // New returns an empty recording of a process, of which little may be known.
 func New(origin event.Origin, process event.Process) *Recording {
 	r := &Recording{info: event.Info{Process: process}}
-	r.Note(string(origin), "%s With diagpipe in the program, answers also name the holders of locks and memory, and cover failures, descriptors and limits.", origins[origin])
+	r.Note(string(origin), "%s With diagpipe in the program, answers also say what keeps memory alive and which goroutines can never wake, and cover failed requests, calls, logs, descriptors and limits.", origins[origin])
 	return r
 }
 

@@ -157,7 +157,7 @@ func (r *Recording) AddCounts(all iter.Seq[*Profile]) {
 
 // AddHeaps adds profiles of one process's heap, oldest first. What was allocated before the first is left out.
 func (r *Recording) AddHeaps(all iter.Seq[*Profile]) {
-	r.Note("go.heap "+event.AspectEngine, "Memory is estimated from the runtime's samples. An allocation shows only once a collection has followed it.")
+	r.Note("go.heap "+event.AspectEngine, "Memory is estimated from the runtime's samples. An allocation shows only once a collection has looked at it.")
 	r.addHeap(all, false)
 }
 

@@ -48,6 +48,7 @@ type Trace struct {
 	Live  bool
 	// Sampled says that the CPU profiler ran throughout.
 	Sampled bool
+	Dump    *Dump // or nil
 
 	data    *file.Source
 	release int
@@ -92,7 +93,13 @@ func (r *Recording) AddTrace(t *Trace) {
 		if panicked := fault.Contain("reading it", func() { err = c.run() }); panicked != nil {
 			err = errors.New("an event in it is malformed") // the library panics at some
 		}
-		if err == nil || errors.Is(err, errUnwanted) {
+		if errors.Is(err, errUnwanted) {
+			return
+		}
+		if t.Dump != nil {
+			defer c.addLook()
+		}
+		if err == nil {
 			return
 		}
 		topic, problem := event.TopicDamaged, "is damaged"
@@ -124,10 +131,11 @@ type conversion struct {
 	generations int
 
 	// pending has the records of that generation, which are not believed until it has ended.
-	pending []event.Record
-	stacks  map[trace.Stack]*event.Stack
-	meter   meter
-	wall    gowall.Replay
+	pending   []event.Record
+	stacks    map[trace.Stack]*event.Stack
+	meter     meter
+	stillness stillness // only with a dump
+	wall      gowall.Replay
 }
 
 var errUnwanted = errors.New("nobody reads the rest")
@@ -153,7 +161,11 @@ func (c *conversion) run() error {
 		case trace.EventStackSample:
 			c.sample(e)
 		}
-		if now := int64(e.Time()) + c.offset; c.meter.add(&e, now) {
+		now := int64(e.Time()) + c.offset
+		if c.Dump != nil && e.Kind() == trace.EventStateTransition {
+			c.follow(&e, now)
+		}
+		if c.meter.add(&e, now) {
 			c.pending = append(c.pending, c.meter.reading(now))
 		}
 	}
@@ -193,7 +205,7 @@ func (c *conversion) addGeneration(to int64) error {
 	}
 	if c.end, c.generations = to, c.generations+1; c.generations == 1 {
 		c.to.take(gotrace.PieceSchema, countersSchema, gowall.ReplaySchema)
-		if c.release < firstWithWaiters {
+		if c.release < firstWithWaiters && !c.Live { // counts make up for it
 			c.to.Note("go.sched waiters", "A trace of Go 1.22 does not say where a goroutine waits if it never moves, so a hang that began earlier does not show in it.")
 		}
 	}
@@ -215,17 +227,23 @@ func (c *conversion) addGeneration(to int64) error {
 var oneSample = payload(int64(samplePeriod), 1)
 
 func (c *conversion) sample(e trace.Event) {
-	stack := c.stacks[e.Stack()]
+	if !c.to.info.TakesMeasure(event.MeasureCPU.Name) {
+		c.to.take(cpuSchema)
+		c.to.Note("go.cpu "+event.AspectEngine, "The CPU samples are the execution trace's. They have no labels, and each is taken for %v.", samplePeriod)
+	}
+	c.pending = append(c.pending, event.Record{Schema: cpuSchema, Payload: oneSample, Time: int64(e.Time()) + c.offset, Stack: c.stack(e.Stack())})
+}
+
+func (c *conversion) stack(s trace.Stack) *event.Stack {
+	stack := c.stacks[s]
 	if stack == nil {
 		stack = new(event.Stack)
-		for f := range e.Stack().Frames() {
+		for f := range s.Frames() {
 			if f.Func != "runtime.goexit" {
 				stack.Frames = append(stack.Frames, event.Frame{Func: cmp.Or(f.Func, unnamed), File: f.File, Line: int(f.Line)})
 			}
 		}
-		c.stacks[e.Stack()] = stack
-		c.to.take(cpuSchema)
-		c.to.Note("go.cpu "+event.AspectEngine, "The CPU samples are the execution trace's. They have no labels, and each is taken for %v.", samplePeriod)
+		c.stacks[s] = stack
 	}
-	c.pending = append(c.pending, event.Record{Schema: cpuSchema, Payload: oneSample, Time: int64(e.Time()) + c.offset, Stack: stack})
+	return stack
 }

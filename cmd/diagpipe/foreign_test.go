@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	runtimetrace "runtime/trace"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/pprof/profile"
 	"golang.org/x/exp/trace"
@@ -88,6 +90,25 @@ func TestTracesOfEachRelease(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestFlightRecording(t *testing.T) {
+	recorder := runtimetrace.NewFlightRecorder(runtimetrace.FlightRecorderConfig{})
+	if err := recorder.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer recorder.Stop()
+	var flight bytes.Buffer
+	for range 3 { // each ends a generation
+		flight.Reset()
+		time.Sleep(time.Millisecond)
+		if _, err := recorder.WriteTo(&flight); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if text := piped(t, flight.Bytes(), "report", "-", "--mode", "wall", "--showIdle", "-n", "0").want(0, "TestFlightRecording"); strings.Contains(text, "only its first") {
+		t.Error(text)
 	}
 }
 

@@ -135,9 +135,22 @@ func TestPprofServersThatGiveLess(t *testing.T) {
 		}
 		crowded.Scale(10000)
 		p.routes["goroutine"] = func(w http.ResponseWriter, _ *http.Request) { _ = crowded.Write(w) }
-		diagpipe(t, "diagnose", p.URL).want(0, "There is no execution trace: it would list all")
+		diagpipe(t, "diagnose", p.URL, "--seconds", "1").want(0, "There is no execution trace: it would list all", "No holder of a lock is named")
 		if p.wasAsked("trace") || p.wasAsked("debug=") {
 			t.Errorf("a crowded host was asked %q", p.asked)
+		}
+	})
+	t.Run("a large heap", func(t *testing.T) {
+		p := playPprof(t, "go1.26")
+		large, err := profile.ParseData(unpacked(t, "go1.26.heap.pb.gz"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		large.Scale(100)
+		p.routes["heap"] = func(w http.ResponseWriter, _ *http.Request) { _ = large.Write(w) }
+		diagpipe(t, "diagnose", p.URL).want(0, "No collection was forced")
+		if p.wasAsked("gc=") {
+			t.Errorf("a host with a large heap was asked %q", p.asked)
 		}
 	})
 	t.Run("a password", func(t *testing.T) {

@@ -44,6 +44,7 @@ const (
 type pprofWatch struct {
 	*client
 	length time.Duration
+	began  time.Time
 
 	// Each of these is one goroutine's, until the watch is over.
 	counts, heaps polled
@@ -93,7 +94,8 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 	}
 
 	var timed, polling sync.WaitGroup
-	began, over := time.Now(), make(chan struct{})
+	over := make(chan struct{})
+	w.began = time.Now()
 	if wants("go.cpu", "go.wall") {
 		timed.Go(func() { w.cpuErr = w.takeCPU(ctx) })
 	}
@@ -107,7 +109,7 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 	if counts {
 		polling.Go(func() {
 			w.poll(over, &w.counts, w.length/20, func() {
-				if traces && wants("go.waits") && w.isTimeToDump(time.Since(began)) {
+				if traces && wants("go.waits") && w.isTimeToDump() {
 					w.takeDump(ctx)
 				}
 			})
@@ -124,7 +126,7 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 	}
 	if timed.Wait(); w.trace == nil && w.cpu == nil && (counts || heaps) {
 		select {
-		case <-time.After(w.length - time.Since(began)):
+		case <-time.After(w.length - time.Since(w.began)):
 		case <-ctx.Done():
 		}
 	}
@@ -177,11 +179,18 @@ func (w *pprofWatch) poll(over <-chan struct{}, p *polled, interval time.Duratio
 	}
 }
 
-func (p *polled) profiles() iter.Seq[*foreign.Profile] {
+// allowed returns the length of the watch that the server has agreed to.
+func (w *pprofWatch) allowed() time.Duration {
+	return cmp.Or(time.Duration(w.shortened.Load())*time.Second, w.length)
+}
+
+// profiles dates the answers within the watch. A slow server would otherwise stretch the time that waits are judged by.
+func (w *pprofWatch) profiles(p *polled) iter.Seq[*foreign.Profile] {
 	return func(yield func(*foreign.Profile) bool) {
 		for i, data := range p.answers {
 			profile := unpackProfile(data)
-			if profile.At = p.times[i]; !yield(profile) {
+			profile.At = w.began.Add(min(max(p.times[i].Sub(w.began), 0), w.allowed()) + time.Duration(i))
+			if !yield(profile) {
 				return
 			}
 		}
@@ -189,9 +198,8 @@ func (p *polled) profiles() iter.Seq[*foreign.Profile] {
 }
 
 // isTimeToDump reports whether the watch is past its middle, and the last count has a wait that a dump could explain.
-func (w *pprofWatch) isTimeToDump(elapsed time.Duration) bool {
-	length := cmp.Or(time.Duration(w.shortened.Load())*time.Second, w.length)
-	if w.dump != nil || elapsed < length/2 || w.counts.last.Total() > maxDumped {
+func (w *pprofWatch) isTimeToDump() bool {
+	if w.dump != nil || time.Since(w.began) < w.allowed()/2 || w.counts.last.Total() > maxDumped {
 		return false
 	}
 	var program frames.Program
@@ -308,10 +316,10 @@ func (w *pprofWatch) recording() (*recording, error) {
 		r.AddProfile(w.cpu)
 	}
 	if len(w.counts.answers) > 0 {
-		r.AddCounts(w.counts.profiles())
+		r.AddCounts(w.profiles(&w.counts))
 	}
 	if len(w.heaps.answers) > 0 {
-		r.AddHeaps(w.heaps.profiles())
+		r.AddHeaps(w.profiles(&w.heaps))
 	}
 	set := new(fileset.Set)
 	if err := addEvents(set, w.base, r); err != nil {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
@@ -35,10 +34,10 @@ func stored(tb testing.TB, pattern string) (all [][]byte) {
 }
 
 // diagnose checks that whatever is accepted makes a whole recording, which can be judged.
-func diagnose(t *testing.T, r *Recording) {
+func diagnose(t *testing.T, r *Recording) *render.Diagnosis {
 	var saved bytes.Buffer
 	if nettrace.Write(&saved, r) != nil {
-		return
+		return nil
 	}
 	src, err := file.Load("saved", &saved)
 	if err != nil {
@@ -46,18 +45,21 @@ func diagnose(t *testing.T, r *Recording) {
 	}
 	defer src.Close()
 	src.Strict = true
-	if _, err := analysis.Diagnose(t.Context(), &model.Source{Source: src}, event.Range{}, render.Target{}); err != nil {
+	d, err := analysis.Diagnose(t.Context(), &model.Source{Source: src}, event.Range{}, render.Target{})
+	if err != nil {
 		t.Fatal(err)
 	}
+	return d
 }
 
 func FuzzTrace(f *testing.F) {
 	for _, data := range stored(f, "*.trace.gz") {
 		f.Add(data)
+		f.Add(generations(f, data, 1, 1))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if trace, err := LoadTrace(bytes.NewReader(data)); err == nil {
-			trace.Began = time.Unix(1e9, 0)
+			trace.Began = began
 			r := New(event.FromTrace, event.Process{})
 			r.AddTrace(trace)
 			diagnose(t, r)
@@ -74,7 +76,7 @@ func FuzzProfile(f *testing.F) {
 		if p, err := ReadProfile(bytes.NewReader(data)); err == nil {
 			r := New(event.FromProfile, event.Process{Name: p.Program()})
 			if p.At.IsZero() {
-				p.At = time.Unix(1e9, 0)
+				p.At = began
 			}
 			r.AddProfile(p)
 			diagnose(t, r)

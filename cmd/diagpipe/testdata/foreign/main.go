@@ -72,4 +72,5 @@ func main() {
 	for _, name := range []string{"heap", "allocs", "goroutine", "block"} {
 		pprof.Lookup(name).WriteTo(create("."+name+".pb.gz"), 0)
 	}
+	pprof.Lookup("goroutine").WriteTo(create(".dump.txt"), 2)
 }

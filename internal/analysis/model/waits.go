@@ -19,6 +19,8 @@ type Waits struct {
 	// IsMoment says that the look had none before it, as a dump has not. A wait of no known length then has a For of 0.
 	IsMoment bool
 	Taken    []Taken
+	// Stalls has the longest write that its peer took nothing of, in any look, for each of a few stacks.
+	Stalls []Stall
 
 	looks  event.WaitLooks
 	stacks map[*event.Waiters]*Stack
@@ -39,6 +41,11 @@ func (w *Waits) GroupOf(waiters *event.Waiters) *Group { return w.groups[waiters
 func (w *Waits) add(r *event.Record) {
 	if look := w.looks.Add(r); look != nil {
 		w.Look = look
+		for i := range look.Groups {
+			if s := StallOf(look, &look.Groups[i]); s.For > 0 {
+				w.keepStall(s)
+			}
+		}
 	}
 }
 
@@ -73,6 +80,9 @@ func (m *Model) finishWaits() {
 			put(m.room, &w.groups, waiters, m.Census.groupOf(stack, state))
 		}
 		w.narrow(waiters)
+	}
+	for i := range w.Stalls {
+		w.Stalls[i].Stack = m.stacks.describe(w.Stalls[i].frames)
 	}
 	m.addTaken()
 }

@@ -107,6 +107,8 @@ func (d *draft) word() {
 		d.hang(fault)
 	case *rules.HungLocks:
 		d.hungLocks(fault)
+	case rules.Stalled:
+		d.stalled(fault)
 	case rules.Unmoved:
 		d.unmoved(fault)
 	case rules.Growing:

@@ -32,6 +32,14 @@ var adviceByHang = map[waitgraph.Pattern]string{
 	waitgraph.Overdue:       "Find what should have ended that wait, and give it a deadline or a context.",
 }
 
+const adviceOnStall = "Find why that peer has stopped reading. Set a deadline on the write, and bound what may queue up for one peer."
+
+func (d *draft) stalled(s rules.Stalled) {
+	d.say("%s was held up for at least %s in a write to %s, which was not reading. That write has since ended.",
+		s.Stack.Place, words.Duration(s.For), cmp.Or(words.Clip(s.Peer), "a socket"))
+	d.Advice, d.Evidence["peer"], d.Evidence["atLeastNs"] = adviceOnStall, s.Peer, s.For
+}
+
 // Waiting is some goroutines of a hang, in its evidence.
 type Waiting struct {
 	Count    int           `json:"count"`
@@ -113,7 +121,7 @@ func (t hangText) advice() string {
 	case blocked && first.Group.Kind == event.WaitWrite && on(event.ObjectSocket):
 		return "Set a deadline on the write, and do not make others wait for it: write outside the lock or the loop, so that a slow peer holds up only itself."
 	case t.Pattern == waitgraph.Overdue && first.Group.Kind == event.WaitWrite && on(event.ObjectSocket):
-		return "Find why that peer has stopped reading. Set a deadline on the write, and bound what may queue up for one peer."
+		return adviceOnStall
 	case blocked && first.Group.Kind == event.WaitWrite:
 		return "Find why the program at the other end, such as a collector of logs, has stopped reading. To outlive that, write through a queue that drops when it is full."
 	case blocked && holdsLock(first) && first.Holds.Kind == event.ObjectOnce:

@@ -5,7 +5,6 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // This file tells work that waits in vain from long polls, idle consumers and long jobs.
@@ -18,14 +17,6 @@ func (f *Facts) isUnanswered(w *event.Waiters) bool {
 	}
 	peers := f.Waits.HoldersOf(w)
 	return w.Abandoned || len(peers) > 0 && !slices.ContainsFunc(peers, func(peer *event.Waiters) bool { return !f.isHeldUp(peer) })
-}
-
-// writesToDeafPeer reports whether the program's own code has long been writing to a peer that takes nothing.
-// What it has for that peer then queues up. A copy between two streams has no queue, and may be paused for long.
-func (f *Facts) writesToDeafPeer(w *event.Waiters) bool {
-	stack := f.Waits.StackOf(w)
-	return w.Kind == event.WaitWrite && stack.Place.User && !stack.Has(frames.Copies) &&
-		slices.ContainsFunc(w.On, func(wait event.Wait) bool { return isLong(f.Model, f.Waits.Look.Objects[wait.Object].Unsent) })
 }
 
 // isHeldUp reports whether some goroutines have long been in a wait that is not for news.

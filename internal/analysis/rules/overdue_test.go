@@ -18,6 +18,10 @@ func crowdedHost() *scripted.Recording { return scripted.New(looked).Without(scr
 
 // addLook ends a recording with a look, and gives it the goroutines of that, which have waited throughout.
 func addLook(r *scripted.Recording, look event.WaitLook) *scripted.Recording {
+	return addLookAt(r, looked-ms, look)
+}
+
+func addLookAt(r *scripted.Recording, at time.Duration, look event.WaitLook) *scripted.Recording {
 	add := func(name string, part any, stack *event.Stack) {
 		values := scripted.Values{}
 		for field, v := range reflect.ValueOf(part).Fields() {
@@ -39,7 +43,7 @@ func addLook(r *scripted.Recording, look event.WaitLook) *scripted.Recording {
 			}
 		}
 		record.Stack = stack
-		r.Add(looked-ms, record)
+		r.Add(at, record)
 	}
 	look.Searched, look.Parts = true, len(look.Groups)+len(look.Objects)+len(look.Holders)+len(look.Checkouts)
 	add("Look", look, nil)
@@ -117,18 +121,25 @@ func TestAPeerThatStopsReadingIsToldFromASlowOne(t *testing.T) {
 	for name, c := range map[string]struct {
 		callers      string
 		unsent       time.Duration
+		ends         bool
 		want, phrase string
 	}{
-		"stopped":       {"main.flush:7 main.writeLoop", looked, "stuck", "main.flush (main.go:7) writes to 10.0.0.7:4222, which is not reading"},
-		"slow":          {"main.flush:7 main.writeLoop", time.Second, "", "no:main.flush"},
-		"a paused copy": {"io.copyBuffer io.Copy main.tunnel:7", looked, "", "no:main.tunnel"},
+		"dropped":       {"main.flush:7 main.writeLoop", looked, true, "stuck", "main.flush (main.go:7) was held up for at least 10.0s in a write to 10.0.0.7:4222"},
+		"dropped soon":  {"main.flush:7 main.writeLoop", time.Second, true, "", "no:main.flush"},
+		"stopped":       {"main.flush:7 main.writeLoop", looked, false, "stuck", "main.flush (main.go:7) writes to 10.0.0.7:4222, which is not reading"},
+		"slow":          {"main.flush:7 main.writeLoop", time.Second, false, "", "no:main.flush"},
+		"a paused copy": {"io.copyBuffer io.Copy main.tunnel:7", looked, false, "", "no:main.tunnel"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := crowdedHost()
-			expect(t, addLook(r, event.WaitLook{
+			addLookAt(r, looked-2*ms, event.WaitLook{
 				Objects: []event.WaitObject{{Kind: event.ObjectSocket, Name: "10.0.0.7:4222", Quiet: looked, Unsent: c.unsent}},
 				Groups:  []event.Waiters{{Count: 1, Kind: event.WaitWrite, On: []event.Wait{{Kind: event.WaitWrite}}, For: looked, Stack: r.Stack(write, c.callers)}},
-			}), c.want, c.phrase)
+			})
+			if c.ends {
+				addLook(r, event.WaitLook{})
+			}
+			expect(t, r, c.want, c.phrase)
 		})
 	}
 }

@@ -13,7 +13,7 @@ import (
 type Unmoved struct{ *Goroutines }
 
 func stuck(f *Facts) (found []*Finding) {
-	found = append(f.hangFindings(Stuck), f.lockFindings(Stuck)...)
+	found = slices.Concat(f.hangFindings(Stuck), f.lockFindings(Stuck), f.endedStalls())
 	for _, g := range f.Goroutines {
 		hangs := f.hangs(g)
 		// One that is only briefly stuck is worth a note, unless its growth or its requests tell of it.

@@ -79,7 +79,7 @@ func TestItSaysWhatItCouldNotTell(t *testing.T) {
 	}
 	each(t, map[string]variant{
 		"no-walk":    {fastBuild, "generic-twice", "no-walk", []string{told["generic-twice"], "Cannot tell goroutine-leak: …WithoutHeapWalk"}},
-		"large heap": {fastBuild, "generic-twice", "large-heap", []string{told["generic-twice"], "Cannot tell goroutine-leak: The walk of the heap did not end"}},
+		"large heap": {fastBuild, "generic-twice", "large-heap", []string{told["generic-twice"], "Cannot tell goroutine-leak: The walk of the heap ran out of time"}},
 		"portable":   {portableBuild, "generic-twice", "", []string{"[critical] …main.(*cache[...]).fill", "is not known beyond their stacks"}},
 	}, func(t *testing.T, _ string, v variant) {
 		says(t, start(t, v.program(), v.scene, "VARIANT="+v.env).mountAfter(12).ask("diagnose?seconds=4"), v.want...)

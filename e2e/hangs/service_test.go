@@ -96,7 +96,7 @@ func (s *service) ask(route string) string {
 // diagnose watches once more, and for longer, if the machine was too busy for the walk of the heap to end.
 func (s *service) diagnose() string {
 	answer := s.ask("diagnose?seconds=4")
-	if strings.Contains(answer, "The walk of the heap did not end") {
+	if strings.Contains(answer, "The walk of the heap ran out of time") {
 		s.t.Log("asking again after:", answer)
 		return s.ask("diagnose?seconds=12")
 	}

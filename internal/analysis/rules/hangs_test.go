@@ -62,7 +62,7 @@ func TestAHangIsToldFromItsRoot(t *testing.T) {
 			l.Groups[0].Count, l.Groups[0].Unwakeable = 20, true
 		}, "goroutine-leak", []string{"main.send (main.go:7) waits to send on main.queue. 20 goroutines have waited there", "No receiver is left"}},
 		"a walk that was forbidden": {func(_ *scripted.Recording, l *look) { l.Walk = event.WalkForbidden }, "stuck! ?goroutine-leak", []string{"WithoutHeapWalk"}},
-		"a walk that overran":       {func(_ *scripted.Recording, l *look) { l.Walk = event.WalkOverrun }, "stuck! ?goroutine-leak", []string{"did not end"}},
+		"a walk that overran":       {func(_ *scripted.Recording, l *look) { l.Walk = event.WalkOverrun }, "stuck! ?goroutine-leak", []string{"ran out of time"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := crowdedHost()

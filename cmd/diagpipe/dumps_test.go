@@ -113,6 +113,7 @@ var logForms = map[string]func(string) string{
 	"CR":              func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 	"double spaced":   eachLine(func(_ int, line string) string { return line + "\r\r\n" }),
 	"spaces for tabs": eachLine(func(_ int, line string) string { return "  " + strings.ReplaceAll(line, "\t", "        ") + " " }),
+	"no-break spaces": func(text string) string { return strings.ReplaceAll(text, " ", "\u00a0") },
 	"no indent":       eachLine(func(_ int, line string) string { return strings.TrimSpace(line) }),
 	"colour":          eachLine(func(_ int, line string) string { return "\x1b[0;31m" + line + "\x1b[0m\x1b[K" }),
 	"numbered":        eachLine(func(i int, line string) string { return fmt.Sprintf("%6d\t%s", i+1, line) }),
@@ -197,6 +198,8 @@ func TestACutDumpSaysSo(t *testing.T) {
 	diagnoseText(t, profile[:len(profile)/2]).want(0, says)
 	packed := gzipped(t, []byte(text))
 	diagnoseText(t, string(packed[:len(packed)-20])).want(0, says)
+	_, afterPanic, _ := strings.Cut(dumpText(t, "go1.26-tests"), "running tests:")
+	diagnoseText(t, afterPanic).want(0, says)
 	// The holder may be in the part that is missing.
 	tests := dumpText(t, "go1.26-tests")
 	cut := tests[:regexp.MustCompile(`ledger.go:27.*\n`).FindStringIndex(tests)[1]]

@@ -19,6 +19,8 @@ type WaitLook struct {
 	// Cut says that a bound was reached, so that some groups or holders are missing.
 	Cut  bool     `diag:"cut"`
 	Walk HeapWalk `diag:"walk"`
+	// AtRest says of a dump, which has no look before it, that no code of the user's was at work or would soon be.
+	AtRest bool `diag:"-"`
 	// Parts is how many records follow.
 	Parts int `diag:"parts"`
 
@@ -211,7 +213,7 @@ func (w *WaitLooks) Add(r *Record) *WaitLook {
 	switch {
 	case r.Schema.Name == "Look":
 		look = &WaitLook{Time: r.When(), Watched: v.duration("watched"), Goroutines: v.number("goroutines"), Searched: v["searched"] == true,
-			Cut: v["cut"] == true, Walk: HeapWalk(v.text("walk")), Parts: v.number("parts")}
+			Cut: v["cut"] == true, AtRest: v["atRest"] == true, Walk: HeapWalk(v.text("walk")), Parts: v.number("parts")}
 	case look == nil || look.Time != r.When():
 		return nil
 	case r.Schema.Name == "Waiters":

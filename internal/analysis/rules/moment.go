@@ -7,7 +7,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
-	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -34,7 +33,7 @@ func (h *Hang) IsUntimed() bool {
 }
 
 // mayPass reports whether a healthy program could look the same for an instant. A deadlock of locks could not,
-// and a lock is seldom held while waiting for something that nobody is seen to serve.
+// nor a lock that is held while waiting for another goroutine, when none is at work.
 func (h *Hang) mayPass() bool {
 	root := h.Links[0]
 	switch {
@@ -47,24 +46,12 @@ func (h *Hang) mayPass() bool {
 	case h.Pattern != waitgraph.HolderBlocked || root.Waits == nil || !root.Holder.Role.IsHold():
 		return true
 	}
-	stack := h.Facts.Waits.StackOf(root.Group)
-	isOwn := stack.Library.Name == "" && !stack.Has(frames.SingleFlight) && h.Facts.Waits.Look.Searched
+	isOwn := h.Facts.Waits.StackOf(root.Group).Library.Name == ""
 	needsPeer := slices.Contains([]event.ObjectKind{event.ObjectChannel, event.ObjectWaitGroup, event.ObjectCond}, root.Waits.Kind)
-	return !isOwn || !needsPeer || !h.Facts.isAtRest() || slices.ContainsFunc(h.Facts.Waits.HoldersOf(root.Group), func(peer *event.Waiters) bool { return peer != root.Group })
+	return !isOwn || !needsPeer || !h.Facts.Waits.Look.AtRest || len(h.Facts.Waits.HoldersOf(root.Group)) > 0
 }
 
 // isEveryday reports whether waits that may pass are not even worth a note: channels that seem to wait for each other, or a few at a library's lock.
 func (h *Hang) isEveryday() bool {
 	return h.mayPass() && (h.IsDeadlock() || h.Goroutines() <= waitgraph.Crowd && !h.Facts.Waits.StackOf(h.Links[0].Group).IsUsers())
-}
-
-// isAtRest reports whether no more than the goroutine that took the dump was at work in the user's code.
-func (f *Facts) isAtRest() bool {
-	var working int64
-	for _, g := range f.Census.Groups {
-		if g.Stack.IsUsers() && (g.State == frames.Running || g.Stack.IsRemote()) {
-			working += g.Count()
-		}
-	}
-	return working <= 1
 }

@@ -85,8 +85,8 @@ func (b *builder) tellTimeout(d *death.Death, limit time.Duration, running []tes
 	for i := range b.goroutines {
 		g := &b.goroutines[i]
 		t, isTest := b.tests[g]
-		at := frames.Program{}.Place(b.siteOf[g.stack].show().Frames)
 		if isTest && d.At == nil && len(g.stack.frames) > 0 {
+			at := frames.Program{}.Place(b.siteOf[g.stack].show().Frames)
 			d.At, d.Probable = &death.Frame{Func: at.Func, File: at.File, Line: at.Line}, true
 			d.Summary += fmt.Sprintf(" %s was %s in %s.", t.name, map[bool]string{true: "running", false: "waiting"}[b.siteOf[g.stack].kind == event.WaitNone], d.At)
 		} else if isTest && len(g.stack.frames) == 0 {
@@ -161,7 +161,7 @@ var (
 	countSchema = &event.Schema{Provider: "go.goroutines", Name: "Count", Level: event.Informational, Role: event.RoleSample, Measure: event.MeasureGoroutines,
 		Fields: []event.Field{integer("goroutines"), event.FieldOf("site", event.KindUint64), integer("sites")}}
 
-	lookSchema    = waitsSchema("Look", integer("goroutines"), flag("searched"), flag("cut"), integer("parts"))
+	lookSchema    = waitsSchema("Look", integer("goroutines"), flag("searched"), flag("cut"), flag("atRest"), integer("parts"))
 	objectSchema  = waitsSchema("Object", text("kind"), text("name"), span("quiet"), integer("descriptor"), span("unsent"))
 	holderSchema  = waitsSchema("Holder", integer("object"), integer("group"), text("role"), flag("guess"))
 	waitersSchema = waitsSchema("Waiters", integer("count"), text("kind"), span("for"), flag("unwakeable"), flag("rest"), integer("jobs"), text("job"), span("jobAge"),
@@ -225,7 +225,7 @@ func (r *recording) addCounts(sites []*site) {
 }
 
 func (r *recording) addLook(look *event.WaitLook) {
-	r.add(event.Record{Schema: lookSchema, Payload: payload(look.Goroutines, look.Searched, look.Cut, look.Parts)})
+	r.add(event.Record{Schema: lookSchema, Payload: payload(look.Goroutines, look.Searched, look.Cut, look.AtRest, look.Parts)})
 	for _, o := range look.Objects {
 		r.add(event.Record{Schema: objectSchema, Payload: payload(string(o.Kind), clip(o.Name, maxName), o.Quiet, o.Descriptor, o.Unsent)})
 	}

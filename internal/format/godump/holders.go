@@ -100,7 +100,7 @@ type candidate struct {
 }
 
 // maxCompared bounds the claims that are compared with waits, in one dump.
-const maxCompared = 20_000_000
+const maxCompared = 2_000_000
 
 // candidates returns the likeliest at each site, the likeliest first.
 func (b *builder) candidates(waiter *goroutine, o *object) (found []candidate) {
@@ -108,19 +108,16 @@ func (b *builder) candidates(waiter *goroutine, o *object) (found []candidate) {
 	for _, s := range b.claimants {
 		for i := range s.claims {
 			c := &s.claims[i]
-			if b.compared++; c.isLock() != from.kind.IsLock() || !c.isLock() && c.ends != from.kind || o.hasWriterWaiting && c.role == event.HoldsLock && !c.Alias {
+			if c.isLock() != from.kind.IsLock() || !c.isLock() && c.ends != from.kind || o.hasWriterWaiting && c.role == event.HoldsLock && !c.Alias {
 				continue
 			}
 			// Only an address could relate the two.
 			if likenessOf(from.on, identity{}, c, identity{}) == unrelated && (o.address == 0 || c.Param == 0) {
 				continue
 			}
-			if b.compared += len(s.members); b.compared > maxCompared {
-				b.look.Cut = true
-				return nil
-			}
 			var best candidate
-			for _, g := range s.members {
+			for _, g := range s.shortlist(c, waiter, o.identity) {
+				b.compared++
 				if one := b.judge(waiter, o, g, c); one.likeness > unrelated && (best.goroutine == nil || one.compare(best, waiter) < 0) {
 					best = one
 				}
@@ -132,6 +129,47 @@ func (b *builder) candidates(waiter *goroutine, o *object) (found []candidate) {
 	}
 	slices.SortStableFunc(found, func(a, b candidate) int { return a.compare(b, waiter) })
 	return found
+}
+
+// claimIndex orders the members of a large site, so that a search need not try them all.
+type claimIndex struct{ byBase, byID, unknownByID []keyed }
+
+type keyed struct {
+	key uint64
+	*goroutine
+}
+
+// shortlist returns the members whose claim may be to an object: those with an address near its own, or with an id near the waiter's.
+func (s *site) shortlist(c *claim, waiter *goroutine, awaited identity) (some []*goroutine) {
+	const reach = 8
+	if len(s.members) <= 8*reach {
+		return s.members
+	}
+	byKey := func(a, b keyed) int { return cmp.Compare(a.key, b.key) }
+	if c.index == nil {
+		c.index = new(claimIndex)
+		for _, g := range s.members {
+			if base := g.identify(c.reference).base; base != 0 {
+				c.index.byBase, c.index.byID = append(c.index.byBase, keyed{base, g}), append(c.index.byID, keyed{g.id, g})
+			} else {
+				c.index.unknownByID = append(c.index.unknownByID, keyed{g.id, g})
+			}
+		}
+		for _, list := range [][]keyed{c.index.byBase, c.index.byID, c.index.unknownByID} {
+			slices.SortFunc(list, byKey)
+		}
+	}
+	near := func(list []keyed, key uint64) {
+		i, _ := slices.BinarySearchFunc(list, keyed{key: key}, byKey)
+		for _, k := range list[max(i-reach, 0):min(i+reach, len(list))] {
+			some = append(some, k.goroutine)
+		}
+	}
+	near(c.index.byBase, awaited.base)
+	near(c.index.byBase, awaited.address)
+	near(c.index.byID, waiter.id)
+	near(c.index.unknownByID, waiter.id)
+	return some
 }
 
 // compare puts the likelier first. Goroutines that work together are started at about the same time.
@@ -167,7 +205,9 @@ func (b *builder) judge(waiter *goroutine, o *object, g *goroutine, c *claim) ca
 	one.score = points(isKin, scoreKin) + points(c.always, scoreAlways) + points(g == waiter, scoreSelf) + points(shares, scorePointers) + points(moves, scoreMoves)
 	switch isClose := isKin || shares; {
 	case one.likeness > sameKey:
-	case one.likeness == aliased && c.isLock() && (!isClose || !b.hasLasted(waiter) && !b.isAtRest):
+	case c.isLock() && !b.hasLasted(waiter) && at.kind.IsLock() && at.isChained(c):
+		one.likeness, o.mayBeHeld = unrelated, true
+	case one.likeness == aliased && c.isLock() && (!isClose || !b.hasLasted(waiter) && !b.seemsAtRest):
 		one.likeness = unrelated
 	case one.likeness == aliased && !c.isLock() && (g.creator != waiter.id || waiter.id == 0 || !b.hasLasted(waiter)):
 		one.likeness = unrelated
@@ -187,6 +227,15 @@ func points(yes bool, n int) int {
 // isAnother reports whether a lock that the waiting function holds is spelt differently from the one it wants, as from.mu and to.mu are.
 func (s *site) isAnother(c *claim) bool {
 	return slices.ContainsFunc(s.on, func(r reference) bool { return r.frame == c.frame && r.Text != c.Text })
+}
+
+// isChained reports whether the code that took a lock goes on to the next of its kind, as that of a tree or a list does.
+// Where no address tells them apart, that looks like a deadlock.
+func (s *site) isChained(c *claim) bool {
+	return slices.ContainsFunc(s.on, func(r reference) bool {
+		recurs := r.frame != c.frame && s.frames[r.frame].Func == s.frames[c.frame].Func
+		return r.Is(c.Ref) && (recurs || r.frame == c.frame && !c.always && c.Param == 0 && !c.Global)
+	})
 }
 
 // maxHolders bounds those of one object, of which each is at another stack.
@@ -217,7 +266,7 @@ func (b *builder) findHolders(o *object) {
 
 // addLeavers reports whether it found any. It looks only if no holder can have been missed.
 func (b *builder) addLeavers(o *object, from *site, orPanics bool) (found bool) {
-	if !b.look.Searched || b.look.Cut || len(from.on) == 0 || from.on[0].Key == nil {
+	if !b.look.Searched || b.look.Cut || o.mayBeHeld || len(from.on) == 0 || from.on[0].Key == nil {
 		return false
 	}
 	lock := from.on[len(from.on)-1].Ref
@@ -226,8 +275,10 @@ func (b *builder) addLeavers(o *object, from *site, orPanics bool) (found bool) 
 		leavers = b.source.Leavers(lock)
 		b.leavers[lock.Key] = leavers
 	}
+	// With others at work, it takes a lock that is known to have woken nobody, and that no function unlocks for another.
+	isSettled := b.hasLasted(o.first) || b.look.AtRest || (o.address != 0 || b.seemsAtRest) && !b.source.IsHandedOn(lock)
 	for _, l := range leavers[:min(len(leavers), maxHolders)] {
-		if l.Role == event.LeftByReturn && (b.isAtRest || b.hasLasted(o.first)) || orPanics && b.hasLasted(o.first) {
+		if l.Role == event.LeftByReturn && isSettled || orPanics && b.hasLasted(o.first) {
 			b.holders, found = append(b.holders, holder{event.Holder{Object: o.index, Role: l.Role, Guess: true, Stack: &event.Stack{Frames: []event.Frame{l.Frame}}}, nil}), true
 		}
 	}

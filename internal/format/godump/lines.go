@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -42,21 +41,33 @@ func readLines(r io.Reader, visit func(line string) error) error {
 	}
 }
 
-var (
-	// Some logs write a control character out, as syslog does with #033.
-	colourCode = regexp.MustCompile(`(\x1b|#033|␛)\[[0-9;?]*[A-Za-z]`)
-	unescaper  = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "", `\t`, "\t", `\"`, `"`, `\/`, "/", "#012", "\n")
-)
+var unescaper = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "", `\t`, "\t", `\"`, `"`, `\/`, "/", "#012", "\n")
+
+// colourless takes out the codes that colour text or move the cursor. Some logs write their first character out, as syslog does.
+func colourless(line string) string {
+	for _, start := range [...]string{"\x1b[", "#033[", "␛["} {
+		before, after, found := strings.Cut(line, start)
+		if !found {
+			continue
+		}
+		plain := make([]byte, 0, len(line))
+		for ; found; before, after, found = strings.Cut(after, start) {
+			after = strings.TrimLeftFunc(after, func(r rune) bool { return '0' <= r && r <= '?' })
+			plain, after = append(plain, before...), after[min(len(after), 1):]
+		}
+		line = string(append(plain, before...))
+	}
+	return line
+}
 
 // unwrap visits the lines of some text, each after a prefix. It may be a line of JSON, or a quoted value, that holds others.
 func unwrap(text, prefix string, depth int, visit func(string) error) error {
 	const maxDepth = 3 // as for go test -json in a container's log in a log server
+	text = strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\r", "\n")
 	for text != "" {
 		var line string
 		line, text, _ = strings.Cut(text, "\n")
-		if line = strings.TrimRight(line, "\r \t"); strings.Contains(line, "\x1b[") || strings.Contains(line, "#033[") || strings.Contains(line, "␛[") {
-			line = strings.TrimRight(colourCode.ReplaceAllString(line, ""), "\r \t")
-		}
+		line = strings.TrimRightFunc(strings.ReplaceAll(colourless(line), "\u00a0", " "), unicode.IsSpace)
 		var err error
 		switch inner, source, isJSON := fromJSON(line); {
 		case depth == maxDepth:
@@ -65,8 +76,6 @@ func unwrap(text, prefix string, depth int, visit func(string) error) error {
 			err = unwrap(inner, prefix+source, depth+1, visit)
 		case hasEscapedStack(line):
 			err = unwrap(unquote(line), prefix, depth+1, visit)
-		case strings.Contains(line, "\r"):
-			err = unwrap(strings.ReplaceAll(line, "\r", "\n"), prefix, depth+1, visit)
 		case strings.Contains(line, "#011"):
 			err = visit(prefix + strings.ReplaceAll(line, "#011", "\t"))
 		default:
@@ -113,6 +122,13 @@ func fromJSON(line string) (text, source string, ok bool) {
 	if !strings.HasSuffix(line, "}") && !strings.HasSuffix(line, "},") {
 		return "", "", false
 	}
+	// Docker's files can be huge, and this is several times quicker.
+	if value, isDockers := strings.CutPrefix(line, `{"log":`); isDockers {
+		value, rest, _ := strings.Cut(value, `,"stream":`)
+		if text, err := strconv.Unquote(value); err == nil && strings.Count(rest, ",") == 1 {
+			return text, "", true
+		}
+	}
 	start := strings.IndexByte(line, '{')
 	var e logEntry
 	if start < 0 || json.Unmarshal([]byte(strings.TrimSuffix(line[start:], ",")), &e) != nil {
@@ -144,13 +160,17 @@ func fromJSON(line string) (text, source string, ok bool) {
 type shape string
 
 const (
-	anyNumber   = 0
-	numberBytes = "0123456789:.,/TZ+-"
+	anyNumber = 0
 	// maxPrefix is more than any log puts before a line.
 	maxPrefix = 1 << 10
 )
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// skipNumber takes a date or a time for one number.
+func skipNumber(text string) string {
+	return strings.TrimLeftFunc(text, func(r rune) bool { return '+' <= r && r <= ':' || r == 'T' || r == 'Z' })
+}
 
 func shapeOf(prefix string) shape {
 	var s []byte
@@ -158,7 +178,7 @@ func shapeOf(prefix string) shape {
 	for prefix = strings.Join(strings.Fields(prefix[:min(len(prefix), maxPrefix)]), " "); prefix != ""; {
 		c := prefix[0]
 		if isDigit(c) && !inName {
-			s, prefix = append(s, anyNumber), strings.TrimLeft(prefix, numberBytes)
+			s, prefix = append(s, anyNumber), skipNumber(prefix)
 			continue
 		}
 		inName = unicode.IsLetter(rune(c)) || inName && (isDigit(c) || c == '-' || c == '_' || c == '.')
@@ -178,7 +198,7 @@ func (s shape) cut(line string) (rest string, ok bool) {
 		case line == "":
 			return "", false
 		case s[i] == anyNumber && isDigit(line[0]):
-			line = strings.TrimLeft(line, numberBytes)
+			line = skipNumber(line)
 		case s[i] == ' ':
 			line = trimSpace(line)
 		case s[i] == line[0]:
@@ -193,7 +213,7 @@ func (s shape) cut(line string) (rest string, ok bool) {
 	return strings.TrimPrefix(line, " "), true
 }
 
-// trimSpace also takes the no-break spaces that come with text copied from a page, and the mark that begins a file within a file.
+// trimSpace also takes the mark that begins a file within a file.
 func trimSpace(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
 }

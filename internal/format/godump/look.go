@@ -31,8 +31,10 @@ type builder struct {
 	claimants  []*site
 	childrenOf map[uint64][]*goroutine
 	tests      map[*goroutine]test // those that ran out of time
-	// isAsleep is the runtime's word that nothing can run. isAtRest says that nothing of the user's ran at that moment.
-	isAsleep, isAtRest bool
+	// isAsleep is the runtime's word that nothing can run.
+	isAsleep bool
+	// seemsAtRest is the look's AtRest, but for a profile too, in which those that were just woken seem to wait.
+	seemsAtRest bool
 
 	locks    map[lockKey]*object
 	objects  []*object
@@ -51,6 +53,8 @@ type object struct {
 	isBusy bool
 	// hasWriterWaiting says that a writer waits for readers, which are then the holders.
 	hasWriterWaiting bool
+	// mayBeHeld says that a holder was passed over as too unsure.
+	mayBeHeld bool
 }
 
 type lockKey struct {
@@ -66,7 +70,7 @@ type holder struct {
 
 func newBuilder(d *Dump, dir string, isAsleep bool) *builder {
 	b := &builder{
-		Dump: d, isAsleep: isAsleep, isAtRest: true, siteOf: map[*stack]*site{}, childrenOf: map[uint64][]*goroutine{},
+		Dump: d, isAsleep: isAsleep, seemsAtRest: !d.cut, siteOf: map[*stack]*site{}, childrenOf: map[uint64][]*goroutine{},
 		locks: map[lockKey]*object{}, objectOf: map[*goroutine]*object{}, leavers: map[types.Object][]gosource.Leaver{},
 	}
 	for i := range d.goroutines {
@@ -83,18 +87,21 @@ func newBuilder(d *Dump, dir string, isAsleep bool) *builder {
 	slices.SortStableFunc(b.sites, func(x, y *site) int { return cmp.Or(rank(y)-rank(x), y.total-x.total) })
 	b.source = gosource.New(dir, b.framesToRead())
 	b.look = event.WaitLook{Goroutines: d.count(), Searched: !d.cut && !d.damaged, Cut: len(b.sites) > maxSites}
-	for i, s := range b.sites {
+	for _, s := range b.sites {
 		if s.read(b.source); len(s.claims) > 0 {
 			b.claimants = append(b.claimants, s)
 		}
 		b.look.Searched = b.look.Searched && !s.lacksSource && !s.hasUnseen
-		isFirst := s.members[0] == &d.goroutines[0] && s.total == 1 && d.total == 0
-		b.isAtRest = b.isAtRest && (s.kind != event.WaitNone || isFirst || !s.hasSource && !s.hasUnseen)
-		if i < maxSites {
-			s.show()
-		}
+		b.seemsAtRest = b.seemsAtRest && (!s.isAtWork() || b.isOnlooker(s))
 	}
+	b.look.AtRest = b.seemsAtRest && d.total == 0
 	return b
+}
+
+// isOnlooker reports whether a site is only the goroutine that takes the dump, or main asleep.
+func (b *builder) isOnlooker(s *site) bool {
+	isFirst := s.members[0] == &b.goroutines[0] && b.total == 0 && (b.preamble == nil || !strings.HasPrefix(b.preamble[0], "SIG"))
+	return s.total == 1 && (isFirst && s.status == "running" || s.has("runtime/pprof.writeGoroutine") || s.kind == event.WaitSleep && s.has("main.main"))
 }
 
 // framesToRead returns the user's frames, and those of the libraries in which a lock is waited for.
@@ -155,7 +162,7 @@ func (b *builder) build() *event.WaitLook {
 	}
 	for round := range maxSampled {
 		for _, locks := range samples {
-			if round < len(locks) && (round == 0 || len(b.objects) < maxObjects/2) {
+			if round < len(locks) && (round == 0 || len(b.objects) < maxObjects/2 && b.compared < maxCompared/2) {
 				b.list(locks[round])
 			}
 		}
@@ -251,7 +258,7 @@ func (b *builder) list(o *object) {
 	if o.index >= 0 {
 		return
 	}
-	if len(b.objects) >= maxObjects {
+	if len(b.objects) >= maxObjects || b.compared > maxCompared {
 		b.look.Cut = true
 		return
 	}

@@ -27,6 +27,7 @@ type site struct {
 	claims []claim
 	// lacksSource says that a frame which might hold a lock could not be read.
 	hasSource, lacksSource bool
+	hasTimer               bool
 }
 
 // reference is an expression in one frame.
@@ -43,6 +44,7 @@ type claim struct {
 	ends           event.WaitKind // of an operation
 	line           int
 	always, proved bool
+	index          *claimIndex
 }
 
 const (
@@ -94,6 +96,21 @@ func newSite(s *stack) *site {
 	return at
 }
 
+// isAtWork reports whether the user's code here runs, or will go on with no help from another goroutine.
+func (s *site) isAtWork() bool {
+	site := frames.Program{}.Site(s.frames)
+	if site.Index < 0 {
+		return len(s.frames) == 0 // on another thread
+	}
+	switch s.kind {
+	case event.WaitNone, event.WaitSleep, event.WaitSyscall, event.WaitWrite:
+		return true
+	case event.WaitRead:
+		return !frames.TraitsOf(s.frames[:site.Index]).Has(frames.AwaitsTraffic)
+	}
+	return s.hasTimer || site.Library.System != "" || s.kind == event.WaitOther
+}
+
 // read finds in the source what the site waits for, holds and would serve.
 func (s *site) read(source *gosource.Tree) {
 	places := make([]*gosource.Place, len(s.frames))
@@ -107,7 +124,7 @@ func (s *site) read(source *gosource.Tree) {
 	s.readWait(places)
 	for i, place := range slices.Backward(places) {
 		s.readLocks(i, place)
-		if place != nil && s.kind != event.WaitNone || place != nil && !s.takesDump() {
+		if place != nil {
 			s.readOperations(i, place)
 		}
 	}
@@ -154,6 +171,7 @@ func (s *site) readWait(places []*gosource.Place) {
 			continue
 		}
 		here := places[i].Here
+		s.hasTimer = s.hasTimer || slices.ContainsFunc(here, func(op gosource.Op) bool { return op.Timer })
 		if s.kind == event.WaitOther && s.status == "" && len(here) > 0 { // a profile does not say
 			if s.kind = event.WaitSelect; !slices.ContainsFunc(here, func(op gosource.Op) bool { return op.InSelect }) {
 				s.kind = map[bool]event.WaitKind{true: event.WaitSend, false: event.WaitReceive}[here[0].Waits == event.WaitSend]

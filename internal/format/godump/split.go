@@ -330,7 +330,7 @@ func (s *splitter) closeDump(at *source) {
 	if d.total > 0 {
 		d.cut = d.count() < d.total
 	}
-	if n := len(d.goroutines); n > 0 && !d.goroutines[n-1].stack.whole {
+	if n := len(d.goroutines); n > 0 && (!d.goroutines[n-1].stack.whole || d.preamble == nil && d.goroutines[0].stack.has(alarmFunc)) {
 		d.cut = true
 	}
 	if len(d.goroutines) == 1 && d.preamble == nil && d.total == 0 && !d.goroutines[0].stack.has("runtime/pprof.writeGoroutineStacks") {

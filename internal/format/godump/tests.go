@@ -12,6 +12,7 @@ import (
 
 const (
 	timeoutStart = "panic: test timed out after "
+	alarmFunc    = "testing.(*M).startAlarm.func1"
 	testFunc     = "testing.tRunner"
 )
 

@@ -104,7 +104,9 @@ func (s state) unlock(h Held) state {
 		i = slices.IndexFunc(s.held, func(o Held) bool { return o.Is(h.Ref) })
 	}
 	if i >= 0 {
-		s.held = slices.Delete(slices.Clone(s.held), i, i+1)
+		// One lock may have another name on each path, as when a loop steps from one to the next.
+		always := s.held[i].Always
+		s.held = slices.DeleteFunc(slices.Delete(slices.Clone(s.held), i, i+1), func(o Held) bool { return !always && !o.Always && o.Is(h.Ref) })
 		return s
 	}
 	if !slices.ContainsFunc(s.released, h.Is) {

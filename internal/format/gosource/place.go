@@ -122,6 +122,14 @@ func (t *Tree) Leavers(lock Ref) (all []Leaver) {
 	return all
 }
 
+// IsHandedOn reports whether some function unlocks a lock that another has taken. Call it after [Tree.Leavers].
+func (t *Tree) IsHandedOn(lock Ref) bool {
+	return slices.ContainsFunc(t.all, func(fn *function) bool {
+		f := fn.flow
+		return f == nil || slices.ContainsFunc(f.escaped, lock.Is) || fn.depth == 0 && slices.ContainsFunc(f.end.released, lock.Is)
+	})
+}
+
 // isUnlockedByCaller reports whether a function takes a lock for one that calls it.
 func (t *Tree) isUnlockedByCaller(fn *function, lock Ref) bool {
 	return slices.ContainsFunc(t.all, func(caller *function) bool {

@@ -107,8 +107,9 @@ func (t *Tree) locate(path string) string {
 		return found
 	}
 	var tries []string
-	// Two slashes begin the name of another machine on Windows.
-	if slashed := strings.ReplaceAll(path, `\`, "/"); t.dir == "" && filepath.IsAbs(path) && !strings.HasPrefix(slashed, "//") && !strings.HasPrefix(slashed, "/??") {
+	slashed := strings.ReplaceAll(path, `\`, "/")
+	isHere := filepath.IsAbs(path) && !strings.HasPrefix(slashed, "//") && !strings.HasPrefix(slashed, "/??") // on Windows those name other machines and devices
+	if t.dir == "" && isHere {
 		tries = []string{path}
 	} else if parts := strings.Split(slashed, "/"); t.dir != "" || parts[0] != "" {
 		for i := max(len(parts)-maxDepth, 0); i < len(parts); i++ {
@@ -116,9 +117,9 @@ func (t *Tree) locate(path string) string {
 				tries = append(tries, filepath.Join(t.dir, end))
 			}
 		}
-		if t.dir != "" && t.isLibrary(path) { // a file of its name in the user's folder is another
+		if t.isLibrary(path) { // a file of its name in the user's folder is another
 			tries = slices.DeleteFunc(tries, func(try string) bool { return filepath.Dir(try) == filepath.Clean(t.dir) })
-			if filepath.IsAbs(path) && parts[1] != "" && parts[1] != "??" {
+			if isHere {
 				tries = append(tries, path)
 			}
 		}

@@ -72,6 +72,16 @@ func TestDumpsNameTheCulprit(t *testing.T) {
 	}
 }
 
+// Each file has ten dumps of the program in busy, with debug=1 and 2.
+func TestHealthyContentionIsNoFault(t *testing.T) {
+	for _, scene := range []string{"tree", "cond", "rw", "tx", "fan", "actor", "http"} {
+		out := diagpipe(t, "diagnose", filepath.Join(dumpsFolder, "busy-"+scene+".gz"), "--source", filepath.Join(dumpsFolder, "busy")).want(0, "#10: ")
+		if !strings.HasPrefix(out, "Nothing in these dumps") || strings.Contains(out, "--source") {
+			t.Errorf("%s:\n%s", scene, out)
+		}
+	}
+}
+
 func TestAWaitThatHasLastedIsNoNote(t *testing.T) {
 	aged := strings.ReplaceAll(dumpText(t, "go1.26-healthy-debug2"), "[sync.Mutex.Lock]", "[sync.Mutex.Lock, 7 minutes]")
 	diagnoseText(t, aged).want(0, "[warning] stuck: ledger.Transfer (ledger.go:17) holds ledger.Account.mu, while it sleeps. 4 goroutines wait behind it")

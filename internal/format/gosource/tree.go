@@ -92,7 +92,7 @@ func (t *Tree) At(f event.Frame) *Place {
 		}
 		if fn := t.functionAt(t.files[path], f); fn != nil {
 			place = t.follow(fn).at(f.Line)
-		} else {
+		} else if f.Line > 1 && !strings.HasSuffix(f.Func, ".init") { // the compiler gives line 1 to code of no line, and init sets variables
 			t.Stale = cmp.Or(t.Stale, path)
 		}
 	})

@@ -16,7 +16,8 @@ import (
 
 var convertCommand = &command{
 	name: "convert", args: "FILE", summary: "Write a recording in another format, or repair one that was cut short",
-	details: "FILE is a .nettrace file, - for standard input, or the URL of a session or a capture.\n" +
+	details: "FILE is a recording, a goroutine dump, an execution trace or a profile; - for standard input;\n" +
+		"or the URL of a session or a capture.\n" +
 		"The input is never changed, and an existing output is replaced only by a whole result.\n" + formatsHelp(),
 	examples: []string{
 		"trace.nettrace --format html",

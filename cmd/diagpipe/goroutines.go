@@ -18,7 +18,7 @@ func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, sec
 	return &command{
 		name: name, args: "URL|FILE", summary: summary,
 		details: "Given a server, it watches that for a while. It also reads the URL of a session or a capture,\n" +
-			"a .nettrace file, - for standard input, or a black box's folder.",
+			"a recording, a goroutine dump or an execution trace, - for standard input, or a black box's folder.",
 		examples: []string{"localhost:8080", "localhost:8080 --seconds 30", "trace.nettrace --format json"},
 		setUp: func(f *flags) func(*env, []string) error {
 			q := f.questionFlags(seconds)

@@ -14,7 +14,8 @@ import (
 
 var reportCommand = &command{
 	name: "report", args: "FILE|URL…", summary: "Print the functions that take the most time",
-	details: "It reads a .nettrace file, - for standard input, or the URL of a session or a capture.\n" +
+	details: "It reads a recording, a profile, an execution trace or a goroutine dump; - for standard input;\n" +
+		"or the URL of a session or a capture.\n" +
 		"Given only a server's URL, it samples that program first. Given several, it adds\n" +
 		"them up, and names a host that differs from the rest.",
 	examples: []string{

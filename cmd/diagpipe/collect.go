@@ -26,6 +26,7 @@ import (
 var collectCommand = &command{
 	name: "collect", args: "URL…", summary: "Record a running program to a file",
 	details: "It ends after --duration, or at Enter or Ctrl-C, and leaves a whole file either way.\n" +
+		"A server with only net/http/pprof gives its trace and profiles, for " + pprofDuration + " by default.\n" +
 		"Several servers are recorded at once, each to a file with its address in the name.\n" + formatsHelp(),
 	examples: []string{
 		"localhost:8080 --duration 30s",

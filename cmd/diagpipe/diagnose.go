@@ -21,7 +21,7 @@ var diagnoseCommand = &command{
 		"that has one, an execution trace or a profile, as a file or -; or a black box's folder, whose\n" +
 		"latest death is then diagnosed. Several are asked at once:\n" +
 		"what they share is said once, and a host that differs is named.",
-	examples: []string{"localhost:8080", "/var/lib/shop/blackbox", "trace.nettrace --last 30s", "ci.log --source .", "web-1:8080 web-2:8080", "shop.internal:8080 --allAddresses"},
+	examples: []string{"localhost:8080", "localhost:6060/debug/pprof", "/var/lib/shop/blackbox", "trace.nettrace --last 30s", "ci.log --source .", "web-1:8080 web-2:8080", "shop.internal:8080 --allAddresses"},
 	setUp: func(f *flags) func(*env, []string) error {
 		q, all := f.questionFlags("10"), f.allAddressesFlag()
 		return func(e *env, args []string) error {

@@ -11,7 +11,7 @@ var errOneToDiff = usagef("missing a recording: give the one before, and then th
 
 var diffCommand = &command{
 	name: "diff", args: "A B", summary: "Say which functions, allocation sites and routes changed from A to B",
-	details: "Each is a .nettrace file, a black box's folder, or the URL of a session or a capture. A server\n" +
+	details: "Each is a file, a black box's folder, or the URL of a session or a capture. A server\n" +
 		"is recorded first. Amounts are per request if both have requests, and otherwise per second.\n" +
 		"Of two goroutine dumps, which may be in one file, it says what grew and what did not move.",
 	examples: []string{"before.nettrace after.nettrace", "stable:8080 canary:8080 --seconds 30", "a.nettrace b.nettrace --format json -n 0"},

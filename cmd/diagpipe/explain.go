@@ -17,7 +17,7 @@ import (
 
 var explainCommand = &command{
 	name: "explain", args: "FILE|URL... [REQUEST]", summary: "Say why the slowest requests, or one of them, were slow",
-	details: "It reads a .nettrace file, - for standard input, or the URL of a session or a capture.\n" +
+	details: "It reads a recording or an execution trace, - for standard input, or the URL of a session or a capture.\n" +
 		"Given only a server's URL, it records that program first. Given several files or\n" +
 		"URLs, it records them all at once, and follows slow calls from one service into the next.\n" +
 		"A cause that replicas of one service share is given once.",

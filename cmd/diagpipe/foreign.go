@@ -2,6 +2,9 @@ package main
 
 import (
 	"cmp"
+	"io"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/diagpipe/diagpipe/cmd/diagpipe/internal/foreign"
@@ -12,7 +15,7 @@ func readTrace(_ *env, in *input) (event.Reader, error) {
 	if in.file != nil && in.file.Size() > foreign.MaxTrace {
 		return nil, foreign.ErrLargeTrace
 	}
-	trace, err := foreign.LoadTrace(in)
+	trace, err := loadTrace(in)
 	if err != nil {
 		return nil, err
 	}
@@ -20,6 +23,14 @@ func readTrace(_ *env, in *input) (event.Reader, error) {
 	r := foreign.New(event.FromTrace, event.Process{})
 	r.AddTrace(trace)
 	return r, nil
+}
+
+// loadTrace also has garbage collected sooner from now on. A trace's generations are large, and cost the collector nothing to scan.
+func loadTrace(r io.Reader) (*foreign.Trace, error) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
+	return foreign.LoadTrace(r)
 }
 
 func readProfile(_ *env, in *input) (event.Reader, error) {

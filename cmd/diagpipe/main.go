@@ -158,7 +158,8 @@ func overview() string {
 	}
 	return text + `
 A URL may be short: 8080, :8080, host:8080, https://host/prefix or unix:/path.sock.
-pid:1234 is a process that diagpipe ps lists.
+pid:1234 is a process that diagpipe ps lists. A server may have only net/http/pprof.
+A file is a recording, a goroutine dump, an execution trace or a pprof profile; - is standard input.
 DIAG_TOKEN holds the server's token, if it has one.
 Exit codes: 0 done, 1 failed, 2 a mistake in the command, 130 interrupted with no result.
 

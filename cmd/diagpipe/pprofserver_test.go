@@ -148,7 +148,7 @@ func TestPprofServersThatGiveLess(t *testing.T) {
 		}
 		large.Scale(100)
 		p.routes["heap"] = func(w http.ResponseWriter, _ *http.Request) { _ = large.Write(w) }
-		diagpipe(t, "diagnose", p.URL).want(0, "No collection was forced")
+		diagpipe(t, "diagnose", p.URL).want(0, "Collections are forced only")
 		if p.wasAsked("gc=") {
 			t.Errorf("a host with a large heap was asked %q", p.asked)
 		}

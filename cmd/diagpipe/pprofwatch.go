@@ -32,7 +32,7 @@ const (
 	crowd = 35000
 	// maxWatchedTrace ends a watch.
 	maxWatchedTrace = 256 << 20
-	// maxDumped is the most goroutines that are dumped, which stops the world for about 10 µs each.
+	// maxDumped is the most goroutines that are dumped, since the world is stopped for each.
 	maxDumped = 5000
 	// maxCollected is the largest live heap that is collected for each profile. Otherwise profiles are cycles behind.
 	maxCollected = 256 << 20
@@ -82,10 +82,11 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 
 	counts := wants("go.goroutines", "go.waits") && w.ask(ctx, &w.counts)
 	heaps := wants("go.heap") && w.ask(ctx, &w.heaps)
-	if heaps && w.heaps.last.Total() <= maxCollected {
+	if heaps && w.hasSmallHeap() {
 		// What the first collection brings up to date is no growth.
 		if fresh := (polled{route: "heap?gc=1"}); w.ask(ctx, &fresh) {
 			w.heaps = fresh
+			w.spareLargeHeap()
 		}
 	}
 	traces := wants("go.sched", "go.runtime", "go.wall")
@@ -116,13 +117,7 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 		})
 	}
 	if heaps {
-		polling.Go(func() {
-			w.poll(over, &w.heaps, w.length/5, func() {
-				if w.heaps.last.Total() > 2*maxCollected {
-					w.heaps.route = "heap"
-				}
-			})
-		})
+		polling.Go(func() { w.poll(over, &w.heaps, w.length/5, w.spareLargeHeap) })
 	}
 	if timed.Wait(); w.trace == nil && w.cpu == nil && (counts || heaps) {
 		select {
@@ -197,6 +192,17 @@ func (w *pprofWatch) profiles(p *polled) iter.Seq[*foreign.Profile] {
 	}
 }
 
+// hasSmallHeap is false too if the program takes no samples, by which to tell.
+func (w *pprofWatch) hasSmallHeap() bool {
+	return w.heaps.last.Period > 0 && w.heaps.last.Total() <= maxCollected
+}
+
+func (w *pprofWatch) spareLargeHeap() {
+	if !w.hasSmallHeap() {
+		w.heaps.route = "heap"
+	}
+}
+
 // isTimeToDump reports whether the watch is past its middle, and the last count has a wait that a dump could explain.
 func (w *pprofWatch) isTimeToDump() bool {
 	if w.dump != nil || time.Since(w.began) < w.allowed()/2 || w.counts.last.Total() > maxDumped {
@@ -255,7 +261,7 @@ func (w *pprofWatch) takeTrace(ctx context.Context) error {
 	defer closeQuietly(body)
 	// The server keeps in memory what has not been read, so it is only copied for now.
 	limited := &io.LimitedReader{R: untilBroken{body}, N: maxWatchedTrace}
-	if w.trace, err = foreign.LoadTrace(limited); err != nil {
+	if w.trace, err = loadTrace(limited); err != nil {
 		return err
 	}
 	w.trace.Began, w.trace.Live, w.capped = began, true, limited.N == 0
@@ -301,7 +307,7 @@ func (w *pprofWatch) recording() (*recording, error) {
 		r.Note("seconds size", "The watch ended early, when the execution trace reached %s.", words.Size(maxWatchedTrace))
 	}
 	if w.heaps.last != nil && w.heaps.route == "heap" {
-		r.Note("go.heap lag", "No collection was forced, which is done only for a heap of up to %s. So a leak shows only once the program has run three.", words.Size(maxCollected))
+		r.Note("go.heap lag", "Collections are forced only for a heap of up to %s, so here a leak shows only if the program runs three.", words.Size(maxCollected))
 	}
 	if w.counts.last != nil && w.counts.last.Total() > maxDumped {
 		r.Note("go.waits", "No holder of a lock is named, since a dump of %s would stop the server for too long.", words.Count(w.counts.last.Total(), "goroutine"))

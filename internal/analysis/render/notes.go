@@ -60,8 +60,10 @@ func whyEmpty(m *model.Model) string {
 	switch q := &m.Query; {
 	case m.Info.Origin() == event.FromProfile:
 		return "A profile has no requests."
+	case m.Info.Origin() != "" && !m.Info.Takes(event.SchedProvider):
+		return "Requests can be inferred only from an execution trace."
 	case m.Info.Origin() != "" && q.Route == "" && q.Range == (event.Range{}):
-		return originNames[m.Info.Origin()] + " shows no work that could stand for a request."
+		return noPasses
 	case m.Info.Origin() == "" && !m.Info.TakesRole(event.RoleRequest) && !m.Info.Takes(gotrace.Provider):
 		return "This recording has no requests because it took no provider of them, such as go.http: add @request to providers."
 	case m.IsCut():

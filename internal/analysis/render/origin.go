@@ -17,14 +17,18 @@ var originNames = map[event.Origin]string{
 	event.FromPprof:   "net/http/pprof",
 }
 
-// lacksOfTime are what a longer or a whole recording would have, whatever its origin.
-var lacksOfTime = []rules.Evidence{rules.WholeFile, rules.LongEnough, rules.TwoReadings, rules.WatchedWaits, rules.CountedOften, rules.KnowsConsumers}
+const noPasses = "The execution trace shows no work that could stand for a request."
+
+// lacksOfTime are what a longer recording would have, whatever its origin.
+var lacksOfTime = []rules.Evidence{rules.LongEnough, rules.TwoReadings, rules.WatchedWaits, rules.CountedOften, rules.KnowsConsumers}
 
 // whyOriginLacks returns "" if the recording's origin is not why it lacks some evidence.
 func whyOriginLacks(m *model.Model, lacks rules.Evidence) string {
 	switch origin := m.Info.Origin(); {
 	case originNames[origin] == "", origin != event.FromProfile && origin != event.FromDump && slices.Contains(lacksOfTime, lacks):
 		return ""
+	case m.Info.Takes(event.SchedProvider) && (lacks == rules.TookRequests || lacks == rules.SomeRequest):
+		return noPasses
 	case origin == event.FromPprof && lacks == rules.KnowsWhoMoved:
 		return "Some goroutines were at the same place each time, but only the execution trace tells whether they were the same ones."
 	case origin == event.FromTrace && lacks == rules.SampledCPU:

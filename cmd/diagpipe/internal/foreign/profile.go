@@ -20,7 +20,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
-// maxProfile is the size of the largest profile that is read, with gzip undone. Parsed, it takes about ten times that.
+// maxProfile is the size of the largest profile that is read, with gzip undone.
 const maxProfile = 64 << 20
 
 // maxFrames is the most that the runtime can be told to keep.

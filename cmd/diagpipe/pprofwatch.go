@@ -32,8 +32,8 @@ const (
 	crowd = 35000
 	// maxWatchedTrace ends a watch.
 	maxWatchedTrace = 256 << 20
-	// maxDumped is the most goroutines that are dumped, since the world is stopped for each.
-	maxDumped = 5000
+	// maxDumped is the most frames that are dumped. The world is stopped while they are printed, for about a tenth of a second.
+	maxDumped = 75000
 	// maxCollected is the largest live heap that is collected for each profile. Otherwise profiles are cycles behind.
 	maxCollected = 256 << 20
 	// restFactor is how many times as long as a profile took the server is left alone.
@@ -205,7 +205,7 @@ func (w *pprofWatch) spareLargeHeap() {
 
 // isTimeToDump reports whether the watch is past its middle, and the last count has a wait that a dump could explain.
 func (w *pprofWatch) isTimeToDump() bool {
-	if w.dump != nil || time.Since(w.began) < w.allowed()/2 || w.counts.last.Total() > maxDumped {
+	if w.dump != nil || time.Since(w.began) < w.allowed()/2 || w.counts.last.Frames() > maxDumped {
 		return false
 	}
 	var program frames.Program
@@ -309,7 +309,7 @@ func (w *pprofWatch) recording() (*recording, error) {
 	if w.heaps.last != nil && w.heaps.route == "heap" {
 		r.Note("go.heap lag", "Collections are forced only for a heap of up to %s, so here a leak shows only if the program runs three.", words.Size(maxCollected))
 	}
-	if w.counts.last != nil && w.counts.last.Total() > maxDumped {
+	if w.counts.last != nil && w.counts.last.Frames() > maxDumped {
 		r.Note("go.waits", "No holder of a lock is named, since a dump of %s would stop the server for too long.", words.Count(w.counts.last.Total(), "goroutine"))
 	}
 	if w.trace != nil {

@@ -109,6 +109,14 @@ func (p *Profile) Total() (total int64) {
 	return total
 }
 
+// Frames adds up the depths of all goroutines' stacks.
+func (p *Profile) Frames() (total int64) {
+	for _, s := range p.Sample {
+		total += s.Value[0] * int64(len(s.Location))
+	}
+	return total
+}
+
 // Stacks yields the stack of each sample.
 func (p *Profile) Stacks(yield func([]event.Frame) bool) {
 	for _, s := range p.Sample {

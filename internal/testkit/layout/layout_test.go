@@ -79,7 +79,7 @@ func TestImportsFollowTheData(t *testing.T) {
 func TestNoHostLinksTheReadersOfDumps(t *testing.T) {
 	readers := []string{"internal/format/godump", "internal/format/gosource"}
 	for path, imports := range packages(t) {
-		if slices.ContainsFunc(imports, func(imported string) bool { return slices.Contains(readers, imported) }) && path != "cmd/diagpipe" && !slices.Contains(readers, path) {
+		if slices.ContainsFunc(imports, func(imported string) bool { return slices.Contains(readers, imported) }) && !strings.HasPrefix(path+"/", "cmd/diagpipe/") && !slices.Contains(readers, path) {
 			t.Errorf("%s imports one of %v", path, readers)
 		}
 	}

@@ -32,8 +32,8 @@ var (
 )
 
 // retryInterval is how often a session that has lost its engine, and found no
-// other, tries again.
-const retryInterval = time.Second
+// other, tries again. One that never had an engine tries ever more seldom.
+const retryInterval, longestRetry = time.Second, time.Minute
 
 // engineBytes is about what any engine takes to run: the profiler's buffers, or perf's rings.
 const engineBytes = 4 << 20
@@ -65,12 +65,12 @@ func join(l *listener) error {
 		if !l.leavesProfiler() {
 			return err
 		}
-		// A trigger or the black box is of use without CPU samples.
+		// A trigger or the black box is of use without CPU samples, and what keeps them away may pass.
 		l.Note(missingTopic, fmt.Sprintf("There are no CPU samples: %s. A recording with no end leaves the runtime's CPU profiler "+
 			"to the host; /sample, or a session of up to ten minutes, takes it for a while.", reasons(l.passedOver)))
-		return nil
+		l.lostEngine, l.lostAt = nil, time.Now()
+		process.repair.Reset(retryInterval)
 	}
-	l.Note(missingTopic, "")
 	process.listeners = append(process.listeners, l)
 	return nil
 }
@@ -128,11 +128,12 @@ func retireFailed() {
 	}
 }
 
-// repair finds new engines for the listeners that have lost theirs.
+// repair finds new engines for the listeners that have none.
 func repair() {
 	process.Lock()
 	defer process.Unlock()
 	retireFailed()
+	soonest := longestRetry
 	for _, l := range process.listeners {
 		if l.feed != nil {
 			continue
@@ -144,9 +145,16 @@ func repair() {
 			choices = []*kind{perfKind, signalKind, pprofKind}
 		}
 		if err := place(l, choices); err != nil {
-			l.Note(engineTopic, fmt.Sprintf("CPU samples have been missing since %s: %s.",
-				l.lostAt.UTC().Format(time.RFC3339), reasons(l.passedOver)))
-			process.repair.Reset(retryInterval)
+			wait := min(max(time.Since(l.lostAt), retryInterval), longestRetry)
+			if l.lostEngine != nil { // or it never had one, and has said so
+				wait = retryInterval
+				l.Note(engineTopic, fmt.Sprintf("CPU samples have been missing since %s: %s.",
+					l.lostAt.UTC().Format(time.RFC3339), reasons(l.passedOver)))
+			}
+			if wait <= soonest {
+				soonest = wait
+				process.repair.Reset(wait)
+			}
 		} else if gap := time.Since(l.lostAt); gap >= retryInterval {
 			l.Note(gapTopic, fmt.Sprintf("No engine could take CPU samples for %v, from %s.",
 				gap.Round(100*time.Millisecond), l.lostAt.UTC().Format(time.RFC3339)))
@@ -182,6 +190,7 @@ func place(l *listener, choices []*kind) error {
 		f, err := feedFor(l, k)
 		if err == nil {
 			f.add(l)
+			l.Note(missingTopic, "")
 			l.noteEngine()
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"runtime/pprof"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -189,6 +190,20 @@ func TestPoliciesLeaveTheProfilerToTheHost(t *testing.T) {
 		s.rest(false)
 		hostProfile(t)()
 	})
+}
+
+func TestARecordingWithNoEndGetsAnEngineOnceOneWorks(t *testing.T) {
+	setUp(t)
+	needPerf(t)
+	var s *session
+	t.Run("refused", func(refused *testing.T) {
+		withoutPerf(refused)
+		s = openWith(t, pipe.Policy{LongLived: true})
+	})
+	waitFor(t, "samples", func() bool { burn(10 * time.Millisecond); return s.total() > 0 })
+	if notes := s.allNotes(); strings.Contains(notes, "no CPU samples") || !strings.Contains(notes, "No engine could take CPU samples for") {
+		t.Errorf("the notes are %q", notes)
+	}
 }
 
 func TestEnginesThatCannotRunTogetherShare(t *testing.T) {

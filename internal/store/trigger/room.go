@@ -92,7 +92,7 @@ type trial struct {
 	last, reached uint64
 
 	firstSeq  uint64
-	firstTime int64
+	firstTime int64 // the moment's, if all the rest has been evicted
 	bytes     int64
 }
 
@@ -101,7 +101,7 @@ func (w *window) measurePast() *trial {
 	defer cursor.Close()
 	tables := memory.NewAccount(w.session.Store().Limit().Caches(), 0)
 	defer tables.Close()
-	t := &trial{Reader: cursor, last: w.moment.seq}
+	t := &trial{Reader: cursor, last: w.moment.seq, firstTime: w.moment.time}
 	_ = nettrace.WriteWith(t, t, nettrace.Options{Memory: tables}) // neither end can fail
 	return t
 }

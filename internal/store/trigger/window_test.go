@@ -99,6 +99,18 @@ func TestCaptureIsShortenedToFit(t *testing.T) {
 	}
 }
 
+func TestCaptureWithNoPastBeginsAtItsEvent(t *testing.T) {
+	f := arm(t, Rule{Filters: withTrace})
+	sess := f.sessions.List()[0]
+	now := sess.Now().UnixNano()
+	w := openWindow(sess, moment{seq: 1 << 40, began: now, time: now}, &Rule{}, 1)
+	defer w.close()
+	w.seq = w.moment.seq - 1
+	if past := w.measurePast(); past.firstSeq != 0 || past.firstTime != now {
+		t.Errorf("it begins %v before its event", time.Duration(now-past.firstTime))
+	}
+}
+
 func TestCaptureJustAfterArmingHasItsTrace(t *testing.T) {
 	f := arm(t, Rule{Filters: withTrace, Limit: 1})
 	tick.Write(number{bad})

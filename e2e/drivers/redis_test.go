@@ -92,6 +92,9 @@ func TestEachRedisCommandIsOneCall(t *testing.T) {
 				client.Get(ctx, "absent")
 				client.LPop(ctx, "secret")
 				check(t, redis.NewScript("return 1 -- "+rand.Text()).Run(ctx, client, nil).Err())
+				if script := "return 2 -- " + rand.Text(); client.EvalSha(ctx, redis.NewScript(script).Hash(), nil).Err() != nil {
+					check(t, client.Eval(ctx, script, nil).Err())
+				}
 				for _, next := range []string{"get", "lpop"} {
 					p := client.Pipeline()
 					p.Get(ctx, "absent")
@@ -99,9 +102,9 @@ func TestEachRedisCommandIsOneCall(t *testing.T) {
 					_, _ = p.Exec(ctx)
 				}
 			})
-			want := []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "pipeline: GET", "pipeline: GET, LPOP ! failed"}
+			want := []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "EVALSHA", "EVAL", "pipeline: GET", "pipeline: GET, LPOP ! failed"}
 			if hooks == "redisotel" { // whose span has only a pipeline's first error
-				want = []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "pipeline", "pipeline"}
+				want = []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "EVALSHA", "EVAL", "pipeline", "pipeline"}
 			}
 			wantCalls(t, ofKind(calls, roundTrip), append(want, slices.Repeat([]string{"connect"}, int(dials.Load()))...)...)
 		})

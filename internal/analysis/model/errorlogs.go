@@ -22,6 +22,8 @@ type ErrorLog struct {
 	Source string
 	// Message is the first one's, and Error its attribute "err" or "error".
 	Message, Error string
+	// Varies says that not all have that message.
+	Varies bool
 	// ByWords says that they have no level, and only read as errors.
 	ByWords bool
 	// Panic, unless zero, is the line whose panic was being recovered.
@@ -61,6 +63,7 @@ func (m *Model) countErrorLog(r *event.Record) {
 		return
 	}
 	l.Recurrence.add(r.When())
+	l.Varies = l.Varies || words.Clip(message) != l.Message
 	if strings.Contains(message, canceledText) || strings.Contains(attrs, canceledText) {
 		l.Canceled++
 	}

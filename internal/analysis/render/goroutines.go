@@ -97,7 +97,8 @@ func NewGoroutineReport(result *rules.Result) *GoroutineReport {
 	}
 	if i := slices.IndexFunc(result.Findings, func(f *rules.Finding) bool { return f.Kind == rules.Deadlock }); i >= 0 {
 		f := r.Findings[i]
-		r.Deadlock = &Deadlock{f.Summary, f.Evidence["guess"] == true, f.Evidence["locks"].([]Lock)}
+		locks, _ := f.Evidence["locks"].([]Lock)
+		r.Deadlock = &Deadlock{f.Summary, f.Evidence["guess"] == true, locks}
 	}
 	notes := notesOn(result.Model)
 	notes.add(census.Counts == 0 && result.Info.Origin() == "", "Record with go.goroutines or go.sched among the providers.")

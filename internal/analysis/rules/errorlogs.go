@@ -2,7 +2,9 @@ package rules
 
 import (
 	"cmp"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
@@ -24,7 +26,7 @@ func errorLogs(f *Facts) (found []*Finding) {
 		}
 		finding := &Finding{
 			Severity: warningIf(fault.Steady && !fault.Stopped && (!l.ByWords || panicked)), Basis: Declared, Fault: fault, At: l.At, Culprits: proven(l.Panic, l.At),
-			Key: CauseKey{Func: l.At.Func, Culprit: l.Panic.Func, Object: cmp.Or(l.Source, l.At.String())},
+			Key: CauseKey{Func: l.At.Func, Culprit: l.Panic.Func, Object: lineName(l)},
 		}
 		if l.ByWords && !panicked {
 			finding.Basis = ByName
@@ -32,6 +34,15 @@ func errorLogs(f *Facts) (found []*Finding) {
 		found = append(found, finding)
 	}
 	return found
+}
+
+// lineName tells a function's lines apart without their numbers, which differ between builds.
+func lineName(l *model.ErrorLog) string {
+	file, _, _ := strings.Cut(cmp.Or(l.Source, path.Base(l.At.File)), ":")
+	if l.Varies {
+		return file
+	}
+	return file + " " + l.Message
 }
 
 // isSteady reports whether a line logs again and again, and for more than the odd request.

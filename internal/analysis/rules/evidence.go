@@ -25,7 +25,7 @@ const (
 	ListedDescriptors
 	KnowsWhoConnects
 	KnowsHeapSize
-	KnowsWhatIsGarbage // a collection ran, the heap was walked, or it hardly grew
+	KnowsWhatIsGarbage // a collection ran, the heap was walked, or the host hardly made it grow
 	KnowsOutside
 	TookRequests
 	SomeRequest
@@ -79,7 +79,7 @@ func (f *Facts) has(e Evidence) bool {
 	case KnowsHeapSize:
 		return f.Samples.HasHeap() || f.has(TwoReadings)
 	case KnowsWhatIsGarbage:
-		return !f.has(TwoReadings) || f.Counters.Collections() >= f.tellingCollections() || f.HeapGrowth() < threshold.HeapLeak || f.wasWalked()
+		return !f.has(TwoReadings) || f.Counters.Collections() >= f.tellingCollections() || f.HeapGrowth() < threshold.HeapLeak || f.wasWalked() || f.hostHardlyAllocated()
 	case KnowsOutside:
 		return f.knowsOutside()
 	case TookRequests:

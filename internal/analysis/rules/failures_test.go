@@ -179,6 +179,18 @@ func TestCallersThatRetryToo(t *testing.T) {
 	expect(t, r, "retries! failing-calls! errors!", "3 × 4 = 12 attempts", "which failed")
 }
 
+func TestALogLineKeepsItsKeyInAnotherBuild(t *testing.T) {
+	key := func(line string, message func(i int) string) string {
+		return expect(t, ordering(func(i int, g *scripted.Goroutine) { g.Log(event.Error, message(i), "log/slog.Error", line) }), "error-logs").Findings[0].Key
+	}
+	says := func(text string) func(int) string { return func(int) string { return text } }
+	counts := func(from int) func(int) string { return func(i int) string { return fmt.Sprint("order ", from+i) } }
+	const moved = "main.audit:19 main.order:47"
+	if saved := key(auditLine, says("not saved")); saved != key(moved, says("not saved")) || saved == key(moved, says("not sent")) || key(auditLine, counts(0)) != key(moved, counts(7)) {
+		t.Errorf("the key is %q", saved)
+	}
+}
+
 func TestWhichLoggedErrorsAreSteady(t *testing.T) {
 	for _, c := range []struct {
 		name, want, message, logger string

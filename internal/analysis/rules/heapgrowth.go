@@ -174,6 +174,15 @@ func (f *Facts) HeapGrowth() int64 {
 	return f.Counters.Known(func(r model.Reading) int64 { return r.HeapBytes }).Change()
 }
 
+// hostHardlyAllocated reports whether samples show that what the heap grew by is the recording's own garbage.
+func (f *Facts) hostHardlyAllocated() bool {
+	var total int64
+	for _, p := range f.Samples.Functions {
+		total += max(p.Allocated, p.HeldAt.Change())
+	}
+	return f.Samples.HasHeap() && total < threshold.HeapLeak
+}
+
 // HeapSuspects returns the functions that allocated much. The busiest is seldom the one that
 // leaks, so their fate ranks them first.
 func (f *Facts) HeapSuspects() []*model.Function {

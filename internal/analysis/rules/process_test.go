@@ -127,6 +127,15 @@ func keeps(live, freed int64) func(time.Duration) (int64, int64, int64) {
 	return func(time.Duration) (int64, int64, int64) { return live, 0, freed }
 }
 
+func TestTheRecordingsOwnGarbageLeavesNoDoubt(t *testing.T) {
+	for perSecond, want := range map[int64]string{mib / 10: "no:Cannot tell heap-growth", mib: "Cannot tell heap-growth"} {
+		r := scripted.New(10 * time.Second).Counters(func(at time.Duration, v scripted.Values) { v["gcCycles"], v["heapBytes"] = 3, (30+int(at.Seconds()))*mib })
+		r.Heap(func(time.Duration) (int64, int64, int64) { return 20 * mib, 0, 0 }, "main.load")
+		r.Allocate(perSecond, "main.tick")
+		expect(t, r, "", want)
+	}
+}
+
 func TestThrashingBlamesWhatIsKeptAndNotTheGarbage(t *testing.T) {
 	r := scripted.New(4 * time.Second).Counters(steady(atGoLimit))
 	r.Heap(keeps(200*mib, 0), "main.fillCache")

@@ -131,7 +131,7 @@ func (s *space) endRun() {
 		case isGo, m.name == "[anon: Go: heap]":
 			s.goHeap += s.resident(m.from, m.to)
 		case strings.HasPrefix(m.name, "[anon: Go:"):
-		case guarded && m.size() <= maxStack && s.mallocSize(m.from) == 0:
+		case guarded && m.size() <= maxStack && s.mallocSize(m.from, m.to) == 0:
 			s.found.ThreadStacks += s.resident(m.from, m.to)
 		default:
 			s.findMallocs(m)
@@ -146,7 +146,7 @@ func (s *space) findMallocs(m mapping) {
 	for at, gap := m.from, uint64(0); at < m.to && gap <= maxGap && s.hasLibc && s.probesLeft > 0; {
 		if size := uint64(s.ours[uintptr(at)]); size > 0 {
 			at += (size + s.pageSize - 1) / s.pageSize * s.pageSize
-		} else if size = s.mallocSize(at); size > 0 && size <= m.to-at {
+		} else if size = s.mallocSize(at, m.to); size > 0 {
 			if at != to {
 				s.found.CHeap += s.resident(from, to)
 				from = at
@@ -159,9 +159,9 @@ func (s *space) findMallocs(m mapping) {
 	s.found.CHeap += s.resident(from, to)
 }
 
-// mallocSize returns the size of the mapping that glibc's malloc made at an address, or 0 if it made none.
-// It reads through the kernel, so the mapping may have gone meanwhile.
-func (s *space) mallocSize(at uint64) uint64 {
+// mallocSize returns the size of the mapping that glibc's malloc made at an address, or 0 if it made none
+// that fits before an end. It reads through the kernel, so the mapping may have gone meanwhile.
+func (s *space) mallocSize(at, end uint64) uint64 {
 	const isMapped = 2 // a flag in a block's size
 	header := s.entries[:32]
 	if s.probesLeft--; !s.hasLibc || s.probesLeft < 0 {
@@ -172,13 +172,13 @@ func (s *space) mallocSize(at uint64) uint64 {
 	}
 	word := func(i int) uint64 { return binary.NativeEndian.Uint64(header[8*i:]) }
 	// A large block has a mapping to itself, and begins with 0 and its size.
-	if word(0) == 0 && word(1)%s.pageSize == isMapped {
+	if word(0) == 0 && word(1)%s.pageSize == isMapped && word(1)-isMapped <= end-at {
 		return word(1) - isMapped
 	}
 	// A thread's heap begins with its arena, the heap before it, its size in use, and its size that can be written.
 	if used, writable := word(2), word(3); at%arenaSize == 0 && word(0) != 0 && word(1)%arenaSize == 0 &&
 		0 < used && used <= writable && writable <= arenaSize && writable%s.pageSize == 0 {
-		return writable
+		return min(writable, end-at) // it may have grown since its mapping was listed
 	}
 	return 0
 }

@@ -1,6 +1,7 @@
 package resident
 
 import (
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory/offheap"
@@ -89,6 +91,24 @@ func TestEachPartCountsItsOwnTouchedPages(t *testing.T) {
 		})
 	}
 	runtime.KeepAlive(kept)
+}
+
+func TestAnArenaThatGrowsDuringAReadingIsStillCs(t *testing.T) {
+	room := mapped(t, -1, 2*arenaSize, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	start := uint64(uintptr(unsafe.Pointer(&room[0])))
+	skip := -start % arenaSize
+	arena := touch(room[skip:][:8*mib])
+	for i, word := range []uint64{start + skip + 48, 0, 9 * mib, 9 * mib} {
+		binary.NativeEndian.PutUint64(arena[8*i:], word)
+	}
+	s := openSpace("/proc/self/")
+	defer s.close()
+	if s.hasLibc = true; s.pagemap == nil || s.mem == nil {
+		t.Skip("this process may not read its own pages")
+	}
+	if s.findMallocs(mapping{from: start + skip, to: start + skip + 8*mib}); s.found.CHeap != 8*mib {
+		t.Errorf("C's heap has %d bytes", s.found.CHeap)
+	}
 }
 
 func TestWithoutPagemapItEstimates(t *testing.T) {

@@ -2,6 +2,7 @@ package frames
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -38,6 +39,11 @@ func (u CPUUse) IsPolling() bool {
 
 // IsWaste reports whether u is work that need not be repeated.
 func (u CPUUse) IsWaste() bool { return u != Works && u != HandsOver && !u.IsPolling() }
+
+// Stores reports whether a function of the runtime adds to a map or a slice, which a loop that only looks for work does not.
+func Stores(function string) bool {
+	return strings.HasPrefix(function, "runtime.mapassign") || function == "runtime.growslice"
+}
 
 type useRow struct {
 	use   CPUUse

@@ -17,6 +17,19 @@ func (c *Cancellation) IsTimeout() bool {
 	return c.Reason == event.TimedOut || c.Reason == event.ClientTimeout || c.Reason == event.CallerDeadline
 }
 
+// WasLeftRunning reports whether a call's context ended only because its handler or its errgroup was done.
+func (c *Cancellation) WasLeftRunning() bool {
+	return c.Call != "" && (c.Reason == event.HandlerReturned || c.Reason == event.GroupFinished)
+}
+
+func (c *Cancellation) key() cancelKey {
+	key := cancelKey{reason: c.Reason, made: c.Made, canceled: c.Canceled, route: c.Route, isCall: c.Call != ""}
+	if c.Made.Func == "" {
+		key.at = c.At
+	}
+	return key
+}
+
 func (c *Cancellation) size() int {
 	return sizeOf[Cancellation]() + len(c.Cause) + len(c.Call) + len(c.Route) + len(c.SpentOn) + len(c.MadeFunc) + len(c.MadeFile) + len(c.CanceledFunc) + len(c.CanceledFile)
 }
@@ -39,6 +52,8 @@ type CancelGroup struct {
 	First *Cancellation
 	// Count has them all, and Early those of which [event.Cancellation.Early] is true.
 	Count, Early int
+	// Outrun counts the calls that were left running when the last to succeed in their request came from the same stack.
+	Outrun int
 }
 
 const maxCancelGroups = 256
@@ -57,15 +72,16 @@ type Cancellations struct {
 	byKey map[cancelKey]*CancelGroup
 	// ofRequests has the first in each request.
 	ofRequests awaitedCancellations
+	// leftRunning says that some call outlived what began it. Only then has answered the stack of each request's last success.
+	leftRunning bool
+	answered    map[uint64]*Stack
 }
 
 func (m *Model) addCancellation(r *event.Record) {
 	all, c := &m.Cancellations, m.stacks.cancellationOf(r)
 	all.ofRequests.keep(m.room, c.Request, c)
-	key := cancelKey{reason: c.Reason, made: c.Made, canceled: c.Canceled, route: c.Route, isCall: c.Call != ""}
-	if c.Made.Func == "" {
-		key.at = c.At
-	}
+	all.leftRunning = all.leftRunning || c.WasLeftRunning()
+	key := c.key()
 	g := all.byKey[key]
 	if g == nil {
 		if len(all.Groups) == maxCancelGroups {
@@ -79,6 +95,26 @@ func (m *Model) addCancellation(r *event.Record) {
 	g.Count++
 	if c.Early {
 		g.Early++
+	}
+}
+
+// noteAnswer takes a call that succeeded, in the pass that reads trouble.
+func (m *Model) noteAnswer(request uint64, r *event.Record) {
+	if all := &m.Cancellations; all.leftRunning && request != 0 {
+		if len(all.answered) == maxAwaited {
+			for id := range all.answered {
+				remove(m.room, all.answered, id)
+			}
+		}
+		put(m.room, &all.answered, request, m.stacks.ofRecord(r.Stack))
+	}
+}
+
+// countOutrun takes a cancellation in that pass.
+func (m *Model) countOutrun(c *Cancellation, r *event.Record) {
+	all := &m.Cancellations
+	if g, winner := all.byKey[c.key()], all.answered[c.Request]; g != nil && winner != nil && winner != NoStack && winner.Path == m.stacks.ofRecord(r.Stack).Path {
+		g.Outrun++
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/analysis/trend"
@@ -25,6 +26,12 @@ type Outside struct {
 	calls map[outsideKey]*OutsideCall
 	// byStack has nil for the system calls that are of no interest.
 	byStack map[*Stack]*OutsideCall
+	open    map[uint64]openOutsideCall // by goroutine
+}
+
+type openOutsideCall struct {
+	call  *OutsideCall
+	since int64
 }
 
 // OutsideCall is a line that calls C, or that maps or unmaps memory. Only the execution trace has them.
@@ -36,6 +43,7 @@ type OutsideCall struct {
 	Callee string
 	IsC    bool
 	Count  int64
+	Time   time.Duration // in those calls
 }
 
 type outsideKey struct {
@@ -63,16 +71,23 @@ func (o *Outside) grows() bool {
 	return o.Kept.Grows(threshold.NativeLeak) || o.FileMappings.Grows(threshold.MappingLeak)
 }
 
-// Calls returns the lines, the busiest first.
+// Calls returns the lines, those whose calls took longest first: to touch new memory takes time, so a trivial call is no suspect however frequent.
 func (o *Outside) Calls() []*OutsideCall {
 	return slices.SortedFunc(maps.Values(o.calls), func(a, b *OutsideCall) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.At.Func, b.At.Func), cmp.Compare(a.At.Line, b.At.Line), cmp.Compare(a.Callee, b.Callee))
+		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(b.Count, a.Count), cmp.Compare(a.At.Func, b.At.Func), cmp.Compare(a.At.Line, b.At.Line), cmp.Compare(a.Callee, b.Callee))
 	})
 }
 
 // step counts a system call of the trace, to which a call of C is one too.
 func (o *Outside) step(t *trace, s *gotrace.Step) {
-	if s.Op != gotrace.Change || s.State != frames.Syscall {
+	if s.Op != gotrace.Change {
+		return
+	}
+	if open, ok := o.open[s.G]; ok {
+		open.call.Time += time.Duration(max(s.Time-open.since, 0))
+		remove(t.stacks.room, o.open, s.G)
+	}
+	if s.State != frames.Syscall {
 		return
 	}
 	at := t.stack(s.Stack)
@@ -83,6 +98,7 @@ func (o *Outside) step(t *trace, s *gotrace.Step) {
 	}
 	if call != nil {
 		call.Count++
+		put(t.stacks.room, &o.open, s.G, openOutsideCall{call, s.Time})
 	}
 }
 

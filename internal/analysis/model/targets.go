@@ -83,6 +83,9 @@ func (m *Model) countCall(r *event.Record) {
 	if w.Kind != event.RoundTrip || outcome == Abandoned || canceled != nil && !canceled.IsTimeout() {
 		return
 	}
+	if outcome == Succeeded {
+		m.noteAnswer(m.catalog.root(r.Parent), r)
+	}
 	target := m.targetOf(r.Schema, &w, outcome == Succeeded)
 	if target == nil {
 		return

@@ -120,12 +120,15 @@ func (t *Trouble) note(r *event.Record) {
 
 func (m *Model) readTrouble(ctx context.Context) error {
 	t := &m.Trouble
-	if !t.seen {
+	if t.seen = t.seen || m.Cancellations.leftRunning; !t.seen {
 		return nil
 	}
 	t.room = newRoom(m.source.Memory)
 	defer func() { t.room.close() }()
-	_, err := m.source.scan(ctx, event.ReadOptions{NeedsStack: isTrouble}, func(r *event.Record) {
+	needsStack := func(r *event.Record) bool {
+		return isTrouble(r) || m.Cancellations.leftRunning && (r.Schema.Role == event.RoleCall || isCancellation(r))
+	}
+	_, err := m.source.scan(ctx, event.ReadOptions{NeedsStack: needsStack}, func(r *event.Record) {
 		switch role := r.Schema.Role; {
 		case r.Time > m.catalog.last: // a session has gone on since the first pass
 		case role == event.RoleRequest && r.Ends:
@@ -134,6 +137,7 @@ func (m *Model) readTrouble(ctx context.Context) error {
 		case isCancellation(r):
 			if c := m.stacks.cancellationOf(r); c.Call != "" {
 				t.canceled.keep(m.room, r.Activity, c)
+				m.countOutrun(c, r)
 			}
 		case role == event.RoleCall && r.Ends:
 			m.countCall(r)

@@ -108,6 +108,9 @@ func (d *draft) canceled(fault rules.Canceled) {
 		d.say("%s%s %s cancelled.", words.Count(fault.Count, "call"), when(c.Route != "", " for "+c.Route), cmp.Or(when(fault.Count == 1, "was"), "were"))
 	}
 	d.Advice = cmp.Or(adviceByReason[c.Reason], "Look at where that context is made. A cause from context.WithCancelCause would be shown here.")
+	if fault.IsRace() {
+		d.Advice = "Another call from the same line had answered by then. If only the first answer is wanted, all is well. " + d.Advice
+	}
 	d.Evidence["count"] = fault.Count
 	if c.Request != 0 {
 		d.Evidence["request"] = c.Request

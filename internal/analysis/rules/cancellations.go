@@ -15,15 +15,14 @@ type Canceled struct{ *model.CancelGroup }
 // isMistake reports whether the calls ran under a context that was never meant to last for them.
 // To cancel a call that another goroutine is making is how a program gives up on it.
 func (c Canceled) isMistake() bool {
-	switch first := c.First; first.Reason {
-	case event.HandlerReturned, event.GroupFinished:
-		return first.Call != ""
-	case event.CancelCalled:
-		return first.Cause == "" && 2*c.Early > c.Count
-	default:
-		return false
+	if c.First.WasLeftRunning() {
+		return !c.IsRace()
 	}
+	return c.First.Reason == event.CancelCalled && c.First.Cause == "" && 2*c.Early > c.Count
 }
+
+// IsRace reports whether the calls are the slower ones of several that were made for one answer.
+func (c Canceled) IsRace() bool { return 2*c.Outrun > c.Count }
 
 // canceledWork leaves out timeouts, which fail a call as its peer's errors do.
 func canceledWork(f *Facts) (found []*Finding) {

@@ -3,6 +3,7 @@ package rules_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -177,6 +178,23 @@ func TestCallersThatRetryToo(t *testing.T) {
 		g.Fail(http.StatusBadGateway, "")
 	}
 	expect(t, r, "retries! failing-calls! errors!", "3 × 4 = 12 attempts", "which failed")
+}
+
+func TestTheSlowerOfSeveralCallsIsNoMistake(t *testing.T) {
+	const hedged = "main.ask:5 main.first.func1:9"
+	for answered, want := range map[string]string{hedged: "(failing-calls)", "main.ask:5 main.order:30": "failing-calls"} {
+		r := scripted.New(2 * time.Second)
+		for i := range 40 {
+			g := r.Serve(time.Duration(1+45*i)*ms, "POST /orders")
+			r.Start(g.Now, "main.first.gowrap1").Within(g).BeginCall(event.Work{Route: "get", System: "prices"}, answered).WaitFor(ms/10, scripted.HTTPCall).End().Exit()
+			g.WaitFor(ms/5, scripted.Select)
+			left := scripted.Values{"reason": string(event.HandlerReturned), "call": "get", "route": "POST /orders", "request": int64(g.Activity())}.Record(event.ContextProvider+"/Canceled", "")
+			left.Schema.Fields[slices.IndexFunc(left.Schema.Fields, func(f event.Field) bool { return f.Name == "request" })].Type.Kind = event.KindUint64
+			left.Stack = r.Stack(hedged, "main.first.gowrap1")
+			r.Add(g.End().Now+ms, left)
+		}
+		expect(t, r, want)
+	}
 }
 
 func TestALogLineKeepsItsKeyInAnotherBuild(t *testing.T) {

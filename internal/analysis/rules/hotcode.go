@@ -201,6 +201,10 @@ func (f *Facts) spin(all paths) paths {
 	case polling.cpu()-input < threshold.SpinShare*total && input < threshold.InputSpinShare*total:
 		return nil
 	}
+	// To take a lock costs more than much of the work that it guards.
+	if cost.Heaviest.Use == frames.PollsVariable && slices.ContainsFunc(all, func(p *model.CPUPath) bool { return frames.Stores(p.Called) }) {
+		return nil
+	}
 	awake := f.isAwake(cost.Heaviest)
 	if sleeper := f.briefSleeper(); sleeper != nil && sleeper.Frames[0] == cost.Heaviest.Frames[0] {
 		awake = true

@@ -33,6 +33,7 @@ func TestHotCode(t *testing.T) {
 		"a template":            {[]string{"html/template.(*Template).Parse main.page:3 main.loop:7"}, "hot-code", "parses a template"},
 		"values that are taken": {[]string{"runtime.selectgo main.loop:7", "runtime.selectgo main.loop:7", "runtime.recv runtime.selectgo main.loop:7"}, "(hot-code)", "main.loop"},
 		"a checksum":            {[]string{read + "main.loop:7", read + "main.loop:7", read + "main.loop:7", "hash/crc32.Update main.loop:8"}, "(hot-code)", "main.loop"},
+		"a tally under a lock":  {[]string{lock + "main.loop:7", lock + "main.loop:7", lock + "main.loop:7", "runtime.mapassign_fast64 main.(*queue).pop:6 main.loop:7"}, "(hot-code)", "takes"},
 		"sums":                  {[]string{"main.loop:7", "main.loop:8"}, "(hot-code)", "main.loop"},
 		"matching":              {[]string{"regexp.(*Regexp).MatchString main.valid:3 main.loop:7"}, "(hot-code)", "main.valid (main.go:3) takes 1.00 of a CPU"},
 		"many small helpers":    {[]string{"main.a main.loop:7", "main.b main.loop:8", "main.c main.loop:9", "main.d main.loop:10"}, "(hot-code)", "main.loop (main.go:7) takes"},

@@ -47,6 +47,17 @@ func TestMemoryOutsideGo(t *testing.T) {
 	expect(t, scripted.New(6*time.Second).Counters(rises), "?native-memory", "go.memory")
 }
 
+func TestAFrequentTrivialCallOfCIsNotTheLikeliest(t *testing.T) {
+	r := outside(2*mib, time.Hour, "cHeap").Counters(nil)
+	for g := r.Start(0, "main.main"); g.Now < 5*time.Second; g.WaitFor(100*ms, scripted.Sleep) {
+		for range 5 {
+			g.Syscall(time.Microsecond, "runtime.cgocall main._Cfunc_add main.count:3")
+		}
+		g.Syscall(ms/10, "runtime.cgocall main._Cfunc_render main.draw:8")
+	}
+	expect(t, r, "native-memory", "The likeliest is main.draw (main.go:8)")
+}
+
 // walked returns a recording with five walks and no collection. A holder grows by some bytes at
 // each, and the whole by others. Its samples show only allocation that no collection has seen.
 func walked(growth, wholeGrowth [4]int64, goroutinesGrow int) *scripted.Recording {

@@ -129,7 +129,9 @@ func keeps(live, freed int64) func(time.Duration) (int64, int64, int64) {
 
 func TestTheRecordingsOwnGarbageLeavesNoDoubt(t *testing.T) {
 	for perSecond, want := range map[int64]string{mib / 10: "no:Cannot tell heap-growth", mib: "Cannot tell heap-growth"} {
-		r := scripted.New(10 * time.Second).Counters(func(at time.Duration, v scripted.Values) { v["gcCycles"], v["heapBytes"] = 3, (30+int(at.Seconds()))*mib })
+		r := scripted.New(10 * time.Second).Counters(func(at time.Duration, v scripted.Values) {
+			v["gcCycles"], v["heapBytes"] = 3, (30+int(at.Seconds()))*mib
+		})
 		r.Heap(func(time.Duration) (int64, int64, int64) { return 20 * mib, 0, 0 }, "main.load")
 		r.Allocate(perSecond, "main.tick")
 		expect(t, r, "", want)

@@ -46,7 +46,11 @@ func (r *Recording) Stack(funcs ...string) *event.Stack {
 		for _, name := range names {
 			name, digits, _ := strings.Cut(name, ":")
 			line, _ := strconv.Atoi(digits)
-			s.Frames = append(s.Frames, event.Frame{Func: name, File: fileOf(frames.Package(name)), Line: max(line, 1)})
+			file := fileOf(frames.Package(name))
+			if strings.Contains(name, "._Cfunc_") {
+				file = "_cgo_gotypes.go"
+			}
+			s.Frames = append(s.Frames, event.Frame{Func: name, File: file, Line: max(line, 1)})
 		}
 		r.stacks[key] = s
 	}

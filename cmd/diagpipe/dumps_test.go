@@ -271,6 +271,24 @@ func TestTwoDumpsShowWhatGrewAndWhatDidNotMove(t *testing.T) {
 	diagpipe(t, "diff", cycle).want(exitUsage, "missing a recording")
 }
 
+func TestDumpsOfTwoKindsShowWhatDidNotMove(t *testing.T) {
+	const top, rest = "goroutine 7 [chan send]:\n", "main.ask()\n\t/a.go:5 +0x1\ncreated by main.main in goroutine 1\n\t/a.go:9 +0x1\n\ngoroutine 1 [sleep]:\nmain.main()\n\t/a.go:10 +0x1\n"
+	const parks = "runtime.gopark()\n\t/proc.go:1 +0x1\nruntime.chansend()\n\t/chan.go:1 +0x1\nruntime.chansend1()\n\t/chan.go:2 +0x1\n"
+	piped(t, []byte(top+rest+"SIGQUIT: quit\n\n"+top+parks+rest), "diff", "-").want(0, "1 goroutine in main.ask (a.go:5) (chan send) did not move.")
+}
+
+func TestAnOldLeakStillGrows(t *testing.T) {
+	dump := func(status string, first, last int) (text string) {
+		for id := first; id <= last; id++ {
+			text += fmt.Sprintf("goroutine %d [%s]:\nmain.ask()\n\t/a.go:5 +0x1\ncreated by main.main in goroutine 1\n\t/a.go:9 +0x1\n\n", id, status)
+		}
+		return "SIGQUIT: quit\n\n" + text
+	}
+	piped(t, []byte(dump("select", 1, 1000)+dump("select", 1, 1050)), "diff", "-").want(0, "grew from 1,000 to 1,050, and 1,000 did not move")
+	piped(t, []byte(dump("chan send", 1, 1000)+dump("chan send", 2001, 3050)), "diff", "-").want(0, "grew from 1,000 to 1,050.")
+	piped(t, []byte(dump("select", 1, 1000)+dump("select", 501, 1550)), "diff", "-").want(0, "No group of goroutines grew much")
+}
+
 // manyGoroutines returns a dump in which half wait in cycles of two locks, and half for a lock of those.
 func manyGoroutines(n int) []byte {
 	const lock = "goroutine %d [sync.Mutex.Lock, 3 minutes]:\ninternal/sync.runtime_SemacquireMutex(0x0?, 0x0?, 0x0?)\n\t/usr/local/go/src/runtime/sema.go:95 +0x25\n" +

@@ -56,6 +56,8 @@ type GoroutineChange struct {
 	// Grew says that they grew by enough to matter, and Stuck that some are unmoved in a kind of wait that should end.
 	Grew  bool `json:"grew"`
 	Stuck bool `json:"stuck"`
+
+	shouldEnd bool
 }
 
 func compareGoroutines(a, b *Recording, rows int) *GoroutineChanges {
@@ -76,7 +78,7 @@ func compareGoroutines(a, b *Recording, rows int) *GoroutineChanges {
 		if groups[k] == nil {
 			groups[k] = &GoroutineChange{At: words.FrameOf(k.at), State: k.state.String()}
 		}
-		byStack[stack] = groups[k]
+		byStack[stack], groups[k].shouldEnd = groups[k], groups[k].shouldEnd || model.ShouldEnd(program, stack.Frames)
 		return groups[k]
 	}
 	for _, c := range a.census.counts {
@@ -88,7 +90,7 @@ func compareGoroutines(a, b *Recording, rows int) *GoroutineChanges {
 	changes := &GoroutineChanges{Followed: isOneProcess(a.census.byID, b.census.byID)}
 	unmoved := map[*event.Stack]int64{}
 	for id, after := range b.census.byID {
-		if before := a.census.byID[id]; changes.Followed && before != nil && slices.Equal(before.Frames, after.Frames) {
+		if before := a.census.byID[id]; changes.Followed && before != nil && isSameWait(before.Frames, after.Frames) {
 			unmoved[after]++
 		}
 	}
@@ -99,7 +101,9 @@ func compareGoroutines(a, b *Recording, rows int) *GoroutineChanges {
 	var all []GoroutineChange
 	for g := range maps.Values(groups) {
 		growth := g.After - g.Before
-		g.Grew = growth >= threshold.GoroutineGrowth && float64(growth) >= threshold.ChangeShare*float64(g.After)
+		// A leak that is old grows by a small share of itself.
+		piles := g.shouldEnd || g.Unmoved == g.Before
+		g.Grew = growth >= threshold.GoroutineGrowth && (piles || float64(growth) >= threshold.ChangeShare*float64(g.After))
 		changes.Before, changes.After, all = changes.Before+g.Before, changes.After+g.After, append(all, *g)
 	}
 	slices.SortFunc(all, func(x, y GoroutineChange) int {
@@ -108,6 +112,14 @@ func compareGoroutines(a, b *Recording, rows int) *GoroutineChanges {
 	})
 	changes.Groups, changes.MoreGroups = firstOf(all, rows)
 	return changes
+}
+
+// isSameWait leaves out the runtime's frames, which SIGQUIT prints and debug=2 does not.
+func isSameWait(a, b []event.Frame) bool {
+	shown := func(stack []event.Frame) []event.Frame {
+		return slices.DeleteFunc(slices.Clone(stack), func(f event.Frame) bool { return frames.IsRuntime(f.Func) })
+	}
+	return slices.Equal(a, b) || frames.StateOf(a) == frames.StateOf(b) && slices.Equal(shown(a), shown(b))
 }
 
 // isOneProcess reports whether the goroutines that have one id in both also began in one function. Go never uses an id twice.

@@ -150,6 +150,9 @@ var logForms = map[string]func(string) string{
 	"JSON lines": eachLine(func(_ int, line string) string {
 		return `{"level":"error","message":` + quoted(line) + `,"kubernetes":{"pod_name":"a"}}` + "\n" + `{"message":"main.f()","kubernetes":{"pod_name":"b"}}`
 	}),
+	"indented JSON": eachLine(func(i int, line string) string {
+		return fmt.Sprintf("  {\n    \"insertId\": \"a%d\",\n    \"textPayload\": %s,\n    \"timestamp\": \"2026-01-02T15:04:05Z\"\n  },", i, quoted(line))
+	}),
 	"one JSON line": func(text string) string { return `{"msg":"dump","stack":` + quoted(text) + "}\n" },
 	"logfmt": func(text string) string {
 		return fmt.Sprintf("time=2026-01-02T15:04:05Z msg=dump stack=%q\n", text)
@@ -206,6 +209,9 @@ func TestACutDumpSaysSo(t *testing.T) {
 	diagnoseText(t, text[:len(text)-90]).want(0, says, "[critical] deadlock: ledger.Transfer (ledger.go:17) holds")
 	diagnoseText(t, text[300:]).want(0, says, "[critical] deadlock")
 	diagnoseText(t, profile[:len(profile)/2]).want(0, says)
+	if out := diagnoseText(t, "goroutine profile: total 2\n1 @ 0x1 0x2 0x3\n#\t0x1\tmain.main+0x1\t/a.go:1\n\n1 @ 0x3\n\n").want(0); strings.Contains(out, says) {
+		t.Errorf("a goroutine that has yet to start is no cut:\n%s", out)
+	}
 	packed := gzipped(t, []byte(text))
 	diagnoseText(t, string(packed[:len(packed)-20])).want(0, says)
 	_, afterPanic, _ := strings.Cut(dumpText(t, "go1.26-tests"), "running tests:")

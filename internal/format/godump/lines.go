@@ -119,6 +119,10 @@ type logEntry struct {
 
 // fromJSON returns the text of a line that ends in a log's entry, and a prefix for it that keeps its source apart from others.
 func fromJSON(line string) (text, source string, ok bool) {
+	// JSON that is indented, as from the tools of clouds, has a line for each key. The prefix keeps the other keys out of a crash's text.
+	if member := strings.TrimSpace(line); strings.HasPrefix(member, `"`) && strings.Contains(member, `": "`) {
+		line = "<key>{" + strings.TrimSuffix(member, ",") + "}"
+	}
 	if !strings.HasSuffix(line, "}") && !strings.HasSuffix(line, "},") {
 		return "", "", false
 	}

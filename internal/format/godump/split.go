@@ -343,7 +343,7 @@ func (s *splitter) whyNone() error {
 	preamble, _ := s.preambleOf(&source{})
 	switch {
 	case s.sawFrame:
-		return fmt.Errorf(`%w: it has frames, but no line such as "goroutine 1 [running]:" before them`, ErrNone)
+		return fmt.Errorf(`%w: it has frames, but no line such as "goroutine 1 [running]:" before them; if each line is in quotes, as in CSV, export the log as text or JSON lines`, ErrNone)
 	case preamble != nil:
 		return fmt.Errorf("%w: it has the start of a crash, but is cut before the stacks, or GOTRACEBACK was none", ErrNone)
 	case s.sawResult:

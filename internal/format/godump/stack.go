@@ -186,7 +186,8 @@ func (t *stackTable) finish(r *reading) goroutine {
 	if r.addresses > 0 && r.addresses <= len(r.Stack)+1 {
 		status = "running"
 	}
-	whole := r.CreatedBy.Func != "" || r.addresses > 0 && len(r.Stack) > 0 || r.call == "" && len(r.Stack) > 0 && isRoot(r.Stack[len(r.Stack)-1], r.ID)
+	// One that has yet to start has only the address of goexit.
+	whole := r.CreatedBy.Func != "" || r.addresses == 1 || r.addresses > 0 && len(r.Stack) > 0 || r.call == "" && len(r.Stack) > 0 && isRoot(r.Stack[len(r.Stack)-1], r.ID)
 
 	key := event.AppendString(event.AppendString(t.key[:0], status), r.Route)
 	for _, f := range append(r.Stack, r.CreatedBy) {

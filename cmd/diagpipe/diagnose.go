@@ -46,7 +46,7 @@ func diagnoseTargets(e *env, ts targets, q *question) error {
 			hosts[i].Report, err = t.askDiagnosis(e, q)
 			return err
 		}
-		again := t.path
+		again := when(t.path == "-", "", t.path) // standard input cannot be read twice
 		if t.client != nil {
 			if t.recording, err = t.client.watchPprof(e.stop, pprofProviders, q.watch); err != nil {
 				return err

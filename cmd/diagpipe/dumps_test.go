@@ -260,8 +260,13 @@ func TestADumpsTextStaysText(t *testing.T) {
 
 func TestEveryCommandTakesADump(t *testing.T) {
 	file := dumpFile("go1.26-cycle-sigquit")
+	diagpipe(t, "diagnose", file).want(0, "$ diagpipe goroutines ")
+	if out := diagnoseText(t, dumpText(t, "go1.26-cycle-sigquit")).want(0); strings.Contains(out, "$ diagpipe") {
+		t.Errorf("it gives a command for input that is gone:\n%s", out)
+	}
 	diagpipe(t, "goroutines", file, bankSource).want(0, "6 goroutines", "ledger.(*Account).Balance (ledger.go:27)  [stuck; on ledger.Account.mu; started by main.main (main.go:23)]")
-	diagpipe(t, "goroutines", dumpFile("go1.26-tests")).want(0, "holds 2 dumps; this is the first")
+	diagpipe(t, "goroutines", dumpFile("go1.26-tests")).want(0, "===== example.com/bank/ledger =====", "===== example.com/bank/queue =====", "queue.work")
+	diagpipe(t, "report", dumpFile("go1.26-tests")).want(0, "holds 2 dumps; this is the first")
 	diagpipe(t, "report", file, "--inclusive").want(0, "ledger.Transfer")
 	v := startViewer(t, dumpFile("go1.26-tests"), bankSource)
 	v.ask("GET /captures/ledger/diagnose", 200, "Withdraw (ledger.go:33) may have left")

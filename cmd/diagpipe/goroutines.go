@@ -32,9 +32,6 @@ func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, sec
 				}
 				defer ts.close()
 				t := ts[0]
-				if len(ts) > 1 {
-					sayFirstDump(e, t.path, len(ts))
-				}
 				if t.err != nil {
 					return t.err
 				}
@@ -45,15 +42,23 @@ func groupsCommand[R interface{ WriteText(io.Writer) error }](name, summary, sec
 				if ts.load(e, fromPprof, q.watch); t.err != nil {
 					return t.err
 				}
-				span, err := t.span(&q.selection)
-				if err != nil {
-					return err
+				for i, t := range ts { // the dumps of one text
+					span, err := t.span(&q.selection)
+					if err != nil {
+						return err
+					}
+					report, err := analyze(e.stop, &model.Source{Source: t.recording}, span)
+					if err == nil && len(ts) > 1 && q.format == "text" {
+						err = e.print(when(i > 0, "\n", "") + "===== " + t.name + " =====\n\n")
+					}
+					if err != nil {
+						return err
+					}
+					if err := e.printAnswer(q.format, report); err != nil {
+						return err
+					}
 				}
-				report, err := analyze(e.stop, &model.Source{Source: t.recording}, span)
-				if err != nil {
-					return err
-				}
-				return e.printAnswer(q.format, report)
+				return nil
 			}
 		},
 	}

@@ -66,13 +66,9 @@ func openRecording(e *env, arg string, s selection) (*recording, error) {
 	}
 	r, err := openFile(e, arg)
 	if err == nil && r.isLog {
-		sayFirstDump(e, arg, len(r.set.Recordings))
+		e.say("%s holds %d dumps; this is the first. diagpipe diagnose, goroutines and view take them all.", arg, len(r.set.Recordings))
 	}
 	return r, err
-}
-
-func sayFirstDump(e *env, arg string, dumps int) {
-	e.say("%s holds %d dumps; this is the first. diagpipe diagnose and diagpipe view take them all.", arg, dumps)
 }
 
 // openFile opens a file, "-" or a folder.

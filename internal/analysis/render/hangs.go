@@ -98,7 +98,7 @@ func (t hangText) outcome() string {
 	if tests != nil {
 		return "go test gave up on " + words.List(tests, 3) + "."
 	}
-	return when(t.IsUntimed() && !t.IsDeadlock(), "The dump does not show that this has lasted; a second one would.")
+	return when(t.IsUntimed() && !t.IsDeadlock(), "The dump does not show that this has lasted; diagpipe diff with a later one would.")
 }
 
 // atLeast says how long something has lasted, if that is known.

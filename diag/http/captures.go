@@ -65,7 +65,9 @@ func captureRoutes() []route {
 // listCaptures lists deaths too. They are outside the quota, and so not in UsedBytes.
 func (s *Server) listCaptures() capture.Listing {
 	list := s.captures.List()
-	list.Captures = append(list.Captures, s.box.Deaths()...)
+	for _, death := range s.box.Deaths() {
+		list.Captures, list.DeathBytes = append(list.Captures, death), list.DeathBytes+death.Bytes
+	}
 	slices.SortStableFunc(list.Captures, func(a, b capture.Capture) int { return b.Time.Compare(a.Time) })
 	return list
 }

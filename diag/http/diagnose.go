@@ -52,7 +52,7 @@ func (c *call) diagnose(src *source, span event.Range) error {
 		return err
 	}
 	target := c.target()
-	if in.Hurried = target.IsLive(); in.Hurried {
+	if in.Hurried = target.IsLive(); in.Hurried || src.running {
 		in.EarlierDeath = c.server.earlierDeath()
 	}
 	return c.answer(analysis.Diagnose(c.ctx, in, span, target))

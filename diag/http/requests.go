@@ -31,7 +31,7 @@ const (
 func explainRoutes() []route {
 	return append(onRecordings(
 		route{
-			method: http.MethodGet, path: "/requests", summary: "The recording's requests, slowest first, with those still in flight.",
+			method: http.MethodGet, path: "/requests", summary: "The recording's requests, slowest first, with those still in flight. Long polls and streams come last.",
 			params: slices.Concat(queryParams(maxListed), rangeParams(),
 				[]param{{name: "activities", kind: boolKind(), summary: "List every other activity as well."}}),
 			returns: render.Listing{}, handle: serveRequests,

@@ -58,6 +58,7 @@ var schemaNames = map[reflect.Type]string{
 	reflect.TypeFor[memory.Usage]():            "Memory",
 	reflect.TypeFor[model.CallEntry]():         "CallEntry",
 	reflect.TypeFor[model.Earlier]():           "Earlier",
+	reflect.TypeFor[model.Lane]():              "Lane",
 	reflect.TypeFor[model.Part]():              "Part",
 	reflect.TypeFor[model.Request]():           "ExplainRequest",
 	reflect.TypeFor[model.RouteCount]():        "Route",

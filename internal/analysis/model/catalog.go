@@ -55,7 +55,11 @@ func (m *Model) addEnded(r *event.Record) {
 	if !candidate {
 		return
 	}
-	if e := m.consider(&w, nameOf(r.Schema, &w), trace, max(r.Duration, 0), func() *Request { return requestOf(r) }); e != nil {
+	switch e := m.consider(&w, nameOf(r.Schema, &w), trace, max(r.Duration, 0), false, func() *Request { return requestOf(r) }); {
+	case e == nil:
+	case q.isListing():
+		e.pollSigns.add(r, &w)
+	default:
 		m.addOutcome(e, r, &w)
 		if request && w.Method == "" && w.System == "" {
 			e.Turns.add(m.room, intervalOf(r))
@@ -79,20 +83,18 @@ func (m *Model) markTraced(parent uint64, trace string) {
 	}
 }
 
-// consider counts a request if the query wants it, and returns its endpoint if the model
-// keeps those. describe is called only if it is among the slowest.
-func (m *Model) consider(w *event.Work, name, trace string, d time.Duration, describe func() *Request) (e *Endpoint) {
+// consider counts a request if the query wants it, and returns its endpoint if there is
+// room for that. describe is called only if it is among the slowest.
+func (m *Model) consider(w *event.Work, name, trace string, d time.Duration, inFlight bool, describe func() *Request) *Endpoint {
 	c, q := &m.catalog, &m.Query
 	if !q.onRoute(w, name) || q.byTrace() && !q.onTrace(trace) {
 		return nil
 	}
 	m.Total++
-	if !q.isListing() {
-		e = m.endpointOf(w)
-	}
+	e := m.endpointOf(w)
 	if w.Stream {
 		m.Streams++
-	} else if e != nil {
+	} else if e != nil && !q.isListing() {
 		push(m.room, &e.durations, d)
 	}
 	slowest := &c.slowest
@@ -101,7 +103,8 @@ func (m *Model) consider(w *event.Work, name, trace string, d time.Duration, des
 	}
 	overall := slowest.admits(w.Stream, d) && (!w.Stream || q.isListing() || len(q.IDs) > 0 || q.byTrace())
 	inEndpoint := e != nil && !w.Stream && d >= threshold.NeverSlow && e.slowest.admits(false, d)
-	if !overall && !inEndpoint {
+	flying := e != nil && !w.Stream && inFlight && q.isListing() && e.flying.admits(false, d)
+	if !overall && !inEndpoint && !flying {
 		return e
 	}
 	r := describe()
@@ -111,6 +114,9 @@ func (m *Model) consider(w *event.Work, name, trace string, d time.Duration, des
 	}
 	if inEndpoint {
 		e.slowest.add(m.room, r)
+	}
+	if flying {
+		e.flying.add(m.room, r)
 	}
 	return e
 }

@@ -40,6 +40,10 @@ type Delay struct {
 	// OlderThanTrace says that it began before the trace did.
 	OlderThanTrace bool
 
+	// Lanes are filled only where one request was asked for.
+	Lanes        []Lane
+	LanesOmitted int
+
 	// Timeline is nil until [Model.ReadDetails].
 	Timeline *Timeline
 }
@@ -61,6 +65,9 @@ func (m *Model) delayOf(own *ownRecords) *Delay {
 	}
 	k, whole := t.marks[r.ID], r.Interval()
 	w := newWalk(t, own, whole)
+	if len(m.Query.IDs) == 1 {
+		w.lanes = &laneSet{trace: t, request: whole, drafts: map[*goroutine]*laneDraft{}}
+	}
 	handedOver := k != nil && k.starter != nil && k.ender != nil && k.starter != k.ender
 	if k != nil {
 		w.timeline(m.goroutineOf(r), "", handedOver, whole.From, whole.To)
@@ -88,6 +95,9 @@ func (m *Model) delayOf(own *ownRecords) *Delay {
 		if i == 0 || i < maxWaits && place.total >= int64(threshold.Of(threshold.ListedWait, r.Duration)) {
 			d.Waits = append(d.Waits, m.waitAt(place, own))
 		}
+	}
+	if w.lanes != nil {
+		d.Lanes, d.LanesOmitted = m.lanesOf(w.lanes, r)
 	}
 	d.HandedOver, d.Exhausted = handedOver, w.exhausted()
 	if queued := time.Duration(k.queued); k.Kind == activity.Request && queued > max(threshold.Of(threshold.QueuedFirst, r.Duration), threshold.BriefWait) {
@@ -206,9 +216,10 @@ func (m *Model) gapDuring(r *Request) Gap {
 func (m *Model) other(id uint64, name string, in Interval) *Request {
 	id = m.catalog.root(id)
 	if m.others[id] == nil {
-		r := &Request{ID: id, Name: cmp.Or(name, "request"), Start: time.Unix(0, in.From).UTC(), Duration: in.Length()}
+		r := &Request{ID: id, Name: cmp.Or(name, "request"), Start: time.Unix(0, in.From).UTC(), Duration: in.Length(), Unrecorded: true}
 		if flight := m.catalog.flights[id]; flight != nil {
 			r = flightOf(flight)
+			r.Unrecorded = m.catalog.hasVanished(flight)
 		}
 		if !m.trace.room.take(sizeOf[Request]()+usualTexts) || !put(m.trace.room, &m.others, id, r) {
 			return r
@@ -231,6 +242,6 @@ func (m *Model) servedBy(g *goroutine, t int64) *Request {
 		return nil
 	}
 	r := m.other(k.ID, k.Name, Interval{cmp.Or(k.From, m.trace.From), min(k.To, m.trace.Now)})
-	r.Inferred = k.inferred
+	r.Inferred, r.Unrecorded = k.inferred, r.Unrecorded && !k.inferred
 	return r
 }

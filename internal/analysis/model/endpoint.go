@@ -24,6 +24,10 @@ type Endpoint struct {
 
 	durations []time.Duration // of all but streams; sorted once the first pass is over
 	slowest   ranking
+
+	// A list keeps these in place of the durations.
+	flying    ranking
+	pollSigns pollSigns
 }
 
 const (
@@ -48,7 +52,7 @@ func (m *Model) endpointOf(w *event.Work) *Endpoint {
 		}
 	}
 	if c.endpoints[key] == nil {
-		added := allocate(m.room, Endpoint{Key: key, Routed: key.Name == w.Route, slowest: ranking{limit: perEndpoint}}, len(key.Name)+len(key.System))
+		added := allocate(m.room, Endpoint{Key: key, Routed: key.Name == w.Route, slowest: ranking{limit: perEndpoint}, flying: ranking{limit: perEndpoint}}, len(key.Name)+len(key.System))
 		if added != nil && put(m.room, &c.endpoints, key, added) {
 			m.Endpoints = append(m.Endpoints, added)
 		}

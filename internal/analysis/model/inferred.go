@@ -110,7 +110,7 @@ func (n *inference) count(p foundPass) {
 		}
 		return
 	}
-	e := m.consider(&w, p.name, "", p.Length(), func() *Request {
+	e := m.consider(&w, p.name, "", p.Length(), p.inFlight, func() *Request {
 		r := newRequest(id, &w, p.Interval)
 		r.Inferred, r.Pass, r.InFlight = true, p.Pass, p.inFlight
 		return r
@@ -157,7 +157,7 @@ func (m *Model) finishInference(t *trace) {
 		e.finish()
 	}
 	if m.Query.isListing() {
-		m.Requests = inFlight(m.catalog.slowestInferred.requests)
+		m.Requests = inFlight(m.list(&m.catalog.slowestInferred, true))
 		t.inference = nil
 		return
 	}

@@ -184,7 +184,7 @@ func (m *Model) locateListed(ctx context.Context) (err error) {
 	if m.mayInfer() {
 		return m.listInferred(ctx)
 	}
-	listed, q := m.catalog.slowest.requests, &m.Query
+	listed, q := m.list(&m.catalog.slowest, false), &m.Query
 	defer func() { m.Requests = listed }()
 	m.Requests = inFlight(listed)
 	// When so little has ended, the server may be stuck, and that is worth another reading of a file.
@@ -211,7 +211,7 @@ func (m *Model) listInferred(ctx context.Context) error {
 	q := &m.Query
 	find := func() (traceListing, error) {
 		err := m.readTrace(ctx, lastGeneration, true, event.ReadOptions{Polling: true})
-		return traceListing{m.Census.Earlier, m.catalog.slowestInferred.requests, m.Total, m.Streams, m.InFlight}, err
+		return traceListing{m.Census.Earlier, m.list(&m.catalog.slowestInferred, true), m.Total, m.Streams, m.InFlight}, err
 	}
 	var found traceListing
 	var err error

@@ -22,6 +22,9 @@ type Request struct {
 	Stream   bool          `json:"stream,omitempty"`   // it is long on purpose
 	Inferred bool          `json:"inferred,omitempty"` // nobody declared it, and only the execution trace shows it
 	Service  string        `json:"service,omitempty"`  // set in an answer that spans several
+	LongPoll bool          `json:"longPoll,omitempty"` // in a list, its route looks like one that waits on purpose
+	// Unrecorded says that only another's evidence names it, so that it has no explanation of its own.
+	Unrecorded bool `json:"unrecorded,omitempty"`
 
 	InFlight bool    `json:"inFlight,omitempty"`
 	State    Kind    `json:"state,omitempty"`
@@ -29,7 +32,7 @@ type Request struct {
 
 	SpanID string `json:"-"`
 	Pass   Pass   `json:"-"`
-	// Endpoint has the requests like it. Only the chosen requests of a model with Parts have one.
+	// Endpoint has the requests like it. Only the chosen requests have one.
 	Endpoint *Endpoint `json:"-"`
 	// Now is where it is, if it is in flight at a known place. Group has the goroutines there.
 	Now   *Stack `json:"-"`

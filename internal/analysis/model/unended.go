@@ -76,8 +76,8 @@ func (m *Model) addFlights() {
 		if !q.wantsActivity(id, true) || q.Range.To != 0 && f.Start >= q.Range.To || f.At < q.Range.From {
 			continue
 		}
-		if f.Earlier && f.At < c.listedAt {
-			continue // it has ended since, and left no record
+		if c.hasVanished(f) {
+			continue
 		}
 		// What it did with its time is not known, so it is not slow for being old. It may be stuck.
 		if f.Earlier && !q.isListing() && !q.IsNarrow() {
@@ -87,7 +87,7 @@ func (m *Model) addFlights() {
 			continue
 		}
 		w := f.Work()
-		e := m.consider(&w, w.Name(), m.traceOf(id, &w), Interval{f.Start, f.At}.Length(), func() *Request { return flightOf(f) })
+		e := m.consider(&w, w.Name(), m.traceOf(id, &w), Interval{f.Start, f.At}.Length(), true, func() *Request { return flightOf(f) })
 		if e != nil && w.Stream {
 			e.OpenStreams++
 		}
@@ -100,6 +100,9 @@ func (m *Model) addFlights() {
 	}
 	m.InFlight = m.Total - ended
 }
+
+// hasVanished reports whether work that was in flight has ended since, and left no record.
+func (c *catalog) hasVanished(f *event.InFlight) bool { return f.Earlier && f.At < c.listedAt }
 
 // dropEnded takes what a record ends off the list.
 func (m *Model) dropEnded(r *event.Record) {

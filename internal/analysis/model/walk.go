@@ -31,6 +31,7 @@ type walk struct {
 	request Interval
 	path    []hop
 	steps   int
+	lanes   *laneSet // nil unless they are wanted
 	ledger
 }
 
@@ -86,7 +87,9 @@ func (w *walk) visit(h hop) {
 		return
 	}
 	h.roundTrip = w.startsRoundTrip(&h)
-	w.path = append(w.path, h)
+	if w.path = append(w.path, h); w.lanes != nil {
+		w.lanes.add(w.path)
+	}
 	w.follow(&h)
 	w.path = w.path[:len(w.path)-1]
 }

@@ -52,7 +52,11 @@ func (d *draft) died(fault rules.Died) {
 	if most != "" && len(d.result.Counters.Readings) > 0 {
 		memory = append(memory, fmt.Sprintf("%s was live.%s", words.Size(d.result.Counters.Now().LiveBytes), most))
 	}
-	d.Details = slices.Concat(crashLines(fault.Death, "crash.txt in the black box's folder"), flightLines(fault.Death), logLines(logs), section("Memory:", memory))
+	crash := crashLines(fault.Death, "crash.txt in the black box's folder")
+	moments := slices.Concat(flightLines(fault.Death), logLines(logs), section("Memory:", memory))
+	if d.Details = slices.Concat(crash, moments); fault.Kind == rt.CrashSignal { // its text begins with whichever thread took the signal
+		d.Details = slices.Concat(moments, crash)
+	}
 }
 
 func (d *draft) growth(g rules.Growth) string {

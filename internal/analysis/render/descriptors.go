@@ -28,7 +28,9 @@ type DescriptorReport struct {
 	Findings []*Finding `json:"findings"`
 	// Groups has those that grow first, then the largest.
 	Groups []*DescriptorGroup `json:"groups"`
-	Notes  []string           `json:"notes"`
+	// Times are those of each group's Counts.
+	Times []time.Time `json:"times,omitempty"`
+	Notes []string    `json:"notes"`
 }
 
 // DescriptorGroup is the descriptors of one kind, name and state. [event.DescriptorGroup] describes the counts.
@@ -47,6 +49,10 @@ type DescriptorGroup struct {
 	Unanswered int64   `json:"unanswered,omitempty"`
 	// OpenedBy is the first culprit of the leak that they are part of.
 	OpenedBy *model.Frame `json:"openedBy,omitempty"`
+	// Counts is its size over time. Only the first groups have it.
+	Counts []int64 `json:"counts,omitempty"`
+
+	sizes trend.Series
 }
 
 // NewDescriptorReport words a result.
@@ -63,6 +69,7 @@ func NewDescriptorReport(result *rules.Result) *DescriptorReport {
 		shown := &DescriptorGroup{
 			Kind: g.Target.Kind, Name: g.Target.Name, Inbound: g.Target.Inbound, State: g.State, Count: g.Now.Open, Growth: g.Sizes.Change(),
 			PerSecond: g.Sizes.PerSecond(), Growing: g.Sizes.Grows(threshold.DescriptorGrowth), Unread: g.Now.Unread, Quiet: g.Now.Quiet, Unanswered: g.Now.Unanswered,
+			sizes: g.Sizes,
 		}
 		for _, leak := range result.Leaks {
 			if leak.Sites != nil && slices.Contains(leak.Groups, g) && g.Swing() > 0 {
@@ -77,6 +84,14 @@ func NewDescriptorReport(result *rules.Result) *DescriptorReport {
 		}
 		return model.CompareBools(b.Growing, a.Growing)
 	})
+	for _, p := range all.Open {
+		r.Times = append(r.Times, time.Unix(0, p.At).UTC())
+	}
+	for _, g := range r.Groups[:min(len(r.Groups), maxListed)] {
+		for _, p := range g.sizes {
+			g.Counts = append(g.Counts, p.Value)
+		}
+	}
 	notes := notesOn(result.Model)
 	notes.add(!result.Info.Takes(event.DescriptorsProvider) && result.Info.Origin() == "", "Record with %s among the providers, and go.sched for the lines that open them.", event.DescriptorsProvider)
 	for _, u := range result.Unknown {

@@ -8,7 +8,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 )
 
-// Listing is the requests of a recording, slowest first.
+// Listing is the requests of a recording, slowest first, but with long polls and then streams at the end.
 type Listing struct {
 	Requests []*model.Request `json:"requests"`
 	Total    int              `json:"total"`
@@ -40,8 +40,10 @@ type Explanation struct {
 	Canceled []Cancellation `json:"canceled,omitempty"`
 	// Downstream explains the request that answered the slow call, in another service.
 	Downstream *Explanation `json:"downstream,omitempty"`
-	// Process is set when this is the whole answer.
-	Process event.Process `json:"process,omitzero"`
+	// These are set when this is the whole answer. Lanes are the goroutines that it ran on or waited for.
+	Lanes        []model.Lane  `json:"lanes,omitempty"`
+	LanesOmitted int           `json:"lanesOmitted,omitempty"`
+	Process      event.Process `json:"process,omitzero"`
 
 	headline string
 }
@@ -94,6 +96,7 @@ type Link struct {
 func NewExplanation(m *model.Model, e *rules.Explanation) *Explanation {
 	answer := explanationOf(func(*rules.Explanation) *model.Model { return m }, e)
 	answer.Process, answer.Notes = m.Info.Process, append(answer.Notes, notesOn(m)...)
+	answer.Lanes, answer.LanesOmitted = e.Lanes, e.LanesOmitted
 	return answer
 }
 

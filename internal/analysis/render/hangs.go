@@ -42,10 +42,14 @@ func (d *draft) stalled(s rules.Stalled) {
 
 // Waiting is some goroutines of a hang, in its evidence.
 type Waiting struct {
-	Count    int           `json:"count"`
-	At       model.Frame   `json:"at"`
-	WaitsFor string        `json:"waitsFor,omitempty"`
+	Count    int         `json:"count"`
+	At       model.Frame `json:"at"`
+	WaitsFor string      `json:"waitsFor,omitempty"`
+	// Does and Has word what it does and what others want of it, as in "sleeps" and "holds main.mu".
+	Does     string        `json:"does"`
+	Has      string        `json:"has,omitempty"`
 	Holds    string        `json:"holds,omitempty"`
+	LockedAt model.Frame   `json:"lockedAt,omitzero"`
 	Guess    bool          `json:"guess,omitempty"` // that it holds that
 	Route    string        `json:"route,omitempty"`
 	Stack    []model.Frame `json:"stack"`
@@ -65,15 +69,19 @@ func (d *draft) hang(h *rules.Hang) {
 	d.Advice, d.ask = text.advice(), askGoroutines
 	var root, behind []Waiting
 	for _, link := range h.Links {
-		root = append(root, text.waiting(link.Group))
+		w := text.waiting(link.Group)
 		if link.Holds != nil {
-			root[len(root)-1].Holds, root[len(root)-1].Guess = objectName(link.Holds), link.Holder.Guess
+			w.Has, w.Holds, w.Guess = has(link, "holds"), objectName(link.Holds), link.Holder.Guess
 		}
+		if holdsLock(link) {
+			w.LockedAt = text.who(link)
+		}
+		root = append(root, w)
 	}
 	for _, w := range h.Behind[:min(len(h.Behind), mostBehind)] {
 		behind = append(behind, text.waiting(w))
 	}
-	d.Evidence = Evidence{"pattern": h.Pattern, "count": h.Goroutines(), "atLeastNs": h.For, "root": root, "behind": behind}
+	d.Evidence = Evidence{"pattern": h.Pattern, "count": h.Goroutines(), "atLeastNs": h.For, "root": root, "cycle": h.IsCycle, "behind": behind}
 	if h.IsDeadlock() {
 		d.Evidence["locks"], d.Evidence["guess"] = lockLines(h.Groups), len(d.Culprits) == 0 || d.Culprits[0].Guess
 	}
@@ -143,7 +151,7 @@ func isAnother(link waitgraph.Link) bool {
 
 func (t hangText) waiting(w *event.Waiters) Waiting {
 	stack := t.Facts.Waits.StackOf(w)
-	return Waiting{Count: w.Count, At: stack.Place, WaitsFor: objectsOf(t.Facts.Waits.Look, w), Route: routeOf(w), Stack: stack.Frames}
+	return Waiting{Count: w.Count, At: stack.Place, WaitsFor: objectsOf(t.Facts.Waits.Look, w), Does: t.does(w, stack.Place), Route: routeOf(w), Stack: stack.Frames}
 }
 
 func routeOf(w *event.Waiters) string {

@@ -59,6 +59,8 @@ const (
 	BriefPoll = 400 * time.Millisecond
 	// LongPoll is longer than a handler that has work to answer with waits on a timer.
 	LongPoll = 2 * time.Second
+	// ManyPolls that were long and did not fail, on a route that is named for it, go to the end of a list.
+	ManyPolls = 10
 	// PollSpread is the most that a poll in flight outlasts the quickest quarter of its route's, which got news.
 	PollSpread = 20
 )

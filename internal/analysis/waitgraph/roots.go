@@ -81,7 +81,7 @@ func (g *graph) link(e edge) Link {
 }
 
 func (g *graph) cycleRoot(cycle []edge) Root {
-	root, locks, selects := Root{Verdict: Deadlock}, 0, 0
+	root, locks, selects := Root{Verdict: Deadlock, IsCycle: true}, 0, 0
 	for _, e := range cycle {
 		link := g.link(e)
 		if root.Links = append(root.Links, link); link.Group.Kind.IsLock() {

@@ -67,7 +67,8 @@ type Root struct {
 	Pattern Pattern
 	Verdict Verdict
 	// Links is a cycle, in which each holds what the one before waits for, or else the one group at the root.
-	Links []Link
+	Links   []Link
+	IsCycle bool
 	// Culprits is the code to change, likeliest first.
 	Culprits []Culprit
 	// Behind is the other groups that wait because of it, nearest first. A group may be behind several roots.

@@ -146,7 +146,8 @@ type Listing struct {
 	Dir        string    `json:"dir,omitempty"`
 	UsedBytes  int64     `json:"usedBytes"`
 	QuotaBytes int64     `json:"quotaBytes"`
-	Error      string    `json:"error,omitempty"` // why the folder cannot be read
+	DeathBytes int64     `json:"deathBytes,omitempty"` // in the black box's folder, outside the quota
+	Error      string    `json:"error,omitempty"`      // why the folder cannot be read
 }
 
 // List describes every capture, including those of earlier processes.

@@ -30,6 +30,29 @@ test("a double click starts one session, which says when it ends, and Stop works
   await download;
 });
 
+test("Enter twice starts one session, and each format downloads under its own name", async (t) => {
+  const page = await openPage(t, browser, `${url}#/sessions`);
+  const name = page.getByLabel("Name", { exact: true });
+  await page.getByRole("button", { name: "Start session", disabled: false }).waitFor();
+  await name.fill("twice");
+  await name.press("Enter");
+  const item = page.locator(".item[open]").filter({ hasText: "twice" });
+  await item.waitFor();
+  await page.keyboard.press("Enter");
+  await page.keyboard.type(" more");
+  await page.keyboard.press("Enter");
+  await page.locator(".item[open]").filter({ hasText: "twice more" }).waitFor();
+  assert.equal((await sessions()).filter((s) => s.name === "twice").length, 1);
+
+  const format = item.first().getByLabel("Format");
+  const names = [];
+  for (const option of await format.locator("option").allTextContents()) {
+    await format.selectOption(option);
+    names.push(/-o (\S+)/.exec(await item.first().locator(".command").filter({ hasText: "/trace" }).innerText())[1]);
+  }
+  assert.deepEqual([...new Set(names)], names);
+});
+
 test("the form offers no command for what its button refuses", async (t) => {
   const page = await openPage(t, browser, `${url}#/sessions`);
   const form = panel(page, "New session");
@@ -74,4 +97,23 @@ test("a wrong token gets a page that says how to log in", async (t) => {
   const page = await context.newPage();
   assert.equal((await page.goto(program.url)).status(), 401);
   await page.getByRole("heading", { name: "The token is missing or wrong" }).waitFor();
+});
+
+test("a filled form outlasts a restart, and a changed token is called that", async (t) => {
+  const page = await openPage(t, browser, `${url}#/sessions`, { expect: /Failed to load resource/ });
+  const form = panel(page, "New session");
+  await form.getByLabel("Name", { exact: true }).fill("kept");
+  await form.getByLabel("hz").first().fill("250");
+  await form.getByRole("checkbox", { name: "Load", exact: true }).check();
+  const command = await form.locator(".command").innerText();
+  await Promise.all([page.waitForResponse(/\/providers$/), program.restart()]);
+  await page.getByRole("alert").getByText("restarted").waitFor();
+  assert.equal(await form.locator(".command").innerText(), command);
+
+  await program.restart({ DIAG_TOKEN: "another-s3cret-for-the-tests" });
+  await page
+    .getByRole("alert")
+    .getByText(/no longer lets this page in.*token/)
+    .waitFor();
+  await page.getByRole("button", { name: "Log in again" }).waitFor();
 });

@@ -361,7 +361,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       await page.keyboard.press("t");
       assert.notEqual(await background(), light);
       for (const [i, name] of (await page.getByRole("navigation").getByRole("link").allTextContents()).entries()) {
-        await page.keyboard.press(String(i + 1));
+        await page.keyboard.press(String((i + 1) % 10));
         assert.equal(await page.locator("[aria-current=page]").textContent(), name);
       }
       await goTo(page, "Overview");
@@ -388,7 +388,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       const page = await openRecorded(t, "overview");
       const names = await page.getByRole("navigation").getByRole("link").allTextContents();
       for (const [i, name] of names.entries()) {
-        await page.keyboard.press(String(i + 1));
+        await page.keyboard.press(String((i + 1) % 10));
         if (name === "Requests") await rows(page, "Requests").first().waitFor();
         for (const [width, height] of [
           [1366, 650],

@@ -70,7 +70,16 @@ test("every golden recording opens in every view", async (t) => {
   for (const index of files.keys()) {
     await page.getByLabel("Recording", { exact: true }).selectOption({ index });
     await status(page, "Recorded");
-    for (const name of ["Overview", "Timeline", "Flame graph", "Requests", "Memory", "Goroutines", "Events"]) {
+    for (const name of [
+      "Overview",
+      "Timeline",
+      "Flame graph",
+      "Requests",
+      "Memory",
+      "Goroutines",
+      "Descriptors",
+      "Events",
+    ]) {
       await goTo(page, name);
       await until(`${name} to load`, async () => !/Loading…|Looking…/.test(await page.locator("main").innerText()));
     }
@@ -78,7 +87,7 @@ test("every golden recording opens in every view", async (t) => {
   }
 });
 
-test("a death is among the captures of the next start, and opens from its folder", async (t) => {
+test("a death leads the findings of the next start, is among its captures, and opens from its folder", async (t) => {
   const folder = join(scratch, "blackbox");
   const env = { DIAG_BLACKBOX: folder };
   const doomed = await start("e2e/fixture", { env });
@@ -93,7 +102,24 @@ test("a death is among the captures of the next start, and opens from its folder
 
   await seeTheCrash(await view(t, folder));
 
-  const page = await openPage(t, browser, `${(await start("e2e/fixture", { env })).url}#/triggers`);
+  const page = await openPage(t, browser, (await start("e2e/fixture", { env })).url);
+  const first = panel(page, "Findings").getByRole("article").first();
+  await first.getByText(/An earlier process died.*asked to crash/).waitFor();
+  await first.getByRole("link", { name: "Open" }).click();
+  await page.setViewportSize({ width: 1366, height: 400 });
+  await first.getByRole("link", { name: "Last events" }).click();
+  await rows(page, "Events").getByText("go.blackbox/Death").waitFor();
+  assert(await page.getByRole("grid").evaluate((el) => el.scrollTop > 0));
+
+  await goTo(page, "Sessions");
+  await panel(page, "Sessions").getByText("black box", { exact: true }).click();
+  await page.getByText("To turn it off").waitFor();
+  assert.deepEqual(await page.locator(".item[open] .controls button").allTextContents(), ["Download"]);
+
+  await goTo(page, "Triggers");
+  await panel(page, "Captures")
+    .getByText(/^[\d.]+ [KM]iB on disk in the black box$/)
+    .waitFor();
   await panel(page, "Captures")
     .locator("summary")
     .filter({ hasText: /death.*asked to crash/ })

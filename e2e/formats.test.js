@@ -7,6 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { gunzipSync } from "node:zlib";
 import Ajv from "ajv";
 import { build, launchBrowser } from "./harness.js";
 
@@ -57,6 +58,14 @@ test("speedscope shows the profile", async () => {
   await page.locator("input[type=file]").setInputFiles(convert("p.speedscope.json"));
   await page.getByText("Sandwich").click();
   assert.match(await page.locator("tr", { hasText: "main.hash" }).innerText(), /800\.00ms \(80%\)/);
+});
+
+test("go tool trace opens the gotrace format, and finds who waited for the lock", () => {
+  const file = join(dir, "lock.trace");
+  const incident = join(root, "testdata/incidents/app-lock.nettrace.gz");
+  execFileSync(build("cmd/diagpipe"), ["convert", incident, "-f", "gotrace", "-o", file], { stdio: "pipe" });
+  const profile = gunzipSync(execFileSync("go", ["tool", "trace", "-pprof=sync", file], { cwd: root }));
+  assert(profile.includes("main.(*prices).lookupPrice"));
 });
 
 test("the flame graph zooms, searches, and keeps names as text", async () => {

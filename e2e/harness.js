@@ -89,9 +89,10 @@ export async function startProgram(folder, { args = [], token, env: extra } = {}
       return response.headers.get("Content-Type")?.startsWith("application/json") ? JSON.parse(text) : text;
     },
     exited: () => exited,
-    /** Kills it, and starts it again at the same address. */
-    async restart() {
+    /** Kills it, and starts it again at the same address, with any changes to its environment. */
+    async restart(changes) {
       await stop();
+      Object.assign(env, changes);
       await launch([...args, "-addr", new URL(url).host]);
     },
     stop,

@@ -99,6 +99,14 @@ test("the table follows the tail, holds still when scrolled, and fetches a range
   await rows(page, "Events").getByText("N=500 ").waitFor();
   const to = Date.now();
 
+  // A phone's table grows and shrinks with the browser's bars, which is no scroll by the user.
+  for (const height of [700, 844, 700, 900]) {
+    await page.setViewportSize({ width: height < 900 ? 390 : 1440, height });
+    await rows(page, "Events").getByText("N=500 ").waitFor();
+    await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
+    assert.equal(await page.getByRole("button", { name: "Follow" }).getAttribute("aria-pressed"), "true");
+  }
+
   await page.getByRole("grid").evaluate((el) => el.scrollTo(0, 1000));
   await following(false);
   const held = await rows(page, "Events").allTextContents();

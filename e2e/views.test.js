@@ -104,7 +104,7 @@ test("a deadlock names its culprits, marks those that are guesses, and leads to 
   const page = await openLive(t, "");
   await program.call("POST", "/deadlock");
   const finding = panel(page, "Findings").getByRole("article").filter({ hasText: "main.restock" });
-  const culprits = finding.locator("dd").first().locator("> div");
+  const culprits = finding.locator(".culprit");
   await culprits.getByText("main.audit").waitFor();
   assert.equal(await culprits.count(), 2);
 
@@ -112,15 +112,20 @@ test("a deadlock names its culprits, marks those that are guesses, and leads to 
   const markup = "<img/src=x/id=injected>";
   await page.route("**/diagnose?*", async (route) => {
     const json = await (await route.fetch()).json();
-    const { culprits: both } = json.findings.find(({ kind }) => kind === "deadlock");
+    const { culprits: both, evidence } = json.findings.find(({ kind }) => kind === "deadlock");
     Object.assign(both[0], { guess: false });
     Object.assign(both[1], { guess: true, func: markup });
+    Object.assign(evidence.root[0], { guess: false });
+    Object.assign(evidence.root[1], { guess: true, has: markup, does: markup });
     await route.fulfill({ json });
   });
   await page.reload();
   await culprits.last().getByText("a guess").waitFor();
   assert.equal(await culprits.last().locator(".code").getAttribute("title"), markup);
-  assert.equal(await finding.getByText("a guess", { exact: true }).count(), 1);
+  assert.equal(await culprits.getByText("a guess", { exact: true }).count(), 1);
+  const guessed = finding.locator(".node").filter({ hasText: "a guess" });
+  assert.equal(await guessed.evaluate((el) => getComputedStyle(el).borderStyle), "dashed");
+  assert((await guessed.innerText()).includes(markup));
   assert.equal(await page.locator("#injected").count(), 0);
   await page.unrouteAll({ behavior: "wait" });
 

@@ -77,7 +77,10 @@ func (c *call) fail(err error) {
 	h.Del("Content-Length")
 	switch status {
 	case http.StatusUnauthorized:
-		h.Add("WWW-Authenticate", `Basic realm="diagpipe", charset="UTF-8"`)
+		// A browser keeps a Basic challenge from the page's script, which could then not say that its token is out of date.
+		if c.r.Header.Get("X-Requested-With") != "diagpipe" {
+			h.Add("WWW-Authenticate", `Basic realm="diagpipe", charset="UTF-8"`)
+		}
 		h.Add("WWW-Authenticate", `Bearer realm="diagpipe"`)
 	case http.StatusTooManyRequests:
 		h.Set("Retry-After", "5")

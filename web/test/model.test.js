@@ -10,6 +10,7 @@ import { formatRoute, parseRoute, parseSource } from "../static/js/model/route.j
 import { axisTop, timeTicks } from "../static/js/model/scale.js";
 import { Series } from "../static/js/model/series.js";
 import { decodeRange, encodeRange, parseTime, shifted, zoomed } from "../static/js/model/time.js";
+import { foldCrowds } from "../static/js/model/work.js";
 import { seeded } from "./seeded.js";
 
 test("JSON keeps large integers, and leaves strings and floats alone", () => {
@@ -178,4 +179,14 @@ test("a series gives the nearest value, and stays bounded", () => {
   for (let i = 0; i < 50_000; i++) series.add(i * 1000, i);
   assert.deepEqual([series.at(49_000_400), series.at(49_000_600), series.at(0)], [49_000, 49_001, NaN]);
   assert(series.times.length <= 20_001);
+});
+
+test("a crowd of one name is folded only where it hides requests that are slow or in flight", () => {
+  const some = (n, name, more) => Array.from({ length: n }, () => ({ name, durationNs: 3e9, ...more }));
+  const names = (...requests) => foldCrowds(requests.flat()).map((row) => row.more ?? row.name);
+  const crowd = some(100, "a");
+  assert.deepEqual(names(crowd, some(1, "b")), ["a", "a", "a", "a", "a", 95, "b"]);
+  assert.equal(names(crowd, some(1, "b", { durationNs: 1, inFlight: true })).length, 7);
+  assert.equal(names(crowd, some(1, "b", { durationNs: 1e6 })).length, 101);
+  assert.equal(names(crowd, some(1, "b", { longPoll: true })).length, 101);
 });

@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -48,6 +49,14 @@ func TestDeath(t *testing.T) {
 	r = scripted.New(lifetime).Counters(nil)
 	r.Info.Notes = []event.Note{{Topic: event.TopicCutShort, Text: "It was cut."}}
 	expect(t, r, "?death", "Only the black box records a death")
+}
+
+func TestASignalsRequestsComeBeforeItsText(t *testing.T) {
+	d := death.Death{Kind: rt.CrashSignal, Text: "SIGQUIT: quit\n", InFlight: []death.Request{{ID: 7, Name: "GET /stuck"}}, InFlightTotal: 1}
+	before, _, found := strings.Cut(strings.Join(diagnose(t, endingIn(d)).Findings[0].Details, "\n"), "SIGQUIT")
+	if !found || !strings.Contains(before, "GET /stuck") {
+		t.Errorf("before the text come %q", before)
+	}
 }
 
 func TestAnEarlierDeathIsNewsForADay(t *testing.T) {

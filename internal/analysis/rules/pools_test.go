@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/analysis"
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -142,6 +143,20 @@ func TestALeakedConnection(t *testing.T) {
 			expire(r, awaitConnection(r.Serve(4*time.Second, "GET /list"), "main.list"), 500*ms, deadline).Fail(0, "deadline exceeded").End()
 			expect(t, r, c.want, append(c.says, "with a defer")...)
 		})
+	}
+}
+
+func TestAHolderSaysWhetherItCanBeExplained(t *testing.T) {
+	for _, leaked := range []time.Duration{100 * ms, -time.Minute} {
+		r := scripted.New(5 * time.Second)
+		takeConnection(r.Serve(leaked, "POST /refund"), "shop", "main.refund:3").Leak().Run(ms).End()
+		waiter := r.Serve(4*time.Second, "GET /list")
+		id := waiter.Activity()
+		expire(r, awaitConnection(waiter, "main.list"), 500*ms, deadline).Fail(0, "deadline exceeded").End()
+		holder := explainOne(t, r, id).Cause.Holders[0].Request
+		if _, err := analysis.ExplainOne(t.Context(), source(r), holder.ID); holder.Unrecorded != (err != nil) || holder.Unrecorded != (leaked < 0) {
+			t.Errorf("taken at %v: %+v, whose explanation gives %v", leaked, holder, err)
+		}
 	}
 }
 

@@ -79,6 +79,16 @@ func TestLabelsNestAndKeepTheHosts(t *testing.T) {
 	})
 }
 
+func TestAMethodAloneIsNoRoute(t *testing.T) {
+	labelling(t)
+	request := begin(t.Context(), Request, "GET")
+	defer request.End(false)
+	wantLabels(t, Label, decimal(request))
+	if m, ok := ParseMark(MarkStart, "1 0 "+Request.String()+"  GET"); !ok || m.Name != "GET" || m.Route != "" {
+		t.Errorf("its mark is %+v", m)
+	}
+}
+
 func TestLabelsThatOnlyTheGoroutineHasSurvive(t *testing.T) {
 	if !rt.Fast {
 		t.Skip("the portable build cannot read a goroutine's labels")

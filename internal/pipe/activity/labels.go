@@ -16,10 +16,20 @@ func labelsRoutes(need Need) bool { return need&Routes != 0 || !rt.Fast }
 
 func (a *Activity) labels(need Need, route string) rt.Labels {
 	l := rt.Labels{Owner: a.id, ShowOwner: need&ids != 0}
-	if a.name.Kind == Request && labelsRoutes(need) {
+	if a.name.Kind == Request && labelsRoutes(need) && !isMethod(route) {
 		l.Route = route
 	}
 	return l
+}
+
+// isMethod reports whether a name is a method alone, as OpenTelemetry calls a request until it has
+// been routed. Samples without a route get that of their request's end.
+func isMethod(name string) bool {
+	switch name {
+	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS":
+		return true
+	}
+	return false
 }
 
 // label labels the calling goroutine. A call never does: its own CPU time is slight,

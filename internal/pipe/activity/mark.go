@@ -70,8 +70,8 @@ func ParseMark(category, message string) (Mark, bool) {
 		return Mark{}, false
 	}
 	m := Mark{ID: id, Parent: parent, Kind: Kind(kind), Name: strings.TrimPrefix(name, " ")}
-	if m.Kind == Request {
-		_, m.Route, _ = strings.Cut(name, " ")
+	if _, route, _ := strings.Cut(name, " "); m.Kind == Request && !isMethod(route) {
+		m.Route = route
 	}
 	return m, true
 }

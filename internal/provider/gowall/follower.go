@@ -164,7 +164,7 @@ func (f *follower) mark(g *goroutine, s *gotrace.Step) {
 	case ok && m.End:
 		delete(f.requests, m.ID)
 	case ok && m.Kind == activity.Request:
-		if f.routes[m.Route] == nil && len(f.routes) < maxRoutes {
+		if m.Route != "" && f.routes[m.Route] == nil && len(f.routes) < maxRoutes {
 			f.routes[m.Route] = new(m.Route)
 		}
 		f.count(&g.Data, g.Position)

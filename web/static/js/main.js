@@ -21,7 +21,7 @@ const updateEveryMs = 200;
 function run(app) {
   const pages = pagesFor(app.onFiles);
   const [top, bar, notice, main] = [header(app, pages), sourceBar(app), banner(app), h("main")];
-  /** @type {{make: Page["make"], key: unknown, view: import("./app.js").View} | null} */
+  /** @type {{make: Page["make"], source: unknown, view: import("./app.js").View} | null} */
   let shown = null;
   let timer = 0;
 
@@ -47,12 +47,10 @@ function run(app) {
     const lost =
       source && (source.phase === "gone" || (!source.growing && !source.recording.extent && !source.askable));
     const make = lost ? unavailableView : page.make;
-    // Another process has other providers, so its forms start afresh.
-    const key = source ?? app.process.restarts;
-    if (shown?.make !== make || shown.key !== key) {
+    if (shown?.make !== make || shown.source !== source) {
       shown?.view.close?.();
       hideTooltip();
-      shown = { make, key, view: make(app) };
+      shown = { make, source, view: make(app) };
       fill(main, shown.view.el);
       main.scrollTop = 0;
     }

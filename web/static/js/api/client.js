@@ -65,11 +65,17 @@ export class Client {
    * @param {AbortSignal} [signal]
    */
   async open(call, signal) {
-    const { method = "GET", path, params = {} } = call;
+    const { method = "GET", path, params = {}, headers } = call;
     const body = method === "POST" ? new URLSearchParams(queryString(params)) : undefined;
     let response;
     try {
-      response = await fetch(body ? this.base + path : this.url(call), { method, body, signal, cache: "no-store" });
+      response = await fetch(body ? this.base + path : this.url(call), {
+        method,
+        headers,
+        body,
+        signal,
+        cache: "no-store",
+      });
     } catch {
       throw unreached();
     }

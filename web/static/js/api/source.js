@@ -103,6 +103,16 @@ export class Source {
     return !!this.path && !["gone", "restarted", "failed"].includes(this.phase);
   }
 
+  /** What it was made from, if providers did not write it: "dump", "trace", "profile" or "pprof". */
+  get origin() {
+    return this.info?.notes.find(({ subject }) => subject === "origin")?.aspect ?? "";
+  }
+
+  /** @param {string} name A provider's. Until the server has said, it may take any. */
+  takes(name) {
+    return this.info?.taken.some(({ provider }) => provider === name) ?? true;
+  }
+
   /** @param {string} role Until the server has said, it may take any. */
   takesRole(role) {
     return this.info?.taken.some(({ roles }) => roles?.includes(role)) ?? true;

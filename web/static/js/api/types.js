@@ -76,6 +76,8 @@
  * @property {boolean} [inFlight]
  * @property {boolean} [stream]
  * @property {boolean} [inferred] Nobody declared it.
+ * @property {boolean} [longPoll] Its route looks like one that waits on purpose.
+ * @property {boolean} [unrecorded] It has no explanation of its own.
  * @property {string} [traceId]
  * @property {Frame[]} [stack]
  */
@@ -100,14 +102,45 @@
  * @property {Request} [request]
  */
 
+/** @typedef {{at: Frame, stack?: Frame[], count: number, durationNs: number, request?: Request, leaked?: boolean}} Holder */
+
+/** @typedef {{summary: string, guess?: boolean, madeAt?: Frame, canceledAt?: Frame, timeoutNs?: number}} Cancellation */
+
+/**
+ * @typedef {object} Stretch A goroutine's time in one state, or in several brief ones.
+ * @property {number} offsetNs
+ * @property {number} durationNs
+ * @property {string} kind
+ * @property {number} [parts]
+ * @property {Frame} [at]
+ * @property {number} [wokenBy]
+ * @property {Frame} [wokenAt]
+ */
+
+/**
+ * @typedef {object} Lane
+ * @property {number} goroutine
+ * @property {string} [relation] To the goroutine of.
+ * @property {number} [of]
+ * @property {boolean} [guess]
+ * @property {Frame} [at]
+ * @property {Frame[]} [stack]
+ * @property {Request} [request]
+ * @property {number} durationNs
+ * @property {Stretch[]} stretches
+ */
+
 /**
  * @typedef {object} Explanation
  * @property {Request} request
- * @property {{kind: string, summary: string, guess?: boolean, at?: Frame, culprit?: Frame & {request?: Request}}} cause
+ * @property {{kind: string, summary: string, guess?: boolean, at?: Frame, culprit?: Frame & {request?: Request}, holders?: Holder[]}} cause
  * @property {{kind: string, durationNs: number}[]} [time]
  * @property {{kind: string, durationNs: number, count: number, summary: string, guess?: boolean, stack?: Frame[], chain?: Link[]}[]} [waits]
  * @property {Call[]} [calls]
  * @property {number} [callsOmitted]
+ * @property {Lane[]} [lanes]
+ * @property {number} [lanesOmitted]
+ * @property {Cancellation[]} [canceled]
  * @property {{offsetNs: number, type: string, name: string, summary: string, durationNs?: number}[]} [timeline]
  * @property {string[]} [notes]
  */
@@ -152,6 +185,7 @@
  * @property {Capture[]} captures
  * @property {string} storage
  * @property {number} usedBytes
+ * @property {number} [deathBytes]
  * @property {string} [error]
  */
 
@@ -169,6 +203,32 @@
  */
 
 /**
+ * @typedef {object} Waiting Some goroutines of a hang.
+ * @property {number} count
+ * @property {Frame} at
+ * @property {string} does
+ * @property {string} [has] What others want of them.
+ * @property {Frame} [lockedAt]
+ * @property {boolean} [guess] That they have it.
+ * @property {string} [route]
+ * @property {Frame[] | null} stack
+ */
+
+/**
+ * @typedef {object} Evidence
+ * @property {number | bigint} [request]
+ * @property {string} [route]
+ * @property {string} [capture] Of an earlier death.
+ * @property {Cancellation} [canceled]
+ * @property {Holder[]} [holders]
+ * @property {string} [pattern]
+ * @property {number} [count]
+ * @property {Waiting[]} [root] Of a hang. In a cycle, each has what the one before waits for.
+ * @property {boolean} [cycle]
+ * @property {Waiting[] | null} [behind]
+ */
+
+/**
  * @typedef {object} Finding
  * @property {string} kind
  * @property {string} severity
@@ -177,7 +237,7 @@
  * @property {string[]} [details]
  * @property {Frame} [at] Where the trouble showed.
  * @property {(Frame & {guess: boolean})[]} culprits The code to change, most likely first.
- * @property {{request?: number | bigint, route?: string, func?: string, capture?: string}} [evidence]
+ * @property {Evidence} [evidence]
  */
 
 /** @typedef {{findings: Finding[] | null, checked: string[], unknown: {kind: string, reason: string}[], notes?: string[]}} Diagnosis */
@@ -205,9 +265,26 @@
  * @property {string} summary
  * @property {number} total
  * @property {GoroutineGroup[]} groups
- * @property {{guess?: boolean, locks: (Frame & {count: number})[]}} [deadlock]
+ * @property {Finding[]} findings
  * @property {string[]} [notes]
  */
+
+/**
+ * @typedef {object} DescriptorGroup
+ * @property {string} kind
+ * @property {string} name
+ * @property {boolean} [inbound]
+ * @property {string} [state]
+ * @property {number} count
+ * @property {number} perSecond
+ * @property {boolean} [growing]
+ * @property {number} [unread]
+ * @property {number} [quiet]
+ * @property {Frame} [openedBy]
+ * @property {number[]} [counts] At the answer's times.
+ */
+
+/** @typedef {{summary: string, total: number, findings: Finding[], groups: DescriptorGroup[], times?: string[], notes?: string[]}} Descriptors */
 
 /**
  * @typedef {object} HeapNode

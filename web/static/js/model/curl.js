@@ -5,6 +5,7 @@ import { queryString } from "./route.js";
 /**
  * @typedef {object} Call
  * @property {"GET" | "POST" | "DELETE"} [method]
+ * @property {Record<string, string>} [headers] That only the page needs.
  * @property {string} path Under the prefix, with no leading slash.
  * @property {import("./route.js").Params} [params] Empty ones are left out.
  * @property {string} [saveAs] A file for curl to write to.

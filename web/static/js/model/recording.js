@@ -195,7 +195,7 @@ export class Recording {
   #digest(row) {
     const { when, text, type } = row;
     if (type.role === "sample") this.#addSample(row);
-    else if (type.role === "counters") this.#addCounters(JSON.parse(text));
+    else if (type.role === "counters" || type.name === "go.memory/Resident") this.#addCounters(JSON.parse(text));
     else if (type.role === "request") this.#addRequest(row);
     else if (type.name === "diag/Lost") this.lost += JSON.parse(text).fields.count;
     else if (type.name === "go.runtime/GC") {

@@ -1,6 +1,6 @@
 // An event on one line.
 
-import { amount, bytes, count, duration, place, plural, quantity, shortFunc } from "./format.js";
+import { amount, count, duration, place, plural, quantity, shortFunc } from "./format.js";
 import { stringifyExact } from "./json.js";
 import { eventOf } from "./lines.js";
 import { workName } from "./work.js";
@@ -72,13 +72,18 @@ export function summarize({ type, stack }, { fields: f, durationNs, error, unit 
       return [["", `${f.level} ${f.message}`], ...pairsOf(typeof f.attrs === "object" ? f.attrs : { attrs: f.attrs })];
     case "counters":
       return [
-        ["cpu", quantity(f.cpu, "cores")],
-        ["heap", bytes(f.heapBytes)],
-        ["goroutines", count(f.goroutines)],
+        ["cpu", quantity(known(f.cpu), "cores")],
+        ["heap", quantity(known(f.heapBytes), "bytes")],
+        ["goroutines", f.goroutines >= 0 ? count(f.goroutines) : "–"],
       ];
   }
   if (type.name === "go.runtime/GC") return [...pairsOf({ cycle: f.cycle }), ["pause", duration(f.pause)]];
   return [...pairsOf(f), ...ending];
+}
+
+/** @param {number | undefined} reading One that is not known is negative, or left out. */
+function known(reading = -1) {
+  return reading >= 0 ? reading : NaN;
 }
 
 /** @param {import("./lines.js").Row} row Returns the text that its row in the table shows. */

@@ -32,3 +32,32 @@ export function foldCalls(calls) {
   }
   return [...groups.values()];
 }
+
+/** @typedef {import("../api/types.js").Request} Request */
+/** @typedef {Request | {name: string, more: number}} RequestRow */
+
+/** A run of one name is folded from this length, to its first few. */
+const [crowd, few] = [16, 5];
+/** A delay that a person notices. */
+const noticedNs = 100e6;
+
+/**
+ * Folds each long run of one name that would keep other requests, slow or in flight, out of sight.
+ * @param {Request[]} requests
+ * @returns {RequestRow[]}
+ */
+export function foldCrowds(requests) {
+  /** @type {RequestRow[]} */
+  const rows = [];
+  const lastOfNote = requests.findLastIndex(
+    (r) => !r.stream && !r.longPoll && (r.inFlight || r.durationNs >= noticedNs),
+  );
+  for (let from = 0, to = 0; from < requests.length; from = to) {
+    const { name } = requests[from];
+    while (requests[to]?.name === name) to++;
+    const folds = to - from >= crowd && to <= lastOfNote;
+    rows.push(...requests.slice(from, folds ? from + few : to));
+    if (folds) rows.push({ name, more: to - from - few });
+  }
+  return rows;
+}

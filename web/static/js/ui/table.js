@@ -41,7 +41,7 @@ export class VirtualTable {
     this.el.addEventListener("keydown", (e) => this.#key(e));
     this.el.addEventListener("scroll", () => {
       const { scrollTop, clientHeight, scrollHeight } = this.el;
-      if (Math.abs(scrollTop - this.#ownScrollTop) >= 1) spec.onScroll?.(scrollTop + clientHeight >= scrollHeight - 2);
+      if (this.#wasScrolled()) spec.onScroll?.(scrollTop + clientHeight >= scrollHeight - 2);
       this.#ownScrollTop = scrollTop;
       this.#draw();
     });
@@ -65,7 +65,7 @@ export class VirtualTable {
     this.#rows = rows;
     this.#isSelected = isSelected;
     // A scroll whose event is still to come must not be undone, nor taken for our own.
-    const scrolled = Math.abs(this.el.scrollTop - this.#ownScrollTop) >= 1;
+    const scrolled = this.#wasScrolled();
     this.#body.style.height = `${rows.length * rowHeight}px`;
     this.el.setAttribute("aria-rowcount", String(rows.length + 1));
     if (!scrolled) {
@@ -80,6 +80,12 @@ export class VirtualTable {
     const y = index * rowHeight;
     this.el.scrollTop = Math.min(y, Math.max(this.el.scrollTop, y + 2 * rowHeight - this.el.clientHeight));
     this.#ownScrollTop = this.el.scrollTop;
+  }
+
+  /** Whether the user has scrolled. The browser does too, when the table grows taller while at its end. */
+  #wasScrolled() {
+    const { scrollTop, clientHeight, scrollHeight } = this.el;
+    return Math.abs(scrollTop - Math.min(this.#ownScrollTop, scrollHeight - clientHeight)) >= 1.5;
   }
 
   #draw() {

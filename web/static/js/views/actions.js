@@ -11,9 +11,9 @@ import { attempts, button, commandLine, dropdown, isRepeat } from "../ui/widgets
 const extensions = {
   pprof: "pb.gz",
   speedscope: "speedscope.json",
-  chrome: "json",
+  chrome: "chrome.json",
   top: "txt",
-  flame: "json",
+  flame: "flame.json",
   gotrace: "trace",
 };
 
@@ -40,8 +40,10 @@ export function actionsOn(app, path, onDone) {
       if (question && el.textContent !== question) setText(el, question);
       else tries.run(el, () => client.send(call).then(onDone));
     };
+    // A key that is held down must not answer the question that it raised.
+    const onkeydown = (/** @type {KeyboardEvent} */ e) => e.repeat && e.key === "Enter" && e.preventDefault();
     /** @type {HTMLElement} */
-    const el = button(label, onclick, { class: question && "danger", onblur: () => setText(el, label) });
+    const el = button(label, onclick, { class: question && "danger", onkeydown, onblur: () => setText(el, label) });
     return row(el, commandLine(client.curl(call)).el);
   };
 
@@ -128,8 +130,18 @@ export function postForm(app, { title, submit, path, extra, problem, onDone }, .
   };
   const onsubmit = (/** @type {Event} */ e) => {
     e.preventDefault();
-    if (!problem()) tries.run(send, () => app.client.send(call()).then(onDone));
+    if (problem()) return;
+    tries.run(send, async () => {
+      onDone(await app.client.send(call()));
+      justSent = true;
+    });
   };
+  /** Until the form is changed or entered anew, only a click sends it again, so that Enter twice is once. */
+  let justSent = false;
+  const touched = () => {
+    justSent = false;
+  };
+  const onclick = (/** @type {MouseEvent} */ e) => (isRepeat(e) || (justSent && e.detail === 0)) && e.preventDefault();
   // There is a command only for what the button would send.
   const update = () => {
     command.show(problem() ? "" : app.client.curl(call()));
@@ -137,11 +149,7 @@ export function postForm(app, { title, submit, path, extra, problem, onDone }, .
     command.el.hidden = send.disabled = !!problem();
     incomplete.hidden = !problem();
   };
-  const send = h(
-    "button",
-    { class: "primary", onclick: (/** @type {MouseEvent} */ e) => isRepeat(e) && e.preventDefault() },
-    submit,
-  );
+  const send = h("button", { class: "primary", onclick }, submit);
   // The button comes first, so that what appears below it does not move it from under a second click.
   const form = h(
     "form",
@@ -152,6 +160,7 @@ export function postForm(app, { title, submit, path, extra, problem, onDone }, .
     incomplete,
     command.el,
   );
+  for (const type of ["input", "focusin"]) form.addEventListener(type, touched);
   return {
     el: h("section", { class: "panel", "aria-label": title }, h("div", "bar", h("h2", null, title)), form),
     update,

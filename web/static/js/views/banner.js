@@ -20,9 +20,13 @@ export function banner(app) {
    * @returns {(Notice | false | null)[]} The most pressing first.
    */
   function notices(source) {
-    const { reachable, restarts, formerPid, info } = app.process;
+    const { reachable, refuses, restarts, formerPid, info } = app.process;
     const who = app.onFiles ? "diagpipe view" : "The program";
     return [
+      refuses && [
+        `${who} no longer lets this page in: its token or your rights have changed. What is on show may be out of date.`,
+        () => button("Log in again", () => location.reload()),
+      ],
       ...(source ? sourceNotices(source) : []),
       !reachable &&
         source?.phase !== "live" && [

@@ -25,7 +25,7 @@ export function capturesPanel(app) {
     captures.expire();
     app.refresh();
   };
-  const list = keyedList((/** @type {Capture} */ c) => captureItem(app, c, reload));
+  const list = keyedList((/** @type {Capture} */ c) => captureItem(app, c, captures.value?.captures ?? [], reload));
   const [storage, nothing, changed] = [h("span", "muted"), placeholder(), changeDetector()];
 
   function update() {
@@ -38,7 +38,11 @@ export function capturesPanel(app) {
     list.show(saved?.captures ?? []);
     if (!saved || app.onFiles) return;
     const where = saved.storage === "disk" ? "on disk" : "in memory; set DIAG_CAPTURE_DIR to keep them";
-    setText(storage, `${bytes(saved.usedBytes)} ${where}`);
+    const parts = [
+      saved.deathBytes && `${bytes(saved.deathBytes)} on disk in the black box`,
+      (saved.usedBytes || !saved.deathBytes) && `${bytes(saved.usedBytes)} ${where}`,
+    ];
+    setText(storage, parts.filter(Boolean).join(" · "));
   }
 
   const title = app.onFiles ? "Recordings" : "Captures";
@@ -55,8 +59,19 @@ export function isQuietEnd({ death }) {
   return death?.kind === "unknown" && !death.doubt;
 }
 
-/** @type {(app: App, capture: Capture, reload: () => void) => {el: HTMLElement, show: () => void}} */
-function captureItem(app, c, reload) {
+/** @type {(capture: Capture, all: Capture[]) => string} Returns as much of the end of its path as tells it from the others. */
+export function fileName({ id, file = "" }, all) {
+  /** @type {(path: string, parts: number) => string} */
+  const end = (path, parts) => path.split(/[/\\]/).slice(-parts).join("/");
+  const others = all.flatMap((c) => (c.id !== id && c.file ? [c.file] : []));
+  if (others.includes(file)) return `${end(file, 1)} (${id})`;
+  let parts = 1;
+  while (parts < file.length && others.some((other) => end(other, parts) === end(file, parts))) parts++;
+  return end(file, parts);
+}
+
+/** @type {(app: App, capture: Capture, all: Capture[], reload: () => void) => {el: HTMLElement, show: () => void}} */
+function captureItem(app, c, all, reload) {
   const { death, process } = c;
   const actions = actionsOn(app, `captures/${c.id}`, reload);
   const about = facts([
@@ -70,7 +85,7 @@ function captureItem(app, c, reload) {
   const { el, head } = disclosure(
     false,
     about,
-    death?.text && h("pre", "crash", death.text),
+    death?.text && h("details", "muted", h("summary", null, "Crash text"), h("pre", "crash", death.text)),
     notes(c.notes),
     c.error && h("p", "problem", c.error),
     !c.error && actions.open(),
@@ -84,7 +99,7 @@ function captureItem(app, c, reload) {
       (isQuietEnd(c)
         ? badge("ended without Close")
         : badge(`death: ${death.probable ? "probably " : ""}${death.kind}`, "bad")),
-    h("b", null, (app.onFiles && !death && c.file?.split(/[/\\]/).at(-1)) || moment(c.time)),
+    h("b", null, (app.onFiles && fileName(c, all)) || moment(c.time)),
     !death && !c.file?.endsWith(c.name ?? "") && c.name,
     death ? h("span", "muted grows", death.summary) : h("code", "muted grows", c.when),
     c.error && badge("unreadable", "bad"),

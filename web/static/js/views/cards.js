@@ -29,16 +29,22 @@ export function metricCards(app, metrics, rangeView) {
     const { items, plot, show } = readout(metric, seriesOf);
     const [headline, ...others] = items;
     cards.push({
-      readOut: () => show(axis),
+      readOut() {
+        // What another tool recorded has only some of the counters.
+        if (source.origin)
+          card.hidden = !metric.measures.some(({ field }) => seriesOf(field).values.some(Number.isFinite));
+        show(axis);
+      },
       draw: () => chart.draw(recording.counter("goroutines").times.at(-1), plot),
     });
-    return h(
+    const card = h(
       "section",
       { class: "panel metric", "aria-label": metric.title },
       h("h2", null, metric.title),
       h("div", "legend", headline, h("span", "others", others)),
       chart.el,
     );
+    return card;
   }
 
   const el = h(

@@ -34,8 +34,33 @@ export function whyEmpty({ source, selection, scope }) {
   return null;
 }
 
+/** @type {Record<string, string>} */
+const originNames = {
+  dump: "This goroutine dump",
+  trace: "This execution trace",
+  profile: "This profile",
+  pprof: "What net/http/pprof gave",
+};
+
+const ownRecording = "a recording of a program that imports diagpipe";
+
+/** @type {Record<string, string>} By a provider or a role: what else has its evidence. */
+const otherSources = {
+  "go.cpu": "A CPU profile, as from /debug/pprof/profile, has them",
+  "go.wall": "An execution trace, as from /debug/pprof/trace, has them",
+  "go.heap": "A heap profile, as from /debug/pprof/heap, has them",
+  "go.goroutines": "A goroutine dump, as from /debug/pprof/goroutine?debug=2, has them",
+  "@request": "An execution trace, as from /debug/pprof/trace, has them",
+};
+
 /** @type {(app: App, what: string) => string} The advice for a recording that was made without a provider. */
-export function lacking({ onFiles }, what) {
+export function lacking({ onFiles, source }, what) {
+  if (originNames[source.origin]) {
+    const remedy = otherSources[what]
+      ? `${otherSources[what]}, and so has ${ownRecording}`
+      : `It takes ${ownRecording}`;
+    return `${originNames[source.origin]} has none. ${remedy}, made with ${what}.`;
+  }
   const remedy = onFiles ? "Record again with it." : "Switch to the live one, or start a session that includes it.";
   return `This recording was made without ${what}. ${remedy}`;
 }

@@ -144,7 +144,9 @@ export function eventsPanel(app, { brief = false } = {}) {
     filter();
     select();
     const moves = source.running && !fixedRange(app);
-    table.show(filtered.numbers, (n) => n === selectedNumber, following && moves);
+    // What matters of a death is at its end.
+    const died = !!source.about && "death" in source.about && !params.range;
+    table.show(filtered.numbers, (n) => n === selectedNumber, following && (moves || died));
     follow.show(following);
     follow.el.hidden = !moves;
     type.show(typeOptions(recording.reader), params.type);

@@ -5,29 +5,14 @@ import { encodeRange, parseTime } from "../model/time.js";
 import { h, icon } from "../ui/dom.js";
 import { frameText, stackList } from "../ui/stack.js";
 import { badge, commandLine, facts, notes, shareBar, swatch } from "../ui/widgets.js";
+import { cancellationFacts, holderList, requestLink } from "./culprits.js";
 import { activityHref } from "./eventspanel.js";
+import { goroutineLanes, kindNames } from "./lanes.js";
 import { outcome } from "./requestspanel.js";
 import { waterfall } from "./waterfall.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {import("../api/types.js").Explanation} Explanation */
-
-/** @type {Record<string, string>} */
-const kindNames = {
-  running: "Running",
-  runnable: "Waiting for a CPU",
-  lock: "Locks",
-  channel: "Channels",
-  network: "Network",
-  sleep: "Sleep",
-  syscall: "System calls",
-  gc: "Garbage collection",
-  call: "Calls",
-  pool: "A pool",
-  timeout: "A timeout",
-  child: "Its goroutines",
-  unknown: "Not traced",
-};
 
 /**
  * @param {App} app
@@ -35,7 +20,7 @@ const kindNames = {
  * @param {string} path Its place in the API.
  */
 export function explanation(app, answer, path) {
-  const { request, cause, time, waits, calls, callsOmitted = 0 } = answer;
+  const { request, cause, time, waits, calls, callsOmitted = 0, lanes, lanesOmitted = 0, canceled } = answer;
   // Calls are in the waterfall, where repeats are folded.
   const timeline = answer.timeline?.filter((step) => step.type !== "call" || !calls?.length);
   const start = parseTime(request.start);
@@ -44,6 +29,12 @@ export function explanation(app, answer, path) {
     range: encodeRange({ from: start, to: start + length }),
     window: encodeRange({ from: start - 2 * length - 50, to: start + 3 * length + 50 }),
   };
+  const holder = cause.culprit?.request ?? cause.holders?.[0].request;
+  const sampled =
+    cause.kind === "running" &&
+    cause.at &&
+    app.source.takesMeasure("cpu") &&
+    app.href({ mode: "cpu", func: cause.at.func }, "flame");
   /** @type {(title: string, content: import("../ui/dom.js").Child) => HTMLElement} */
   const part = (title, content) => h("div", null, h("h3", null, title), content);
   return [
@@ -73,14 +64,24 @@ export function explanation(app, answer, path) {
         "cause",
         h("p", null, cause.guess && badge("a guess", "warn"), cause.summary),
         facts([
-          ["Spent in", cause.at && frameText(cause.at)],
           ["Because of", cause.culprit && frameText(cause.culprit)],
-          ["In request", cause.culprit?.request && requestLink(app, cause.culprit.request)],
+          ["In request", holder && requestLink(app, holder)],
+          ["Spent in", cause.at && (sampled ? h("a", { href: sampled }, frameText(cause.at)) : frameText(cause.at))],
           ["Failed with", request.failure],
           ["Trace", request.traceId && h("code", null, request.traceId)],
         ]),
       ),
+      cause.holders && part("Who held what it waited for", holderList(app, cause.holders)),
+      canceled &&
+        part(
+          "Why a context ended",
+          canceled.map((c) => [
+            h("p", null, c.guess && [badge("a guess", "warn"), " "], c.summary),
+            facts(cancellationFacts(c)),
+          ]),
+        ),
       !!time?.length && part(`Where ${duration(request.durationNs)} went`, timeBar(time)),
+      lanes && part("Goroutines", goroutineLanes(app, lanes, request.durationNs, lanesOmitted)),
       !!calls?.length && part("Calls", waterfall(calls, request.durationNs, callsOmitted)),
       request.stack && part("Where it is now", stackList(request.stack)),
       !!waits?.length &&
@@ -109,14 +110,6 @@ export function explanation(app, answer, path) {
       commandLine(app.client.curl({ path, params: { format: "text" } })).el,
     ),
   ];
-}
-
-/**
- * @param {App} app
- * @param {import("../api/types.js").Request} request
- */
-function requestLink(app, { id, name }) {
-  return h("a", { href: app.href({ request: String(id) }) }, `${name} #${id}`);
 }
 
 /** @param {NonNullable<Explanation["time"]>} parts */

@@ -77,11 +77,12 @@ export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
     h("div", "bar", controls),
     h("div", "content", graph.el, nothing.el),
   );
-  const [treeChanged, sceneChanged] = [changeDetector(), changeDetector()];
+  const [treeChanged, sceneChanged, turnedOver] = Array.from({ length: 3 }, changeDetector);
 
   function drawGraph() {
     const { find = "", func = "", zoom: key = "", invert: inverted } = app.params;
     const { profile, baseline, measure } = sum;
+    if (turnedOver(inverted)) graph.el.scrollTop = 0;
     if (treeChanged(sum, inverted))
       tree = buildTree(profile, { inverted: !!inverted, wall: measure === "wall", baseline });
     if (!sceneChanged(tree, key, find, func, isDark(), graph.el.clientWidth, graph.el.clientHeight)) return;
@@ -128,7 +129,9 @@ export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
 
 /** @param {Set<string>} routes */
 export function routeOptions(routes) {
-  return [["", "All routes"], ...[...routes].sort().map((r) => [r, r])];
+  // OpenTelemetry names a request that has no route by its method alone.
+  const named = [...routes].filter((route) => !/^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)$/.test(route));
+  return [["", "All routes"], ...named.sort().map((r) => [r, r])];
 }
 
 /** @type {(app: App, measure: string) => boolean} Whether the source's own session may have samples of the scope. */

@@ -6,6 +6,7 @@ import { frameText, stackList } from "../ui/stack.js";
 import { badge, copyButton, facts, keyedList, notes, placeholder } from "../ui/widgets.js";
 import { disclosure } from "./actions.js";
 import { metricCards } from "./cards.js";
+import { verdict } from "./finding.js";
 import { metrics } from "./metrics.js";
 
 /** @typedef {import("../app.js").App} App */
@@ -24,7 +25,7 @@ export function goroutinesView(app) {
   const cards = metricCards(app, [metrics.goroutines, metrics.scheduler, metrics.locks]);
   const call = () => ({ path: `${source.path}/goroutines`, params: app.scopeParams });
   const list = keyedList((/** @type {Group & {id: string}} */ group) => groupItem(app, group));
-  const [total, verdict, foot, nothing] = [h("span", "muted summary"), h("div"), h("div", "foot"), placeholder()];
+  const [total, lead, foot, nothing] = [h("span", "muted summary"), h("div"), h("div", "foot"), placeholder()];
   const curl = copyButton(() => app.client.curl(call()), "Copy the curl command for these goroutines", "terminal");
   /** @type {unknown} */
   let shown = null;
@@ -41,7 +42,7 @@ export function goroutinesView(app) {
     const groups = value?.groups ?? [];
     const some = groups.length > mostGroups ? `, of which the first ${mostGroups} are here` : "";
     setText(total, groups.length ? `${count(value?.total ?? 0)} in ${plural(groups.length, "group")}${some}` : "");
-    patch(verdict, value && summary(value));
+    patch(lead, value && verdict(app, value));
     patch(foot, notes(value?.notes));
     list.show(
       groups.slice(0, mostGroups).map((g) => ({ ...g, id: JSON.stringify([g.state, g.at, g.startedBy, g.stack]) })),
@@ -49,34 +50,27 @@ export function goroutinesView(app) {
   }
 
   const bar = h("div", "bar", h("h2", null, "Groups"), total, h("span", "spacer"), curl);
-  const groups = h("section", { class: "panel", "aria-label": "Groups" }, bar, verdict, list.el, nothing.el, foot);
+  const groups = h("section", { class: "panel", "aria-label": "Groups" }, bar, lead, list.el, nothing.el, foot);
   return { el: h("div", "view column", cards.el, groups), update, close: () => answer.close() };
-}
-
-/** @param {import("../api/types.js").Goroutines} answer */
-function summary({ summary: text, deadlock }) {
-  return h(
-    "div",
-    "padded",
-    h(
-      "div",
-      "cause",
-      h("p", null, deadlock && badge(deadlock.guess ? "probable deadlock" : "deadlock", "bad"), text),
-      deadlock && facts(deadlock.locks.map((lock) => [`${count(lock.count)} waiting at`, frameText(lock)])),
-    ),
-  );
 }
 
 /** @type {(app: App, first: Group) => {el: HTMLElement, show: (group: Group) => void}} */
 function groupItem(app, first) {
   const body = h("div", "column");
   const { el, head } = disclosure(
-    app.params.func ? first.at?.func === app.params.func : !!(first.growing || first.stuck),
+    app.params.func
+      ? [first.at, first.startedBy, ...(first.stack ?? [])].some((f) => f?.func === app.params.func)
+      : !!first.growing,
     body,
   );
   /** @param {{route: string, count: number}} behind */
   const routeLink = ({ route, count: n }) =>
-    h("div", null, h("a", { href: app.href({ route }, "requests") }, route), ` ×${count(n)}`);
+    h(
+      "div",
+      null,
+      app.source.origin === "dump" ? route : h("a", { href: app.href({ route }, "requests") }, route),
+      ` ×${count(n)}`,
+    );
   /** @param {Group} g */
   const show = (g) => {
     el.classList.toggle("idle", !!g.idle);

@@ -7,7 +7,7 @@ import { iconButton } from "../ui/widgets.js";
 /** @type {Record<string, [string[], string][]>} */
 const guide = {
   Everywhere: [
-    [["1", "…", "9"], "Go to a view"],
+    [["1", "…", "9", "0"], "Go to a view"],
     [["p"], "Pause or resume"],
     [["/"], "Search"],
     [["Esc"], "Clear the selection, the zoom, then the range"],
@@ -84,7 +84,7 @@ export function startKeys(app, pages) {
       if (e.key === "Escape") e.target.blur();
       return;
     }
-    const page = /^\d$/.test(e.key) && pages[Number(e.key) - 1];
+    const page = /^\d$/.test(e.key) && pages[(Number(e.key) + 9) % 10];
     const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(e.key)}"]`);
     if (page) app.go({}, { view: page.name });
     else if (e.key === "?") showHelp();

@@ -13,6 +13,8 @@ import { metrics } from "./metrics.js";
  */
 export function memoryView(app) {
   const cards = metricCards(app, [metrics.memory, metrics.allocation, metrics.gc]);
+  const outside = cards.add(metrics.outside, (field) => app.source.recording.counter(field));
+  cards.el.firstChild?.after(outside);
   // Only a running process has a heap to walk.
   const holders = app.source.name.kind === "live" ? holdersPanel(app) : null;
   const flame = flamePanel(app, { modes: { param: "heap", measures: ["alloc", "live"] } });
@@ -20,6 +22,7 @@ export function memoryView(app) {
   return {
     el: h("div", "view column memory-view", cards.el, holders?.el, flame.el, functions.el),
     update() {
+      outside.hidden = !app.source.takes("go.memory");
       for (const part of [cards, holders, flame, functions]) part?.update();
     },
     close() {

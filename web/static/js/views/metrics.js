@@ -57,6 +57,17 @@ export const metrics = {
       { field: "rssBytes", label: "resident", color: "series-1" },
     ],
   },
+  outside: {
+    title: "Outside Go",
+    unit: "bytes",
+    measures: [
+      { field: "cHeap", label: "C's heap", color: "kind-lock" },
+      { field: "anonymous", label: "anonymous", color: "kind-gc" },
+      { field: "mappedFiles", label: "files", color: "muted" },
+      { field: "threadStacks", label: "thread stacks", color: "kind-network" },
+      { field: "shared", label: "shared", color: "kind-running" },
+    ],
+  },
   allocation: {
     title: "Allocation",
     unit: "bytes/s",

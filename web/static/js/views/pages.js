@@ -1,6 +1,7 @@
 // The views, in the order of their tabs.
 
 import { recordingsView } from "./captures.js";
+import { descriptorsView } from "./descriptors.js";
 import { eventsView } from "./events.js";
 import { flameView } from "./flame.js";
 import { goroutinesView } from "./goroutines.js";
@@ -33,6 +34,7 @@ export function pagesFor(onFiles) {
     { name: "events", title: "Events", make: eventsView, showsRecording: true },
     { name: "memory", title: "Memory", make: memoryView, showsRecording: true },
     { name: "goroutines", title: "Goroutines", make: goroutinesView, showsRecording: true },
+    { name: "descriptors", title: "Descriptors", make: descriptorsView, showsRecording: true },
     ...(onFiles
       ? [{ name: "recordings", title: "Recordings", make: recordingsView }]
       : [
@@ -44,8 +46,10 @@ export function pagesFor(onFiles) {
 
 /** @param {import("../api/source.js").Source} source Returns the name of the first view that has something to show. */
 export function firstPageFor(source) {
+  if (source.origin === "dump" || source.origin === "trace") return "overview";
   if (source.takesRole("counters") || (source.about && "death" in source.about)) return "overview";
   if (source.takesMeasure("cpu") || source.takesMeasure("wall")) return "flame";
-  if (source.takesMeasure("alloc")) return "memory";
+  if (source.takesMeasure("alloc") || source.takesMeasure("live")) return "memory";
+  if (source.origin && source.takesMeasure("goroutines")) return "goroutines";
   return source.takesRole("request") ? "requests" : "events";
 }

@@ -17,7 +17,7 @@ export function providerPicker(app, chosen) {
   const el = h("div", { class: "providers", role: "group", "aria-label": "Providers" });
   /** @type {ReturnType<typeof providerRow>[]} */
   let rows = [];
-  const changed = changeDetector();
+  const [changed, restarted] = [changeDetector(), changeDetector()];
   return {
     el,
     close: () => offer.close(),
@@ -30,14 +30,16 @@ export function providerPicker(app, chosen) {
     /** The providers parameter. */
     value: () => formatProviders(rows.flatMap((row) => row.choice() ?? [])),
     update() {
+      // Another process may have other providers. Those that are the same keep what was chosen of them.
+      if (restarted(app.process.restarts)) offer.expire();
       const value = offer.want({ path: "providers" }, offer.error ? 2000 : Infinity);
       if (changed(value, offer.error)) {
-        rows = (value?.providers ?? []).map((p) =>
-          providerRow(
-            p,
-            [p.name, ...p.events.map((e) => `@${e.role}`)].some((name) => chosen.includes(name)),
-          ),
-        );
+        rows = (value?.providers ?? []).map((p) => {
+          const before = rows.find((row) => row.provider.name === p.name);
+          if (before && shapeOf(before.provider) === shapeOf(p)) return before;
+          const usual = [p.name, ...p.events.map((e) => `@${e.role}`)].some((name) => chosen.includes(name));
+          return providerRow(p, before ? !!before.choice() : usual);
+        });
         fill(
           el,
           rows.map((row) => row.el),
@@ -46,6 +48,11 @@ export function providerPicker(app, chosen) {
       }
     },
   };
+}
+
+/** @param {Provider} provider Returns all that its row's controls are made from. */
+function shapeOf({ events, arguments: args }) {
+  return JSON.stringify([args, events.map(({ name, level, keywords }) => [name, level, keywords])]);
 }
 
 /**
@@ -92,6 +99,7 @@ function providerRow(provider, checked) {
   );
   const typed = () => args.map((a) => [a.name, a.el.querySelector("input")?.value.trim() ?? ""]);
   return {
+    provider,
     problem() {
       const [key, value] = (tick.checked && typed().find(([, text]) => argumentProblem(text))) || [];
       return value ? `${key} of ${name}: ${argumentProblem(value)}` : "";

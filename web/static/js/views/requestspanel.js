@@ -2,6 +2,7 @@
 
 import { clock, count, duration, plural, shortFunc } from "../model/format.js";
 import { parseTime } from "../model/time.js";
+import { foldCrowds } from "../model/work.js";
 import { changeDetector, h, icon, patch, setText } from "../ui/dom.js";
 import { stackList } from "../ui/stack.js";
 import { VirtualTable } from "../ui/table.js";
@@ -10,13 +11,15 @@ import { lacking, whyEmpty } from "./empty.js";
 import { routeOptions } from "./flamepanel.js";
 
 /** @typedef {import("../api/types.js").Request} Request */
+/** @typedef {import("../model/work.js").RequestRow} Row */
 
 const refreshEveryMs = 2000;
 /** Rows hold still for this long after the pointer has moved over them, so that a click hits what it aimed at. */
 const aimingMs = 1500;
 
 /** @param {Request} request */
-export function outcome({ inFlight, status, failure, stream, inferred }) {
+export function outcome({ inFlight, status, failure, stream, inferred, longPoll }) {
+  if (longPoll) return badge("long poll?");
   if (inFlight && stream) return badge("stream");
   if (inFlight) return badge(inferred ? "inferred, in flight" : "in flight", "accent");
   if (inferred) return badge("inferred");
@@ -37,19 +40,32 @@ export function requestsPanel(app, { brief = false } = {}) {
   const list = app.remote({ readsRecording: true });
   let longest = 1;
   let aimedAt = -Infinity;
-  /** @type {VirtualTable<Request>} */
+  /** @type {Row[]} */
+  let shown = [];
+  /** @type {VirtualTable<Row>} */
   const table = new VirtualTable({
     label: "Requests",
     kind: "requests",
     headings: ["Duration", "Request", "Status", "Started"],
-    onSelect: ({ id }) => app.go({ request: String(id) }, { view: "requests", replace: !!app.params.request }),
+    onSelect: (r) =>
+      app.go("more" in r ? { route: r.name } : { request: String(r.id) }, {
+        view: "requests",
+        replace: !("more" in r) && !!app.params.request,
+      }),
     render: (r) => ({
-      cells: [
-        h("span", { class: "amount", style: { "--share": String(r.durationNs / longest) } }, duration(r.durationNs)),
-        [r.name, h("span", "muted", ` #${r.id}`)],
-        outcome(r),
-        h("span", "muted", clock(parseTime(r.start), true)),
-      ],
+      cells:
+        "more" in r
+          ? ["", h("span", "fold", `${count(r.more)} more of ${r.name}`), "", ""]
+          : [
+              h(
+                "span",
+                { class: "amount", style: { "--share": String(r.stream || r.longPoll ? 0 : r.durationNs / longest) } },
+                duration(r.durationNs),
+              ),
+              [r.name, h("span", "muted", ` #${r.id}`)],
+              outcome(r),
+              h("span", "muted", clock(parseTime(r.start), true)),
+            ],
     }),
   });
   const call = () => ({
@@ -63,7 +79,7 @@ export function requestsPanel(app, { brief = false } = {}) {
   const nothing = placeholder();
   const foot = h("div", "foot");
   const bar = h("div", "bar", h("h2", null, "Requests"), summary, h("span", "spacer"), brief ? full : [route.el, curl]);
-  const [footChanged, runningChanged] = [changeDetector(), changeDetector()];
+  const [footChanged, runningChanged, listChanged] = Array.from({ length: 3 }, changeDetector);
   table.el.addEventListener("pointermove", () => {
     aimedAt = performance.now();
   });
@@ -83,8 +99,9 @@ export function requestsPanel(app, { brief = false } = {}) {
     full.href = app.href({}, "requests");
     const value = fetchList();
     const requests = value?.requests ?? [];
-    longest = Math.max(1, ...requests.map((r) => (r.stream ? 0 : r.durationNs)));
-    table.show(requests, (r) => String(r.id) === app.params.request);
+    longest = Math.max(1, ...requests.map((r) => (r.stream || r.longPoll ? 0 : r.durationNs)));
+    if (listChanged(value)) shown = foldCrowds(requests);
+    table.show(shown, (r) => "id" in r && String(r.id) === app.params.request);
     const total = count(value?.total ?? 0);
     const some = value && value.total > requests.length;
     const parts = [
@@ -123,7 +140,7 @@ function earlierHandlers({ count, state, stack }) {
 function whyNoRequests(app) {
   const { source, params, scope } = app;
   const title = "No requests";
-  if (!source.takesRole("request")) return [title, lacking(app, "@request")];
+  if (!source.takesRole("request") && !source.takes("go.sched")) return [title, lacking(app, "@request")];
   if (scope.to < source.recording.sessionFrom)
     return ["No longer kept", "The server has only the session since the gap."];
   const known = whyEmpty(app);
@@ -133,5 +150,6 @@ function whyNoRequests(app) {
   }
   if (params.range || params.route)
     return [title, "None began in this range and route. Widen the range, or choose all routes."];
+  if (source.origin) return [title, "The execution trace shows none. Take one while the program serves some."];
   return [title, "None has been seen. If the program serves HTTP, wrap its handler in diag.Middleware."];
 }

@@ -10,8 +10,8 @@ import { providerPicker } from "./providerpicker.js";
 /** @typedef {import("../api/types.js").Session} Session */
 /** @typedef {{sessions: Session[], allowWrite: string, capacity: number}} SessionList */
 
-/** @type {Record<string, string | undefined>} By a session's kind: what else ends with it. */
-const stopWarnings = { trigger: "Disarm its trigger?", blackbox: "Turn off the black box?" };
+const blackBoxAdvice =
+  "The black box records for as long as the program runs. To turn it off, start that without DIAG_BLACKBOX and diag.WithBlackBox.";
 
 /**
  * @param {import("../app.js").App} app
@@ -128,15 +128,14 @@ function slotTable({ sessions, allowWrite, capacity }) {
 function sessionItem(app, first, reload) {
   const actions = actionsOn(app, `sessions/${first.id}`, reload);
   const about = h("div");
-  const warning = stopWarnings[first.kind];
+  const warning = first.kind === "trigger" ? "Disarm its trigger?" : undefined;
   const stop = actions.stop(warning);
   const { el, head } = disclosure(
     app.params.session === first.id,
     about,
     actions.open(),
     actions.download(),
-    stop,
-    actions.remove(warning),
+    first.kind === "blackbox" ? h("p", "muted", blackBoxAdvice) : [stop, actions.remove(warning)],
     actions.problem,
   );
   const aboutChanged = changeDetector();

@@ -6,7 +6,7 @@ import { clock, duration, moment, plural } from "../model/format.js";
 import { measures } from "../model/measures.js";
 import { changeDetector, fill, h, icon, setText } from "../ui/dom.js";
 import { button, chip, dropdown } from "../ui/widgets.js";
-import { isQuietEnd } from "./captures.js";
+import { fileName, isQuietEnd } from "./captures.js";
 
 /** @typedef {import("../api/types.js").Session} Session */
 /** @typedef {import("../api/types.js").Capture} Capture */
@@ -120,7 +120,11 @@ function sourcePicker(app) {
     const options = new Map(app.onFiles ? [] : [["", "This process, now"]]);
     for (const item of [...(sessions.value?.sessions ?? []), ...(captures.value?.captures ?? []), about]) {
       if (!item) continue;
-      if (!("state" in item)) options.set(`captures/${item.id}`, captureTitle(item, app.onFiles));
+      if (!("state" in item))
+        options.set(
+          `captures/${item.id}`,
+          captureTitle(item, app.onFiles ? fileName(item, captures.value?.captures ?? []) : ""),
+        );
       else if (!ownNames.includes(item.name ?? "") || (item === about && name.kind !== "live")) {
         options.set(`sessions/${item.id}`, `Session ${item.id}${item.name ? ` · ${item.name}` : ""}`);
       }
@@ -130,9 +134,9 @@ function sourcePicker(app) {
   return { el, update };
 }
 
-/** @type {(capture: Capture, onFiles: boolean) => string} */
-function captureTitle(capture, onFiles) {
-  const { death, file, name, time } = capture;
-  if (death) return `${isQuietEnd(capture) ? "Stop" : "Death"} ${moment(time)}`;
-  return (onFiles && file?.split(/[/\\]/).at(-1)) || `Capture ${moment(time)}${name ? ` · ${name}` : ""}`;
+/** @type {(capture: Capture, file: string) => string} */
+function captureTitle(capture, file) {
+  const { death, name, time } = capture;
+  if (death) return `${isQuietEnd(capture) ? "Stop" : "Death"} ${moment(time)}${file ? ` · ${file}` : ""}`;
+  return file || `Capture ${moment(time)}${name ? ` · ${name}` : ""}`;
 }

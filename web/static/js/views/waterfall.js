@@ -11,6 +11,9 @@ import { badge, facts, notes } from "../ui/widgets.js";
 /** @type {Record<string, string>} A plain call needs no word. */
 const kindNames = { pool: "pool wait", connection: "connection held", transaction: "transaction" };
 
+/** About the least width of a bar, as a share of its lane. */
+const leastShare = 0.005;
+
 /**
  * @param {Call[]} calls
  * @param {number} requestNs
@@ -33,11 +36,18 @@ export function waterfall(calls, requestNs, omitted) {
 /** @type {(group: import("../model/work.js").CallGroup, spanNs: number) => HTMLElement} */
 function groupRow({ first, calls, durationNs, failures }, spanNs) {
   const share = (/** @type {number} */ ns) => `${((100 * Math.max(ns, 0)) / spanNs).toFixed(3)}%`;
+  // A bar has a least width. Those that it widens are lowered, to the share of their time that the calls fill.
+  const extentNs = Math.max(...calls.map((c) => c.offsetNs + c.durationNs)) - first.offsetNs;
+  const filled = `${Math.min((100 * durationNs) / Math.max(extentNs, 1), 100).toFixed(1)}%`;
   /** @param {Call} call */
   const bar = (call) =>
     h("i", {
       class: call.failure ? "failed" : `call-${call.kind}`,
-      style: { left: share(call.offsetNs), width: share(call.durationNs) },
+      style: {
+        left: share(call.offsetNs),
+        width: share(call.durationNs),
+        height: call.durationNs < spanNs * leastShare && !call.failure ? filled : "100%",
+      },
     });
   const slowest = Math.max(...calls.map((c) => c.durationNs));
   return h(

@@ -62,6 +62,9 @@ type Step struct {
 	Ender    *Stack // where it did
 	Unending bool   // it was still waiting when the trace ended
 
+	// Overslept says that its longest stretch may be a brief sleep that the machine ended late.
+	Overslept bool
+
 	// These are set for the steps of a chain.
 	Relation Relation
 	// Who stands for the goroutine: for a lock, it is a line of the function that held it.
@@ -107,6 +110,7 @@ func (t *trace) stepOf(h *hop) *Step {
 		Interval: h.Interval, Total: h.Length(), Kind: h.kind, State: h.state(), Stack: here, At: here.Place, Relation: h.relation,
 		Woken: h.waker != nil, Ender: t.stack(h.wakerStack()), Unending: h.g.end(h.index) >= t.Now, g: h.g, waker: h.waker,
 	}
+	st.Overslept = st.State == frames.Sleep && t.mayHaveOverslept(h.stack, h.Length())
 	if h.call != nil {
 		st.Call = h.call.Group.longest
 		began := h.call.Group.Stack

@@ -70,6 +70,7 @@ func (d *draft) slowed(fault rules.Slowed) {
 	d.say("%s", headline(g.Explanation))
 	d.say("%s", when(fault.OneMoment, "That was one moment, and it has passed."))
 	d.say("%s", when(fault.MayBePolls, "That route has long polls, which these may be."))
+	d.say("%s", when(fault.Overslept, "That line mostly sleeps for far less, so a busy machine may have woken it late."))
 	d.say("%s", when(fault.Doubtful, when(g.Request.Pass.MayBeSeveral, "It may have been several passes in a row, so that")+when(!g.Request.Pass.MayBeSeveral, "That")+" need not be a fault."))
 	d.Advice = cmp.Or(when(fault.Thrashing, adviceOnThrashing), adviceOnCause(c))
 	maps.Copy(d.Evidence, Evidence{"cause": c.Kind, "count": len(g.Requests), "routes": g.Routes(), "slowestNs": g.Request.Duration, "guess": c.Guess})

@@ -14,6 +14,8 @@ type Slowed struct {
 	OneMoment, MayBePolls bool
 	// Doubtful says that they were inferred, and show too little to be sure of.
 	Doubtful bool
+	// Overslept says that they were inferred, and that the machine may have drawn out their sleep.
+	Overslept bool
 	// Thrashing says that the collector is the likely reason.
 	Thrashing bool
 }
@@ -49,6 +51,8 @@ func (f *Facts) hangsAtUnknownPlace(g *SlowGroup) bool {
 func (f *Facts) slowFinding(g *SlowGroup) *Finding {
 	c := g.Cause()
 	fault := Slowed{OneMoment: f.wasOneMoment(g), MayBePolls: f.mayBePolls(g), Doubtful: f.isDoubtful(g)}
+	fault.Overslept = g.Request.Inferred && c.Wait != nil && c.Wait.Root().Overslept && 2*c.Wait.Root().Length() >= c.Wait.Root().Total
+	fault.Doubtful = fault.Doubtful || fault.Overslept
 	fault.Thrashing = (c.Kind.IsAmbient() || c.Kind == model.Unknown) && f.isThrashing()
 	finding := &Finding{
 		Severity: warningIf(!fault.OneMoment && !fault.MayBePolls && !fault.Doubtful), Basis: g.basis(), Key: g.Key, Fault: fault,

@@ -156,11 +156,26 @@ func TestProfiles(t *testing.T) {
 	diagpipe(t, "goroutines", foreignFile("go1.26.goroutine.pb.gz")).want(0, "mutex", "main.charge")
 	diagpipe(t, "heap", foreignFile("go1.26.heap.pb.gz")).want(0, "main.remember")
 	diagpipe(t, "diagnose", foreignFile("go1.26.heap.pb.gz")).want(0, "This profile cannot tell what is wrong", "diagpipe report")
+	diagpipe(t, "diagnose", foreignFile("go1.26.goroutine.pb.gz")).want(0, "This profile cannot tell what is wrong")
 	diagpipe(t, "goroutines", foreignFile("go1.26.cpu.pb.gz")).want(0, "This profile cannot tell where goroutines were")
 	if text := diagpipe(t, "diff", foreignFile("go1.22.heap.pb.gz"), foreignFile("go1.26.heap.pb.gz")).want(0, "main.remember"); strings.Contains(text, "per second") {
 		t.Errorf("profiles that took no time have a rate:\n%s", text)
 	}
 	piped(t, []byte("heap profile: 1: 8 [2: 16] @ heap/1048576\n"), "report", "-").want(exitFailed, "without debug=1")
+}
+
+func TestAProfileWithFewSamplesIsOfAllItsTime(t *testing.T) {
+	p, err := profile.ParseData(unpacked(t, "go1.26.cpu.pb.gz"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Sample, p.DurationNanos = p.Sample[:1], int64(30*time.Second)
+	p.Sample[0].Value = []int64{1, int64(10 * time.Millisecond)}
+	var in bytes.Buffer
+	if err := p.Write(&in); err != nil {
+		t.Fatal(err)
+	}
+	piped(t, in.Bytes(), "diagnose", "-").want(0, "Nothing stands out in 30.0s")
 }
 
 func TestAProfileKeepsItsSumsAndLosesItsSecrets(t *testing.T) {

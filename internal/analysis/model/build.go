@@ -68,7 +68,8 @@ func (m *Model) readEvents(ctx context.Context) (time allowance, err error) {
 		}
 	}
 	m.Info = reader.Info()
-	if m.Span.From == 0 {
+	// The samples of a profile are of all its time, however few they are.
+	if m.Span.From == 0 || m.Info.Origin() == event.FromProfile && m.Query.Range == (event.Range{}) {
 		m.Span = Interval{m.Info.Start, m.Info.End}
 	}
 	m.Counters.Span = m.Span.Length()

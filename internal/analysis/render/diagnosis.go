@@ -51,10 +51,10 @@ func NewDiagnosis(result *rules.Result, target Target) *Diagnosis {
 	switch {
 	case hasFault(d.Findings):
 		d.Summary = d.Findings[0].Summary
-	case len(d.Checked) == 0:
-		d.Summary = cmp.Or(whyProfileCannot(result.Model, "what is wrong"), "This recording has nothing to diagnose by.")
 	case result.Waits.IsMoment:
 		d.Summary = "Nothing in this dump is known to be stuck."
+	case len(d.Checked) == 0, d.Duration == 0 && result.Info.Origin() == event.FromProfile:
+		d.Summary = cmp.Or(whyOriginCannot(result.Model, "what is wrong"), "This recording has nothing to diagnose by.")
 	case len(d.Unknown) > 0:
 		d.Summary = fmt.Sprintf("Nothing stands out in %s, though %d of %s could not be made.",
 			words.Duration(d.Duration), len(d.Unknown), words.Count(len(d.Unknown)+len(d.Checked), "check"))

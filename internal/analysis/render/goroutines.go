@@ -107,7 +107,7 @@ func NewGoroutineReport(result *rules.Result) *GoroutineReport {
 	notes.add(len(result.Goroutines) > maxGroups, "The smallest %s are left out.", words.Count(len(result.Goroutines)-maxGroups, "group"))
 	r.Notes, r.Summary = notes, r.summary(census.Counts)
 	if census.Counts == 0 {
-		r.Summary = cmp.Or(whyProfileCannot(result.Model, "where goroutines were"), r.Summary)
+		r.Summary = cmp.Or(whyOriginCannot(result.Model, "where goroutines were"), r.Summary)
 	}
 	return r
 }

@@ -33,13 +33,18 @@ func whyOriginLacks(m *model.Model, lacks rules.Evidence) string {
 		return "Some goroutines were at the same place each time, but only the execution trace tells whether they were the same ones."
 	case origin == event.FromTrace && lacks == rules.SampledCPU:
 		return "The trace has CPU samples only if a CPU profile ran at the same time."
+	case origin == event.FromDump && lacks == rules.WatchedWaits:
+		return "The dump has only one goroutine."
 	default:
 		return originNames[origin] + " does not show it."
 	}
 }
 
-// whyProfileCannot says that a profile has no answer to a question, and what has. It is "" for other recordings.
-func whyProfileCannot(m *model.Model, tell string) string {
+// whyOriginCannot says that a profile or a dump has no answer to a question, and what has. It is "" for other recordings.
+func whyOriginCannot(m *model.Model, tell string) string {
+	if m.Info.Origin() == event.FromDump {
+		return "A dump cannot tell " + tell + ": that takes an execution trace, or the server itself. diagpipe diagnose says what is stuck in it."
+	}
 	if m.Info.Origin() != event.FromProfile {
 		return ""
 	}

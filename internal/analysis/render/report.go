@@ -70,8 +70,9 @@ func NewReport(result *rules.Result) *Report {
 	r := &Report{Process: result.Info.Process, Notes: reportNotes(result)}
 	r.fill([]*rules.Result{result}, result.Slow, func(*rules.Explanation) *model.Model { return result.Model })
 	r.addFindings(result, "")
-	r.summarize()
-	r.Summary = cmp.Or(whyProfileCannot(result.Model, "why work was slow"), r.Summary)
+	if r.summarize(); !r.Slow {
+		r.Summary = cmp.Or(whyOriginCannot(result.Model, "why work was slow"), r.Summary)
+	}
 	return r
 }
 

@@ -184,7 +184,7 @@ func (f *Facts) Judge(q Question) *Result {
 		if lacks == none {
 			found = rule.run(f)
 		}
-		if lacks == none && len(found) == 0 {
+		if toldAsHang := rule.kind == Death && f.Death != nil; lacks == none && len(found) == 0 && !toldAsHang {
 			lacks = f.firstLacking(rule.wants)
 		}
 		if lacks == none {

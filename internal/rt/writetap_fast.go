@@ -16,9 +16,8 @@ import (
 // writerTable and writerWords are the runtime's layout of an io.Writer.
 type (
 	writerTable struct {
-		iface, typ unsafe.Pointer
-		hash       uint32
-		write      uintptr
+		rest  [3]uintptr //nolint:unused // the two types and a hash, which are only copied
+		write uintptr
 	}
 	writerWords struct {
 		table *writerTable

@@ -189,7 +189,7 @@ func TestTheSlowerOfSeveralCallsIsNoMistake(t *testing.T) {
 			r.Start(g.Now, "main.first.gowrap1").Within(g).BeginCall(event.Work{Route: "get", System: "prices"}, answered).WaitFor(ms/10, scripted.HTTPCall).End().Exit()
 			g.WaitFor(ms/5, scripted.Select)
 			left := scripted.Values{"reason": string(event.HandlerReturned), "call": "get", "route": "POST /orders", "request": int64(g.Activity())}.Record(event.ContextProvider+"/Canceled", "")
-			left.Schema.Fields[slices.IndexFunc(left.Schema.Fields, func(f event.Field) bool { return f.Name == "request" })].Type.Kind = event.KindUint64
+			left.Schema.Fields[slices.IndexFunc(left.Schema.Fields, func(f event.Field) bool { return f.Name == "request" })].Kind = event.KindUint64
 			left.Stack = r.Stack(hedged, "main.first.gowrap1")
 			r.Add(g.End().Now+ms, left)
 		}

@@ -1,11 +1,11 @@
 // The live flame graph borrows the runtime's CPU profiler, and gives it back.
 
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
 import { after, describe, test } from "node:test";
 import {
   address,
   build,
+  flameByCurl,
   goTo,
   launchBrowser,
   openPage,
@@ -63,20 +63,6 @@ describe("live CPU samples", { concurrency: 2 }, () => {
     await panel(page, "Flame graph").getByText("only while they are on show").waitFor();
   });
 
-  test("a session that has run its time is followed by another", async (t) => {
-    const { program, page, sampling } = await openLive(t);
-    await page.route("**/sessions", (route) =>
-      route.continue({ postData: route.request().postData()?.replace("duration=5m", "duration=1s") }),
-    );
-    await goTo(page, "Timeline");
-    await until("a second session", async () => (await param(page, "cpu"))?.includes(","));
-    await page.unrouteAll();
-    await until("a full session", async () => (await sampling()).durationNs > 1e9);
-    await program.call("POST", "/late/7");
-    await until("samples", () => sampleCount(page));
-    await status(page, "Live");
-  });
-
   test("those that the live session took meanwhile are shown too, and no time counts twice", async (t) => {
     const { program, page, hostCanProfile, sampling } = await openLive(t);
     const live = (await param(page, "src")).replace("live", "sessions");
@@ -92,24 +78,17 @@ describe("live CPU samples", { concurrency: 2 }, () => {
     await page.goto(`${await address(page)}&range=${from}-${to}`);
 
     const count = async (path, end) =>
-      (await program.call("GET", `${path}/trace?format=flame&from=${from}&to=${end}`)).count;
-    const counts = async () => [await count(live, started), await count(`sessions/${id}`, to)];
-    await until("the samples of both sessions", async () => {
-      const [before, since] = await counts();
-      return before > 0 && since > 0 && (await sampleCount(page)) === before + since;
+      (await program.call("GET", `${path}/trace?format=flame&mode=cpu&from=${from}&to=${end}`)).count;
+    const both = await until("the samples of both sessions", async () => {
+      const [before, since] = [await count(live, started), await count(`sessions/${id}`, to)];
+      return before > 0 && since > 0 && (await sampleCount(page)) === before + since && before + since;
     });
-    await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
-    await page.getByRole("button", { name: "Copy the curl command" }).click();
-    const copied = await until("the commands", () => page.evaluate(() => navigator.clipboard.readText()));
-    const fetched = copied
-      .split("\n")
-      .map(
-        (line) =>
-          JSON.parse(execSync(line.replace(/cpu\d\.pb\.gz/, "-").replace("=pprof", "=flame"), { stdio: "pipe" })).count,
-      );
-    const [before, since] = await counts();
-    // A command's range is rounded to milliseconds.
-    assert(fetched[0] === since && Math.abs(fetched[1] - before) <= 1, `${fetched} by curl, of ${since} and ${before}`);
+    assert.equal((await flameByCurl(page)).count, both);
+
+    await page.goto(
+      (await address(page)).replace(/range=[^&]*/, `range=${from}-${Date.parse(started)}&route=/late/{id}`),
+    );
+    await page.getByText("These samples have no routes").waitFor();
 
     await page.evaluate(() => Object.defineProperty(document, "hidden", { value: true }) && null);
     await until("a hidden tab to give the profiler back", hostCanProfile);

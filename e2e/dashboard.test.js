@@ -422,9 +422,10 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       ].entries()) {
         assert.match(await shell(commands[i]), want, commands[i]);
       }
-      await until("the dashboard's sessions to go", async () => {
+      await until("the dashboard to stop sampling, and to leave one session that will go", async () => {
         const { sessions } = await shop.call("GET", "sessions");
-        return !sessions.some((s) => s.name.startsWith("dashboard"));
+        const running = sessions.filter((s) => s.name.startsWith("dashboard") && s.state === "running");
+        return running.length <= 1 && running.every((s) => s.name === "dashboard" && s.idleNs > 0);
       });
     });
   });

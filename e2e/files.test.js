@@ -1,11 +1,11 @@
 // The same page with no program behind it, under diagpipe view; and deaths, there and at the next start.
 
 import assert from "node:assert/strict";
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { goTo, launchBrowser, openPage, panel, rows, startProgram, status, until } from "./harness.js";
+import { goTo, launchBrowser, limits, openPage, panel, rows, startProgram, status, until } from "./harness.js";
 import { seeTheAllocations, seeTheLeakedGoroutines, seeTheRepeatedCall } from "./sights.js";
 
 const scratch = mkdtempSync(join(tmpdir(), "diagpipe-files-"));
@@ -42,7 +42,12 @@ test("a file opens at its findings, has every view of a recording, and offers no
   const { pid } = (await program.call("GET", "info")).process;
   await program.stop();
 
-  const page = await view(t, file);
+  const bytes = readFileSync(file);
+  const [cut, damaged] = ["cut", "damaged"].map((name) => join(scratch, `${name}.nettrace`));
+  writeFileSync(cut, bytes.subarray(0, bytes.length >> 1));
+  writeFileSync(damaged, bytes.fill(0x55, bytes.length - 60, bytes.length - 50));
+
+  const page = await view(t, file, cut, damaged);
   await status(page, "Recorded");
   await page.locator(".process").getByText(`pid ${pid}`).waitFor();
   await panel(page, "Findings")
@@ -58,6 +63,19 @@ test("a file opens at its findings, has every view of a recording, and offers no
   await panel(page, "Recordings").locator("summary").getByText("leak.nettrace").click();
   await page.getByRole("button", { name: "Download" }).waitFor();
   assert.equal(await page.getByRole("button", { name: "Delete" }).count(), 0);
+
+  for (const [name, word, why] of [
+    ["cut", "Cut short", /was cut short/],
+    ["damaged", "Damaged", /at damage to its file/],
+  ]) {
+    await page.evaluate((hash) => location.assign(hash), `#/overview?src=captures/${name}&last=0.001`);
+    await status(page, word);
+    await limits(page).getByText(why).waitFor();
+    await panel(page, "Findings")
+      .getByText(/things? checked/)
+      .waitFor();
+    assert.equal(await panel(page, "Findings").locator(".badge.good").count(), 0);
+  }
 });
 
 test("every golden recording opens in every view", async (t) => {
@@ -69,7 +87,8 @@ test("every golden recording opens in every view", async (t) => {
   assert(files.length > 0);
   for (const index of files.keys()) {
     await page.getByLabel("Recording", { exact: true }).selectOption({ index });
-    await status(page, "Recorded");
+    // A black box's last file ends where its process did.
+    await status(page, files[index].endsWith("000001.nettrace") ? "Cut short" : "Recorded");
     for (const name of [
       "Overview",
       "Timeline",

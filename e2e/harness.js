@@ -1,7 +1,7 @@
 // What the browser tests share: programs to look at, Chromium, and a page that fails on any error.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync, execSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
@@ -87,6 +87,11 @@ export async function startProgram(folder, { args = [], token, env: extra } = {}
       const text = await response.text();
       assert(response.ok, `${method} ${path}: ${text}`);
       return response.headers.get("Content-Type")?.startsWith("application/json") ? JSON.parse(text) : text;
+    },
+    /** Deletes the live session, which would bring one test's events to the next. */
+    async endLive() {
+      const { sessions } = await (await request("GET", "sessions")).json();
+      for (const { id, name } of sessions) if (name === "dashboard") await request("DELETE", `sessions/${id}`);
     },
     exited: () => exited,
     /** Kills it, and starts it again at the same address, with any changes to its environment. */
@@ -176,6 +181,17 @@ export async function sampleCount(page) {
   return number((await panel(page, "Flame graph").locator(".summary").textContent()).split(" in ")[1] ?? "");
 }
 
+/** @param {import("playwright-core").Page} page Runs the flame graph's curl command, for its sums as JSON. */
+export async function flameByCurl(page) {
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await panel(page, "Flame graph").getByRole("button", { name: "Copy the curl command" }).click();
+  const copied = await until("the command", () => page.evaluate(() => navigator.clipboard.readText()));
+  return JSON.parse(execSync(copied.replace(/\w+\.pb\.gz/, "-").replace("=pprof", "=flame"), { stdio: "pipe" }));
+}
+
+/** @type {(page: import("playwright-core").Page) => import("playwright-core").Locator} */
+export const limits = (page) => page.getByRole("note", { name: "Limits" });
+
 /** @param {import("playwright-core").Page} page */
 export async function eventCount(page) {
   return number(await panel(page, "Events").locator(".summary").textContent());
@@ -204,4 +220,18 @@ export async function drag(chart, from, to) {
   await mouse.down();
   await mouse.move(x + width * to, y + height / 2, { steps: 3 });
   await mouse.up();
+}
+
+/** @param {import("playwright-core").Page} page Returns what says how many bytes it has received since this call. */
+export async function countBytes(page) {
+  const devtools = await page.context().newCDPSession(page);
+  let bytes = 0;
+  devtools.on("Network.dataReceived", ({ dataLength }) => {
+    bytes += dataLength;
+  });
+  devtools.on("Network.webSocketFrameReceived", ({ response }) => {
+    bytes += Buffer.byteLength(response.payloadData);
+  });
+  await devtools.send("Network.enable");
+  return () => bytes;
 }

@@ -7,6 +7,7 @@ import {
   eventCount,
   goTo,
   launchBrowser,
+  limits,
   openPage,
   panel,
   param,
@@ -43,7 +44,7 @@ const troubled = /stalled|Reconnecting/;
 // These spend their time waiting, so they run side by side.
 describe("the state of a stream", { concurrency: 3 }, () => {
   test("after a cut that outlasts its session, the page goes on, keeps what it had, and shows the gap", async (t) => {
-    const { program, proxy, open, sessions } = await setUp(t);
+    const { program, proxy, open } = await setUp(t);
     const page = await open("events?where=Load/Tick");
     await status(page, "Live");
     await program.call("POST", "/ticks", { count: 3 });
@@ -52,7 +53,7 @@ describe("the state of a stream", { concurrency: 3 }, () => {
 
     proxy.cut();
     await status(page, "Reconnecting");
-    await until("the server to delete the idle session", async () => (await sessions("dashboard")).length === 0);
+    await program.endLive();
     proxy.mend();
     await until("another session", async () => (await param(page, "src")) !== first);
     await status(page, "Live");
@@ -98,12 +99,14 @@ describe("the state of a stream", { concurrency: 3 }, () => {
   });
 
   test("after a restart the page says so and follows the new process, while a chosen session stays readable", async (t) => {
-    const { program, open } = await setUp(t);
+    const { program, open, sessions } = await setUp(t);
     const { id } = await program.call("POST", "sessions", { providers: "Load" });
     await program.call("POST", "/ticks", { count: 3 });
     const [live, chosen] = [await open("requests"), await open(`events?src=sessions/${id}`)];
     await Promise.all([status(live, "Live"), status(chosen, "Live")]);
 
+    await goTo(live, "Overview");
+    const before = `${Date.now() - 500}-${Date.now()}`;
     await program.restart();
     const { pid } = (await program.call("GET", "info")).process;
     await live
@@ -113,12 +116,56 @@ describe("the state of a stream", { concurrency: 3 }, () => {
     await live.locator(".process").getByText(`pid ${pid}`).waitFor();
     await status(live, "Live");
     await program.call("POST", "/job");
+    await limits(live)
+      .getByText(/restarted at .* nothing from before/)
+      .waitFor();
+    const src = await param(live, "src");
+    const show = (hash) => live.evaluate((to) => location.replace(to), `#/${hash}&src=${src}`);
+    await show("events?where=Load/Tick");
+    await panel(live, "Events")
+      .getByText(/None since/)
+      .waitFor();
+    for (const view of ["flame", "goroutines", "overview"]) {
+      await show(`${view}?range=${before}`);
+      await live
+        .locator("main")
+        .getByText(/The program restarted at|The page had no session/)
+        .waitFor();
+    }
+
+    await show("overview?last=300");
+    await live.reload();
+    await status(live, "Live");
+    await live.goBack();
     await rows(live, "Requests").getByText("Reindex").waitFor();
+    assert.deepEqual(
+      (await sessions("dashboard")).map((s) => `live/${s.id}`),
+      [src],
+    );
 
     await status(chosen, "Ended by a restart");
     assert.equal(await eventCount(chosen), 3);
     await chosen.getByRole("link", { name: "Go live" }).click();
     await status(chosen, "Live");
+  });
+
+  test("a freeze is a gap, and an answer that it holds up tells its age", async (t) => {
+    const { program, open } = await setUp(t);
+    const { pid } = (await program.call("GET", "info")).process;
+    const page = await open("goroutines");
+    await panel(page, "Groups").locator(".cause").waitFor();
+    await panel(page, "Mutex waits").locator("b").getByText(/\d/).waitFor();
+    process.kill(pid, "SIGSTOP");
+    await status(page, troubled)
+      .then(() =>
+        panel(page, "Groups")
+          .getByText(/as of \d+ s ago/)
+          .waitFor(),
+      )
+      .finally(() => process.kill(pid, "SIGCONT"));
+    await limits(page)
+      .getByText(/was frozen/)
+      .waitFor();
   });
 
   test("sessions that somebody stops are said to have ended, and go on at a click", async (t) => {
@@ -129,7 +176,7 @@ describe("the state of a stream", { concurrency: 3 }, () => {
       await program.call("POST", `sessions/${id}/stop`);
     };
     await until("wall samples", () => sampleCount(page));
-    await page.getByText(/\w+ engine · \d+ Hz/).waitFor();
+    await page.getByText(/\w+ engine · [\d.]+ of \d+ Hz/).waitFor();
     await stop("dashboard wall");
     await status(page, "No wall samples");
     await page.getByRole("button", { name: "Sample again" }).click();

@@ -1,14 +1,16 @@
 // What reaches the page and how: hostile names, large integers, losses, and streams that break.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { address, goTo, launchBrowser, openPage, panel, param, rows, startProgram, until } from "./harness.js";
+import { after, beforeEach, test } from "node:test";
+import { address, goTo, launchBrowser, openPage, panel, rows, startProgram, until } from "./harness.js";
 import { outageErrors, startProxy } from "./proxy.js";
 
 const token = "s3cret-for-the-tests";
 const fixture = await startProgram("e2e/fixture", { token });
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), fixture.stop()]));
+
+beforeEach(() => fixture.endLive());
 
 const withToken = (url) => url.replace("//", `//:${token}@`);
 const isLive = (page) => page.getByRole("status").getByText("Live").waitFor();
@@ -30,7 +32,9 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   });
   await shows(panel(page, markup));
   await goTo(page, "Flame graph");
-  const sampling = await until("CPU samples to be taken", () => param(page, "cpu"));
+  const sampling = await until("CPU samples to be taken", async () =>
+    (await fixture.call("GET", "sessions")).sessions.find((s) => s.name === "dashboard cpu"),
+  );
   await fixture.call("POST", "/markup");
 
   await goTo(page, "Events");
@@ -74,7 +78,7 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await goTo(page, "Triggers");
   await shows(panel(page, "Captures"));
 
-  await page.goto(`${withToken(fixture.url)}#/events?src=sessions/${sampling}&type=go.cpu/Sample`);
+  await page.goto(`${withToken(fixture.url)}#/events?src=sessions/${sampling.id}&type=go.cpu/Sample`);
   await page.getByLabel("Search events").fill(`main.${markup}`);
   await rows(page, "Events").getByText(`main.${markup}`).last().click();
   await shows(panel(page, "Event").locator("dt"));

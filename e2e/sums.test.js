@@ -1,12 +1,10 @@
-// The page's sums equal the server's, on the same recording.
+// What the page makes of the server's sums equals what the server does.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { profileOf } from "../web/static/js/model/flamedata.js";
 import { amount, shortFunc } from "../web/static/js/model/format.js";
 import { functionRows } from "../web/static/js/model/functions.js";
-import { Recording } from "../web/static/js/model/recording.js";
-import { allTime, rangeParams } from "../web/static/js/model/time.js";
 import {
   eventCount,
   goTo,
@@ -34,38 +32,8 @@ const download = (params) => program.call("GET", `sessions/${id}/trace?${new URL
 await sampleAMessage(program, id);
 await program.call("POST", `sessions/${id}/stop`);
 
-test("every measure, range and filter sums as the server does", async () => {
-  const recording = new Recording();
-  recording.add((await program.call("GET", `sessions/${id}/events`)).trim().split("\n"));
-  const { from, to } = recording.extent;
-  const middle = { from: Math.ceil(from + (to - from) / 4), to: Math.ceil(to - (to - from) / 4) };
-  const byPath = (profile) => {
-    const weights = {};
-    for (const [{ frames }, weight] of profile) {
-      const path = frames.map((f) => f.func + (f.user ? "*" : "")).join(";");
-      if (weight) weights[path] = (weights[path] ?? 0) + weight;
-    }
-    return weights;
-  };
-  for (const [mode, range, options] of [
-    ["cpu", null, {}],
-    ["cpu", middle, {}],
-    ["cpu", null, { route: "/late/{id}" }],
-    ["cpu", null, { route: "POST /late/{id}" }],
-    ["wall", null, {}],
-    ["wall", middle, { showIdle: true }],
-    ["wall", null, { route: "orders.placed" }],
-    ["alloc", null, {}],
-  ]) {
-    const server = await download({ format: "flame", mode, ...rangeParams(range), ...options });
-    const { profile, hiddenIdle } = recording.samples(mode).sum(range ?? allTime, options);
-    const what = JSON.stringify([mode, range, options]);
-    assert(server.total > 0, what);
-    assert.deepEqual(byPath(profile), byPath(profileOf(server)), what);
-    if (!options.route) assert.equal(hiddenIdle, server.idle, what);
-  }
-
-  const { profile } = recording.samples("wall").sum(allTime);
+test("the table of functions sums as format=top does", async () => {
+  const profile = profileOf(await download({ format: "flame", mode: "wall" }));
   const table = (await download({ format: "top", mode: "wall", rows: 0 })).matchAll(
     /^ *\S+ +([\d.]+)% +\S+ +[\d.]+% {2}(.+)$/gm,
   );
@@ -81,12 +49,26 @@ test("every measure, range and filter sums as the server does", async () => {
 test("the wall table leads with what format=top does, and a late route has its samples", async (t) => {
   const page = await openPage(t, browser, `${program.url}#/flame?src=sessions/${id}&mode=wall`);
   await status(page, "Recorded");
-  const [, first] = /% {2}(\S+)\n/.exec((await download({ format: "top", mode: "wall" })).split("function\n")[1]);
+  const [, first] = /% {2}(\S[^%\n]*)\n/.exec((await download({ format: "top", mode: "wall" })).split("function\n")[1]);
   await rows(page, "Functions").first().getByText(shortFunc(first), { exact: true }).waitFor();
   await page.getByRole("button", { name: "CPU" }).click();
   await page.getByLabel("Route").selectOption("/late/{id}");
   const { count } = await download({ format: "flame", mode: "cpu", route: "/late/{id}" });
   await until(`${count} samples`, async () => (await sampleCount(page)) === count);
+  await rows(page, "Functions").getByText("main.serveLate").click();
+  await page
+    .getByRole("group", { name: "Lines" })
+    .getByText(/\.go:\d+/)
+    .first()
+    .waitFor();
+});
+
+test("a route is not blamed for samples that have none", async (t) => {
+  const bare = await program.call("POST", "sessions", { providers: "go.wall" });
+  await program.call("POST", `sessions/${bare.id}/stop`);
+  const page = await openPage(t, browser, `${program.url}#/flame?src=sessions/${bare.id}&idle=1&mode=wall&route=/late`);
+  await page.getByText("These samples have no routes").waitFor();
+  await page.getByText(/go.wall (looked at|had no time)/).waitFor();
 });
 
 test("a large recording is read as an outline, and the server sums it", async (t) => {

@@ -28,6 +28,8 @@ func eventsRoute() route {
 			whereParam(),
 			{name: "heartbeat", kind: durationKind(), summary: `Add a line {"heartbeat":TIME,"caughtUp":BOOL} this often, so that silence means a stall.`},
 			{name: "step", kind: durationKind(), summary: "Give an outline: of each event type in each step of time, the first few, the slowest few and a failure; of samples, their total weight."},
+			{name: "samples", kind: boolKind(), def: "true", summary: "false leaves out the samples."},
+			{name: "charts", kind: intKind(0, math.MaxInt64), summary: "Up to this seq, give only what charts need: an outline of counters, resident memory, requests and collections, coarser with age, and the first event of each other type."},
 		}, rangeParams()...),
 		produces: []string{ndjsonType}, handle: serveEvents,
 	}
@@ -48,6 +50,10 @@ func serveEvents(c *call) error {
 	}
 	if o.Range.To != 0 && o.Range.To <= src.end.UnixNano() && !c.given("follow") {
 		o.Follow = false // the range is over, so waiting would look like a hang
+	}
+	keepsSamples := arg[bool](c, "samples")
+	if !keepsSamples {
+		o.NeedsStack = func(r *event.Record) bool { return !r.Schema.IsSample() }
 	}
 	heartbeat := arg[time.Duration](c, "heartbeat")
 	if heartbeat != 0 && heartbeat < leastHeartbeat {
@@ -73,6 +79,12 @@ func serveEvents(c *call) error {
 		return err
 	}
 	events = c.filtered(events)
+	if !keepsSamples {
+		events = query.WithoutSamples(events)
+	}
+	if seq := arg[int64](c, "charts"); seq > 0 {
+		events = query.ThinPast(events, uint64(seq), src.end)
+	}
 	if step := arg[time.Duration](c, "step"); step > 0 {
 		events = query.Thin(events, step)
 	}

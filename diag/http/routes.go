@@ -20,7 +20,7 @@ func allRoutes() []route {
 		dashboardRoutes(),
 		infoRoutes(),
 		sessionRoutes(),
-		onRecordings(recordingInfoRoute(), eventsRoute(), downloadRoute()),
+		onRecordings(recordingInfoRoute(), eventsRoute(), downloadRoute(), densityRoute()),
 		traceRoutes(),
 		triggerRoutes(),
 		captureRoutes(),

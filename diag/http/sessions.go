@@ -18,7 +18,8 @@ import (
 func sessionRoutes() []route {
 	return []route{{
 		method: http.MethodPost, path: "/sessions", summary: "Start a session.",
-		params: sessionParams("10m"),
+		params: append(sessionParams("10m"), param{name: "shared", kind: boolKind(),
+			summary: "If a shared session of this name runs, answer with that one, and 200. It pauses go.sched and go.cpu after 10 s with no reader."}),
 		status: http.StatusCreated, returns: session.Status{}, handle: startSession,
 	}, {
 		method: http.MethodGet, path: "/sessions", summary: "List this server's sessions, running and stopped.",
@@ -41,7 +42,7 @@ func sessionRoutes() []route {
 			s.Delete()
 			return c.replyEmpty()
 		}),
-	}}
+	}, addSamplesRoute()}
 }
 
 func withSession(handle func(*call, *session.Session) error) func(*call) error {
@@ -126,11 +127,21 @@ func startSession(c *call) error {
 	if err != nil {
 		return err
 	}
-	sess, err := c.server.store.Start(cfg)
+	var sess *session.Session
+	started := true
+	if arg[bool](c, "shared") {
+		sess, started, err = c.server.store.Join(cfg)
+	} else {
+		sess, err = c.server.store.Start(cfg)
+	}
 	if err != nil {
 		return err
 	}
 	c.locate(sess.ID())
+	if !started {
+		c.w.Header().Set("Content-Type", jsonType)
+		return c.encode(http.StatusOK, sess.Status())
+	}
 	return c.reply(sess.Status())
 }
 

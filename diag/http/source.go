@@ -59,6 +59,15 @@ func (c *call) source() (*source, error) {
 // its client may be slow: what is evicted meanwhile reaches that client as a Lost record.
 func (c *call) sourceToReadOnce() (*source, error) { return c.route.find(c) }
 
+// forProfile returns src with the samples that were taken for it by other sessions.
+func (src *source) forProfile(mode string) *source {
+	whole := *src
+	if src.session != nil {
+		whole.Source = src.session.Samples(mode)
+	}
+	return &whole
+}
+
 // read opens src until the handler returns.
 func (c *call) read(src *source, o event.ReadOptions) (event.Reader, error) {
 	r, done, err := src.Read(c.ctx, o)

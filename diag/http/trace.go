@@ -190,6 +190,9 @@ func serveDownload(c *call) error {
 			return err
 		}
 	}
+	if format.Profile {
+		src = src.forProfile(options.Mode)
+	}
 	events, err := c.read(src, event.ReadOptions{Bulk: format.Bulk, Range: span})
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ func NewViewer(cfg config.Server, fill func(*fileset.Set) error) (*Server, error
 		return nil, err
 	}
 	s.guard.peers.AllowChildren = true // it starts the browser, and fetches nothing for anybody
-	s.files = &fileset.Set{Budget: s.store.Limit().Reads()}
+	s.files = &fileset.Set{Budget: s.store.Limit().Reads(), Indexed: true}
 	if err := fill(s.files); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

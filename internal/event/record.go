@@ -82,6 +82,8 @@ type Info struct {
 	End       int64   // how far the records reach; 0 while that is not known
 	Taken     []Taken // what Providers came to; see [Info.Takes]
 	Notes     []Note
+	// Unsampled is for how much of that time a reading for a profile has no samples, since none were taken or kept.
+	Unsampled time.Duration
 }
 
 // Process identifies the program that was recorded.

@@ -16,10 +16,14 @@ func Filter(src event.Reader, r event.Range, where *Condition) event.Reader {
 	return f
 }
 
+// WithoutSamples returns the records of src that are not samples.
+func WithoutSamples(src event.Reader) event.Reader { return &filter{src: src, noSamples: true} }
+
 type filter struct {
-	src   event.Reader
-	span  event.Range
-	where *Condition
+	src       event.Reader
+	span      event.Range
+	where     *Condition
+	noSamples bool
 
 	unflushed bool // a record has passed since the last ErrIdle
 	skipped   int
@@ -36,7 +40,7 @@ func (f *filter) Next() (*event.Record, error) {
 			f.unflushed, f.skipped = false, 0
 			return nil, err
 		}
-		if !r.Schema.IsEvent() || f.span.Contains(r.When()) && (f.where == nil || f.where.Match(r)) {
+		if !r.Schema.IsEvent() || f.keeps(r) {
 			f.unflushed = true
 			return r, nil
 		}
@@ -45,6 +49,10 @@ func (f *filter) Next() (*event.Record, error) {
 			return nil, event.ErrIdle
 		}
 	}
+}
+
+func (f *filter) keeps(r *event.Record) bool {
+	return f.span.Contains(r.When()) && (!f.noSamples || !r.Schema.IsSample()) && (f.where == nil || f.where.Match(r))
 }
 
 // Info narrows the recording's span to the range.

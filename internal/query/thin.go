@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -26,12 +27,15 @@ const maxThinnedBytes = 128 << 10
 // few and a failure. The samples of a step become one, with no stack, that weighs as
 // much as all of them that were not idle. Lost and End always pass.
 func Thin(src event.Reader, step time.Duration) event.Reader {
-	return &thinner{Reader: src, step: int64(step), types: map[*event.Schema]*keptRecords{}}
+	return &thinner{Reader: src, step: func(int64) int64 { return int64(step) }, upTo: math.MaxUint64, types: map[*event.Schema]*keptRecords{}}
 }
 
 type thinner struct {
 	event.Reader
-	step int64
+	step func(at int64) int64 // the length of the step that begins then
+	upTo uint64               // later records pass as they are
+	// keepsAll, if set, says which events are not thinned.
+	keepsAll func(*event.Record) bool
 
 	// The present step.
 	ends  int64
@@ -55,16 +59,19 @@ func (t *thinner) Next() (*event.Record, error) {
 		switch {
 		case errors.Is(err, event.ErrIdle):
 			return nil, err
+		case err == nil && r.Seq > t.upTo && len(t.types) == 0:
+			return r, nil
 		case err != nil:
 			t.endStep()
 			t.err = err
-		case !r.Schema.IsEvent():
+		case !r.Schema.IsEvent() || r.Seq > t.upTo:
 			t.endStep()
 			t.ready = append(t.ready, copyOf(r))
 		default:
 			if r.Time >= t.ends || t.bytes > maxThinnedBytes {
 				t.endStep()
-				t.ends = r.Time - r.Time%t.step + t.step
+				step := t.step(r.Time)
+				t.ends = r.Time - r.Time%step + step
 			}
 			t.add(r)
 		}
@@ -83,7 +90,7 @@ func (t *thinner) add(r *event.Record) {
 	switch {
 	case r.Schema.IsSample():
 		t.addSample(kept, r)
-	case len(kept.first) < keptFirst:
+	case t.keepsAll != nil && t.keepsAll(r), len(kept.first) < keptFirst:
 		kept.first = append(kept.first, t.keep(r))
 	case !r.Ends:
 	case len(kept.failed) < keptFailed && (r.Failure != "" || r.Work().Status >= 500):

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { buildTree, nameMatcher } from "../static/js/model/calltree.js";
+import { wallBaseline } from "../static/js/model/compare.js";
+import { profileOf } from "../static/js/model/flamedata.js";
 import { functionRows, neighbours } from "../static/js/model/functions.js";
-import { Samples } from "../static/js/model/samples.js";
-import { allTime } from "../static/js/model/time.js";
 import { seeded } from "./seeded.js";
 
 /** @param {string} path Root first, with a line after each colon: "main:1 work:2". */
@@ -52,7 +52,7 @@ test("recursion counts once in the table and among neighbours", () => {
   const p = profile({ "main f:1 f:2 g": 4, "main f:3": 1, "other g": 2 });
   const f = functionRows(p).find((row) => row.name === "f");
   assert.deepEqual([f.self, f.total], [1, 5]);
-  const { callers, callees, lines } = neighbours(p, "f");
+  const { callers, callees } = neighbours(p, "f");
   assert.deepEqual(
     callers.map((s) => [s.frame.func, s.weight]),
     [["main", 5]],
@@ -60,13 +60,6 @@ test("recursion counts once in the table and among neighbours", () => {
   assert.deepEqual(
     callees.map((s) => [s.frame.func, s.weight]),
     [["g", 4]],
-  );
-  assert.deepEqual(
-    lines.map((s) => [s.frame.line, s.weight]),
-    [
-      [2, 4],
-      [3, 1],
-    ],
   );
 });
 
@@ -97,29 +90,6 @@ test("the tree, its inverse and the table agree on random profiles", () => {
   }
 });
 
-test("samples are summed by range and route, without the idle", () => {
-  const samples = new Samples(250, 1e9);
-  const s = stack("main");
-  const add = (when, weight, route = "", idle = false) => samples.add({ when, weight, route, idle, stack: s });
-  add(100, 250e6, "/a");
-  add(200, 125e6, "/b");
-  add(300, 9e9, "", true);
-  add(1000, 125e6, "/a");
-  const sum = (range, options) => samples.sum(range, options).profile.get(s);
-  assert.deepEqual(
-    [sum({ from: 100, to: 1000 }), sum(allTime, { route: "/a", scale: 2 }), sum(allTime, { showIdle: true })],
-    [375e6, 750e6, 9.5e9],
-  );
-  assert.equal(samples.sum(allTime).hiddenIdle, 9e9);
-  assert.deepEqual(
-    [samples.density.times, samples.density.values],
-    [
-      [0, 250, 1000, 1250],
-      [1.5, 0, 0.5, 0],
-    ],
-  );
-});
-
 test("wall time is charged to the function that chose to wait", () => {
   const p = profile({ "main myLock runtime.lock runtime.gopark": 5, "runtime.main runtime.gopark": 1 });
   const selves = (wall) => functionRows(p, { wall }).flatMap((r) => (r.self ? [`${r.name}=${r.self}`] : []));
@@ -132,4 +102,24 @@ test("a change is blamed on the program's innermost function, and not on wrapper
   const baseline = profile({ "serve myHandler myRank sort": 1, "serve myHandler myParse": 2 });
   const blamed = functionRows(now, { baseline }).flatMap((r) => (r.blame ? [`${r.name}=${r.blame}`] : []));
   assert.deepEqual(blamed, ["myRank=8", "myParse=1"]);
+});
+
+test("in wall time, a loop that only came to count as idle, or lost a sample at an edge, has not changed", () => {
+  const flame = (sampledNs, longestSampleNs, weights) => {
+    const funcs = Object.keys(weights);
+    const paths = funcs.map((func, i) => [weights[func], 0, i]);
+    return { sampledNs, longestSampleNs, funcs, paths, files: [], user: [], waits: [] };
+  };
+  const busy = [flame(100, 5, { loop: 100, pool: 960, query: 60, fresh: 3 }), flame(50, 5, { pool: 500, query: 20 })];
+  const all = [
+    flame(100, 10, { loop: 100, pool: 960, query: 60, fresh: 3, parked: 400 }),
+    flame(50, 10, { loop: 45, pool: 500, query: 20, parked: 50 }),
+  ];
+  const changes = (showsIdle) => {
+    const baseline = wallBaseline(busy, all, showsIdle);
+    const rows = functionRows(profileOf((showsIdle ? all : busy)[0]), { baseline });
+    return Object.fromEntries(rows.map((r) => [r.name, r.blame]));
+  };
+  assert.deepEqual(changes(false), { loop: 0, pool: 0, query: 20, fresh: 3 });
+  assert.deepEqual(changes(true), { loop: 0, pool: 0, query: 20, fresh: 3, parked: 300 });
 });

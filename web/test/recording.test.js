@@ -45,47 +45,31 @@ test("samples share their stack, and go by their start", () => {
   const sample = (seq) =>
     line(seq, "go.cpu/Sample", { weight: 10 }, { start: at(seq), labels: { route: "/a" }, stack: frames });
   recording.add([sample(1), sample(2), sample(3)]);
-  const { profile } = recording.samples("cpu").sum({ from: 1, to: 3 }, { route: "/a" });
-  assert.deepEqual([...profile], [[{ frames }, 20]]);
+  const [first, second] = [0, 1].map(recording.log.snapshot());
+  assert.deepEqual([first.when, second.when, first.stack], [1, 2, { frames }]);
+  assert.equal(first.stack, second.stack);
 });
 
-test("a range counts only the time that was sampled", () => {
+test("an outline feeds the charts, and only what follows it is in the log", () => {
   const recording = new Recording();
-  const wall = (seq) => line(seq, "go.wall/Sample", { weight: 10 }, { stack: frames });
-  recording.add([line(10, "Shop/Sale", {}), line(100, "Shop/Sale", {})]);
-  recording.feed("wall").add([wall(20), wall(25)]);
-  recording.feed("wall");
-  recording.feed("wall").add([wall(48), wall(60)]);
-  const firstPart = { from: 0, to: 50_000 };
-  assert.equal(recording.sampledMs("cpu", firstPart), 40_000);
-  assert.equal(recording.sampledMs("wall", firstPart), 7000);
-  assert.equal(recording.sampledMs("wall", { from: 30_000, to: 40_000 }), 0);
-  recording.samples("cpu").keptFrom = 45_000;
-  assert.equal(recording.sampledMs("cpu", firstPart), 5000);
+  recording.wholeAfter = 2;
+  recording.add([1, 2, 3].map((seq) => line(seq, "go.runtime/Counters", { heapBytes: seq })));
+  assert.deepEqual([recording.counter("heapBytes").values, recording.log.end, recording.logFrom], [[1, 2, 3], 1, 2000]);
 });
 
-test("the recording's own samples count only where no feed has sampled", () => {
-  const recording = new Recording();
-  const cpu = (weight) => (seq) => line(seq, "go.cpu/Sample", { weight }, { stack: frames });
-  recording.add([10, 20, 30, 40].map(cpu(1e6)));
-  const feed = recording.feed("cpu");
-  feed.reach(15_000);
-  feed.add([20, 32].map(cpu(1e7)));
-  const samples = recording.samples("cpu");
-  const whole = { from: 0, to: 50_000 };
-  assert.deepEqual([...samples.sum(whole).profile.values()], [22e6]);
-  assert.equal(Math.max(...samples.density.values), 0.04);
-  assert.deepEqual(samples.ownParts(whole), [
-    { from: 0, to: 15_000 },
-    { from: 32_000, to: 50_000 },
-  ]);
-  assert.deepEqual(samples.ownParts({ from: 12_000, to: 35_000 }), []);
-});
-
-test("a wall session's losses are rows, and its end is not the recording's", () => {
-  const recording = new Recording();
-  recording.feed("wall").add([line(3, "diag/Lost", { count: 3 }), line(4, "diag/End", { reason: "deleted" })]);
-  assert.deepEqual([recording.lost, recording.log.end], [3, 1]);
+test("counters that come far too late leave a gap, and slow ones do not", () => {
+  const read = (seconds) => {
+    const recording = new Recording();
+    const counters = (s, i) =>
+      line(s, "go.runtime/Counters", { interval: i && (s - seconds[i - 1]) * 1e9, heapBytes: s });
+    recording.add(seconds.map(counters));
+    return recording;
+  };
+  const frozen = read([1, 2, 3, 22, 23]);
+  assert.deepEqual(frozen.counter("heapBytes").values, [1, 2, 3, NaN, 22, 23]);
+  assert.deepEqual(frozen.gaps, [{ from: 3000, to: 22_000, restarted: false, frozen: true }]);
+  assert.equal(frozen.sessionFrom, -Infinity);
+  assert.deepEqual(read([10, 20, 30, 41]).gaps, []);
 });
 
 test("counters leave gaps for what is not known", () => {
@@ -162,23 +146,6 @@ function passing(recording, filter) {
   return view.numbers.map((n) => eventOf(view.row(n)).seq);
 }
 
-test("a sample gets its route from its request, whichever comes first", () => {
-  const recording = new Recording();
-  const sample = (seq, activity) => line(seq, "go.cpu/Sample", { weight: seq }, { activity, stack: frames });
-  recording.add([
-    sample(1, 8),
-    line(2, "Shop/Step", {}, { activity: 8, parent: 7, durationNs: 1 }),
-    sample(3, 9),
-    line(4, "Queue/Message", { route: "orders" }, { activity: 7, durationNs: 1 }),
-    sample(10, 7),
-  ]);
-  assert.deepEqual([...recording.samples("cpu").sum(allTime, { route: "orders" }).profile.values()], [11]);
-  assert.deepEqual(
-    recording.requests.within(allTime).map((mark) => mark.label),
-    ["orders"],
-  );
-});
-
 test("an activity's events are found at any depth", () => {
   const recording = new Recording();
   recording.add([
@@ -215,7 +182,7 @@ test("search finds what a row shows, and failures can be picked out", () => {
   );
 });
 
-test("a gap breaks the charts' lines, is a row, and was not sampled", () => {
+test("a gap breaks the charts' lines, and is a row", () => {
   const recording = new Recording();
   const counters = (seq) => line(seq, "go.runtime/Counters", { heapBytes: seq });
   recording.add([counters(1), counters(2)]);
@@ -223,7 +190,6 @@ test("a gap breaks the charts' lines, is a row, and was not sampled", () => {
   recording.add([counters(11)]);
   assert.deepEqual(recording.counter("heapBytes").values, [1, 2, NaN, 11]);
   assert.deepEqual(passing(recording, { type: "Shop" }), [0]);
-  assert.equal(Math.round(recording.sampledMs("cpu", allTime)), 2000);
 });
 
 test("calls fold by what they do and where, even when they alternate", () => {

@@ -17,6 +17,8 @@ type Omissions struct {
 	// FilteredOut is the weight that the filters of Options refused.
 	FilteredOut int64
 	Options     Options
+	// Routeless says that a route was asked for, and that there were samples but none had any.
+	Routeless bool
 	// For want of memory, this many samples lost their callers, lost labels, or were left out.
 	FoldedStacks, FoldedLabels, Skipped int64
 }
@@ -25,7 +27,7 @@ func (s *Sum) omissions() Omissions {
 	t := s.table
 	o := Omissions{
 		Losses: s.losses, Defaulted: s.options.Mode == "", Unsampled: !slices.Contains(s.seen, t.Measure),
-		FilteredOut: s.filteredOut, Options: s.options,
+		FilteredOut: s.filteredOut, Options: s.options, Routeless: s.options.Route != "" && s.routeless && !s.routed,
 		FoldedStacks: t.foldedStacks, FoldedLabels: t.foldedLabels, Skipped: s.levels.skipped,
 	}
 	for _, other := range s.seen {

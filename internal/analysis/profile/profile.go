@@ -30,6 +30,9 @@ type Profile struct {
 	Count   int64 // samples or objects
 	Total   int64 // in the measure's unit
 	Idle    int64 // the weight of the idle goroutines that are hidden, and not in Total
+	// Longest is the most wall time that one sample stands for, of one goroutine. A range takes
+	// whole samples, so what it covers may differ from its length by that much.
+	Longest int64
 
 	Frames    []Frame
 	Stacks    []IndexList     // of Frames, leaf first

@@ -48,7 +48,9 @@ type Sum struct {
 	seen              []event.Measure // of samples
 	losses            Losses
 	first, last       int64
+	lastWall          int64 // when the last wall sample was taken
 	idle, filteredOut int64 // weights
+	routed, routeless bool  // a sample had a route; one had none
 }
 
 // sample is a record on its way into the table.
@@ -108,7 +110,7 @@ func (s *Sum) restart(m event.Measure) {
 	s.table = newTable(s.table.stackBytes, s.table.labelBytes)
 	s.table.Measure = m
 	s.stacks.Entries, s.routes.waiting = nil, nil
-	s.idle, s.filteredOut = 0, 0
+	s.idle, s.filteredOut, s.routed, s.routeless = 0, 0, false, false
 }
 
 // Add takes the next record of a recording. Give it all of them: requests name the
@@ -130,6 +132,9 @@ func (s *Sum) Add(r *event.Record) {
 	if measure != s.table.Measure {
 		return
 	}
+	if measure == event.MeasureWall {
+		s.lastWall = max(s.lastWall, r.When())
+	}
 	x := sample{count: 1, weight: 1}
 	if r.Schema.IsSample() {
 		x.count, x.weight = s.levels.Change(r)
@@ -143,6 +148,9 @@ func (s *Sum) Add(r *event.Record) {
 	case !s.options.ShowIdle && r.Schema.IsSample() && IsIdle(r):
 		s.idle += x.weight
 		return
+	}
+	if measure == event.MeasureWall {
+		s.table.Longest = max(s.table.Longest, x.weight/max(r.IntField("goroutines", event.KindUint32), 1))
 	}
 	x.stack, x.folded, x.labels, x.route = stack.id, stack.folded, r.Labels, r.Label(event.RouteLabel)
 	if s.needsRoutes {
@@ -191,6 +199,7 @@ func (s *Sum) stackOf(r *event.Record) stackEntry {
 
 // commit adds a sample whose route is known, or never will be.
 func (s *Sum) commit(x sample) {
+	s.routed, s.routeless = s.routed || x.route != "", s.routeless || x.route == ""
 	if !s.options.hasRoute(x.route) {
 		s.filteredOut += x.weight
 		return
@@ -241,6 +250,9 @@ func (s *Sum) Finish(info event.Info) (*Profile, error) {
 	}
 	info.Start = cmp.Or(info.Start, s.first)
 	info.End = max(cmp.Or(info.End, s.last), info.Start)
+	if s.lastWall != 0 { // the sample that stands for the end of a range lies outside it
+		p.Longest = max(p.Longest, info.End-s.lastWall-int64(info.Unsampled))
+	}
 	p.Info, p.Idle = info, s.idle
 	p.Omitted = s.omissions()
 	return &p, nil

@@ -68,6 +68,8 @@ func ProfileNotes(p *profile.Profile) []string {
 	}
 	n.add(p.Idle > 0, "Goroutines that were idle throughout are hidden (%s); showIdle=true shows them.", p.Amount(p.Idle))
 	n.add(o.FilteredOut > 0, "The filter (%s) keeps %s of %s.", describeFilters(o.Options), p.Amount(p.Total), p.Amount(p.Total+o.FilteredOut))
+	n.add(o.Routeless, "No sample in this span has a route: none was taken within a request, or the engine that took them, such as perf, knows no routes.")
+	n.add(p.Info.Unsampled >= time.Second, "There are no samples of %s of this span, since none were taken or kept then.", p.Info.Unsampled.Round(time.Second))
 	n.add(o.FoldedStacks > 0, "There were too many distinct stacks for the memory allowed: %d samples lost their callers and are under %s. Filter, or cut a shorter range.",
 		o.FoldedStacks, profile.FoldedFunc)
 	n.add(o.FoldedLabels > 0, "There were too many distinct labels for the memory allowed: %d samples lost some of theirs. Filter by a label, or cut a shorter range.",

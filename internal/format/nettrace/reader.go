@@ -25,6 +25,7 @@ type Reader struct {
 	err error // what Next returns from now on
 
 	block    []byte
+	kind     byte  // of the block; blockEnd if it could not be read
 	blockAt  int64 // where the block begins in the file
 	offset   int64 // how much was read
 	sum      uint32
@@ -38,6 +39,11 @@ type Reader struct {
 	record  event.Record
 	readTables
 	memory memory.Meter
+
+	// These are set by Narrow.
+	data   io.ReaderAt
+	visit  visit
+	visits []visit
 
 	pairs    map[string]string // of the trace block
 	info     event.Info
@@ -212,8 +218,9 @@ func resembles(head []byte) string {
 }
 
 func (r *Reader) nextBlock() error {
+	r.seek()
 	kind, err := r.readBlock()
-	if err != nil {
+	if r.kind = kind; err != nil || r.visit.depth.skips(kind) {
 		return err
 	}
 	s := scanner{rest: r.block}
@@ -288,7 +295,7 @@ func (r *Reader) nextRow() (isRecord bool, err error) {
 		return false, r.damaged("a row runs past its end")
 	case t == nil:
 		return false, r.damaged("a row has a type that was never declared")
-	case t.role == "":
+	case t.role == "", r.visit.depth != everything && !t.fillsTables():
 		return false, nil
 	}
 

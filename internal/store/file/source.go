@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/nettrace"
@@ -27,6 +28,9 @@ type Source struct {
 	name   string
 	data   Data
 	budget memory.Budget
+
+	indexed func() <-chan struct{} // nil unless Index was called; its channel is closed once index is set
+	index   *nettrace.Index        // nil if it could not be made
 }
 
 // Data is the bytes of a file, as an *os.File gives them.
@@ -98,6 +102,44 @@ func (s spooled) Close() error {
 // Close releases the file. Readings that are under way may then fail.
 func (s *Source) Close() { _ = s.data.Close() } // it was only read
 
+// Index has the first reading start another, which makes an index. A range then costs only the
+// parts of the file that it needs. Call Index before any reading, and stop before Close.
+func (s *Source) Index() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	s.indexed = sync.OnceValue(func() <-chan struct{} {
+		go func() {
+			defer close(done)
+			s.index, _ = nettrace.NewIndex(ctx, s.Bytes()) // a reading meets the same error, and reports it
+		}()
+		return done
+	})
+	return func() {
+		cancel()
+		<-s.indexed()
+	}
+}
+
+// narrow has r skip what o does not need, if there is to be an index.
+func (s *Source) narrow(ctx context.Context, r *Reader, o event.ReadOptions) error {
+	if s.indexed == nil {
+		return nil
+	}
+	done := s.indexed()
+	if o.Range == (event.Range{}) {
+		return nil
+	}
+	select {
+	case <-done: // which is no later than a reading without it would end
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if s.index != nil {
+		r.file.Narrow(s.index, s.data, o.Range, o.Bulk)
+	}
+	return nil
+}
+
 // Bytes returns the file as it is stored.
 func (s *Source) Bytes() io.Reader { return io.NewSectionReader(s.data, 0, 1<<62) }
 
@@ -105,6 +147,9 @@ func (s *Source) Bytes() io.Reader { return io.NewSectionReader(s.data, 0, 1<<62
 func (s *Source) Read(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
 	tables := memory.NewAccount(s.budget, 0)
 	r, err := NewReader(ctx, s.name, s.Bytes(), Options{Salvage: !s.Strict, Memory: tables})
+	if err == nil {
+		err = s.narrow(ctx, r, o)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

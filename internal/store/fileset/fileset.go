@@ -46,6 +46,8 @@ func (r *Recording) rank() int {
 type Set struct {
 	// Budget, if set, is charged for the tables of each reading.
 	Budget memory.Budget
+	// Indexed, if set before any file is added, suits a set whose ranges are read many times.
+	Indexed bool
 	// Recordings are in the order in which they were added, and a folder's deaths and then its newest first.
 	Recordings []Recording
 
@@ -74,8 +76,7 @@ func (s *Set) AddStream(name string, stream io.Reader) error {
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, src.Close)
-	r, err := describe(name, src)
+	r, err := s.describe(name, src)
 	if err == nil {
 		s.add(r)
 	}
@@ -128,11 +129,15 @@ func (s *Set) open(path string) (Recording, error) {
 	if err != nil {
 		return Recording{}, err
 	}
-	s.closers = append(s.closers, src.Close)
-	return describe(path, src)
+	return s.describe(path, src)
 }
 
-func describe(path string, src *file.Source) (Recording, error) {
+// describe also takes on the closing of src.
+func (s *Set) describe(path string, src *file.Source) (Recording, error) {
+	if s.Indexed {
+		s.closers = append(s.closers, src.Index())
+	}
+	s.closers = append(s.closers, src.Close)
 	info, size, err := src.Skim()
 	if err != nil {
 		return Recording{}, err

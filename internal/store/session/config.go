@@ -38,6 +38,8 @@ type Config struct {
 	// ForRequest marks a session whose only purpose is to answer one request. It discards
 	// no other recording, and stays whole from its stop until it is deleted.
 	ForRequest bool
+
+	shared bool // see [Store.Join]
 }
 
 // longestWhile is the longest that a session can last and still have its end in sight.

@@ -27,6 +27,7 @@ func (s *Session) deleteIfIdle() {
 
 func (s *Session) remove(reason string, why error) {
 	s.Stop(reason)
+	s.deleteSamplers()
 	s.store.mu.Lock()
 	s.store.unlist(s, why)
 	s.store.mu.Unlock()
@@ -68,7 +69,7 @@ func (s *Session) discard(why error) {
 
 	// Still under the store's lock, so that Reserve sees no charge without an owner.
 	s.mu.Lock()
-	for _, timer := range []*time.Timer{s.deadline, s.idle} {
+	for _, timer := range []*time.Timer{s.deadline, s.idle, s.rest} {
 		if timer != nil {
 			timer.Stop()
 		}
@@ -97,8 +98,16 @@ func (s *Session) countCursor(change int) {
 			s.idle.Reset(s.config.Idle)
 		}
 	}
+	if s.rest != nil {
+		if s.rest.Stop(); last {
+			s.rest.Reset(restAfter)
+		}
+	}
 	deleted := s.deleted
 	s.mu.Unlock()
+	if s.config.shared && change > 0 {
+		s.restIfUnread()
+	}
 	if last && deleted {
 		s.discard(nil)
 	}

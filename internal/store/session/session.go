@@ -45,10 +45,13 @@ type Session struct {
 	budget  budget
 	account *memory.Account // of its providers and attachments
 
+	sampling sampling
+
 	log  log
 	gone error // why the store no longer lists it; guarded by store.mu
 
 	lifecycle sync.Mutex    // held while it starts or stops
+	resting   bool          // a shared session has paused its costly providers
 	done      chan struct{} // closed once the log is final; then these are set:
 	reason    string
 	ended     int64 // by rt.Now
@@ -60,11 +63,14 @@ type Session struct {
 	deleted     bool
 	discarded   bool
 	// The duration, then the expiry or the grace after Delete.
-	deadline, idle *time.Timer
+	deadline *time.Timer
+	// These run while it has no reader.
+	idle, rest *time.Timer
 }
 
 func newSession(st *Store, config Config) *Session {
 	s := &Session{store: st, done: make(chan struct{}), epoch: epoch(), started: rt.Now()}
+	s.sampling.leases = newLeases()
 	s.budget = budget{store: st, forRequest: config.ForRequest}
 	s.account = memory.NewAccount(&s.budget, 0)
 	config.Kind = cmp.Or(config.Kind, "session")
@@ -132,6 +138,9 @@ func (s *Session) arm() {
 	}
 	if s.config.Idle > 0 {
 		s.idle = afterFunc(s.config.Idle, s.deleteIfIdle)
+	}
+	if s.config.shared {
+		s.rest = afterFunc(restAfter, s.restIfUnread)
 	}
 	if s.config.StopOn != nil {
 		s.store.work.Go(func() { _ = fault.Contain("stopOn", s.watch) })

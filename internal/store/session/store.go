@@ -39,6 +39,7 @@ type Store struct {
 	expiry  time.Duration
 	limit   *memory.Limit
 	work    sync.WaitGroup // sessions that have not stopped, and their goroutines
+	joining sync.Mutex     // held by Join, outside every other lock
 
 	// mu also guards the heads of the logs, which any session's growth may evict.
 	// It is never held across anything that waits.

@@ -4,7 +4,7 @@
 import { Process } from "./api/process.js";
 import { Remote } from "./api/remote.js";
 import { Source } from "./api/source.js";
-import { formatRoute, parseIds, parseRoute, parseSource } from "./model/route.js";
+import { formatRoute, parseRoute, parseSource } from "./model/route.js";
 import { decodeRange, rangeParams } from "./model/time.js";
 
 /** @typedef {import("./model/route.js").Params} Params */
@@ -18,12 +18,12 @@ import { decodeRange, rangeParams } from "./model/time.js";
  */
 
 /** The parameters that hold from one view to the next. */
-const lasting = ["src", "cpu", "wall", "range", "last", "at", "mode"];
+const lasting = ["src", "range", "last", "at", "mode"];
 /** The route filter holds only between the views that show it. */
 const routeViews = ["flame", "requests"];
 /** The parameters that mean something only within one recording. */
 export const noRecordingParams = Object.fromEntries(
-  ["cpu", "wall", "range", "base", "at", "window", "request", "activity", "event", "zoom"].map((key) => [key, ""]),
+  ["range", "base", "at", "window", "request", "activity", "event", "zoom"].map((key) => [key, ""]),
 );
 
 export class App {
@@ -31,8 +31,8 @@ export class App {
   refresh = () => {};
   /** @type {Source | null} */
   #source = null;
-  /** The ids of the live sessions that this page has had. In its history, each stands for the present one. */
-  #liveIds = new Set([""]);
+  /** Whether the URL has named a live session that the page never saw, and that is no more. */
+  linkEnded = false;
   #firstFile;
 
   /**
@@ -118,7 +118,7 @@ export class App {
   #releaseOtherSource() {
     const { kind, id } = parseSource(this.params.src);
     const open = this.#source?.name;
-    if (open?.kind === kind && (open.id === id || (kind === "live" && this.#liveIds.has(id)))) return;
+    if (open?.kind === kind && (kind === "live" || open.id === id)) return;
     this.#source?.close();
     this.#source = null;
   }
@@ -134,26 +134,30 @@ export class App {
       this.process.watch();
       source?.watch();
     }
-    if (source?.name.kind !== "live" || !source.about) return;
-    // With the sessions' ids in the URL, a reload or a colleague gets this same recording.
-    const { id } = source.about;
-    if (!this.#liveIds.has(id)) {
-      const stale = source.replaced && source.recording.gaps.length === 0;
-      this.#liveIds.add(id).add(source.name.id);
-      if (stale) this.setUrl(noRecordingParams, { replace: true });
-      // Another process gives the same numbers to other requests.
-      if (source.recording.gaps.at(-1)?.restarted) this.setUrl({ request: "", activity: "" }, { replace: true });
-    }
-    const shown = showsSamples && !document.hidden && (this.params.mode === "wall" ? "wall" : "cpu");
+    if (!source?.sampling || !source.about) return;
+    const shown = showsSamples && !document.hidden && source.phase === "live";
+    source.sampling.want(source.path, shown ? (this.params.mode === "wall" ? "wall" : "cpu") : "");
+    this.#nameLiveSession(source, source.about.id);
+  }
+
+  /**
+   * There is one live session whatever the URL says. Its id there tells which one the rest of the URL is about.
+   * @param {Source} source
+   * @param {string} id
+   */
+  #nameLiveSession({ sessions }, id) {
+    const named = parseSource(this.params.src).id;
+    if (named === id) return;
     /** @type {Params} */
-    const ids = { src: `live/${id}` };
-    for (const sampling of source.samplings) {
-      const { measure } = sampling;
-      sampling.update(parseIds(this.params[measure]), measure === shown, source.phase === "live");
-      ids[measure] = sampling.ids.join(",");
+    let stale = {};
+    if (named && !sessions.has(named)) {
+      this.linkEnded = true;
+      stale = noRecordingParams;
+    } else if (named) {
+      // Another session gives the same numbers to other events, and another process to other requests.
+      stale = sessions.get(named) === sessions.get(id) ? { event: "" } : { event: "", request: "", activity: "" };
     }
-    if (Object.entries(ids).some(([key, value]) => value !== (this.params[key] ?? "")))
-      this.setUrl(ids, { replace: true });
+    this.setUrl({ ...stale, src: `live/${id}` }, { replace: true });
   }
 
   /** The moment at which the page was paused, or 0. */
@@ -170,6 +174,11 @@ export class App {
     // Work is recorded when it ends, so a range still gains some for a while after it is over.
     const over = (this.selection?.to ?? (this.pausedAt || Infinity)) < (source.recording.extent?.to ?? 0) - 10_000;
     return source.running && !over ? whileMoving : Infinity;
+  }
+
+  /** @param {{value: unknown, age: number}} answer Returns its age in words, if it may be out of date by now. */
+  ageOf({ value, age }) {
+    return value && this.staleMs(0) === 0 && age > 4000 ? `as of ${Math.round(age / 1000)} s ago` : "";
   }
 
   togglePause() {
@@ -209,7 +218,27 @@ export class App {
 
   /** @returns {Params} The scope for the API, in a form that holds still while time moves. */
   get scopeParams() {
-    if (this.selection) return rangeParams(this.selection);
+    return this.selection ? rangeParams(this.selection) : this.windowParams;
+  }
+
+  /** An analysis reads all of the span that it is about, so a live one is about a minute unless the user chose. */
+  get #recent() {
+    return this.source.running && !this.selection && this.params.last === undefined;
+  }
+
+  /** @returns {Params} The same for an analysis. */
+  get recentParams() {
+    return { ...this.scopeParams, ...(this.#recent && { last: "60s" }) };
+  }
+
+  /** Says so, where that is less than the scope. */
+  get recentText() {
+    if (!this.#recent) return "";
+    return this.pausedAt ? "in the minute before the pause" : "in the last minute";
+  }
+
+  /** @returns {Params} The same for the window. */
+  get windowParams() {
     const to = this.pausedAt ? rangeParams(this.bounds).to : "";
     return { to, last: this.lastSeconds < Infinity ? `${this.lastSeconds}s` : "" };
   }

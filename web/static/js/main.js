@@ -9,6 +9,7 @@ import { button, emptyState } from "./ui/widgets.js";
 import { banner } from "./views/banner.js";
 import { header } from "./views/header.js";
 import { startKeys } from "./views/help.js";
+import { limitsNote } from "./views/limits.js";
 import { firstPageFor, pagesFor } from "./views/pages.js";
 import { sourceBar } from "./views/sourcebar.js";
 import { unavailableView } from "./views/unavailable.js";
@@ -21,6 +22,7 @@ const updateEveryMs = 200;
 function run(app) {
   const pages = pagesFor(app.onFiles);
   const [top, bar, notice, main] = [header(app, pages), sourceBar(app), banner(app), h("main")];
+  const limits = limitsNote(app);
   /** @type {{make: Page["make"], source: unknown, view: import("./app.js").View} | null} */
   let shown = null;
   let timer = 0;
@@ -58,11 +60,12 @@ function run(app) {
     bar.el.hidden = !source;
     if (source) bar.update();
     notice.update(lost ? null : source);
+    limits.update(!!source && !lost);
     shown.view.update();
   }
 
   app.refresh = refresh;
-  fill(document.body, top.el, bar.el, notice.el, main);
+  fill(document.body, top.el, bar.el, notice.el, limits.el, main);
   startKeys(app, pages);
   addEventListener("resize", refresh);
   document.addEventListener("visibilitychange", refresh);

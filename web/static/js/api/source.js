@@ -7,7 +7,7 @@ import { Recording } from "../model/recording.js";
 import { parseTime } from "../model/time.js";
 import { ApiError, messageOf, pause } from "./client.js";
 import { joinOrStartLive } from "./livesession.js";
-import { SamplingSessions } from "./sampling.js";
+import { Sampling } from "./sampling.js";
 import { EventStream } from "./stream.js";
 
 /** @typedef {import("./types.js").Session | import("./types.js").Capture} About */
@@ -17,6 +17,8 @@ import { EventStream } from "./stream.js";
 const mostBytes = 32 * 2 ** 20;
 const mostEvents = 200_000;
 const outlineSteps = 1000;
+/** Of what a running session has already, only this many events are read. Charts get an outline of the rest. */
+const mostReplayed = 500;
 
 const patienceMs = 15_000;
 const checkEveryMs = 3000;
@@ -29,9 +31,11 @@ export class Source {
   about = null;
   /** @type {import("./types.js").RecordingInfo | null} */
   info = null;
-  /** Whether a live session was asked for by its id, but is no more. */
-  replaced = false;
-  /** Whether the page has only an outline of it, and must ask the server for samples and events. */
+  /** @type {Map<string, number>} The sessions that it has been, each with the process's count of restarts then. */
+  sessions = new Map();
+  /** @type {import("./types.js").RecordingInfo["notes"] | null} How its file is cut or damaged. Null until that is known. */
+  flaws = null;
+  /** Whether the page has only an outline of it, and must ask the server for events. */
   outlined = false;
   /** Why it failed or is gone. */
   problem = "";
@@ -42,6 +46,7 @@ export class Source {
   /** @type {Set<EventStream>} Those that views have opened. */
   #otherStreams = new Set();
   #closed = false;
+  #check = new AbortController();
   #checkedAt = performance.now();
   /** Lets #run go on, when it waits for the user. */
   #goOn = () => {};
@@ -60,10 +65,8 @@ export class Source {
     this.#process = process;
     this.#restarts = process.restarts;
     this.name = name;
-    /** The sessions that take samples while those are on show. Only the live source has any. */
-    this.samplings = (name.kind === "live" ? /** @type {const} */ (["cpu", "wall"]) : []).map(
-      (measure) => new SamplingSessions(client, this.recording, measure),
-    );
+    /** Only the live source can have samples added. */
+    this.sampling = name.kind === "live" ? new Sampling(client) : null;
     this.#run();
   }
 
@@ -75,8 +78,7 @@ export class Source {
   /** @returns {Phase} The same, unless another stream on show is in trouble. */
   get worstPhase() {
     if (this.phase !== "live" && this.phase !== "ended") return this.phase;
-    const streams = [...this.#otherStreams, ...this.samplings.flatMap((sampling) => sampling.streams)];
-    const phases = streams.filter((s) => !s.closed).map((s) => s.phase);
+    const phases = [...this.#otherStreams].filter((s) => !s.closed).map((s) => s.phase);
     return phases.find((phase) => phase === "stalled" || phase === "reconnecting") ?? this.phase;
   }
 
@@ -118,14 +120,14 @@ export class Source {
     return this.info?.taken.some(({ roles }) => roles?.includes(role)) ?? true;
   }
 
-  /** @param {string} measure */
-  sampling(measure) {
-    return this.samplings.find((sampling) => sampling.measure === measure);
+  /** @param {string} measure Whether it is sampled while it is on show. */
+  samplesOnShow(measure) {
+    return !!this.sampling && (measure === "cpu" || measure === "wall");
   }
 
   /** @param {string} measure */
   takesMeasure(measure) {
-    if (this.sampling(measure)) return true;
+    if (this.samplesOnShow(measure)) return true;
     return this.info?.taken.some(({ measures }) => measures?.includes(measure)) ?? true;
   }
 
@@ -159,7 +161,7 @@ export class Source {
   close() {
     this.#closed = true;
     this.#stream?.close();
-    for (const sampling of this.samplings) sampling.close();
+    this.#check.abort();
   }
 
   async #run() {
@@ -230,7 +232,7 @@ export class Source {
     if (before) await this.#process.check();
     /** @type {About} */
     const about = await (kind === "live"
-      ? joinOrStartLive(this.#client, before?.id ?? id, this.#process.info.limits.providers, signal)
+      ? joinOrStartLive(this.#client, this.#process.info.limits.providers, signal)
       : this.#client.send({ path: `${kind}/${id}` }, signal));
     const path = `${kind === "captures" ? kind : "sessions"}/${about.id}`;
     this.info = await this.#client.send({ path: `${path}/info` }, signal);
@@ -239,29 +241,48 @@ export class Source {
       this.#stream = null;
     }
     this.#restarts = this.#process.restarts;
-    if (!before) this.replaced = id !== "" && id !== about.id;
+    this.sessions.set(about.id, this.#restarts);
     Object.assign(this, { about, path });
+    const { from, to } = spanOf(about);
+    for (const time of [from, to]) if (time > 0) this.recording.reach(time);
+    if (kind === "captures") this.#findFlaws();
+    else this.flaws = [];
+  }
+
+  /** Only a reading to its end shows whether a file is whole, and the views do not wait for that. */
+  async #findFlaws() {
+    const call = { path: `${this.path}/info`, params: { whole: "true" } };
+    while (!this.flaws && !this.#closed) {
+      try {
+        this.info = await this.#client.send(call, this.#check.signal);
+        this.flaws = this.info?.notes.filter((note) => note.subject === "file") ?? [];
+      } catch (error) {
+        if (error instanceof ApiError && error.passing) await pause(1000);
+        else this.flaws = [{ subject: "file", aspect: "damage", text: messageOf(error) }];
+      }
+    }
   }
 
   async #read() {
     const { about, recording } = this;
     if (this.#closed || !about) return;
-    const span = spanIfLarge(about);
-    const stepMs = span ? Math.max(Math.ceil((span.to - span.from) / outlineSteps), 10) : 0;
-    if (span && !this.outlined) recording.expectOutline(span, stepMs);
-    this.outlined = !!span;
+    this.outlined = isLarge(about);
+    const { from, to } = spanOf(about);
+    const after = this.#stream?.after;
+    if (!this.#stream) recording.wholeAfter = isRunning(about) ? Math.max(about.offered - mostReplayed, 0) : 0;
     const params = {
       follow: isRunning(about) ? "" : "false",
-      step: span ? `${stepMs}ms` : "",
-      after: this.#stream?.after,
+      samples: "false",
+      step: this.outlined ? `${Math.max(Math.ceil((to - from) / outlineSteps), 10)}ms` : "",
+      charts: recording.wholeAfter ? String(recording.wholeAfter) : "",
+      after,
     };
-    /** @param {number} now Unlike a timer, a heartbeat also comes on time to a hidden tab. */
-    const onHeartbeat = (now) => {
-      recording.reach(now);
-      for (const sampling of this.samplings) sampling.keep();
-    };
-    const call = { path: `${this.path}/events`, params };
-    this.#stream = new EventStream(this.#client, call, (lines) => recording.add(lines), onHeartbeat);
+    this.#stream = new EventStream(
+      this.#client,
+      { path: `${this.path}/events`, params },
+      (lines) => recording.add(lines),
+      (now) => recording.reach(now),
+    );
     this.#phase = null;
     await this.#stream.done;
     // Until it is known what comes next.
@@ -269,21 +290,22 @@ export class Source {
   }
 }
 
-/** @param {About} about */
+/**
+ * @param {About} about
+ * @returns {about is import("./types.js").Session & {state: "running"}}
+ */
 function isRunning(about) {
   return "state" in about && about.state === "running";
 }
 
-/**
- * @param {About} about
- * @returns {import("../model/time.js").Range | null}
- */
-function spanIfLarge(about) {
-  if (!("state" in about)) {
-    return about.bytes > mostBytes ? { from: parseTime(about.from), to: parseTime(about.to) } : null;
-  }
-  const { stopped, oldest, offered, dropped, evicted } = about;
-  return stopped && offered - dropped - evicted > mostEvents
-    ? { from: parseTime(oldest), to: parseTime(stopped) }
-    : null;
+/** @param {About} about A running session's span ends where it begins. */
+function spanOf(about) {
+  const [from, to] = "state" in about ? [about.oldest, about.stopped ?? about.oldest] : [about.from, about.to];
+  return { from: parseTime(from ?? ""), to: parseTime(to ?? "") };
+}
+
+/** @param {About} about */
+function isLarge(about) {
+  if (!("state" in about)) return about.bytes > mostBytes;
+  return !!about.stopped && about.offered - about.dropped - about.evicted > mostEvents;
 }

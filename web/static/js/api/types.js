@@ -61,7 +61,16 @@
  * @property {string} [policyReason]
  * @property {{name: string, hz: number, achievedHz: number, caveat?: string}[] | null} engines
  * @property {{engine: string, reason: string}[] | null} fallbacks
- * @property {{uses?: {engine: string, hz: number}[]}} wall
+ * @property {{uses?: {engine: string, hz: number}[], snapshot?: {achievedHz: number}}} wall
+ */
+
+/**
+ * @typedef {object} SampleDensity
+ * @property {string} from
+ * @property {number} stepNs
+ * @property {number[]} weights
+ * @property {string[]} routes
+ * @property {RecordingInfo["notes"]} notes
  */
 
 /**

@@ -6,13 +6,18 @@
  * @property {string} summary
  * @property {string} mode
  * @property {string} unit
+ * @property {number} total
  * @property {number} count Of samples.
  * @property {number} [idle] The weight that was left out as idle.
+ * @property {number} sampledNs For how long samples were taken.
+ * @property {number} longestSampleNs The most wall time that one sample stands for, of one goroutine.
+ * @property {boolean} routeless A route was asked for, and no sample has any.
  * @property {string[]} notes
  * @property {string[]} funcs
  * @property {string[]} files
  * @property {boolean[]} user
  * @property {boolean[]} waits
+ * @property {number[][]} lines Each is a function, a line and a weight.
  * @property {number[][]} paths Each is a weight, how many functions it shares with the path before, and the rest.
  */
 
@@ -31,4 +36,16 @@ export function profileOf({ funcs, files, user, waits, paths }, scale = 1) {
     profile.set({ frames: path.map((i) => frames[i]).reverse() }, Number(weight) * scale);
   }
   return profile;
+}
+
+/**
+ * Returns the lines of a function that its time is spent in, heaviest first.
+ * @param {FlameData} data
+ * @param {string} func
+ */
+export function linesOf({ funcs, files, lines }, func) {
+  return lines
+    .filter(([i]) => funcs[i] === func)
+    .map(([i, line, weight]) => ({ frame: { func, file: files[i], line }, weight: Number(weight) }))
+    .sort((a, b) => b.weight - a.weight);
 }

@@ -58,15 +58,14 @@ export function functionRows(profile, { wall = false, baseline = null } = {}) {
 /** @typedef {{frame: Frame, weight: number}} Share */
 
 /**
- * Returns who calls a function, what it calls, and which of its lines the time
- * is spent in, each heaviest first. Of recursive calls, the outermost gives the
- * caller and the innermost the rest, so no list adds up to more than the total.
+ * Returns who calls a function and what it calls, each heaviest first. Of recursive calls, the
+ * outermost gives the caller and the innermost the callee, so no list adds up to more than the total.
  * @param {Profile} profile
  * @param {string} name
  */
 export function neighbours(profile, name) {
   /** @type {Map<string, Share>[]} */
-  const [callers, callees, lines] = [new Map(), new Map(), new Map()];
+  const [callers, callees] = [new Map(), new Map()];
   /** @type {(to: Map<string, Share>, key: string, frame: Frame, weight: number) => void} */
   const add = (to, key, frame, weight) => {
     to.set(key, { frame, weight: weight + (to.get(key)?.weight ?? 0) });
@@ -79,9 +78,8 @@ export function neighbours(profile, name) {
     const caller = frames[frames.findLastIndex((f) => f.func === name) + 1];
     if (caller) add(callers, caller.func, caller, weight);
     if (inner > 0) add(callees, frames[inner - 1].func, frames[inner - 1], weight);
-    add(lines, `${frames[inner].file}:${frames[inner].line}`, frames[inner], weight);
   }
   /** @param {Map<string, Share>} shares */
   const sorted = (shares) => [...shares.values()].sort((a, b) => b.weight - a.weight);
-  return { total, callers: sorted(callers), callees: sorted(callees), lines: sorted(lines) };
+  return { total, callers: sorted(callers), callees: sorted(callees) };
 }

@@ -2,9 +2,6 @@
 
 import { EventLog } from "./eventlog.js";
 import { LineReader } from "./lines.js";
-import { measures } from "./measures.js";
-import { RouteJoin } from "./routejoin.js";
-import { Samples } from "./samples.js";
 import { Series } from "./series.js";
 import { parseTime } from "./time.js";
 import { hasFailed, workName } from "./work.js";
@@ -51,6 +48,15 @@ export class Marks {
 
 /** @typedef {import("./time.js").Range} Range */
 
+/**
+ * When nothing was recorded: between one live session and the next, or while the process did not run.
+ * @typedef {Range & {restarted: boolean, frozen?: boolean}} Gap
+ */
+
+/** Counters that come later than usual by this factor, and by this many milliseconds, show a freeze. */
+const freezeFactor = 3;
+const leastFreezeMs = 2000;
+
 export class Recording {
   reader = new LineReader();
   log = new EventLog();
@@ -62,7 +68,7 @@ export class Recording {
   routes = new Set();
   /** @type {Range | null} What the events cover. */
   extent = null;
-  /** @type {(Range & {restarted: boolean})[]} When nothing was recorded, between one live session and the next. */
+  /** @type {Gap[]} */
   gaps = [];
   /** Events that the server dropped or evicted before this page could read them. */
   lost = 0;
@@ -70,10 +76,12 @@ export class Recording {
   readTo = 0;
   /** Goes up whenever anything is added. */
   version = 0;
-  /** @type {Map<string, Samples>} By measure. */
-  #samples = new Map();
-  #densityStepMs = 250;
-  #routeJoin = new RouteJoin();
+  /** Up to this seq the stream is an outline, which only charts can use. */
+  wholeAfter = 0;
+  /** The log lacks events from before this time. */
+  logFrom = -Infinity;
+  /** The usual time between counters, in milliseconds. */
+  #countersMs = Infinity;
   /** @type {Map<string, Series>} */
   #counters = new Map();
 
@@ -84,40 +92,23 @@ export class Recording {
     return series;
   }
 
-  /** @param {string} measure */
-  samples(measure) {
-    let samples = this.#samples.get(measure);
-    if (!samples) {
-      // The runtime tells of allocations only after a collection, so theirs come in bursts.
-      const inBytes = measures[measure]?.unit === "bytes";
-      samples = inBytes ? new Samples(4 * this.#densityStepMs, 1) : new Samples(this.#densityStepMs, 1e9);
-      this.#samples.set(measure, samples);
-    }
-    return samples;
+  /** The last gap between sessions. The server has nothing from before its end. */
+  get lastBreak() {
+    return this.gaps.findLast((gap) => !gap.frozen);
   }
 
-  /** What came before this time is only in the page: the session that the server has began later. */
+  /** What came before this time is only in the page. */
   get sessionFrom() {
-    return this.gaps.at(-1)?.to ?? -Infinity;
-  }
-
-  /**
-   * Readies it for a stream that has one sample in each step.
-   * @param {Range} span
-   * @param {number} stepMs
-   */
-  expectOutline(span, stepMs) {
-    if (span.from > 0 && span.to > span.from) this.extent = { ...span };
-    // A whole number of steps, or some bars would get one sample more than their neighbours.
-    this.#densityStepMs = stepMs * Math.ceil(this.#densityStepMs / stepMs);
-    this.#samples.clear();
+    return this.lastBreak?.to ?? -Infinity;
   }
 
   /** @param {string[]} lines */
   add(lines) {
     for (const line of lines) {
       const row = this.reader.read(line);
-      this.log.add(row);
+      if (this.wholeAfter && JSON.parse(row.text).seq > this.wholeAfter) this.wholeAfter = 0;
+      if (this.wholeAfter) this.logFrom = Math.max(this.logFrom, parseTime(JSON.parse(row.text).time));
+      else this.log.add(row);
       this.#digest(row);
       this.reach(row.when);
       if (row.when > this.readTo) this.readTo = row.when;
@@ -139,71 +130,29 @@ export class Recording {
    */
   addGap(to, restarted) {
     const gap = { from: Math.min(this.extent?.to ?? to, to), to, restarted };
+    this.#breakLines(gap);
+    this.log.add(this.reader.read(gapLine(gap)));
+    this.reach(to);
+    this.version++;
+  }
+
+  /** @param {Gap} gap */
+  #breakLines(gap) {
     this.gaps.push(gap);
     for (const series of [...this.#counters.values(), ...[...this.gauges.values()].map((g) => g.series)]) {
-      series.add(gap.from + 0.01, NaN);
+      series.add(Math.max(gap.from, series.times.at(-1) ?? 0) + 0.01, NaN);
     }
-    // Another process numbers its activities afresh.
-    if (restarted) this.#routeJoin = new RouteJoin();
-    this.add([gapLine(gap)]);
-  }
-
-  /** @param {string} measure Returns what takes the stream of another session, whose samples and losses alone belong here. */
-  feed(measure) {
-    const span = { from: Infinity, to: -Infinity };
-    const samples = this.samples(measure);
-    samples.fedSpans.push(span);
-    /** @param {number} time One at which that session ran. */
-    const reach = (time) => {
-      span.from = Math.min(span.from, time);
-      span.to = Math.max(span.to, time);
-      samples.version++;
-    };
-    /** @param {string[]} lines */
-    const add = (lines) => {
-      for (const line of lines) {
-        const row = this.reader.read(line);
-        if (row.type.name === "diag/Lost") {
-          this.log.add(row);
-          this.#digest(row);
-        }
-        if (row.type.measure !== measure) continue;
-        this.#addSample(row, true);
-        reach(row.when);
-      }
-      this.version++;
-    };
-    return { span, add, reach };
-  }
-
-  /**
-   * Returns for how many milliseconds of a range the sampler ran, and its samples are still here.
-   * @param {string} measure
-   * @param {Range} range
-   */
-  sampledMs(measure, range) {
-    const { keptFrom, fedSpans, hasOwn } = this.samples(measure);
-    const from = Math.max(range.from, keptFrom);
-    /** @param {Range[]} spans */
-    const overlap = (spans) =>
-      spans.reduce((sum, span) => sum + Math.max(Math.min(span.to, range.to) - Math.max(span.from, from), 0), 0);
-    if (fedSpans.length > 0 && !hasOwn) return overlap(fedSpans);
-    return this.extent ? overlap([this.extent]) - overlap(this.gaps) : 0;
   }
 
   /** @param {Row} row */
   #digest(row) {
     const { when, text, type } = row;
-    if (type.role === "sample") this.#addSample(row);
-    else if (type.role === "counters" || type.name === "go.memory/Resident") this.#addCounters(JSON.parse(text));
+    if (type.role === "counters" || type.name === "go.memory/Resident") this.#addCounters(JSON.parse(text));
     else if (type.role === "request") this.#addRequest(row);
     else if (type.name === "diag/Lost") this.lost += JSON.parse(text).fields.count;
     else if (type.name === "go.runtime/GC") {
       const { cycle, pause } = JSON.parse(text).fields;
       this.collections.add({ when, value: pause, bad: false, label: `Collection ${cycle}` });
-    } else if (text.includes(',"durationNs":')) {
-      const { activity, parent = 0, durationNs } = JSON.parse(text);
-      if (durationNs !== undefined) this.#endActivity(activity, parent);
     }
   }
 
@@ -211,8 +160,7 @@ export class Recording {
   #addRequest(row) {
     const event = JSON.parse(row.text);
     const { fields, activity, durationNs } = event;
-    this.#addRoute(fields.route);
-    this.#endActivity(activity, fields.route ?? "");
+    this.addRoute(fields.route);
     // A stream is long on purpose, and would only flatten the chart.
     if (fields.stream) return;
     const label = [workName(fields), fields.status || event.error].filter(Boolean).join(" · ");
@@ -220,37 +168,25 @@ export class Recording {
   }
 
   /** @param {string | undefined} route */
-  #addRoute(route) {
+  addRoute(route) {
     if (route && this.routes.size < 1000) this.routes.add(route);
   }
 
-  /** @type {(activity: number, routeOrParent: string | number) => void} */
-  #endActivity(activity, routeOrParent) {
-    if (this.#routeJoin.end(activity, routeOrParent)) for (const samples of this.#samples.values()) samples.version++;
-  }
-
-  /** @param {Row} row */
-  #addSample({ when, type, text, stack }, fed = false) {
-    // The server sums those.
-    if (measures[type.measure]?.level) return;
-    const { fields, labels, activity } = JSON.parse(text);
-    const weight = Math.max(fields.weight ?? Object.values(fields)[0], 0);
-    const sample = {
-      when,
-      weight,
-      stack: stack ?? noStack,
-      route: labels?.route ?? "",
-      idle: fields.idle === true,
-      fed,
-    };
-    if (!sample.route && activity) this.#routeJoin.add(sample, activity);
-    this.#addRoute(sample.route);
-    this.samples(type.measure).add(sample);
+  /** @type {(when: number, intervalMs: number) => void} */
+  #noticeFreeze(when, intervalMs) {
+    const usual = this.#countersMs;
+    if (intervalMs > Math.max(freezeFactor * usual, usual + leastFreezeMs)) {
+      this.#breakLines({ from: when - intervalMs, to: when, restarted: false, frozen: true });
+    } else if (intervalMs > 0) {
+      // The ones just after a freeze come early.
+      this.#countersMs = usual < Infinity ? Math.max(intervalMs, usual / 2) : intervalMs;
+    }
   }
 
   /** @param {{time: string, fields: Record<string, any>}} event */
   #addCounters({ time, fields }) {
     const when = parseTime(time);
+    this.#noticeFreeze(when, fields.interval / 1e6);
     for (const [field, value] of Object.entries(fields)) {
       if (typeof value !== "number" || (fields.interval === 0 && perInterval.test(field))) continue;
       const unknown = value < 0 || (field.startsWith("latency") && fields.requests === 0);
@@ -266,9 +202,7 @@ export class Recording {
   }
 }
 
-const noStack = { frames: [{ func: "[no stack]" }] };
-
-/** @param {Range & {restarted: boolean}} gap Returns it as a line of a stream, so that it is a row among the events. */
+/** @param {Gap} gap Returns it as a line of a stream, so that it is a row among the events. */
 export function gapLine({ from, to, restarted }) {
   const fields = { missingNs: Math.round((to - from) * 1e6), restarted };
   return JSON.stringify({ seq: 0, time: new Date(to).toISOString(), provider: "diag", event: "Gap", fields });

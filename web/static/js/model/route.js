@@ -29,17 +29,12 @@ export function queryString(params) {
 /** @typedef {{kind: "live" | "sessions" | "captures", id: string}} SourceName */
 
 /**
- * Reads the src parameter: "sessions/3", "captures/7", or "live/3" for a session
- * of the dashboard's own. Anything else is a live session yet to be started.
+ * Reads the src parameter: "sessions/3", "captures/7", or "live/3" for the live
+ * session. Anything else is the live session too.
  * @param {string | undefined} text
  * @returns {SourceName}
  */
 export function parseSource(text) {
   const match = /^(live|sessions|captures)\/(\w[\w.-]*)$/.exec(text ?? "");
   return match ? { kind: /** @type {SourceName["kind"]} */ (match[1]), id: match[2] } : { kind: "live", id: "" };
-}
-
-/** @param {string | undefined} text Reads a list of ids, with commas between. */
-export function parseIds(text) {
-  return (text ?? "").split(",").filter((id) => /^\w[\w.-]*$/.test(id));
 }

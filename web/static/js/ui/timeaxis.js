@@ -19,7 +19,7 @@ export class TimeAxis {
   bounds = this.window;
   /** @type {Range | null} */
   baseline = null;
-  /** @type {(Range & {restarted: boolean})[]} When nothing was recorded. */
+  /** @type {import("../model/recording.js").Gap[]} */
   gaps = [];
   /** @type {number | null} */
   cursor = null;

@@ -256,7 +256,7 @@ function drawRange({ ctx, x, floor }, { from, to }, colorName) {
 function drawGap(pen, gap) {
   const { ctx, x, floor } = pen;
   drawRange(pen, gap, "warn");
-  const text = gap.restarted ? "restart" : "not recorded";
+  const text = gap.restarted ? "restart" : gap.frozen ? "frozen" : "not recorded";
   const spare = x(gap.to) - x(gap.from) - ctx.measureText(text).width;
   if (spare > 8) ctx.fillText(text, x(gap.from) + spare / 2, floor / 2);
 }

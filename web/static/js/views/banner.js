@@ -37,9 +37,10 @@ export function banner(app) {
         !app.onFiles && [
           `The program restarted at ${clock(Date.parse(info.started))}. It was pid ${formerPid}, and the page now follows pid ${info.process.pid}.`,
         ],
-      !!source?.replaced && [
-        "The live recording in that link has ended, so this is a new one. To keep one, start a session.",
-      ],
+      !!source?.sampling &&
+        app.linkEnded && [
+          "The live recording in that link has ended, so this is a new one. To keep one, start a session.",
+        ],
     ];
   }
 
@@ -48,8 +49,7 @@ export function banner(app) {
    * @returns {(Notice | false)[]}
    */
   function sourceNotices(source) {
-    const { phase } = source;
-    const troubled = source.samplings.find((sampling) => sampling.problem);
+    const { phase, sampling } = source;
     /** @type {(label: string, action: () => void) => () => HTMLElement} */
     const offer = (label, action) => () => button(label, action);
     return [
@@ -63,7 +63,7 @@ export function banner(app) {
           `The dashboard's session has ended (${source.endReason}).`,
           offer("Go on recording", () => source.resume()),
         ],
-      !!troubled && [troubled.problem, offer("Sample again", () => troubled.retry())],
+      !!sampling?.problem && [sampling.problem, offer("Sample again", () => sampling.retry())],
     ];
   }
 

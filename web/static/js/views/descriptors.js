@@ -5,7 +5,7 @@ import { parseTime } from "../model/time.js";
 import { changeDetector, h, patch, setText } from "../ui/dom.js";
 import { frameText } from "../ui/stack.js";
 import { badge, copyButton, notes, placeholder } from "../ui/widgets.js";
-import { lacking } from "./empty.js";
+import { lacking, whyUnanswered } from "./empty.js";
 import { verdict } from "./finding.js";
 
 /** @typedef {import("../api/types.js").Descriptors} Descriptors */
@@ -23,14 +23,19 @@ export function descriptorsView(app) {
   const call = () => ({ path: `${source.path}/descriptors`, params: app.scopeParams });
   const [total, body, foot, nothing] = [h("span", "muted summary"), h("div"), h("div", "foot"), placeholder()];
   const curl = copyButton(() => app.client.curl(call()), "Copy the curl command for these descriptors", "terminal");
+  const age = h("span", "muted");
   const changed = changeDetector();
 
   function update() {
     if (!source.takes("go.descriptors")) return nothing.show("No descriptors", lacking(app, "go.descriptors"));
     const { path, params } = call();
     const staleMs = app.staleMs(3000);
-    const value = source.askable ? answer.want({ path, params: { ...params, format: "json" } }, staleMs) : answer.value;
-    if (answer.error) nothing.show("No descriptors to show", answer.error);
+    const unanswered = whyUnanswered(app);
+    if (source.askable && !unanswered) answer.want({ path, params: { ...params, format: "json" } }, staleMs);
+    const value = unanswered ? null : answer.value;
+    setText(age, value ? app.ageOf(answer) : "");
+    if (unanswered) nothing.show(...unanswered);
+    else if (answer.error) nothing.show("No descriptors to show", answer.error);
     else nothing.show(value ? "" : "Loading…");
     if (!changed(value)) return;
     const groups = value?.groups ?? [];
@@ -40,7 +45,7 @@ export function descriptorsView(app) {
     patch(foot, notes(value?.notes));
   }
 
-  const bar = h("div", "bar", h("h2", null, "Descriptors"), total, h("span", "spacer"), curl);
+  const bar = h("div", "bar", h("h2", null, "Descriptors"), total, age, h("span", "spacer"), curl);
   const panel = h("section", { class: "panel", "aria-label": "Descriptors" }, bar, body, nothing.el, foot);
   return { el: h("div", "view column", panel), update, close: () => answer.close() };
 }

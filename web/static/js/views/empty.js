@@ -5,33 +5,59 @@ import { parseTime } from "../model/time.js";
 
 /** @typedef {import("../app.js").App} App */
 
+/** @param {import("../model/recording.js").Gap} gap Says what the server lacks because of a gap between sessions. */
+export function breakText({ to, restarted }) {
+  const cause = restarted ? "The program restarted" : "The recording was broken off, and began again";
+  return `${cause} at ${clock(to)}, and the server has nothing from before.`;
+}
+
 /**
- * Returns a title and advice if the scope has not been read, or cannot be. Only
+ * Returns a title and advice if the server has none of the scope, so that its answer would mislead.
+ * @param {App} app
+ * @returns {[string, string] | null}
+ */
+export function whyUnanswered({ source, selection, scope }) {
+  const { gaps, lastBreak, extent } = source.recording;
+  const gap = gaps.find(({ from, to }) => from <= scope.from && to >= scope.to);
+  if (gap && !gap.frozen) return ["Not recorded", "The page had no session then."];
+  if (lastBreak && scope.to <= lastBreak.to) return ["No longer kept", breakText(lastBreak)];
+  if (selection && extent && source.phase !== "loading" && (selection.to < extent.from || selection.from > extent.to)) {
+    return (
+      whyEvicted(source, selection) ?? [
+        "Outside the recording",
+        `It covers ${clock(extent.from)} to ${clock(extent.to)}. Clear the range.`,
+      ]
+    );
+  }
+  return null;
+}
+
+/** @type {(source: App["source"], selection: App["selection"]) => [string, string] | null} */
+function whyEvicted({ about }, selection) {
+  const oldest = about && "oldest" in about && about.evicted > 0 ? parseTime(about.oldest) : -Infinity;
+  if (!selection || selection.from >= oldest) return null;
+  return ["No longer kept", `The server has let go of what came before ${clock(oldest)}. A larger retain keeps more.`];
+}
+
+/**
+ * Returns a title and advice if some of the scope has not been read, or cannot be. Only
  * when this gives null may a panel say that nothing happened.
  * @param {App} app
  * @returns {[string, string?] | null}
  */
-export function whyEmpty({ source, selection, scope }) {
-  const { recording, phase, about } = source;
+export function whyEmpty(app) {
+  const { source, selection, scope } = app;
+  const { recording, phase } = source;
   if (phase === "loading") return ["Loading…"];
   if (phase === "stalled" || phase === "reconnecting") {
     if (scope.to >= recording.readTo) return ["Waiting for the program", "Nothing has been heard from it since then."];
   }
-  if (recording.gaps.some((gap) => gap.from <= scope.from && gap.to >= scope.to)) {
-    return ["Not recorded", "The page had no session then."];
-  }
-  const oldest = about && "oldest" in about && about.evicted > 0 ? parseTime(about.oldest) : -Infinity;
-  if (selection && selection.from < oldest && recording.gaps.length === 0) {
-    return [
-      "No longer kept",
-      `The server has let go of what came before ${clock(oldest)}. A larger retain keeps more.`,
-    ];
-  }
-  const { extent } = recording;
-  if (selection && extent && (selection.to < extent.from || selection.from > extent.to)) {
-    return ["Outside the recording", `It covers ${clock(extent.from)} to ${clock(extent.to)}. Clear the range.`];
-  }
-  return null;
+  const known = whyUnanswered(app) ?? whyEvicted(source, selection);
+  if (known) return known;
+  const { lastBreak, gaps } = recording;
+  if (lastBreak && scope.from < lastBreak.to) return [`None since ${clock(lastBreak.to)}`, breakText(lastBreak)];
+  const frozen = gaps.some((gap) => gap.frozen && gap.from <= scope.from && gap.to >= scope.to);
+  return frozen ? ["The program did not run", "It was frozen, or starved of CPU, for all of this range."] : null;
 }
 
 /** @type {Record<string, string>} */

@@ -8,9 +8,9 @@ import { allTime, encodeRange, parseTime } from "../model/time.js";
 import { hasFailed } from "../model/work.js";
 import { changeDetector, h, icon, setText } from "../ui/dom.js";
 import { VirtualTable } from "../ui/table.js";
-import { chip, copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
+import { button, chip, copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
 import { whyEmpty } from "./empty.js";
-import { eventSupply, fixedRange } from "./eventsupply.js";
+import { eventSupply, fixedRange, sampleProviders } from "./eventsupply.js";
 
 /** @typedef {import("../model/lines.js").Row} Row */
 
@@ -40,7 +40,7 @@ export function eventsPanel(app, { brief = false } = {}) {
   let filtered = new FilteredLog(recording.log, { range: allTime });
   let filling = false;
   let nextSlice = 0;
-  const [filterChanged, searchChanged] = [changeDetector(), changeDetector()];
+  const [filterChanged, searchChanged, loadingChanged] = Array.from({ length: 3 }, changeDetector);
 
   /** @type {VirtualTable<number>} */
   const table = new VirtualTable({
@@ -80,6 +80,7 @@ export function eventsPanel(app, { brief = false } = {}) {
   const failed = toggle("Failed", (on) => app.go({ failed: on ? "1" : "" }), "Only work that failed, and errors");
   const activity = chip("Show the events of all activities", () => app.go({ activity: "" }));
   const summary = h("span", "muted summary");
+  const earlier = button("Load the earlier ones", () => app.go({ earlier: "1" }), { class: "link" });
   const full = h("a", "more", "Open", icon("arrow"));
   const nothing = placeholder();
 
@@ -110,6 +111,8 @@ export function eventsPanel(app, { brief = false } = {}) {
       });
       filling = true;
     }
+    // The last of what was loading may come with the news that it has ended.
+    if (loadingChanged(log, supply.loading()) && filtered.behind > 0) filling = true;
     // Rows are not added or dropped under a reader, except to finish what a new filter began.
     const loading = (supply.loading() || !source.running) && filtered.behind > 0;
     const awaited = !!app.params.event && !selected;
@@ -149,15 +152,17 @@ export function eventsPanel(app, { brief = false } = {}) {
     table.show(filtered.numbers, (n) => n === selectedNumber, following && (moves || died));
     follow.show(following);
     follow.el.hidden = !moves;
-    type.show(typeOptions(recording.reader), params.type);
+    type.show(typeOptions(source), params.type);
     level.show(levelOptions, params.level);
     failed.show(!!params.failed);
     search.show(params.q);
     where.show(params.where);
     activity.show(params.activity ? `Within #${params.activity}` : "");
     full.href = app.href({}, "events");
+    earlier.hidden = !supply.hasEarlier();
     const parts = [
       plural(filtered.numbers.length, "row"),
+      supply.hasEarlier() && `since ${clock(recording.logFrom)}`,
       !following && moves && filtered.behind > 0 && `${count(filtered.behind)} newer to come`,
       !fixedRange(app) && filtered.log.forgotten > 0 && `${count(filtered.log.forgotten)} older no longer in this page`,
       supply.cutAt() && `only up to ${clock(supply.cutAt(), true)}: select a range or give a condition for the rest`,
@@ -175,7 +180,7 @@ export function eventsPanel(app, { brief = false } = {}) {
       { class: "panel", "aria-label": "Events" },
       h("div", "bar", controls),
       h("div", "content", table.el, nothing.el),
-      !brief && h("div", "foot", summary),
+      !brief && h("div", "foot", summary, " ", earlier),
     ),
     update,
     selected: () => selected,
@@ -215,9 +220,13 @@ function renderRow(row) {
   };
 }
 
-/** @param {import("../model/lines.js").LineReader} reader */
-function typeOptions(reader) {
-  const names = [...reader.types.values()].flatMap(({ name }) => [name, name.slice(0, name.lastIndexOf("/"))]);
+/** @param {import("../api/source.js").Source} source */
+function typeOptions(source) {
+  const seen = [...source.recording.reader.types.values()];
+  const names = [
+    ...sampleProviders(source),
+    ...seen.flatMap(({ name }) => [name, name.slice(0, name.lastIndexOf("/"))]),
+  ];
   return [["", "All but samples"], ...[...new Set(names)].sort().map((name) => [name, name])];
 }
 

@@ -1,6 +1,5 @@
 // Where a table's events come from: the page's own log, or a stream from the server. The server
-// judges conditions, may still hold a range that the page has let go of, and has all the events
-// of a recording that the page has only an outline of.
+// judges conditions, has the samples, and has the events that the page has let go of or never read.
 
 import { EventLog } from "../model/eventlog.js";
 import { LineReader } from "../model/lines.js";
@@ -13,6 +12,14 @@ import { changeDetector } from "../ui/dom.js";
 // Of a large recording, the table has the first rows of its range, up to either of these.
 const mostRows = 50_000;
 const mostChars = 20e6;
+
+/** The parameters that may pick out older events. */
+const filters = ["type", "level", "q", "failed", "activity", "earlier"];
+
+/** @param {App["source"]} source Returns the providers whose samples it takes. */
+export function sampleProviders(source) {
+  return source.info?.taken.filter(({ measures }) => measures?.length).map(({ provider }) => provider) ?? [];
+}
 
 /**
  * Returns the range that a selection or a pause has fixed. It comes from the URL
@@ -30,13 +37,29 @@ export function eventSupply(app) {
   /** @type {{log: EventLog, stream: import("../api/stream.js").EventStream, cutAt: number} | null} */
   let fetched = null;
   let forgotRange = false;
-  const [scopeChanged, askChanged, sessionChanged] = Array.from({ length: 3 }, changeDetector);
+  let unread = false;
+  const [scopeChanged, askChanged, sessionChanged, filtersChanged] = Array.from({ length: 4 }, changeDetector);
+
+  /** Whether the type that was chosen may be of samples. */
+  function wantsSamples() {
+    const { type = "" } = app.params;
+    return sampleProviders(source).some((provider) => type === provider || type.startsWith(`${provider}/`));
+  }
+
+  /** Whether the table needs events from before those that the page has read. Its newest rows do not. */
+  function wantsUnread() {
+    const fixed = fixedRange(app);
+    if ((fixed ?? app.scope).from > recording.logFrom) return false;
+    return !!fixed || [...filters, "event"].some((key) => app.params[key]);
+  }
 
   function params() {
     const { where, type = "" } = app.params;
     const fixed = fixedRange(app);
+    const byType = /^[\w.]+(\/\w+)?$/.test(type) && !/^diag\b/.test(type) && (type.includes("/") ? type : `${type}/*`);
     return {
-      where: where || (source.outlined && /^[\w.]+\/\w+$/.test(type) && !type.startsWith("diag/") ? type : ""),
+      where: where || byType || "",
+      samples: where || wantsSamples() ? "" : "false",
       ...(fixed ? rangeParams(fixed) : app.scopeParams),
       follow: fixed || !source.running ? "false" : "",
     };
@@ -64,21 +87,24 @@ export function eventSupply(app) {
   /** Returns the log to show. Call it on every update. */
   function log() {
     const { range, at, last } = app.params;
-    const { where } = params();
+    const { where, samples } = params();
     // Not later on: a flood that pushes the range out of the page must not disturb its reader.
     if (scopeChanged(range, at, last) || source.phase === "loading") {
       const { forgotten } = recording.log;
       forgotRange = forgotten > 0 && (fixedRange(app)?.from ?? Infinity) < recording.log.snapshot()(forgotten).when;
     }
-    const needed = !!source.path && (!!where || source.outlined || forgotRange);
+    // Nor when a row is clicked, which would fetch the table anew under the pointer.
+    if (filtersChanged(range, at, last, recording.logFrom, ...filters.map((key) => app.params[key])))
+      unread = wantsUnread();
+    const needed = !!source.path && (!!app.params.where || !samples || source.outlined || forgotRange || unread);
     const nextSession = sessionChanged(source.path);
-    if (askChanged(needed, where, range, at, last)) {
+    if (askChanged(needed, needed && where, samples, range, at, last)) {
       fetched?.stream.close();
       fetched = null;
       if (needed) fetchInto(new EventLog());
     } else if (nextSession && fetched && !fixedRange(app)) {
       fetched.stream.close();
-      const gap = recording.gaps.at(-1);
+      const gap = recording.lastBreak;
       if (gap) fetched.log.add(recording.reader.read(gapLine(gap)));
       fetchInto(fetched.log);
     }
@@ -92,6 +118,8 @@ export function eventSupply(app) {
     refusal: () => (fetched?.stream.phase === "failed" ? fetched.stream.problem : ""),
     /** The time at which the rows stop short, or 0. */
     cutAt: () => fetched?.cutAt ?? 0,
+    /** Whether the scope has older events than the table. */
+    hasEarlier: () => !fetched && app.scope.from <= recording.logFrom,
     close: () => fetched?.stream.close(),
   };
 }

@@ -3,12 +3,10 @@
 import { plural } from "../model/format.js";
 import { h, patch, setText } from "../ui/dom.js";
 import { badge, copyButton, notes } from "../ui/widgets.js";
+import { whyUnanswered } from "./empty.js";
 import { finding } from "./finding.js";
 
 /** @typedef {import("../app.js").App} App */
-
-/** A diagnosis reads the whole span that it is about, so a live one is about this much unless the user chose. */
-const liveSeconds = 60;
 
 /** @param {App} app */
 export function findingsPanel(app) {
@@ -16,11 +14,7 @@ export function findingsPanel(app) {
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").Diagnosis>} */
   const answer = app.remote({ readsRecording: true });
   const opened = performance.now();
-  const recent = () => source.running && !app.selection && app.params.last === undefined;
-  const call = () => ({
-    path: `${source.path}/diagnose`,
-    params: { ...app.scopeParams, ...(recent() && { last: `${liveSeconds}s` }) },
-  });
+  const call = () => ({ path: `${source.path}/diagnose`, params: app.recentParams });
   const about = h("span", "muted summary");
   const body = h("div", "findings");
   const curl = copyButton(() => app.client.curl(call()), "Copy the curl command for these findings", "terminal");
@@ -30,14 +24,13 @@ export function findingsPanel(app) {
     // A young recording tells more with each second.
     const staleMs = app.staleMs(performance.now() - opened < 12_000 ? 3000 : 10_000);
     const { path, params } = call();
-    const value = source.askable ? answer.want({ path, params: { ...params, format: "json" } }, staleMs) : answer.value;
-    const age = value && staleMs < Infinity && answer.age > 15_000 && `as of ${Math.round(answer.age / 1000)} s ago`;
-    const span = recent() && (app.pausedAt ? "in the minute before the pause" : "in the last minute");
-    setText(
-      about,
-      [value?.findings?.length && plural(value.findings.length, "finding"), span, age].filter(Boolean).join(" · "),
-    );
-    if (answer.error) patch(body, h("p", "problem", answer.error));
+    const unanswered = whyUnanswered(app);
+    if (source.askable && !unanswered) answer.want({ path, params: { ...params, format: "json" } }, staleMs);
+    const { value } = answer;
+    const found = value?.findings?.length && plural(value.findings.length, "finding");
+    setText(about, unanswered ? "" : [found, app.recentText, app.ageOf(answer)].filter(Boolean).join(" · "));
+    if (unanswered) patch(body, h("p", "finding muted", unanswered.join(". ")));
+    else if (answer.error) patch(body, h("p", "problem", answer.error));
     else patch(body, value ? diagnosis(app, value) : h("p", "finding muted", "Looking…"));
   }
 
@@ -64,6 +57,8 @@ function diagnosis(app, { findings, checked, unknown, notes: caveats }) {
   // The death of the process before this one is only a note about this one, but is what a reader must not miss.
   const ordered = (findings ?? []).toSorted((a, b) => +!!b.evidence?.capture - +!!a.evidence?.capture);
   if (ordered.length > 0) return [...ordered.map((f) => finding(app, f)), details];
-  const verdict = checked.length > 0 ? badge("Nothing stands out", "good") : badge("Too little to tell");
+  const whole = app.source.flaws?.length === 0;
+  const calm = whole ? badge("Nothing stands out", "good") : badge("Nothing stands out in what was read", "warn");
+  const verdict = checked.length > 0 ? calm : badge("Too little to tell");
   return h("div", "calm", verdict, details);
 }

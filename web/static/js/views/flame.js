@@ -7,7 +7,8 @@ import { changeDetector, fill, h, setText } from "../ui/dom.js";
 import { TimeAxis } from "../ui/timeaxis.js";
 import { TimeChart } from "../ui/timechart.js";
 import { swatch, toggle } from "../ui/widgets.js";
-import { densityPlot, flamePanel, measureOf } from "./flamepanel.js";
+import { sampleDensity } from "./density.js";
+import { flamePanel, measureOf } from "./flamepanel.js";
 import { functionsPanel } from "./functions.js";
 import { describeRange } from "./sourcebar.js";
 
@@ -24,17 +25,18 @@ export function flameView(app) {
   // What is on show becomes the baseline, and the next range is compared with it.
   const compare = toggle("Compare", (on) => app.go(on ? { base: encodeRange(app.scope), range: "" } : { base: "" }));
   const advice = h("span", "muted key");
-  const sampler = samplerLabel(app);
+  const density = sampleDensity(app);
+  const sampler = samplerLabel(app, density.notes);
   const adviceChanged = changeDetector();
 
   function drawStrip() {
-    const measure = measureOf(app);
-    strip.draw(`${source.recording.samples(measure).version} ${measure}`, () => densityPlot(app, measure));
+    strip.draw(density.version(), density.plot);
   }
 
   function update() {
     const baseline = decodeRange(app.params.base);
     axis.show({ window: app.window, selection: app.selection, baseline, gaps: source.recording.gaps });
+    density.update();
     drawStrip();
     compare.show(!!baseline);
     if (adviceChanged(app.params.base, app.params.range)) fill(advice, comparisonAdvice(baseline, !!app.selection));
@@ -48,28 +50,26 @@ export function flameView(app) {
     strip.el,
   );
   const close = () => {
-    sampler.close();
-    flame.close();
+    for (const part of [density, sampler, flame]) part.close();
   };
   return { el: h("div", "view flame-view", top, flame.el, functions.el), update, close };
 }
 
-/** @param {import("../app.js").App} app Says how the samples on show are taken. */
-function samplerLabel(app) {
+/**
+ * Says how the samples on show are taken.
+ * @param {import("../app.js").App} app
+ * @param {() => import("../api/types.js").RecordingInfo["notes"]} notes
+ */
+function samplerLabel(app, notes) {
   const { source } = app;
   const el = h("span", "muted sampler");
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").SamplerStatus>} */
   const status = app.remote();
-  /** @type {import("../api/remote.js").Remote<import("../api/types.js").RecordingInfo>} */
-  const recorded = app.remote();
 
   function update() {
     const measure = measureOf(app);
-    const id = source.sampling(measure)?.ids.at(-1);
-    const path = id ? `sessions/${id}` : source.askable && source.path;
-    // A sampler may change its engine while it runs.
-    const info = path ? recorded.want({ path: `${path}/info` }, source.running ? 2000 : Infinity) : null;
-    const engine = info?.notes.findLast((n) => n.subject === measures[measure].provider && n.aspect === "engine")?.text;
+    const own = notes().filter((note) => note.subject === measures[measure].provider);
+    const [engine, rate] = ["engine", "rate"].map((aspect) => own.findLast((note) => note.aspect === aspect)?.text);
     const now = source.running ? status.want({ path: "sample/status" }, 2000) : null;
     // The status is of the whole process. With several engines, only the note says which is this session's.
     const all = (measure === "cpu" && now?.engines) || [];
@@ -79,19 +79,25 @@ function samplerLabel(app) {
       ...engines.map(
         (e) => `${e.name} engine · ${compact(e.achievedHz)} of ${e.hz} Hz${threaded ? ` · ${now?.policy} policy` : ""}`,
       ),
-      ...((measure === "wall" && now?.wall.uses) || []).map((use) => `${use.engine} engine · ${use.hz} Hz`),
+      ...((measure === "wall" && now?.wall.uses) || []).map(({ engine: name, hz }) => {
+        const taken = name === "snapshot" && now?.wall.snapshot;
+        return taken ? `${name} engine · ${compact(taken.achievedHz)} of ${hz} Hz` : `${name} engine`;
+      }),
     ]);
-    setText(el, rates.size === 1 ? [...rates][0] : (engine ?? ""));
+    setText(el, rates.size === 1 ? [...rates][0] : (measure === "wall" && rate) || (engine ?? ""));
     const fallbacks = ((measure === "cpu" && now?.fallbacks) || []).map((f) => `Not ${f.engine}: ${f.reason}`);
-    const reasons = [engine, ...rates, ...engines.map((e) => e.caveat), ...fallbacks, threaded && now?.policyReason];
+    const reasons = [
+      engine,
+      rate,
+      ...rates,
+      ...engines.map((e) => e.caveat),
+      ...fallbacks,
+      threaded && now?.policyReason,
+    ];
     el.title = reasons.filter(Boolean).join("\n");
   }
 
-  const close = () => {
-    status.close();
-    recorded.close();
-  };
-  return { el, update, close };
+  return { el, update, close: () => status.close() };
 }
 
 /**

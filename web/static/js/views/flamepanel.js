@@ -1,15 +1,14 @@
 // The flame graph of the scope, with its controls. The timeline shows it in brief.
 
 import { buildTree, nameMatcher } from "../model/calltree.js";
-import { amount, percent, plural } from "../model/format.js";
+import { amount, duration, percent, plural } from "../model/format.js";
 import { measures } from "../model/measures.js";
-import { rangeParams } from "../model/time.js";
 import { changeDetector, h, icon, setText } from "../ui/dom.js";
 import { FlameGraph } from "../ui/flamegraph.js";
 import { isDark } from "../ui/theme.js";
 import { button, copyButton, dropdown, placeholder, textBox, toggle } from "../ui/widgets.js";
-import { lacking, whyEmpty } from "./empty.js";
-import { profileParams, profileSummer } from "./profile.js";
+import { lacking, whyEmpty, whyUnanswered } from "./empty.js";
+import { profileCall, profileSummer } from "./profile.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {{param: string, measures: string[]}} Modes The measures that a panel offers, and where the URL keeps the choice. */
@@ -20,12 +19,6 @@ export const timeModes = { param: "mode", measures: ["cpu", "wall"] };
 /** @type {(app: App, modes?: Modes) => string} Returns the measure that was chosen, or else the first that was recorded. */
 export function measureOf({ params, source }, { param, measures: offered } = timeModes) {
   return offered.find((m) => m === params[param]) ?? offered.find((m) => source.takesMeasure(m)) ?? offered[0];
-}
-
-/** @type {(app: App, measure: string) => import("../ui/timechart.js").Plot} */
-export function densityPlot(app, measure) {
-  const series = app.source.recording.samples(measure).density;
-  return { unit: measures[measure].rate, lines: [{ series, color: "density", style: "bars" }] };
 }
 
 /**
@@ -61,7 +54,11 @@ export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
   const summary = h("span", "muted summary");
   const unzoom = button("Reset zoom", () => app.go({ zoom: "" }));
   const full = h("a", "more", "Open", icon("arrow"));
-  const curl = copyButton(() => curlFor(app, sum.measure), "Copy the curl command for this profile", "terminal");
+  const curl = copyButton(
+    () => app.client.curl({ ...profileCall(app, sum.measure, "pprof"), saveAs: `${sum.measure}.pb.gz` }),
+    "Copy the curl command for this profile",
+    "terminal",
+  );
   const nothing = placeholder();
   const segments = h(
     "div",
@@ -98,7 +95,6 @@ export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
   function update() {
     const { params } = app;
     const measure = measureOf(app, modes);
-    const { unit, level } = measures[measure];
     sum = summer.update(measure);
     for (const [i, m] of modes.measures.entries()) choices[i].show(m === measure);
     invert.show(!!params.invert);
@@ -107,20 +103,13 @@ export function flamePanel(app, { brief = false, modes = timeModes } = {}) {
     route.show(routeOptions(source.recording.routes), params.route);
     search.show(params.find);
     full.href = app.href({ zoom: params.zoom, func: params.func }, "flame");
-    curl.hidden = !source.sampling(measure)?.pathsWithin(app.scope).length && !inOwnSession(app, measure);
+    curl.hidden = !source.askable;
     drawGraph();
-    const parts = [
-      amount(tree.total, unit) + (level ? "" : ` in ${plural(sum.count, "sample")}`),
-      sum.hiddenIdle > 0 && `${amount(sum.hiddenIdle, unit)} idle not shown`,
-      !brief &&
-        params.base &&
-        !sum.baseline &&
-        !source.outlined &&
-        "nothing to compare with: the baseline was not sampled",
-      sum.cut && "the oldest no longer fit in this page",
-    ];
-    setText(summary, sum.count ? parts.filter(Boolean).join(" · ") : "");
-    if (sum.count) nothing.show("");
+    const some = !!sum.data?.count;
+    const text = some ? [describeSum(app, sum, brief), summer.age()].filter(Boolean).join(" · ") : "";
+    setText(summary, text);
+    summary.title = (some && sum.data?.notes.join("\n")) || "";
+    if (some) nothing.show("");
     else nothing.show(...whyNoSamples(app, sum));
   }
 
@@ -134,58 +123,47 @@ export function routeOptions(routes) {
   return [["", "All routes"], ...named.sort().map((r) => [r, r])];
 }
 
-/** @type {(app: App, measure: string) => boolean} Whether the source's own session may have samples of the scope. */
-function inOwnSession({ source, scope }, measure) {
-  if (source.sampling(measure) && !source.recording.samples(measure).hasOwn) return false;
-  return source.askable && scope.to > source.recording.sessionFrom;
-}
-
-/** @type {(app: App, measure: string) => [string, import("../model/route.js").Params][]} Returns where the server has the scope's samples: paths, with their ranges. */
-function piecesOf(app, measure) {
-  const { source, scope } = app;
-  const paths = source.sampling(measure)?.pathsWithin(scope) ?? [];
-  if (paths.length === 0) return [[source.path, app.scopeParams]];
-  const from = Math.max(scope.from, source.recording.sessionFrom);
-  const own = inOwnSession(app, measure) ? source.recording.samples(measure).ownParts({ ...scope, from }) : [];
-  // A session may have stopped, and last would then count back from its end.
-  const pieces = [
-    ...paths.map((path) => ({ path, range: scope })),
-    ...own.map((range) => ({ path: source.path, range })),
+/** @type {(app: App, sum: import("./profile.js").Sum, brief: boolean) => string} */
+function describeSum({ scope, params, source }, { measure, data, baselineUnsampled }, brief) {
+  if (!data) return "";
+  const { unit, level, provider } = measures[measure];
+  const sampledNs = Number(data.sampledNs);
+  const partly = unit === "nanoseconds" && sampledNs > 0 && sampledNs / 1e6 < 0.8 * (scope.to - scope.from);
+  const perf =
+    source.samplesOnShow(measure) && source.info?.notes.some((n) => n.subject === provider && n.aspect === "engine");
+  const parts = [
+    amount(Number(data.total), unit) + (level ? "" : ` in ${plural(data.count, "sample")}`),
+    partly && `sampled for ${duration(sampledNs)}`,
+    !!data.idle && `${amount(Number(data.idle), unit)} idle not shown`,
+    !!params.route && perf && "only samples taken while on show have routes",
+    !brief && baselineUnsampled && "nothing to compare with: the baseline was not sampled",
   ];
-  return pieces.map(({ path, range }) => [path, rangeParams(range)]);
-}
-
-/** @type {(app: App, measure: string) => string} go tool pprof adds up the files, if there are several. */
-function curlFor(app, measure) {
-  const pieces = piecesOf(app, measure);
-  const params = { format: "pprof", ...profileParams(app, measure) };
-  const file = (/** @type {number} */ i) => `${measure}${pieces.length > 1 ? i + 1 : ""}.pb.gz`;
-  return pieces
-    .map(([path, range], i) =>
-      app.client.curl({ path: `${path}/trace`, params: { ...params, ...range }, saveAs: file(i) }),
-    )
-    .join("\n");
+  return parts.filter(Boolean).join(" · ");
 }
 
 /** @type {(app: App, sum: import("./profile.js").Sum) => [string, string?]} */
-function whyNoSamples(app, { measure, hiddenIdle, pending, error }) {
+function whyNoSamples(app, { measure, data, error }) {
   const { source, params } = app;
   const { provider, unit, samples } = measures[measure];
   const title = "No samples";
+  const unanswered = whyUnanswered(app);
+  if (unanswered) return unanswered;
   if (error) return ["Cannot sum the samples", error];
-  if (pending) return ["Loading…"];
-  if (hiddenIdle > 0)
+  if (!data && source.takesMeasure(measure) && (source.askable || source.growing)) return ["Loading…"];
+  if (data?.routeless) {
+    const why = "None was taken within a request, or their engine, such as perf, knows no routes.";
+    return ["These samples have no routes", `${why} Choose all routes.`];
+  }
+  if (data?.idle && !params.route)
     return [title, "Every goroutine only waited for work. Turn on Idle in the flame graph to see them."];
-  const sampling = source.sampling(measure);
-  if (sampling) {
+  const sampling = source.samplesOnShow(measure) && source.sampling;
+  if (sampling && data) {
     if (sampling.problem) return [title, sampling.problem];
-    if (sampling.streams.some((stream) => stream.phase === "loading")) return ["Loading…"];
-    if (params.route) return [title, "None was taken in this route while the graph was on show. Choose all routes."];
-    const sampledMs = source.recording.sampledMs(measure, app.scope);
-    if (!params.range && !app.pausedAt && (measure === "wall" || sampledMs < 3000))
+    if (sampling.measure && !params.range && !app.pausedAt && data.sampledNs < 3e9)
       return ["Sampling…", `The first ${samples} come within a few seconds.`];
-    if (sampledMs <= 0)
+    if (data.sampledNs <= 0)
       return [title, `The page takes ${samples} only while they are on show, and has none from then.`];
+    if (params.route) return [title, "None was taken in this route while the graph was on show. Choose all routes."];
   }
   const refusal = sampling ? undefined : source.info?.notes.find((note) => note.subject === provider && !note.aspect);
   if (!source.takesMeasure(measure)) return [title, refusal?.text ?? lacking(app, provider)];

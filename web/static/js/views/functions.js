@@ -1,6 +1,7 @@
 // The profile by function, and for the chosen one its lines, callers and callees.
 
 import { nameMatcher } from "../model/calltree.js";
+import { linesOf } from "../model/flamedata.js";
 import { amount, percent, shortFunc } from "../model/format.js";
 import { functionRows, neighbours } from "../model/functions.js";
 import { measures } from "../model/measures.js";
@@ -84,8 +85,10 @@ export function functionsPanel(app, sum) {
    */
   function describe(profile, func) {
     if (!func) return emptyState("No function chosen", "Click a frame or a row to see its lines, callers and callees.");
-    const { total, lines, callers, callees } = neighbours(profile, func);
-    /** @type {(title: string, shares: typeof lines, label: (frame: typeof lines[0]["frame"]) => HTMLElement) => HTMLElement} */
+    const { total, callers, callees } = neighbours(profile, func);
+    const { data } = sum();
+    const lines = data ? linesOf(data, func) : [];
+    /** @type {(title: string, shares: typeof callers, label: (frame: typeof callers[0]["frame"]) => HTMLElement) => HTMLElement} */
     const list = (title, shares, label) =>
       h(
         "div",

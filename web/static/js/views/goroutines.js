@@ -6,6 +6,7 @@ import { frameText, stackList } from "../ui/stack.js";
 import { badge, copyButton, facts, keyedList, notes, placeholder } from "../ui/widgets.js";
 import { disclosure } from "./actions.js";
 import { metricCards } from "./cards.js";
+import { whyUnanswered } from "./empty.js";
 import { verdict } from "./finding.js";
 import { metrics } from "./metrics.js";
 
@@ -23,9 +24,10 @@ export function goroutinesView(app) {
   /** @type {import("../api/remote.js").Remote<import("../api/types.js").Goroutines>} */
   const answer = app.remote({ readsRecording: true });
   const cards = metricCards(app, [metrics.goroutines, metrics.scheduler, metrics.locks]);
-  const call = () => ({ path: `${source.path}/goroutines`, params: app.scopeParams });
+  const call = () => ({ path: `${source.path}/goroutines`, params: app.recentParams });
   const list = keyedList((/** @type {Group & {id: string}} */ group) => groupItem(app, group));
   const [total, lead, foot, nothing] = [h("span", "muted summary"), h("div"), h("div", "foot"), placeholder()];
+  const when = h("span", "muted");
   const curl = copyButton(() => app.client.curl(call()), "Copy the curl command for these goroutines", "terminal");
   /** @type {unknown} */
   let shown = null;
@@ -34,8 +36,12 @@ export function goroutinesView(app) {
     cards.update();
     const { path, params } = call();
     const staleMs = app.staleMs(3000);
-    const value = source.askable ? answer.want({ path, params: { ...params, format: "json" } }, staleMs) : answer.value;
-    if (answer.error) nothing.show("No goroutines to show", answer.error);
+    const unanswered = whyUnanswered(app);
+    if (source.askable && !unanswered) answer.want({ path, params: { ...params, format: "json" } }, staleMs);
+    const value = unanswered ? null : answer.value;
+    setText(when, [app.recentText, value && app.ageOf(answer)].filter(Boolean).join(" · "));
+    if (unanswered) nothing.show(...unanswered);
+    else if (answer.error) nothing.show("No goroutines to show", answer.error);
     else nothing.show(value ? "" : "Loading…");
     if (value === shown) return;
     shown = value;
@@ -49,7 +55,7 @@ export function goroutinesView(app) {
     );
   }
 
-  const bar = h("div", "bar", h("h2", null, "Groups"), total, h("span", "spacer"), curl);
+  const bar = h("div", "bar", h("h2", null, "Groups"), total, when, h("span", "spacer"), curl);
   const groups = h("section", { class: "panel", "aria-label": "Groups" }, bar, lead, list.el, nothing.el, foot);
   return { el: h("div", "view column", cards.el, groups), update, close: () => answer.close() };
 }

@@ -1,105 +1,96 @@
-// The sum of the samples that a flame graph shows.
-//
-// The page adds up the samples that it has streamed, so that a live graph costs the program no
-// more reading; the browser tests hold those sums to the server's. It asks the server for what it
-// has not streamed: the samples of a large recording, and measures that are levels.
+// The profile that a flame graph shows, as the server sums it.
 
+import { scaledBaseline, wallBaseline } from "../model/compare.js";
 import { profileOf } from "../model/flamedata.js";
-import { measures } from "../model/measures.js";
 import { decodeRange, rangeParams } from "../model/time.js";
 import { changeDetector } from "../ui/dom.js";
 
 /** @typedef {import("../app.js").App} App */
 /** @typedef {import("../model/samples.js").Profile} Profile */
-/** @typedef {import("../api/remote.js").Remote<import("../model/flamedata.js").FlameData>} RemoteFlame */
+/** @typedef {import("../model/flamedata.js").FlameData} FlameData */
 
 /**
  * @typedef {object} Sum It is a new object whenever it has changed.
  * @property {string} measure
+ * @property {FlameData | null} data Null until the server has answered.
  * @property {Profile} profile
  * @property {Profile | null} baseline Scaled as if it had been sampled for as long.
- * @property {number} count Of samples.
- * @property {number} hiddenIdle
- * @property {boolean} [cut] The page has let the oldest samples go.
- * @property {boolean} [pending] The server has not answered yet.
- * @property {string} [error]
+ * @property {boolean} baselineUnsampled
+ * @property {string} error
  */
 
-const recomputeEveryMs = 1000;
+const refreshEveryMs = 1000;
+/** Samples reach the recording a little after they were taken. */
+const lateMs = 5000;
 
-/** @type {(app: App, measure: string) => import("../model/route.js").Params} The API's parameters for the filters on show. */
-export function profileParams({ params }, measure) {
-  return { mode: measure, route: params.route, showIdle: measure === "wall" && params.idle ? "true" : "" };
+/** @type {(app: App, measure: string, format: string, range?: import("../model/route.js").Params, idle?: boolean) => import("../api/client.js").Call} */
+export function profileCall(
+  { source, params, scopeParams },
+  measure,
+  format,
+  range = scopeParams,
+  idle = !!params.idle,
+) {
+  const showIdle = measure === "wall" && idle ? "true" : "";
+  return { path: `${source.path}/trace`, params: { format, mode: measure, route: params.route, showIdle, ...range } };
 }
 
 /** @param {App} app */
 export function profileSummer(app) {
   const { source } = app;
-  const { recording } = source;
-  /** @type {RemoteFlame[]} */
-  const [scoped, based] = [app.remote({ readsRecording: true }), app.remote()];
-  const [askChanged, dataChanged, sumChanged, answerChanged] = Array.from({ length: 4 }, changeDetector);
-  let summedAt = 0;
+  /** @type {import("../api/remote.js").Remote<FlameData>[]} The scope and the baseline; then both with Idle the other way. */
+  const remotes = Array.from({ length: 4 }, () => app.remote({ readsRecording: true }));
+  const [scoped] = remotes;
+  const [runningChanged, answerChanged] = [changeDetector(), changeDetector()];
   /** @type {Sum} */
-  let sum = { measure: "", profile: new Map(), baseline: null, count: 0, hiddenIdle: 0 };
+  let sum = { measure: "", data: null, profile: new Map(), baseline: null, baselineUnsampled: false, error: "" };
 
-  /** @param {string} measure Returns the baseline's range and its scale, if it was sampled. */
-  function comparison(measure) {
-    const range = decodeRange(app.params.base);
-    const baseMs = range ? recording.sampledMs(measure, range) : 0;
-    return range && baseMs > 0 ? { range, scale: recording.sampledMs(measure, app.scope) / baseMs } : null;
-  }
-
-  /** @param {string} measure */
-  function sumInPage(measure) {
-    const { route, idle, base, range, last, at } = app.params;
-    const { scope } = app;
-    const samples = recording.samples(measure);
-    const asked = askChanged(measure, route, idle, base, range, last, at, source.phase) || sum.measure !== measure;
-    if (!asked && sum.count > 0 && performance.now() - summedAt < recomputeEveryMs) return;
-    if (!dataChanged(samples.version, scope.from) && !asked) return;
-    summedAt = performance.now();
-    const options = { route, showIdle: !!idle };
-    const next = samples.sum(scope, options);
-    // Samples that fall outside the scope change nothing, unless they are the baseline's.
-    if (!sumChanged(next.count, next.hiddenIdle, scope.from, base && samples.version) && !asked) return;
-    const other = comparison(measure);
-    const baseline = other && samples.sum(other.range, { ...options, scale: other.scale }).profile;
-    sum = { measure, ...next, baseline, cut: samples.keptFrom > scope.from };
-  }
-
-  /** @param {string} measure */
-  function askServer(measure) {
-    /** @param {import("../model/route.js").Params} range */
-    const call = (range) => ({
-      path: `${source.path}/trace`,
-      params: { format: "flame", ...profileParams(app, measure), ...range },
+  /** @param {string} measure Returns the answers of as many remotes as are needed. */
+  function ask(measure) {
+    if (!source.takesMeasure(measure)) return [];
+    if (runningChanged(source.running)) for (const remote of remotes) remote.expire();
+    const base = decodeRange(app.params.base);
+    const settled = !source.running || (base?.to ?? 0) < app.bounds.to - lateMs;
+    return remotes.slice(0, base ? (measure === "wall" ? 4 : 2) : 1).map((remote, i) => {
+      if (!source.askable) return remote.value?.mode === measure ? remote.value : null;
+      const [range, staleMs] =
+        i % 2
+          ? [rangeParams(base), settled ? Infinity : refreshEveryMs]
+          : [app.scopeParams, app.staleMs(refreshEveryMs)];
+      return remote.want(profileCall(app, measure, "flame", range, !!app.params.idle === i < 2), staleMs);
     });
-    const other = comparison(measure);
-    const data = source.askable ? scoped.want(call(app.scopeParams), app.staleMs(3000)) : scoped.value;
-    const before = other && source.askable ? based.want(call(rangeParams(other.range))) : null;
-    if (!answerChanged(data, before, scoped.error) && sum.measure === measure) return;
-    sum = {
-      measure,
-      profile: data ? profileOf(data) : new Map(),
-      baseline: before && profileOf(before, other?.scale),
-      count: data?.count ?? 0,
-      hiddenIdle: data?.idle ?? 0,
-      pending: !data && !scoped.error,
-      error: scoped.error,
-    };
+  }
+
+  /** @type {(measure: string, answers: (FlameData | null)[]) => Profile | null} */
+  function baselineOf(measure, [now, before, otherNow, otherBefore]) {
+    if (!now?.sampledNs || !before?.sampledNs) return null;
+    if (measure !== "wall") return scaledBaseline([now, before]);
+    if (!otherNow?.sampledNs || !otherBefore?.sampledNs) return null;
+    return app.params.idle
+      ? wallBaseline([otherNow, otherBefore], [now, before], true)
+      : wallBaseline([now, before], [otherNow, otherBefore], false);
   }
 
   return {
     /** @param {string} measure */
     update(measure) {
-      if ((source.outlined || measures[measure].level) && source.takesMeasure(measure)) askServer(measure);
-      else sumInPage(measure);
+      const answers = ask(measure);
+      const [data = null, before, otherNow, otherBefore] = answers;
+      const error = answers.length > 0 ? scoped.error : "";
+      if (!answerChanged(measure, error, data, before, otherNow, otherBefore)) return sum;
+      sum = {
+        measure,
+        data,
+        profile: data ? profileOf(data) : new Map(),
+        baseline: baselineOf(measure, answers),
+        baselineUnsampled: !!before && !before.sampledNs,
+        error,
+      };
       return sum;
     },
+    age: () => app.ageOf(scoped),
     close() {
-      scoped.close();
-      based.close();
+      for (const remote of remotes) remote.close();
     },
   };
 }

@@ -109,7 +109,7 @@ export function requestsPanel(app, { brief = false } = {}) {
       value?.inFlight && `${count(value.inFlight)} in flight`,
       value?.inferred && "inferred from the execution trace",
       brief && value?.earlier?.length && "some from before the recording",
-      value && app.staleMs(0) === 0 && list.age > 15_000 && `as of ${Math.round(list.age / 1000)} s ago`,
+      app.ageOf(list),
     ];
     setText(summary, parts.filter(Boolean).join(" · "));
     if (list.error) nothing.show("Cannot list the requests", list.error);
@@ -141,8 +141,6 @@ function whyNoRequests(app) {
   const { source, params, scope } = app;
   const title = "No requests";
   if (!source.takesRole("request") && !source.takes("go.sched")) return [title, lacking(app, "@request")];
-  if (scope.to < source.recording.sessionFrom)
-    return ["No longer kept", "The server has only the session since the gap."];
   const known = whyEmpty(app);
   if (known) return known;
   if (params.range && source.recording.requests.within(scope).length > 0 && !params.route) {

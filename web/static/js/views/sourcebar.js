@@ -71,7 +71,7 @@ export function sourceBar(app) {
     lost.href = gap.href = app.href({ type: "diag", range: "", at: "", last: "0" }, "events");
     lost.hidden = recording.lost === 0;
     setText(lost, `${plural(recording.lost, "event")} lost`);
-    const gaps = recording.gaps.filter(({ to }) => to > app.window.from);
+    const gaps = recording.gaps.filter(({ to, frozen }) => !frozen && to > app.window.from);
     gap.hidden = gaps.length === 0;
     setText(gap, `${duration(gaps.reduce((sum, { from, to }) => sum + to - from, 0) * 1e6)} not recorded`);
     range.show(selection ? describeRange(selection) : "");
@@ -92,8 +92,11 @@ function statusOf({ source, pausedAt }) {
   const phase = source.worstPhase;
   const { extent, readTo } = source.recording;
   if (phase === "live" && pausedAt) return ["Paused", "warn"];
-  const troubled = source.samplings.find((sampling) => sampling.problem);
-  if (phase === "live" && troubled) return [`No ${measures[troubled.measure].samples}`, "warn"];
+  const { sampling, flaws } = source;
+  if (phase === "live" && sampling?.problem) return [`No ${measures[sampling.measure].samples}`, "warn"];
+  if (phase === "ended" && !flaws) return statuses.loading;
+  if (phase === "ended" && flaws?.length)
+    return [flaws.some((f) => f.aspect === "damage") ? "Damaged" : "Cut short", "warn"];
   if (phase === "ended" && source.name.kind === "live") return ["Ended", "warn"];
   if (phase === "loading" && source.outlined && extent && readTo) {
     return [`Loading… ${Math.floor((100 * (readTo - extent.from)) / (extent.to - extent.from))}%`, ""];

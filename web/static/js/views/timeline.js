@@ -5,8 +5,9 @@ import { h } from "../ui/dom.js";
 import { TimeAxis } from "../ui/timeaxis.js";
 import { TimeChart } from "../ui/timechart.js";
 import { button, iconButton } from "../ui/widgets.js";
+import { sampleDensity } from "./density.js";
 import { eventsPanel } from "./eventspanel.js";
-import { densityPlot, flamePanel, measureOf } from "./flamepanel.js";
+import { flamePanel } from "./flamepanel.js";
 import { metrics, readout } from "./metrics.js";
 import { requestsPanel } from "./requestspanel.js";
 
@@ -16,6 +17,7 @@ import { requestsPanel } from "./requestspanel.js";
  */
 export function timelineView(app) {
   const { recording } = app.source;
+  const density = sampleDensity(app);
   const axis = new TimeAxis({
     redraw: drawTracks,
     onSelect: (range) => app.go({ range: encodeRange(range) }),
@@ -37,7 +39,7 @@ export function timelineView(app) {
       el: h("div", `track ${size}`, h("div", "track-name", h("h3", null, title), caption), chart.el),
       readOut,
       draw() {
-        chart.draw(`${recording.version} ${measureOf(app)}`, plot);
+        chart.draw(`${recording.version} ${density.version()}`, plot);
       },
     };
   };
@@ -64,7 +66,7 @@ export function timelineView(app) {
     counterTrack(metrics.memory),
     counterTrack(metrics.goroutines),
     track("GC", "pauses", () => ({ unit: "ns", marks: recording.collections.within(axis.window), markStyle: "stems" })),
-    track("Samples", "density", () => densityPlot(app, measureOf(app)), { size: "labelled", timeLabels: true }),
+    track("Samples", "density", density.plot, { size: "labelled", timeLabels: true }),
   ];
 
   const toRange = button("Zoom to range", () => app.go({ window: app.params.range }));
@@ -113,11 +115,12 @@ export function timelineView(app) {
       axis.show({ window: zoomedTo ?? app.window, bounds: app.window, selection: app.selection, gaps: recording.gaps });
       toRange.hidden = !app.selection || app.params.range === app.params.window;
       reset.hidden = !zoomedTo;
+      density.update();
       drawTracks();
       for (const p of panels) p.update();
     },
     close() {
-      for (const p of panels) p.close?.();
+      for (const p of [density, ...panels]) p.close?.();
     },
   };
 }

@@ -9,9 +9,9 @@ import (
 const (
 	leastPastStep = 250 * time.Millisecond
 	// stepsPerAge is the most steps that fit in a step's age. Each doubling of the past adds half as many.
-	stepsPerAge = 48
+	stepsPerAge = 32
 	// wholeCounters is how far back all counters are kept, if they come once a second.
-	wholeCounters = 10 * time.Minute
+	wholeCounters = 5 * time.Minute
 	mostRoutes    = 300
 )
 

@@ -34,7 +34,7 @@ func TestThinPastKeepsChartsSmallAndThePresentWhole(t *testing.T) {
 			t.Fatalf("after %d: %+v, %v", last, r, err)
 		}
 		last, sawSlow = r.Seq, sawSlow || r.Seq == slow
-		if r.Schema == counters && now.UnixNano()-r.Time <= int64(10*time.Minute) {
+		if r.Schema == counters && now.UnixNano()-r.Time <= int64(5*time.Minute) {
 			recentCounters++
 		}
 		if r.Seq > upTo {
@@ -43,7 +43,7 @@ func TestThinPastKeepsChartsSmallAndThePresentWhole(t *testing.T) {
 			past[r.Schema]++
 		}
 	}
-	if whole != present || recentCounters != 600 || !sawSlow || past[other] != 1 || past[request] > 2500 || past[counters] > 1000 {
+	if whole != present || recentCounters != 300 || !sawSlow || past[other] != 1 || past[request] > 2500 || past[counters] > 1000 {
 		t.Errorf("%d of the present, %d recent counters, the slow request %t; of the past %d others, %d requests and %d counters",
 			whole, recentCounters, sawSlow, past[other], past[request], past[counters])
 	}

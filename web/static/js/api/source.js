@@ -18,7 +18,7 @@ const mostBytes = 32 * 2 ** 20;
 const mostEvents = 200_000;
 const outlineSteps = 1000;
 /** Of what a running session has already, only this many events are read. Charts get an outline of the rest. */
-const mostReplayed = 500;
+const mostReplayed = 300;
 
 const patienceMs = 15_000;
 const checkEveryMs = 3000;

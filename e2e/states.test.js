@@ -153,10 +153,7 @@ describe("the state of a stream", { concurrency: 3 }, () => {
     const { program, open } = await setUp(t);
     const { pid } = (await program.call("GET", "info")).process;
     const page = await open("goroutines");
-    await panel(page, "Groups")
-      .getByText(/in \d+ groups?/)
-      .first()
-      .waitFor();
+    await panel(page, "Groups").locator(".verdict").waitFor();
     await panel(page, "Mutex waits").locator("b").getByText(/\d/).waitFor();
     process.kill(pid, "SIGSTOP");
     await status(page, troubled)

@@ -71,7 +71,7 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await rows(page, "Requests").getByText(markup).click();
   await shows(panel(page, "Explanation").locator(".steps"));
   await goTo(page, "Goroutines");
-  await panel(page, "Groups").locator(".cause").waitFor();
+  await panel(page, "Groups").locator(".verdict").waitFor();
   await goTo(page, "Sessions");
   await shows(panel(page, "Sessions").locator("summary b"));
   await shows(panel(page, "New session"));

@@ -48,7 +48,7 @@ func (p Program) HandlerOf(stack []event.Frame) int {
 	for i, f := range stack {
 		switch owner := p.Owner(f); {
 		case Is(f.Func, Handler):
-			if found < 0 && (owner == User || owner == ThirdParty) {
+			if found < 0 && (owner == User || owner == ThirdParty || Package(f.Func) == "net/http/httputil") {
 				return i
 			}
 			return found

@@ -39,6 +39,13 @@ func (m *Meter) Within(budget int) bool {
 	return true
 }
 
+// Trim gives back to the account what was granted and is no longer used.
+func (m *Meter) Trim() {
+	spare := max(m.granted-m.Used, 0) / Step * Step
+	m.granted -= spare
+	m.Account.Release(int64(spare))
+}
+
 // WithinSpare is Within, with a little room beyond it for what stands in for
 // the entries that did not fit.
 func (m *Meter) WithinSpare(budget int) bool {

@@ -211,7 +211,7 @@ func (m *Model) reach() reach {
 		return wholeRange
 	case !q.AsksNow():
 		return windowsOnly
-	case !counted && m.Total == 0:
+	case !counted && m.Declared() == 0:
 		return wholeRange
 	}
 	return lastSecond
@@ -223,12 +223,15 @@ func (m *Model) readTraceOfSlowest(ctx context.Context) error {
 	const fewer = 6
 	m.Requests = m.choose(m.Query.Limit)
 	all, reach := 0, m.reach()
+	if m.Query.wants(Suspects) && m.Total == 0 && m.mayInfer() { // all of it is parsed anyway
+		reach = wholeRange
+	}
 	for infer := m.mayInfer(); ; infer = false {
 		if err := m.readTrace(ctx, reach, infer, event.ReadOptions{}); err != nil {
 			return err
 		}
 		t, limit := m.trace, len(m.Requests)
-		if all = max(all, limit); !t.incomplete || limit <= 1 && !infer || !t.room.refused() {
+		if all = max(all, limit); !t.incomplete || !infer && (limit <= 1 || !t.room.refused()) {
 			m.Limits.Unexplained, m.Limits.NoRoomForBusiest = all-limit, t.wasShed
 			return nil
 		}
@@ -255,11 +258,7 @@ func (m *Model) readTrace(ctx context.Context, reach reach, infer bool, o event.
 		}
 	}
 	t.declared = Merge(windows)
-	if t.windows = t.declared; infer {
-		if t.inference = m.newInference(t); !m.Query.isListing() {
-			t.keepFrom(0)
-		}
-	}
+	t.windows = t.declared
 	m.Census.watch(t, reach, m.Query.Range, m.end())
 	if m.Outside.grows() {
 		m.Outside.calls, m.Outside.byStack, t.outside = nil, nil, &m.Outside
@@ -268,6 +267,7 @@ func (m *Model) readTrace(ctx context.Context, reach reach, infer bool, o event.
 		t.labour = &labourTally{trace: t}
 		t.openers = &openerSearch{trace: t, sightings: m.Descriptors.sightings}
 	}
+	m.infer(ctx, t, infer)
 
 	if m.Info.Takes(gotrace.Provider) || len(windows) > 0 {
 		o.Bulk, o.NeedsStack = true, isOwned(&m.catalog, m.records)
@@ -279,12 +279,15 @@ func (m *Model) readTrace(ctx context.Context, reach reach, infer bool, o event.
 			}
 		})
 		if err != nil {
+			t.endInference()
+			m.forgetInferred()
 			m.Census.forgetTrace()
 			return err
 		}
 		m.Info.Notes = info.Notes // asking for the trace may have shown that something is wrong with it
 	}
-	if t.finish(); t.inference != nil {
+	t.finish()
+	if t.endInference(); infer {
 		m.finishInference(t)
 	}
 	m.markInferred(t)

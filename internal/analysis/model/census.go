@@ -82,8 +82,13 @@ type exits struct {
 // watch has the census follow a reading of the trace, which ends at about end.
 func (c *Census) watch(t *trace, r reach, span event.Range, end int64) {
 	c.forgetTrace()
-	t.census, c.reach, c.span, c.counting = c, r, span, len(c.times) == 0
-	c.from, c.Glimpsed = math.MaxInt64, r != wholeRange
+	t.census, c.span, c.counting = c, span, len(c.times) == 0
+	c.setReach(r, end)
+}
+
+func (c *Census) setReach(r reach, end int64) {
+	span := c.span
+	c.reach, c.from, c.Glimpsed = r, math.MaxInt64, r != wholeRange
 	switch r {
 	case lastSecond:
 		c.from = max(end-int64(time.Second), span.From)

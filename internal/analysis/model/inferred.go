@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -38,6 +39,9 @@ const (
 	Scheduled                     // one that was started for no reason that the trace shows
 )
 
+// IsAnswered reports whether somebody is known to wait for such a pass.
+func (k PassKind) IsAnswered() bool { return k == Handled || k == Tasked }
+
 type foundPass struct {
 	Interval
 	Pass
@@ -65,31 +69,64 @@ func (m *Model) mayInfer() bool {
 	return q.wants(Delays) && !q.IsNarrow() || (q.wants(Delays) || q.isListing()) && m.Total == 0
 }
 
-func (m *Model) newInference(t *trace) *inference {
-	return &inference{trace: t, model: m, declares: m.Total > 0}
+// infer sets up the inference for a reading of the trace, if that is to count passes or may find a backlog.
+func (m *Model) infer(ctx context.Context, t *trace, counts bool) {
+	watchesLoops := t.labour != nil && m.Query.wants(Suspects|Goroutines) && (m.Census.counting || m.MayHaveBacklog())
+	if counts || watchesLoops {
+		t.inference = &inference{trace: t, model: m, counts: counts, watchesLoops: watchesLoops, declares: m.Declared() > 0}
+		if deadline, ok := ctx.Deadline(); ok && m.source.Hurried && !watchesLoops {
+			t.inference.until = time.Now().Add(time.Until(deadline) / 2)
+		}
+	}
+	if t.thins = counts && !m.Query.isListing(); t.thins {
+		t.keepFrom(0)
+		m.room.makeRoom, m.stacks.room.makeRoom = t.yieldRoom, t.yieldRoom
+	}
 }
 
 // needs reports whether a generation is to be parsed for the inference alone. Beside declared
 // work none is, until one that was parsed anyway has shown some other.
 func (n *inference) needs(g *gotrace.Generation) bool {
-	return g.To >= n.model.Query.Range.From && (n.model.Declared() == 0 || n.found > 0)
+	return n.counts && g.To >= n.model.Query.Range.From && (n.model.Declared() == 0 || n.found > 0)
 }
 
-// isNeedless reports whether a busy process has shown that it declares all its work. The rest of
-// its trace is then followed only for that.
+// beforeGeneration gives up where the inference would take the time of all else that a diagnosis needs.
+func (n *inference) beforeGeneration(g *gotrace.Generation) {
+	if n.settle(); n.until.IsZero() || time.Now().Before(n.until) {
+		return
+	}
+	m := n.model
+	m.Limits.InferredFor = Interval{m.Covered().From, g.From}.Length()
+	if n.endInference(); n.census != nil {
+		n.census.setReach(m.reach(), m.end())
+	}
+}
+
+// forgetInferred undoes the counting of passes.
+func (m *Model) forgetInferred() {
+	m.Total, m.Inferred, m.Endpoints = m.Declared(), 0, m.endpoints(false)
+}
+
+// trialSteps is how much of a trace that has declared work is searched for other work: some
+// seconds of a quiet process, and a moment of a busy one.
+const trialSteps = 100_000
+
+// isNeedless reports, once, that the process seems to declare all its work.
 func (n *inference) isNeedless() bool {
-	const busy = 100_000
-	if !n.declares || n.found > 0 {
+	if n.steps != trialSteps || !n.declares || n.watchesLoops {
 		return false
 	}
 	n.settle()
-	return n.found == 0 && n.steps >= busy && n.Now-n.From >= int64(threshold.ShortestWatch)
+	return n.found == 0
 }
 
 // shortestOwner is the shortest pass that others are said to wait for.
 const shortestOwner = time.Millisecond
 
 func (n *inference) count(p foundPass) {
+	if !n.counts {
+		return
+	}
 	m, q := n.model, &n.model.Query
 	id := p.id()
 	n.found++
@@ -158,11 +195,9 @@ func (m *Model) finishInference(t *trace) {
 	}
 	if m.Query.isListing() {
 		m.Requests = inFlight(m.list(&m.catalog.slowestInferred, true))
-		t.inference = nil
-		return
+	} else {
+		m.Requests = m.withInferred(m.Requests, m.Query.Limit)
 	}
-	m.Requests = m.withInferred(m.Requests, m.Query.Limit)
-	t.endInference()
 	for _, g := range t.goroutines {
 		slices.SortStableFunc(g.passes, func(a, b *mark) int { return cmp.Compare(a.From, b.From) })
 	}

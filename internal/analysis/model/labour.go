@@ -14,8 +14,8 @@ import (
 // empty unless the whole range of the execution trace was read.
 type Labour struct {
 	Stations []*Station
-	// Subscribers are the goroutines on which a library waits for messages and calls the user's code.
-	Subscribers []*Subscriber
+	// Loops are those of the user's that have long been busy, and whose queues cannot be seen.
+	Loops []Loop
 }
 
 // Station is the time that goroutines spent in one state at one stack.
@@ -38,25 +38,16 @@ func (s *Station) Kind() Kind { return kindOfState[s.State] }
 // Receives reports whether the stack is that of a plain receive from a channel.
 func (s *Stack) Receives() bool { return frames.WaitOf(s.recorded) == frames.Receive }
 
-// Subscriber is one such goroutine.
-type Subscriber struct {
-	// Callback is where it was last seen in the user's code, and is nil if it never was.
-	Callback *Station
-	// Idle is how long it waited for messages.
-	Idle time.Duration
-}
-
 // labourTally follows one run of the trace.
 type labourTally struct {
 	*trace
-	run         int64 // when it began
-	stations    map[gotrace.Position]*Station
-	subscribers map[uint64]*Subscriber
+	run      int64 // when it began
+	stations map[gotrace.Position]*Station
 }
 
 func (l *labourTally) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	if l.run != l.From {
-		l.run, l.stations, l.subscribers = l.From, nil, nil
+		l.run, l.stations = l.From, nil
 	}
 	if s.Op != gotrace.Change {
 		return
@@ -88,18 +79,7 @@ func (l *labourTally) spend(g *tracked, at gotrace.Position, now int64) *Station
 		}
 		station.Role, station.Queue = frames.QueueRoleOf(station.Stack.recorded, key.State)
 	}
-	spent := time.Duration(max(now-at.Since, 0))
-	if station.Total += spent; station.Role != frames.Subscribes {
-		return station
-	}
-	if l.subscribers[g.ID] == nil && !put(l.room, &l.subscribers, g.ID, new(Subscriber)) {
-		return station
-	}
-	if subscriber := l.subscribers[g.ID]; station.Stack.HasOwnCode() {
-		subscriber.Callback = station
-	} else if station.State == frames.Sync {
-		subscriber.Idle += spent
-	}
+	station.Total += time.Duration(max(now-at.Since, 0))
 	return station
 }
 
@@ -117,7 +97,7 @@ func (l *labourTally) take(c *Census) {
 	for _, key := range slices.SortedFunc(maps.Keys(l.stations), byPosition) {
 		push(l.room, &c.Labour.Stations, l.stations[key])
 	}
-	for _, id := range slices.Sorted(maps.Keys(l.subscribers)) {
-		push(l.room, &c.Labour.Subscribers, l.subscribers[id])
+	if l.inference != nil {
+		c.Labour.Loops = l.inference.busyLoops(c.end)
 	}
 }

@@ -14,11 +14,12 @@ type idleLine struct {
 	lineKey
 	// name is the loop's function if that is the user's. Otherwise the loop is a library's, which
 	// calls the user's code, or else is a server's that stands in for it.
-	name   string
-	server string
-	queue  string // the library whose queue it serves, if it is a known one
-	socket bool
-	known  bool // it was not learned, and cannot be unlearned
+	name     string
+	server   string
+	queue    string // the library whose queue it serves, if it is a known one
+	socket   bool
+	prompted bool // by messages, and not only by a timer
+	known    bool // it was not learned, and cannot be unlearned
 
 	// These are set by the replay.
 	relays  bool // it reads the answers that other goroutines wait for
@@ -61,15 +62,31 @@ func (n *inference) intern(l idleLine) *idleLine {
 // A consumer that is behind never waits there.
 func (n *inference) knownLine(s *site) *idleLine {
 	if function, library := frames.SubscriptionOf(s.frames); function != "" {
-		return n.intern(idleLine{lineKey: lineKey{event.Frame{Func: function}, "sync.(*Cond).Wait"}, queue: library, known: true})
+		return n.intern(idleLine{lineKey: lineKey{event.Frame{Func: function}, "sync.(*Cond).Wait"}, queue: library, known: true, prompted: true})
 	}
 	for _, q := range n.model.Queues {
 		at := q.Receive.Place
 		if q.Served > 0 && q.Receive.HasOwnCode() && !s.traits.Serves() && slices.ContainsFunc(s.frames, func(f event.Frame) bool { return f.Func == at.Func }) {
-			return n.intern(idleLine{lineKey: lineKey{at: event.Frame{Func: at.Func, File: at.File, Line: at.Line}}, name: at.Func, known: true})
+			return n.intern(idleLine{lineKey: lineKey{at: event.Frame{Func: at.Func, File: at.File, Line: at.Line}}, name: at.Func, known: true, prompted: true})
 		}
 	}
 	return nil
+}
+
+// lineAround returns the line of a loop that a stop lies further down in, or nil.
+func (n *inference) lineAround(s *site) (found *idleLine) {
+	if s.line != nil {
+		return s.line
+	}
+	if !s.lookedAround {
+		for _, l := range n.lines {
+			if i := l.indexIn(s); l.prompted && i >= 0 && s.frames[i].Line > l.at.Line && (found == nil || l.at.Line > found.at.Line) {
+				found = l
+			}
+		}
+		s.around, s.lookedAround = found, true
+	}
+	return s.around
 }
 
 // stopRole is what a stop says about its line.
@@ -85,8 +102,10 @@ const (
 // visit is how often a goroutine has stopped at one stack.
 type visit struct {
 	*site
-	count int32
-	role  stopRole
+	count    int32
+	role     stopRole
+	resumed  int64 // from here, as far as the replay has come, if it was not known for the idle line
+	prompted bool
 }
 
 const (
@@ -135,6 +154,8 @@ func (r *runner) woken(wasSending, byChild bool) {
 		v.role = gives
 	case byChild:
 		v.count--
+	case r.handedTo:
+		v.prompted = true
 	}
 }
 
@@ -172,7 +193,10 @@ func (n *inference) learn(r *runner) {
 	} else if len(first) == len(repeated) && example.isOwn() {
 		l.name = example.User.Func
 	}
-	r.line = n.intern(l)
+	if r.line = n.intern(l); r.line == nil {
+		return
+	}
+	r.line.prompted = r.line.prompted || l.socket || slices.ContainsFunc(first, func(v visit) bool { return v.prompted })
 	for _, v := range r.visits {
 		if r.line.covers(v.site) {
 			v.line = r.line

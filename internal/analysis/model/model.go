@@ -2,6 +2,7 @@ package model
 
 import (
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -73,6 +74,8 @@ type Limits struct {
 	// OutOfTime says that a live process was too short of CPU for the later passes, and
 	// PartlyRead that it did not finish the first either.
 	OutOfTime, PartlyRead bool
+	// InferredFor, unless 0, is how much of the start of its trace there was time to search for work that nobody declared.
+	InferredFor time.Duration
 }
 
 // HasNote reports whether the recording has a note on any of these topics.

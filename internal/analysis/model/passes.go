@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -13,6 +14,7 @@ import (
 // replayed is where a goroutine stands in the replay.
 type replayed struct {
 	pass
+	load
 	// Since it last took a message at its line. With a message waiting it need not stop there, so this may be several passes.
 	stretch rhythm
 	// waitsAt is its last stop, while it has not resumed.
@@ -22,7 +24,7 @@ type replayed struct {
 	idle       bool  // it is between two passes
 	tookAt     *site
 	tookIn     frames.State
-	idleFor    int64 // in all
+	born       int64 // or 0
 	parentPass int64 // the start of the pass that started it
 	helps      bool  // it was started for work that is counted
 	diagnoses  bool  // its connection has asked for one of our routes
@@ -41,6 +43,8 @@ type pass struct {
 	serves    bool
 	handler   *site // its deepest stop in a handler
 
+	mayHaveTaken bool // another message, at a line that is not known to be idle
+
 	hidden  bool   // it is declared work or part of some, or is ours
 	spawned *spawn // the last that it started
 	// worked says that it stopped for more than a mutex, and waited that it blocked for more than room for its output.
@@ -49,6 +53,7 @@ type pass struct {
 
 	beats    rhythm
 	complete bool // it has made the last stop of its line's usual rhythm
+	exact    bool // its next message was a waiting sender's, so none can have been taken unseen
 	repeats  bool // it has made its first stop again
 	// flushes counts how often it wrote to its client and then waited for more to write.
 	flushes int
@@ -74,6 +79,7 @@ func (n *inference) replay(e *logEntry) {
 			n.serve(r, at)
 		}
 	case declares:
+		r.countTurn()
 		if r.hidden = true; r.isInTask() {
 			r.task.hidden = true
 		}
@@ -88,6 +94,7 @@ func (n *inference) replay(e *logEntry) {
 		if r.worked || r.line == nil || r.serves {
 			n.endPass(r, e.at, false)
 		}
+		discard(n.room, &r.visits)
 		r.gone, r.parent, r.prompter = true, nil, nil
 	}
 }
@@ -157,13 +164,13 @@ func (n *inference) take(r *runner, at *site, e *logEntry) {
 			l.usual = r.stretch
 		}
 	}
-	if !oneRead {
+	if r.exact = e.op == wakes; !oneRead {
 		n.endPass(r, e.at, false)
 	}
 	r.pass, r.stretch, r.tookAt, r.tookIn, r.idle = pass{}, rhythm{}, at, e.state, true
 	if e.op != halts { // it took the message from a sender that waited
 		r.begin(e.at, e.op == wakes, e.other, e.inRequest)
-		r.tookIn = frames.Running
+		r.tookIn, r.sendersWait = frames.Running, r.sendersWait || e.op == wakes && e.state != frames.Sync
 	}
 }
 
@@ -185,12 +192,28 @@ func (r *runner) begin(at int64, prompted bool, by *runner, inRequest bool) {
 func (n *inference) resume(r *runner, e *logEntry) {
 	switch at := r.waitsAt; {
 	case at == nil: // it is new
-		r.from = e.at
-	case r.idle:
-		r.idleFor += e.at - r.waitedFrom
+		r.from, r.born = e.at, e.at
+	case r.idle || r.line.covers(at):
+		// A wait with no stack was probably for a message if a goroutine ended it, or the loop reads a socket.
+		if r.tookIn.Blocked() && r.tookIn != frames.Mutex || at == noSite && (e.prompts || r.line != nil && r.line.socket) {
+			r.idleFor, r.lastWaited, r.lateTurns = r.idleFor+e.at-r.waitedFrom, e.at, 0
+		}
 		r.begin(e.at, e.prompts || at.readsSocket() || r.tookIn == frames.Mutex, e.other, e.inRequest)
+	case at.input && !r.serves:
+		if v := r.visitAt(at); v != nil {
+			v.resumed, r.mayHaveTaken = e.at, true
+		}
 	}
 	r.waitsAt, r.resumed = nil, e.at
+}
+
+// correctStart is for a loop whose line was learned only after some of its stops there were replayed.
+func (r *runner) correctStart() {
+	for _, v := range r.visits {
+		if v.resumed > r.from && r.line.covers(v.site) {
+			r.from, r.prompted = v.resumed, v.prompted || r.line.socket
+		}
+	}
 }
 
 // work takes a stop inside a pass.
@@ -202,7 +225,7 @@ func (n *inference) work(r *runner, at *site, e *logEntry) {
 	sure := e.state != frames.Network && !at.traits.Has(frames.SocketRead) && !at.atPool
 	if sure && r.line != nil && r.beginsAgain(at) {
 		n.endPass(r, e.at, false)
-		r.begin(e.at, r.prompted || r.line.known && r.from == 0, nil, false)
+		r.begin(e.at, r.prompted || r.line.prompted && (r.from == 0 || r.line.known), nil, false)
 	}
 	r.asks = r.asks || at.traits.Has(frames.SocketWrite)
 	r.worked = true
@@ -281,10 +304,16 @@ func (r *runner) isPartOfOther() bool {
 
 // endPass counts a goroutine's pass, if that is a request.
 func (n *inference) endPass(r *runner, now int64, inFlight bool) {
-	if r.idle || r.hidden || r.isPartOfOther() {
+	if r.idle || r.hidden || r.isPartOfOther() || r.waitsAt != nil && r.line.covers(r.waitsAt) {
 		return
 	}
-	found := foundPass{Interval: Interval{r.from, now}, Pass: Pass{goroutine: r.id, Asks: r.asks}, inFlight: inFlight}
+	if r.mayHaveTaken {
+		r.correctStart()
+	}
+	if r.countTurn(); r.from == 0 && !r.serves && !n.wasUnderWay(r) {
+		return
+	}
+	found := foundPass{Interval: Interval{cmp.Or(r.from, n.From), now}, Pass: Pass{goroutine: r.id, Asks: r.asks}, inFlight: inFlight}
 	switch {
 	case r.serves:
 		// One that left no stack may have been declared, or ours.
@@ -292,17 +321,16 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 		if r.helps || r.from == 0 && (inFlight || n.declares) || mayBeOthers {
 			return
 		}
-		found.Kind, found.From, found.name = Handled, cmp.Or(r.from, n.From), unknownHandler
+		found.Kind, found.name = Handled, unknownHandler
 		if found.stream = r.flushes >= 2 || r.flushes == 1 && inFlight; r.handler != nil {
 			found.name = r.handler.frames[r.handler.handler].Func
 		}
-	case r.from == 0:
 	case r.line != nil:
 		dispatches := r.spawned != nil && !r.spawned.awaited && !r.waited
 		writesForRequest := r.byRequest && r.asks && !r.waited // as the writer of a shared connection does
-		if r.prompted && !dispatches && (r.worked || !r.line.relays) && !writesForRequest {
+		if (r.prompted || r.from == 0) && !dispatches && (r.worked || !r.line.relays) && !writesForRequest {
 			found.Kind, found.name = Consumed, n.nameOfLoop(r)
-			found.MayBeSeveral, found.FromSocket = r.repeats || r.beats.count == 0, r.line.socket
+			found.MayBeSeveral, found.FromSocket = (r.repeats || r.beats.count == 0) && !r.exact, r.line.socket
 		}
 	case r.spawn != nil && !r.helps && !r.spawn.awaited && (r.accepted || r.spawn.areMessages()):
 		if found.Kind, found.name, found.FromSocket = Spawned, r.spawn.name, r.accepted; !r.prompted {
@@ -318,6 +346,25 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 	}
 }
 
+// wasUnderWay reports whether a loop was in a pass when the trace began.
+func (n *inference) wasUnderWay(r *runner) bool {
+	return r.line != nil && r.line.prompted && r.worked && !n.declares
+}
+
+// countStill counts a goroutine that never moved, if it waits inside a loop that others of its kind have shown.
+func (n *inference) countStill(g *tracked) {
+	at := n.siteOf(g.Stack)
+	if at.traits.Serves() || at.traits.Has(frames.Transport|frames.OurRequest) || at.ours || n.declares {
+		return
+	}
+	if l := n.lineAround(at); l != nil && !l.covers(at) && n.historyOf(g, g.Position) != nil {
+		r := &runner{id: g.ID, line: l, callback: at}
+		r.worked, r.waited, r.asks = true, true, at.traits.Has(frames.SocketWrite)
+		r.beats.add(at)
+		n.endPass(r, n.Now, true)
+	}
+}
+
 // unknownHandler stands for the handlers that never stopped, and so left no stack.
 const unknownHandler = "handler"
 
@@ -330,7 +377,7 @@ func (n *inference) nameOfLoop(r *runner) string {
 	if at, ok := n.callbackOf(r); ok {
 		return at.Func
 	}
-	if n.servers[l.server] {
+	if n.isServer(l.server) {
 		return l.at.Func
 	}
 	return ""
@@ -350,14 +397,15 @@ func (n *inference) callbackOf(r *runner) (event.Frame, bool) {
 // endRun takes the end of a run of generations. What is under way is in flight if that is the recording's end.
 func (n *inference) endRun(last bool) {
 	n.settle()
-	var alive []*runner
-	for _, g := range n.Goroutines {
-		if r := g.Data.runner; r != nil {
-			alive = append(alive, r)
+	for _, id := range slices.Sorted(maps.Keys(n.Goroutines)) {
+		g := n.Goroutines[id]
+		r := g.Data.runner
+		if r == nil {
+			if last && g.Still {
+				n.countStill(g)
+			}
+			continue
 		}
-	}
-	slices.SortFunc(alive, func(a, b *runner) int { return cmp.Compare(a.id, b.id) })
-	for _, r := range alive {
 		if last && !r.ignored && !r.inRequest() {
 			n.endPass(r, n.Now, true)
 		}

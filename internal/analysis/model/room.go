@@ -20,7 +20,7 @@ func newRoom(budget *memory.Account) *room {
 }
 
 func (r *room) take(bytes int) bool {
-	for !r.meter.Take(bytes, math.MaxInt) {
+	for refused := r.meter.Refused; !r.meter.Take(bytes, math.MaxInt); r.meter.Refused = refused {
 		if r.makeRoom == nil || !r.makeRoom() {
 			return false
 		}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/gotrace"
@@ -18,6 +19,9 @@ import (
 type inference struct {
 	*trace
 	model *Model
+	// counts says that the passes become requests, and watchesLoops that the census wants the loops that are busy.
+	counts, watchesLoops bool
+	until                time.Time // when it must stop, or zero
 
 	log      []logEntry
 	sites    []*site // by the parser's ids
@@ -25,6 +29,8 @@ type inference struct {
 	lines    map[lineKey]*idleLine
 	learners []*runner       // those whose visits have changed
 	servers  map[string]bool // the modules that accept connections, and stand in for the user's code
+	// searched is how many stacks have been looked at for those, and readAhead how many generations.
+	searched, readAhead int
 
 	tasks     map[uint64]*task // that have not ended
 	taskKinds map[string]*taskKind
@@ -34,8 +40,8 @@ type inference struct {
 	settled      int64 // the log has nothing older
 }
 
-// logSize is enough stops to show the loops of a busy process, in 2.5 MiB.
-const logSize = 1 << 16
+// logSize is enough stops to show the loops of a busy process, in 1.25 MiB.
+const logSize = 1 << 15
 
 type logEntry struct {
 	at         int64
@@ -113,8 +119,10 @@ type site struct {
 	handler      int       // an index into frames, or -1
 	line         *idleLine // that some goroutine has shown it to be under
 
-	checked *idleLine
-	covered bool // by checked
+	around       *idleLine // the result of lineAround
+	lookedAround bool
+	checked      *idleLine
+	covered      bool // by checked
 }
 
 var noSite = &site{Site: frames.Site{Index: -1}, handler: -1}
@@ -146,11 +154,24 @@ func (n *inference) siteOf(id gotrace.StackID) *site {
 	if s.atPool = s.WaitsForPool(stack); s.traits.Serves() {
 		s.handler = program.HandlerOf(stack)
 	}
-	if s.traits.Listens() && s.Server != "" {
-		put(n.room, &n.servers, s.Server, true)
-	}
 	s.line, n.sites[id] = n.knownLine(s), s
 	return s
+}
+
+// isServer reports whether a module that stands in for the user's code is seen to accept connections. Otherwise it may be a client.
+func (n *inference) isServer(module string) bool {
+	if module != "" && !n.servers[module] && n.readAhead < len(n.parsed) {
+		n.ReadAhead()
+		for n.readAhead = len(n.parsed); n.searched < len(n.Stacks); n.searched++ {
+			if n.Stacks[n.searched].Wait != frames.Network {
+				continue
+			}
+			if s := n.siteOf(gotrace.StackID(n.searched)); s.traits.Listens() && s.Server != "" {
+				put(n.room, &n.servers, s.Server, true)
+			}
+		}
+	}
+	return n.servers[module]
 }
 
 func (n *inference) add(e logEntry) {
@@ -189,10 +210,7 @@ func (n *inference) runnerOf(g *tracked, was gotrace.Position) *runner {
 
 func (n *inference) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	n.steps++
-	if g == nil || s.Op == gotrace.Status {
-		if g != nil && s.State == frames.Network {
-			n.siteOf(s.Stack) // it may show a server
-		}
+	if s.Op == gotrace.Status {
 		return
 	}
 	r := n.runnerOf(g, was)
@@ -239,7 +257,11 @@ func (n *inference) mark(r *runner, s *gotrace.Step) {
 func (n *inference) create(r *runner, s *gotrace.Step) {
 	by, entry := n.other(s.By), n.siteOf(s.Stack)
 	r.ours = by != nil && by.ours || frames.IsOurs(entry.fromRoot(0))
-	if r.ignored = r.ours || entry.traits.Has(frames.Transport); r.ignored || by == nil { // what a timer starts is nobody's message
+	if r.ignored = r.ours || entry.traits.Has(frames.Transport); r.ignored {
+		return
+	}
+	if by == nil { // what a timer starts is nobody's message
+		r.haltedAt = noSite
 		return
 	}
 	if by.inRequest() {
@@ -275,10 +297,13 @@ func (n *inference) change(r *runner, was gotrace.Position, s *gotrace.Step) {
 		}
 		n.add(logEntry{at: s.Time, who: r, op: ends})
 		n.room.giveBack(sizeOf[runner]())
-		discard(n.room, &r.visits)
 	case s.State == frames.Runnable && kindOfState[was.State] == Channel, s.State == frames.Runnable && r.haltedAt == noSite:
 		n.wake(r, was.State, s)
-	case r.ignored || r.inRequest():
+	case r.ignored:
+	case r.inRequest():
+		if n.watchesLoops && s.Stack != 0 {
+			n.noteCode(r, n.siteOf(s.Stack))
+		}
 	case s.State == frames.Runnable:
 		n.see(r, s)
 	case s.State != frames.Running && s.State != frames.GC:
@@ -365,7 +390,7 @@ func (n *inference) noteCode(r *runner, at *site) {
 	if at.isOwn() && !r.line.covers(at) {
 		r.callback = at
 	}
-	if s := r.spawn; s != nil && !s.named && !at.traits.Serves() && !at.traits.Has(frames.AwaitsTraffic) && (at.isOwn() || n.servers[at.Server]) {
+	if s := r.spawn; s != nil && !s.named && !at.traits.Serves() && !at.traits.Has(frames.AwaitsTraffic) && (at.isOwn() || n.isServer(at.Server)) {
 		if main := n.stack(at.id).Main(); main.Func != "" {
 			s.name, s.named = main.Func, true
 		}

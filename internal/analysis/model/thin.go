@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/frames"
+	"github.com/diagpipe/diagpipe/internal/memory"
 )
 
 // Which passes are the slowest is known only after they have ended. So while they are inferred the
@@ -20,6 +21,7 @@ const (
 
 // thinning is the state of that.
 type thinning struct {
+	thins       bool
 	declared    Intervals // the windows of the declared requests
 	added, kept int       // segments since the last thinning, and after it
 	thinnedAt   int64
@@ -34,12 +36,12 @@ func (t *trace) keepFrom(from int64) {
 
 // thinIfDue does work in proportion to what has been added since it last did any.
 func (t *trace) thinIfDue() {
-	if t.added < max(latestSegments, t.kept/2) || t.inference.model.Query.isListing() {
+	if !t.thins || t.added < max(latestSegments, t.kept/2) {
 		return
 	}
 	t.inference.settle()
 	if t.thin(t.thinnedAt); t.kept > mostSegments {
-		t.briefest = max(10*t.briefest, 100*time.Microsecond)
+		t.keepLess()
 	}
 	t.thinnedAt = t.Now
 }
@@ -47,15 +49,46 @@ func (t *trace) thinIfDue() {
 // thinForRoom reports whether it gave anything back.
 func (t *trace) thinForRoom() bool {
 	const worthThinning = 1024
-	if t.inference == nil || t.inference.model.Query.isListing() || t.added < max(worthThinning, t.kept/8) {
-		return false
-	}
 	before := t.room.meter.Used
-	if t.thin(t.inference.settled); t.room.meter.Used > before-before/4 {
-		t.briefest = max(10*t.briefest, 100*time.Microsecond)
+	if t.thins && t.added >= max(worthThinning, t.kept/8) {
+		t.thin(t.inference.settled)
+	}
+	for t.thins && t.room.meter.Used > before-before/4 && t.keepLess() {
 		t.thin(t.inference.settled)
 	}
 	return t.room.meter.Used < before
+}
+
+// keepLess reports whether it could raise briefest.
+func (t *trace) keepLess() bool {
+	const least, most = 100 * time.Microsecond, 10 * time.Millisecond
+	was := t.briefest
+	t.briefest = min(max(10*was, least), most)
+	return t.briefest > was
+}
+
+// yieldRoom is thinForRoom for the sake of the model's other tables.
+func (t *trace) yieldRoom() bool {
+	held := t.room.meter.Account.Held()
+	if t.room.meter.Trim(); t.room.meter.Account.Held() == held && t.thinForRoom() {
+		t.room.meter.Trim()
+	}
+	return t.room.meter.Account.Held() < held
+}
+
+// thinningBudget keeps the histories from taking the room of the next generation.
+type thinningBudget struct {
+	*memory.Account
+	trace *trace
+}
+
+func (b thinningBudget) Reserve(bytes int64) bool {
+	for !b.Account.Reserve(bytes) {
+		if !b.trace.thins || !b.trace.yieldRoom() {
+			return false
+		}
+	}
+	return true
 }
 
 // thin drops the history before a time that no request is likely to need.
@@ -124,7 +157,13 @@ func (t *trace) thinMarks(g *goroutine, needed func(Interval) bool) {
 
 // endInference has the trace go on for the declared requests alone.
 func (t *trace) endInference() {
-	t.thin(t.Now + 1)
-	discard(t.room, &t.inference.log)
-	t.windows, t.inference = t.declared, nil
+	if t.thins {
+		t.thin(t.Now + 1)
+	}
+	if n := t.inference; n != nil {
+		n.model.room.makeRoom, t.stacks.room.makeRoom = nil, nil
+		discard(t.room, &n.log)
+		t.room.meter.Trim()
+	}
+	t.windows, t.inference, t.thins = t.declared, nil, false
 }

@@ -70,7 +70,7 @@ const maxStill = 256
 func newTrace(stacks *stackTable, budget *memory.Account) *trace {
 	t := &trace{stacks: stacks, room: newRoom(budget), parsed: map[uint64]bool{}}
 	// One account pays for the tracker, and for the generations that wait for it.
-	t.Memory, t.Visit, t.MaxStill = memory.NewAccount(budget, 0), t.visit, maxStill
+	t.Memory, t.Visit, t.MaxStill = memory.NewAccount(thinningBudget{budget, t}, 0), t.visit, maxStill
 	t.pieces.Memory, t.room.makeRoom = t.Memory, func() bool { return t.thinForRoom() || t.shed() }
 	return t
 }
@@ -119,8 +119,8 @@ func (t *trace) offer(g *gotrace.Generation) {
 		t.takeCensus()
 	}
 	// Only the generation before has the stacks of waits that were under way.
-	if t.inference != nil && t.inference.isNeedless() {
-		t.endInference()
+	if t.inference != nil {
+		t.inference.beforeGeneration(g)
 	}
 	inWindows := t.declared.touch(g.From, g.To) || t.inference != nil && t.inference.needs(g)
 	if inWindows && t.skipped != nil && t.skipped.Number+1 == g.Number {
@@ -243,9 +243,6 @@ func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	case gotrace.Status:
 		// It may have a history from before a gap.
 		if g.Data.history = t.goroutines[g.ID]; g.Data.history == nil && g.Still {
-			if t.inference != nil {
-				t.inference.step(g, was, s)
-			}
 			return
 		}
 	case gotrace.Change:
@@ -257,7 +254,9 @@ func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
 		t.record(h, g, s)
 	}
 	if t.inference != nil {
-		t.inference.step(g, was, s)
+		if t.inference.step(g, was, s); t.inference.isNeedless() {
+			t.endInference()
+		}
 		t.thinIfDue()
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/words"
 )
 
@@ -29,7 +30,7 @@ func (d *draft) backlog(b *rules.Backlog) {
 		d.say("It takes about %.1f items a second%s.", b.PerSecond, pace)
 	}
 	for i, p := range b.Parts[:min(len(b.Parts), 2)] {
-		if i == 0 || p.Share >= 0.2 {
+		if i == 0 || p.Share >= threshold.EveryItemShare {
 			d.say("%s of an item's time is spent in %s%s.", words.Percent(p.Share), p.Stack.Place, partWords(p))
 		}
 	}
@@ -66,9 +67,8 @@ func (d *draft) sayQueue(b *rules.Backlog) {
 			d.say("%s stays full, at %s, and no sender waits: items are probably dropped.", name, words.Count(q.Capacity, "item"))
 		}
 		d.Evidence["length"], d.Evidence["capacity"] = q.Length, q.Capacity
-	case b.Library != "":
-		d.say("For %s the next item from %s was always waiting. The queue's length cannot be seen from here.",
-			words.Duration(d.result.Census.Watched.Length()), b.Library)
+	case b.Busy > 0:
+		d.say("For %s the next item%s was always waiting. The queue's length cannot be seen from here.", words.Duration(b.Busy), when(b.Library != "", " from "+b.Library))
 	default:
 		d.say("Each run of the job %s begins as another ends. Whether a queue grows behind them cannot be seen from here.", b.Job)
 	}

@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
@@ -12,7 +13,7 @@ import (
 )
 
 // Backlog is a consumer that is always busy. At most one of Senders, Channel and Library says what its queue is.
-// With none, only its jobs were seen.
+// With none, only its passes or its jobs were seen.
 type Backlog struct {
 	Consumer
 	// Senders are goroutines that pile up before it.
@@ -20,6 +21,8 @@ type Backlog struct {
 	Channel *model.Queue
 	// Library keeps a queue whose length cannot be seen.
 	Library string
+	// Busy is for how long its next item was always waiting, where no length is known.
+	Busy time.Duration
 	// Rise is the end of the queue's lengths in which they grow, or nil.
 	Rise trend.Series
 
@@ -29,7 +32,7 @@ type Backlog struct {
 
 // findBacklogs gives each consumer once, by its best evidence.
 func (f *Facts) findBacklogs() (found []*Backlog) {
-	for _, b := range slices.Concat(f.piledSenders(), f.fillingChannels(), f.busySubscribers(), f.waitingFeeders(), f.busyJobs()) {
+	for _, b := range slices.Concat(f.piledSenders(), f.fillingChannels(), f.waitingFeeders(), f.busyLoops(), f.busyJobs()) {
 		same := func(other *Backlog) bool {
 			// One that only waits to hand its items on is held up by the next.
 			passesOn := b.Library != "" && len(b.Parts) > 0 && b.Parts[0].State == frames.Send
@@ -148,17 +151,17 @@ func (f *Facts) holdsUpArrivals(consumer string) bool {
 
 func (f *Facts) watchedConsumers() bool { return f.Census.Watched.Length() >= threshold.BacklogWatch }
 
-func (f *Facts) busySubscribers() (found []*Backlog) {
-	for _, s := range f.Census.Labour.Subscribers {
-		if !f.watchedConsumers() || s.Callback == nil || s.Idle.Seconds() > threshold.BacklogIdle*f.Census.Watched.Length().Seconds() {
+func (f *Facts) busyLoops() (found []*Backlog) {
+	for _, loop := range f.Census.Labour.Loops {
+		b := &Backlog{Consumer: f.consumerAt(loop.At, loop.Take, model.Frame{}), Library: loop.Queue, Busy: loop.Busy}
+		// A subscriber that only computes shows no passes.
+		if len(b.Parts) == 0 || loop.Passes < threshold.BacklogItems && (b.Library == "" || b.Parts[0].State != frames.Running) {
 			continue
 		}
-		b := &Backlog{Consumer: f.consumerAt(outermostOwn(s.Callback.Stack), model.Frame{}, model.Frame{}), Library: s.Callback.Queue}
-		if len(b.Parts) == 0 || b.Parts[0].State != frames.Running && b.turns() < threshold.BacklogItems {
-			continue
+		if loop.Passes >= threshold.BacklogItems && b.PerSecond == 0 {
+			b.PerSecond, b.Workers = float64(loop.Passes)/loop.Busy.Seconds(), 1
 		}
-		b.PerSecond = cmp.Or(b.PerSecond, f.overWatch(b.turns()))
-		b.behind = slices.ContainsFunc(f.Census.Labour.Stations, func(reader *model.Station) bool {
+		b.behind = b.Library != "" && slices.ContainsFunc(f.Census.Labour.Stations, func(reader *model.Station) bool {
 			return reader.State == frames.Network && reader.Ended >= threshold.BacklogItems && !reader.Stack.HasOwnCode() && reader.Stack.Library.System == b.Library
 		})
 		found = append(found, b)
@@ -187,7 +190,7 @@ func (f *Facts) waitingFeeders() (found []*Backlog) {
 		}
 		if c.Workers > 0 && c.idle <= threshold.BacklogIdle && ended >= threshold.BacklogItems {
 			c.PerSecond = cmp.Or(c.PerSecond, f.overWatch(ended))
-			found = append(found, &Backlog{Consumer: c, Library: feeder.Queue, behind: true})
+			found = append(found, &Backlog{Consumer: c, Library: feeder.Queue, Busy: f.Census.Watched.Length(), behind: true})
 		}
 	}
 	return found

@@ -105,16 +105,6 @@ func (f *Facts) perSecond(job *model.Endpoint) float64 {
 	return float64(job.Turns.Runs) / max(span-each, span/2, 1).Seconds()
 }
 
-// turns returns how many items the consumer seems to have served: each passes every line that takes much of the time.
-func (c *Consumer) turns() (fewest int64) {
-	for _, p := range c.Parts {
-		if p.State != frames.Running && p.Share >= threshold.EveryItemShare && (fewest == 0 || p.Ended < fewest) {
-			fewest = p.Ended
-		}
-	}
-	return fewest
-}
-
 // outermostOwn returns the user's function that a library called.
 func outermostOwn(s *model.Stack) (at model.Frame) {
 	for _, frame := range s.Frames {

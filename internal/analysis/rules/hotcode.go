@@ -285,7 +285,7 @@ func (f *Facts) hotFunctions(all paths) (found []*Finding) {
 // slowsRequests reports whether the finding about some slow requests blames a function.
 func (f *Facts) slowsRequests(function string) bool {
 	return slices.ContainsFunc(f.Slow, func(s *SlowGroup) bool {
-		return !s.Minor && slices.ContainsFunc(s.Cause().culprits(), func(c Culprit) bool { return c.Func == function })
+		return !s.Minor && !f.isDoubtful(s) && slices.ContainsFunc(s.Cause().culprits(), func(c Culprit) bool { return c.Func == function })
 	})
 }
 

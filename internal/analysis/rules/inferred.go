@@ -14,16 +14,16 @@ import (
 // awaitsMore reports whether an inferred request's main wait was for news, or for more input, as far as anything shows.
 func (c *Cause) awaitsMore(r *model.Request) bool {
 	wait, root := c.Wait.Own(), c.Wait.Root()
-	if _, hung := c.Detail.(*Hang); hung || wait.State == frames.Send || c.Kind == model.Lock || c.Kind == model.Pool {
+	if _, hung := c.Detail.(*Hang); hung || r.Duration < threshold.OftenSlow && !r.InFlight || wait.Stack.Has(frames.Responding) || wait.State == frames.Send || c.Kind == model.Lock || c.Kind == model.Pool {
 		return false
 	}
 	switch last := c.Deepest(); {
 	case root.Kind == model.Network && root.Stack.Has(frames.SocketWrite):
 		return false
-	case root.Kind == model.Network && root.Stack.Library.System == "" && !root.Stack.Has(frames.Responding):
+	case root.Kind == model.Network && root.Stack.Library.System == "":
 		return root.RoundTrips == 0 && !r.Pass.Asks
 	case root.Kind.IsRemote():
-		return root.Stack.WaitsForNews(root.State) && !root.Stack.Has(frames.Responding)
+		return root.Stack.WaitsForNews(root.State)
 	case root.Kind == model.Sleep: // on a ticker, or in a loop that looks for news
 		return root.State == frames.Receive && c.Wait.Count > 1 || model.NamesPolling.In(model.OwnName(root.At.Func)) && c.Wait.Count > 1
 	case root.Kind != model.Channel && root.Kind != model.Timeout:
@@ -43,12 +43,18 @@ func isUnusual(r *model.Request) bool {
 // seen to wait. A job may take as long as it likes, while it keeps up.
 func (g *SlowGroup) isSteadyJob() bool {
 	r, c := g.Request, g.Cause()
-	answers := r.Pass.Kind == model.Handled || r.Pass.Kind == model.Tasked || r.Pass.FromSocket && r.Pass.Asks
+	answers := r.Pass.Kind.IsAnswered() || r.Pass.FromSocket && r.Pass.Asks
 	return r.Inferred && !answers && !isUnusual(r) && c.Kind != model.Lock && c.Kind != model.Pool && c.Pattern != NPlusOne
 }
 
-// needsNoFinding reports whether a steady job is too brief to remark on, or is told of as a backlog.
+// needsNoFinding reports whether a steady job is too brief to remark on, or another rule says more of doubtful requests.
 func (f *Facts) needsNoFinding(g *SlowGroup) bool {
+	if c := g.Cause(); c.Kind == model.Running && f.isDoubtful(g) && slices.ContainsFunc(hotCode(f), func(hot *Finding) bool {
+		_, within := c.Stack.FrameIn(hot.At.Func)
+		return within
+	}) {
+		return true
+	}
 	return g.isSteadyJob() && f.Query.Slow == 0 && (g.Request.Duration < threshold.LongJob ||
 		slices.ContainsFunc(f.Backlogs, func(b *Backlog) bool { return frames.Short(b.At.Func) == g.Request.Name }))
 }
@@ -56,18 +62,20 @@ func (f *Facts) needsNoFinding(g *SlowGroup) bool {
 // isRoutine reports whether inferred requests show no more than a healthy process does.
 func (f *Facts) isRoutine(g *SlowGroup) bool {
 	r, c := g.Request, g.Cause()
-	switch kind := r.Pass.Kind; {
+	switch {
 	case !r.Inferred || f.Query.Slow > 0:
 		return false
 	case g.isHiccup(), g.Unexplained():
 		return true
-	case kind == model.Scheduled || f.Declared() > 0:
+	case r.Pass.MayBeSeveral && c.Wait != nil && c.Wait.Count > 1 && c.Wait.Own().Length() < threshold.OftenSlow && c.Kind.HasPlace() && !c.Kind.IsRemote():
+		return true // a burst of messages looks just so
+	case r.Pass.Kind == model.Scheduled || f.Declared() > 0:
 		// It runs in the background, or was left out on purpose, and may take as long as it always does.
 		return !isUnusual(r) || r.Duration < threshold.AlwaysSlow
-	case kind == model.Handled || kind == model.Tasked:
+	case c.Pattern == NPlusOne || r.Duration >= threshold.AlwaysSlow:
 		return false
 	}
-	return r.Duration < threshold.AlwaysSlow && c.Pattern != NPlusOne && (!isUnusual(r) || r.Duration < threshold.OftenSlow)
+	return r.Duration < threshold.OftenSlow || !r.Pass.Kind.IsAnswered() && !isUnusual(r)
 }
 
 // isDoubtful reports whether inferred requests that seem slow may be no fault.
@@ -88,8 +96,8 @@ func (f *Facts) isDoubtful(g *SlowGroup) bool {
 		return true
 	case r.Pass.FromSocket && root.Kind == model.Network && root.Stack.Library.System == "" && root.Stack.Has(frames.SocketRead):
 		return true // it may wait for its own client
-	case r.Pass.Kind == model.Handled || r.Pass.Kind == model.Tasked:
-		return false
+	case r.Pass.Kind.IsAnswered():
+		return r.Duration < threshold.AlwaysSlow && c.Pattern != NPlusOne && (c.Guess || g.countFrom(threshold.OftenSlow) < threshold.SeveralRequests)
 	}
 	// One that has seldom run may be a batch, which is meant to be long.
 	seldom := r.Endpoint.CountFrom(0) < threshold.SeveralRequests && c.Kind != model.Lock && c.Kind != model.Pool

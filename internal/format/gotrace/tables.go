@@ -193,6 +193,14 @@ func (p *Parser) stack(id uint64) StackID {
 	return entry.id
 }
 
+// ReadAhead adds to Stacks all those of the generation that is being parsed. Otherwise each comes with
+// its first step, which for a goroutine that only waits is at the generation's end.
+func (p *Parser) ReadAhead() {
+	for id := range p.stacks {
+		p.stack(uint64(id))
+	}
+}
+
 // intern reads a stack that indexStacks has checked. It drops the frames that only
 // some stacks of a wait have, so that one place has one id.
 func (p *Parser) intern(entry []byte) StackID {

@@ -64,7 +64,8 @@ func init() {
 		Summary: "The goroutines that do not move, what they wait for, and who holds it.",
 		Arguments: []pipe.Argument{
 			{Name: "interval", Default: defaultInterval.String(), Summary: "Time between looks, from 50ms to 1h. It is longer where looking is costly."},
-			{Name: "walk", Default: "false", Summary: "Whether to walk the heap, for up to a second, to find the goroutines that nothing can ever wake, and to follow the channels that have items in them."},
+			{Name: "walk", Default: "false", Summary: "Whether to walk the heap, for up to a second, to find the goroutines that nothing can ever wake."},
+			{Name: "queues", Default: "false", Summary: "Whether to follow the channels that have items in them, and find their consumers. A walk implies it."},
 		},
 		Start: start,
 	})
@@ -81,9 +82,11 @@ func start(l *pipe.Listener) (stop func(), err error) {
 	if w.interval, err = parse.Interval(Name, l.Arguments, defaultInterval, minInterval); err != nil {
 		return nil, err
 	}
-	if text, ok := l.Arguments["walk"]; ok {
-		if w.thorough, err = strconv.ParseBool(text); err != nil {
-			return nil, fault.Invalid.Errorf("%s's walk is %q; give true or false", Name, text)
+	for name, value := range map[string]*bool{"walk": &w.thorough, "queues": &w.queues} {
+		if text, ok := l.Arguments[name]; ok {
+			if *value, err = strconv.ParseBool(text); err != nil {
+				return nil, fault.Invalid.Errorf("%s's %s is %q; give true or false", Name, name, text)
+			}
 		}
 	}
 	if w.thorough && l.NoHeapWalk {
@@ -110,6 +113,7 @@ type watcher struct {
 	listener *pipe.Listener
 	interval time.Duration
 	thorough bool // the session has asked for walks
+	queues   bool
 	reader   *heapwalk.WaitReader
 	open     openWork
 
@@ -164,7 +168,7 @@ func (w *watcher) run(ctx context.Context) (err error) {
 func (w *watcher) look(ctx context.Context, first bool) (took time.Duration) {
 	at, cost := rt.Now(), startCost()
 	err := w.reader.Look()
-	if took = cost(); err == nil && w.thorough {
+	if took = cost(); err == nil && (w.thorough || w.queues) {
 		err = w.writeQueues()
 	}
 	if err == nil && !first {

@@ -73,6 +73,7 @@ func untracedInACrowd(c session.Config) session.Config {
 func waits(d time.Duration, walk bool) pipe.Filter {
 	arguments := every(d, 10)
 	arguments["walk"] = strconv.FormatBool(walk)
+	arguments["queues"] = strconv.FormatBool(!gosched.IsCrowded()) // a consumer that is behind shows its loop in no other way
 	return pipe.Filter{Name: event.WaitsProvider, Arguments: arguments}
 }
 

@@ -64,6 +64,9 @@ func main() {
 		diag.Mount(mux, options...)
 	})
 	server := httptest.NewUnstartedServer(diag.Middleware(mux))
+	if os.Getenv("VARIANT") == "undeclared" {
+		server.Config.Handler = mux
+	}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.Start()
 	fmt.Println(server.URL)

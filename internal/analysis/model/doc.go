@@ -8,7 +8,8 @@
 //     adds up counters, samples and counts of goroutines.
 //  2. The second gathers the chosen requests' calls (calls.go), and parses the execution trace,
 //     once. That gives the histories of the goroutines while those requests lasted (trace.go),
-//     and how long each goroutine has waited at the end (census.go).
+//     and how long each goroutine has waited at the end (census.go). The same parse finds the work
+//     that nobody declared (stops.go), whose slowest passes are then chosen too (inferred.go).
 //  3. If a request waited for a pool or a statement, a third finds the connections and
 //     transactions that were held meanwhile (holds.go).
 //

@@ -22,7 +22,9 @@ type idleLine struct {
 	known    bool // it was not learned, and cannot be unlearned
 
 	// These are set by the replay.
-	relays  bool // it reads the answers that other goroutines wait for
+	// relayed is by how many its reads were more often answers for a goroutine that waited, as a client's
+	// are, than messages for a loop.
+	relayed int
 	wasIdle bool // some goroutine has come back to it
 	usual   rhythm
 }

@@ -250,23 +250,22 @@ func (r *runner) beginsAgain(at *site) bool {
 func (n *inference) replayWake(r *runner, e *logEntry) {
 	at, woken := n.siteOf(e.stack), e.other
 	n.stop(r, at, e)
-	if r.serves || r.line.covers(at) || e.state == frames.Send || woken.ignored || woken.idle && !e.inRequest && !woken.isNew() {
+	if r.serves || r.line.covers(at) || e.state == frames.Send || woken.ignored || woken.waitsAt != nil && woken.waitsAt.atPool {
 		return
 	}
-	if woken.waitsAt != nil && woken.waitsAt.atPool {
-		return
+	// It either hands a message on to a loop, or gives the answer that a goroutine waits for.
+	handsOn := woken.idle && !e.inRequest && !woken.isNew()
+	if l := r.line; l != nil && l.socket && handsOn {
+		l.relayed--
+	} else if l != nil && l.socket && !r.worked {
+		l.relayed++
 	}
-	// It gives the answer that another goroutine waits for.
 	switch {
+	case handsOn:
 	case woken == r.parent && woken.from == r.parentPass && r.line == nil:
 		r.spawn.awaited = r.spawn.awaited || woken.line != nil && woken.prompted
 	case (e.inRequest || woken.isAtWork() && woken.line != r.line) && (r.prompter == nil || r.prompter == woken):
 		r.hidden = true
-		fallthrough
-	default:
-		if r.line != nil && r.line.socket && !r.worked {
-			r.line.relays = true
-		}
 	}
 }
 
@@ -328,7 +327,7 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 	case r.line != nil:
 		dispatches := r.spawned != nil && !r.spawned.awaited && !r.waited
 		writesForRequest := r.byRequest && r.asks && !r.waited // as the writer of a shared connection does
-		if (r.prompted || r.from == 0) && !dispatches && (r.worked || !r.line.relays) && !writesForRequest {
+		if (r.prompted || r.from == 0) && !dispatches && (r.worked || r.line.relayed <= 0) && !writesForRequest {
 			found.Kind, found.name = Consumed, n.nameOfLoop(r)
 			found.MayBeSeveral, found.FromSocket = (r.repeats || r.beats.count == 0) && !r.exact, r.line.socket
 		}

@@ -138,6 +138,20 @@ func TestLoopsOfClientsAndOfDiagpipeAreNoRequests(t *testing.T) {
 	}
 }
 
+func TestAReaderThatOnlyRelaysAnswersIsAClients(t *testing.T) {
+	const loop = "main.readAnswers:9"
+	const read = "syscall.read net.(*netFD).Read net.(*conn).Read " + loop
+	r := scripted.New(time.Second)
+	caller, reader := r.Start(0), r.Start(0)
+	for range 20 {
+		caller.Syscall(ms, socketWrite, "main.call:4").Wait(scripted.Receive, "main.call:5")
+		reader.Syscall(0, read).WaitFor(10*ms, scripted.Read, loop).Syscall(0, read).Wake(caller, scripted.Send, "main.readAnswers:12")
+	}
+	if found := passesIn(t, r); len(found) > 0 {
+		t.Error(found)
+	}
+}
+
 func TestALibrarysLoopsCountIfItIsAServer(t *testing.T) {
 	const loop = "example.org/broker.(*client).writeLoop"
 	r := consuming(scripted.Receive+" "+loop+":20", func(g *scripted.Goroutine, _ int) { g.WaitFor(ms, socketWrite, loop+":21") })

@@ -104,7 +104,7 @@ func LockCaller(stack []event.Frame) event.Frame {
 func LockHolder(locked, now []event.Frame) []event.Frame {
 	locked = locked[max(slices.Index(locked, LockCaller(locked)), 0):]
 	helper := len(now) - len(locked)
-	if len(locked) == 0 || helper < 1 || now[helper].Func != locked[0].Func {
+	if len(locked) == 0 || helper < 1 || now[helper].Func != locked[0].Func || !isNamedForLocking(locked[0].Func) {
 		return locked
 	}
 	const mostHelpers = 2
@@ -116,5 +116,13 @@ func LockHolder(locked, now []event.Frame) []event.Frame {
 	}
 	return locked
 }
+
+// isNamedForLocking tells withLock from a cache's method that calls a loader under its own lock, and answers for that.
+func isNamedForLocking(function string) bool {
+	name := strings.ToLower(lastName(function))
+	return strings.Count(name, "lock") > strings.Count(name, "block")+strings.Count(name, "clock") || lockRunners[name]
+}
+
+var lockRunners = set("do with withmutex synchronized atomically guard guarded protect exclusive exclusively")
 
 var lockHelpers = set("lock rlock unlock runlock acquire release")

@@ -44,6 +44,7 @@ try {
       await panel(page, "Holders").locator(".cause, .problem:visible").waitFor();
     },
     Goroutines: () => panel(page, "Groups").locator("summary").first().click(),
+    Descriptors: () => panel(page, "Descriptors").locator(".group").first().waitFor(),
     Sessions: () => panel(page, "Sessions").getByText("checkout").click(),
     Triggers: () => panel(page, "Captures").locator("summary").first().click(),
   };

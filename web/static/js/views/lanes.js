@@ -102,7 +102,7 @@ export function goroutineLanes(app, lanes, requestNs, omitted) {
       "div",
       "legend",
       [...kinds].map((kind) => h("span", "measure", swatch(`kind-${kind}`), h("span", null, kindNames[kind] ?? kind))),
-      wakes.length > 0 && h("span", "measure", h("span", null, "● wakes ○")),
+      wakes.length > 0 && h("span", "measure", h("span", null, "● waker"), h("span", null, "○ woken")),
     ),
     notes([omitted > 0 && `${plural(omitted, "more goroutine")} took less of its time.`]),
   ];

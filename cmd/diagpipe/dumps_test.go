@@ -224,6 +224,16 @@ func TestACutDumpSaysSo(t *testing.T) {
 	}
 }
 
+func TestAPanicIsNotPassedOver(t *testing.T) {
+	for _, before := range []string{"loading...", "done", "##[error]"} {
+		if got := verdicts(t, before+dumpText(t, "go1.26-panic")); got != "critical death main.main:43" {
+			t.Errorf("after %q: got %q", before, got)
+		}
+	}
+	handled := strings.Replace(recovered, "main.f()", "main.guard()\n\t/a.go:7 +0x1\npanic({0x1?, 0x2?})\n\t/panic.go:1 +0x1\nmain.f()", 1)
+	diagnoseText(t, handled).want(0, "It shows a panic in main.f (a.go:1), which was recovered")
+}
+
 func TestWhatIsNoDumpSaysWhy(t *testing.T) {
 	for text, want := range map[string]string{
 		"hello\n":                       "standard input: this is no recording, execution trace or pprof profile, and it has no goroutine dump",

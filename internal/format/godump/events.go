@@ -138,6 +138,10 @@ func (r *recording) addNotes(b *builder, dir string) {
 	r.note(b.skipped > 0, "dump skipped", "The %s after this one are left out, for the latest %d.", words.Count(b.skipped, "dump"), maxDumps-1)
 	r.note(len(b.sites) > maxSites, "go.goroutines stacks", "Goroutines were at more than %d different stacks, so the rarest are not counted.", maxSites)
 	r.note(len(b.goroutines) == 1 && b.total == 0 && !b.isAsleep && !b.cut, "dump single", "It has the stack of only one goroutine. GOTRACEBACK=all makes a crash print them all.")
+	if first := b.goroutines[0].stack; b.preamble == nil && first.status == "running" && first.has("runtime.gopanic") {
+		at := frames.Program{}.Place(first.frames[first.index("runtime.gopanic"):])
+		r.note(true, "dump panic", "It shows a panic in %s, which was recovered, or whose first lines are missing.", words.FrameOf(at))
+	}
 	r.note(b.total > 0, "dump profile", "A dump with debug=1 has no times, ids or addresses, and only the source tells its waits for channels apart. One with debug=2 has them.")
 	if _, running := b.timeout(); len(running) > 1 {
 		r.note(true, "dump tests", "These tests were running: %s.", listTests(running))

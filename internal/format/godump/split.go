@@ -220,6 +220,8 @@ func (s *splitter) addOther(at *source, line, rest string) {
 
 var (
 	crashStart = regexp.MustCompile(`^(panic: |fatal error: |SIG[A-Z]+: |Exception 0x)|panic: test timed out|SIGQUIT: quit`)
+	// gluedCrash is a crash's start after output that had no line end.
+	gluedCrash = regexp.MustCompile(`[^\s"'=_(\[<](panic: |fatal error: )`)
 	crashLine  = regexp.MustCompile(`^(\[signal |PC=|signal arrived|running tests:|fatal error: |runtime: )`)
 )
 
@@ -237,6 +239,9 @@ func (s *splitter) preambleOf(at *source) (preamble []string, isRepeat bool) {
 		text := trimSpace(line)
 		if start >= 0 && start == len(lines)-1 && text == "-----" {
 			isRepeat = true
+		}
+		if glued := gluedCrash.FindStringSubmatchIndex(text); glued != nil && gap <= 1 && start < 0 && !crashStart.MatchString(text) {
+			line, text = text[glued[2]:], text[glued[2]:]
 		}
 		// A panic in a deferred call follows the first at once.
 		if found := crashStart.FindStringIndex(text); found != nil && (start < 0 || start == len(lines)-1 || lines[start][0] == '\t') {

@@ -69,7 +69,7 @@ func TestTracesOfEachRelease(t *testing.T) {
 				if len(d.Findings) != 2 || d.Findings[0].Kind != "stuck" || d.Findings[0].At.Func != "main.charge" || d.Findings[1].At.Func != "main.spin[...]" {
 					t.Errorf("got %s", in.stdout.String())
 				}
-				if checked := strings.Join(d.Checked, " "); strings.Contains(checked, "memory-limit") || strings.Contains(checked, "threads") || !strings.Contains(checked, "gc") {
+				if checked := strings.Join(d.Checked, " "); strings.Contains(checked, "memory-limit") || strings.Contains(checked, "threads") || strings.Contains(checked, "backlog") || !strings.Contains(checked, "gc") {
 					t.Errorf("it claims to have checked %s", checked)
 				}
 				if text := in.stdout.String() + in.stderr.String(); strings.Contains(text, "cut short") || strings.Contains(text, "did not take") {

@@ -33,6 +33,8 @@ func whyOriginLacks(m *model.Model, lacks rules.Evidence) string {
 		return "Some goroutines were at the same place each time, but only the execution trace tells whether they were the same ones."
 	case origin == event.FromTrace && lacks == rules.SampledCPU:
 		return "The trace has CPU samples only if a CPU profile ran at the same time."
+	case lacks == rules.SeesQueues:
+		return originNames[origin] + " shows senders that pile up, but not a channel that fills."
 	case origin == event.FromDump && lacks == rules.WatchedWaits:
 		return "The dump has only one goroutine."
 	default:

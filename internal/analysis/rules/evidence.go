@@ -44,6 +44,7 @@ const (
 	WatchedWaits // for long enough
 	KnowsWhoMoved
 	KnowsConsumers
+	SeesQueues // the lengths of channels
 	SawWaits
 	MayWalk
 	WalkFinished
@@ -112,6 +113,8 @@ func (f *Facts) has(e Evidence) bool {
 		return f.Waits.IsMoment && f.Waits.Look.Goroutines > 1 || f.Waits.Watched >= threshold.ShortestWatch || f.has(SawGoroutines) && f.has(CountedOften)
 	case KnowsConsumers:
 		return !f.Waits.IsMoment && f.knowsConsumers()
+	case SeesQueues:
+		return f.Info.Origin() == ""
 	case KnowsWhoMoved:
 		return census.Watched.Length() > 0 || f.has(SawWaits) && !f.Waits.Look.Cut || !census.LeavesDoubt()
 	case SawWaits:

@@ -96,7 +96,7 @@ var table = []rule{
 	},
 	{kind: GoroutineLeak, run: leakedGoroutines, needs: []Evidence{SawWaits}, wants: []Evidence{MayWalk, WalkFinished}, also: ListGoroutines, leadsTo: []Kind{GoroutineGrowth}},
 	{
-		kind: Backlogs, run: backlogs, wants: []Evidence{SawGoroutines, InTime, KnowsConsumers}, also: ListGoroutines,
+		kind: Backlogs, run: backlogs, wants: []Evidence{SawGoroutines, InTime, KnowsConsumers, SeesQueues}, also: ListGoroutines,
 		leadsTo: []Kind{GoroutineGrowth, HeapGrowth, SlowRequests},
 	},
 	{

@@ -87,11 +87,13 @@ func (f *Facts) isDoubtful(g *SlowGroup) bool {
 	root := c.Wait.Root()
 	// The kernel may have taken the thread's CPU, which the trace does not show.
 	onThread := root.Kind == model.Running || root.Kind == model.Syscall
-	recurs := g.countFrom(threshold.AlwaysSlow) >= threshold.SeveralRequests &&
+	recurs := c.Duration >= threshold.AlwaysSlow && g.countFrom(threshold.AlwaysSlow) >= threshold.SeveralRequests &&
 		float64(r.Endpoint.CountFrom(threshold.AlwaysSlow)) >= threshold.SlowShare*float64(r.Endpoint.CountFrom(0))
 	switch {
 	case r.Pass.MayBeSeveral && (root.Kind == model.Running || c.Wait.Own().Length() < threshold.OftenSlow):
 		return true
+	case g.TimeOf(model.Runnable) >= threshold.Of(threshold.StarvedShare, r.Duration), c.Kind == model.Lock && c.Guess && !r.InFlight:
+		return true // on a starved machine timers are late, and locks are held by goroutines that wait for a CPU
 	case g.isSteadyJob(), onThread && !recurs, root.Stack.Has(frames.Responding) && root == c.Wait.Own():
 		return true
 	case r.Pass.FromSocket && root.Kind == model.Network && root.Stack.Library.System == "" && root.Stack.Has(frames.SocketRead):

@@ -110,6 +110,8 @@ func TestInferredWorkThatIsNoFault(t *testing.T) {
 		t.Run(name, func(t *testing.T) { expect(t, r, "") })
 	}
 	expect(t, handling(func(g *scripted.Goroutine, stack string) { g.WaitFor(700*ms, scripted.Sleep, stack) }), "slow-requests", "requests to main.page")
+	starved := handling(func(g *scripted.Goroutine, stack string) { g.WaitFor(100*ms, scripted.Sleep, stack).Queue(50 * ms) })
+	expect(t, starved, "(slow-requests)", "need not be a fault")
 }
 
 func TestMessagesThatWereWaitingAreToldApart(t *testing.T) {

@@ -26,6 +26,8 @@ const (
 	// VictimFraction: a request of its usual duration that took under this part of the
 	// slowest one's time did not suffer from the same thing.
 	VictimFraction = 10
+	// StarvedShare of its time is more than a request waits for a CPU on a machine that has room.
+	StarvedShare = 0.2
 	// LongJob is more than a call or two to another system take.
 	LongJob = 200 * time.Millisecond
 	// SlowShare of the requests is more than a crowded machine holds up by taking their threads' CPUs.

@@ -20,9 +20,10 @@ async function recordFaults() {
   const leaking = setInterval(() => ["/files", "/hasty"].map((path) => program.request("POST", path)), 200);
   await until("the faults to show", async () => {
     const text = await program.call("GET", `sessions/${id}/diagnose`);
-    return /serveFiles/.test(text) && /giveUp/.test(text);
-  }).finally(() => clearInterval(leaking));
-  await program.call("POST", `sessions/${id}/stop`);
+    return /descriptors: main\.serveFiles/.test(text) && /failing-calls: main\.giveUp/.test(text);
+  })
+    .then(() => program.call("POST", `sessions/${id}/stop`))
+    .finally(() => clearInterval(leaking));
   const file = join(scratch, "faults.nettrace");
   writeFileSync(file, Buffer.from(await (await program.request("GET", `sessions/${id}/trace`)).arrayBuffer()));
   return { program, file };
@@ -124,7 +125,9 @@ test("findings lead to descriptors over time, to failed calls and to a cancellat
     await page.goBack();
   }
 
-  await findingOn(page, "serveFiles").getByRole("link", { name: "Descriptors" }).click();
+  await findingOn(page, /serveFiles.*opens files/)
+    .getByRole("link", { name: "Descriptors" })
+    .click();
   const group = panel(page, "Descriptors").locator(".group").first();
   assert.match(await group.innerText(), /growing by.*opened in main\.serveFiles/s);
   const { counts } = (await viewer.call("GET", `${pathOf("faults")}/descriptors?format=json`)).groups[0];
@@ -172,6 +175,10 @@ test("a trace and profiles open at what they have, and two files of one name are
   await choose("heap.pb");
   await page.getByRole("button", { name: "In use" }).click();
   await rows(page, "Functions").getByText("main.remember").click();
+  await page
+    .getByRole("group", { name: "Lines" })
+    .getByText(/main\.go:\d+/)
+    .waitFor();
 
   await choose("cpu.pb");
   await rows(page, "Functions").getByText("runtime.chanrecv", { exact: true }).waitFor();

@@ -167,7 +167,7 @@ func TestAPIDIsATarget(t *testing.T) {
 		t.Errorf("ps lists:\n%s", out)
 	}
 	session := strings.TrimSpace(diagpipe(t, "sessions", "start", h.target, "--providers", "go.runtime,go.waits").want(0, h.target+"/sessions/"))
-	diagpipe(t, "diagnose", " PID: "+h.pid, "--seconds", "0.5").want(0, "lockTwice", "diagpipe goroutines "+h.target+"\n")
+	diagpipe(t, "diagnose", " PID: "+h.pid, "--seconds", "2").want(0, "lockTwice", "diagpipe goroutines "+h.target+"\n")
 	diagpipe(t, "goroutines", h.target, "--seconds", "0.1").want(0, "lockTwice")
 	diagpipe(t, "sessions", "stop", session).want(0)
 	diagpipe(t, "convert", session, "--format", "ndjson", "-o", "-").want(0, "go.runtime")

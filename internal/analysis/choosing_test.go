@@ -49,9 +49,11 @@ func TestAnswerInLittleMemory(t *testing.T) {
 	var wg sync.WaitGroup
 	g.mu.Lock()
 	var victim uint64
+	begun := make(chan struct{})
 	wg.Go(func() {
-		victim = serveMessage(eventpipe.Work{Name: "quote"}, func(context.Context) { slowChild(); g.lookupPrice() })
+		victim = serveMessage(eventpipe.Work{Name: "quote"}, func(context.Context) { close(begun); slowChild(); g.lookupPrice() })
 	})
+	<-begun // what the trace has from before the request is not kept
 	ball := make(chan bool)
 	wg.Go(func() {
 		for range ball {

@@ -19,6 +19,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
 	_ "github.com/diagpipe/diagpipe/internal/provider" // declares the built-in providers
+	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/store/session"
 )
 
@@ -105,7 +106,11 @@ func TestCloseLeavesNothing(t *testing.T) {
 		close(deep)
 		<-t.Context().Done()
 	}
-	go descend(300) // deeper than any profile goes
+	calls := 300 // deeper than any profile goes
+	if !rt.Fast {
+		calls = 100 // past a profile's depth, this build cannot rule out a panic, and leaves the run to the next start
+	}
+	go descend(calls)
 	<-deep
 
 	folder := t.TempDir()

@@ -19,9 +19,9 @@ const (
 	// A thread's stack lies directly above a guard that cannot be touched.
 	maxGuard, maxStack = 64 << 10, 64 << 20
 
-	// maxGap is how far past one of malloc's mappings the next is looked for. The runtime's
-	// tables, of 256 KiB at a time, come between them.
-	maxGap = 640 << 10
+	// firstGap is how far into a mapping the first of malloc's is looked for, and maxGap how far past one
+	// the next is. The runtime's tables, of 256 KiB at a time, and the program's own mappings come between them.
+	firstGap, maxGap = 1280 << 10, 8 << 20
 	// maxProbes bounds the headers that one reading looks for. Past it, they count as anonymous.
 	maxProbes = 50_000
 	// maxShared is the largest shared mapping whose pages are counted.
@@ -143,7 +143,7 @@ func (s *space) endRun() {
 func (s *space) findMallocs(m mapping) {
 	// Each stretch of adjoining ones is counted in one go.
 	from, to := m.from, m.from
-	for at, gap := m.from, uint64(0); at < m.to && gap <= maxGap && s.hasLibc && s.probesLeft > 0; {
+	for at, gap := m.from, uint64(maxGap-firstGap); at < m.to && gap <= maxGap && s.hasLibc && s.probesLeft > 0; {
 		if size := uint64(s.ours[uintptr(at)]); size > 0 {
 			at += (size + s.pageSize - 1) / s.pageSize * s.pageSize
 		} else if size = s.mallocSize(at, m.to); size > 0 {

@@ -111,6 +111,23 @@ func TestAnArenaThatGrowsDuringAReadingIsStillCs(t *testing.T) {
 	}
 }
 
+func TestMallocsAreFoundPastOtherMappingsBetweenThem(t *testing.T) {
+	room := touch(mapped(t, -1, 12*mib, syscall.MAP_ANON|syscall.MAP_PRIVATE))
+	for _, at := range []int{768 << 10, 3 * mib, 10 * mib} {
+		binary.NativeEndian.PutUint64(room[at:], 0)
+		binary.NativeEndian.PutUint64(room[at+8:], mib|2)
+	}
+	s := openSpace("/proc/self/")
+	defer s.close()
+	if s.hasLibc = true; s.pagemap == nil || s.mem == nil {
+		t.Skip("this process may not read its own pages")
+	}
+	start := uint64(uintptr(unsafe.Pointer(&room[0])))
+	if s.findMallocs(mapping{from: start, to: start + 12*mib}); s.found.CHeap != 3*mib {
+		t.Errorf("C's heap has %d bytes", s.found.CHeap)
+	}
+}
+
 func TestWithoutPagemapItEstimates(t *testing.T) {
 	proc := t.TempDir() + "/"
 	if _, err := read(proc); err == nil {

@@ -25,7 +25,7 @@ var incidents = []incident{{
 	name:   "n-plus-one",
 	always: []string{`GET /orders/\{id\}`, `store\.\(\*Store\)\.OrderTotal \(store\.go:\d+\)`, `N\+1`},
 	bare:   []string{`\d+ round trips`, `PostgreSQL \(pgx\)`},
-	full:   []string{"`select cents from prices where id = \\$1`", `200 times`},
+	full:   []string{"`select cents from prices where id = \\$1`", `200 times|took 1\.\d+s\..* \d\d+ times`}, // the shop gives up after a second
 }, {
 	name:   "slow-statement",
 	always: []string{`GET /authors/\{id\}`, `store\.\(\*Store\)\.CountPraise \(store\.go:\d+\)`},

@@ -72,7 +72,8 @@ func save(t *testing.T, name string, data []byte) string {
 // startHost builds testdata/host and runs it. It returns its URL.
 func startHost(t *testing.T, flags ...string) string {
 	program := filepath.Join(t.TempDir(), "host")
-	run(t, "go", append(append([]string{"build", "-buildvcs=false", "-o", program}, flags...), "./testdata/host")...)
+	// pprof names C's functions from the debugging information, whatever GOFLAGS says.
+	run(t, "go", append(append([]string{"build", "-buildvcs=false", "-ldflags=-w=false", "-o", program}, flags...), "./testdata/host")...)
 	host := exec.Command(program)
 	stdin, _ := host.StdinPipe()
 	stdout, _ := host.StdoutPipe()

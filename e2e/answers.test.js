@@ -14,16 +14,20 @@ const inRepository = (path) => join(import.meta.dirname, "..", path);
 async function recordFaults() {
   const program = await startProgram("e2e/fixture");
   const providers = "go.sched,go.runtime,go.memory,go.descriptors:::interval=200ms,@request,@call";
-  const { id } = await program.call("POST", "sessions", { providers });
-  await Promise.all(Array.from({ length: 210 }, () => program.call("GET", "/inbox")));
-  await program.call("POST", "/chatty");
-  const leaking = setInterval(() => ["/files", "/hasty"].map((path) => program.request("POST", path)), 200);
-  await until("the faults to show", async () => {
+  const leaking = setInterval(() => ["/files", "/hasty"].map((path) => program.request("POST", path)), 100);
+  const showsFaults = async (id) => {
     const text = await program.call("GET", `sessions/${id}/diagnose`);
-    return /descriptors: main\.serveFiles/.test(text) && /failing-calls: main\.giveUp/.test(text);
-  })
-    .then(() => program.call("POST", `sessions/${id}/stop`))
-    .finally(() => clearInterval(leaking));
+    return /descriptors: main\.serveFiles.*opens files/.test(text) && /failing-calls: main\.giveUp/.test(text);
+  };
+  // A leak that pauses as a short recording ends, as on a busy machine, is rightly not told.
+  const id = await until("a whole recording that shows the faults", async () => {
+    const { id } = await program.call("POST", "sessions", { providers });
+    await Promise.all(Array.from({ length: 210 }, () => program.call("GET", "/inbox")));
+    await program.call("POST", "/chatty");
+    await until("the faults to show", () => showsFaults(id));
+    await program.call("POST", `sessions/${id}/stop`);
+    return (await showsFaults(id)) && id;
+  }).finally(() => clearInterval(leaking));
   const file = join(scratch, "faults.nettrace");
   writeFileSync(file, Buffer.from(await (await program.request("GET", `sessions/${id}/trace`)).arrayBuffer()));
   return { program, file };

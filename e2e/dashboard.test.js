@@ -264,7 +264,10 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert.equal(await param(page, "zoom"), null);
 
       await page.getByLabel("Route").selectOption("/search");
-      assert((await sampleCount(page)) < all);
+      await until("the route's samples alone", async () => {
+        const count = await sampleCount(page);
+        return count > 0 && count < all;
+      });
       await page.getByLabel("Search functions").fill("/serve(Search|Quote)$/");
       assert.deepEqual(await rows(page, "Functions").locator(".code").allTextContents(), ["main.(*shop).serveSearch"]);
       await page.getByLabel("Search functions").fill("");

@@ -122,7 +122,7 @@ test("findings lead to descriptors over time, to failed calls and to a cancellat
   for (const [link, shown] of [
     ["Failed calls", () => rows(page, "Events").getByText("select price from offers").first()],
     ["Cancellations", () => rows(page, "Events").getByText("go.context/Canceled").first()],
-    ["Explain", () => panel(page, "Explanation").locator("dd").getByText("main.giveUp")],
+    ["Explain", () => panel(page, "Explanation").locator("dd").getByText("main.giveUp").first()],
   ]) {
     await hasty.getByRole("link", { name: link }).click();
     await shown().waitFor();

@@ -13,6 +13,8 @@ type room struct {
 	meter memory.Meter
 	// makeRoom, if set, is called on a refusal. It reports whether it gave anything back.
 	makeRoom func() bool
+	// garbage is what was given back, and is not yet counted against the server's limit.
+	garbage int
 }
 
 func newRoom(budget *memory.Account) *room {
@@ -28,7 +30,14 @@ func (r *room) take(bytes int) bool {
 	return true
 }
 
-func (r *room) giveBack(bytes int) { r.meter.Used -= bytes }
+// giveBack lets a table use the bytes again, though they stay resident until a collection.
+func (r *room) giveBack(bytes int) {
+	r.meter.Used -= bytes
+	if r.garbage += bytes; r.garbage >= 256<<10 && r.meter.Account.Limit() != nil {
+		memory.LeaveTables(int64(r.garbage))
+		r.garbage = 0
+	}
+}
 
 func (r *room) refused() bool { return r.meter.Refused }
 

@@ -138,6 +138,9 @@ func (w *watcher) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.reader.Close()
+	garbage := w.listener.Garbage()
+	// The reader's tables stay resident until a collection, while the analysis that follows takes its own.
+	defer func() { garbage.Leave(w.reader.DropScratch() + account.Held()) }()
 	if w.reader.NoHolders != nil {
 		w.listener.Note(Name+" holders", fmt.Sprintf("Who holds a lock is not known: %v.", w.reader.NoHolders))
 	}
@@ -150,6 +153,7 @@ func (w *watcher) run(ctx context.Context) (err error) {
 		began := time.Now()
 		// One look that waited for a CPU must not put the next off for long, since a process that hangs may soon be killed.
 		latest := w.look(ctx, first)
+		garbage.Leave(w.reader.DropScratch())
 		took := min(latest, tookBefore)
 		tookBefore = latest
 		select {

@@ -45,19 +45,28 @@ type waitSearch struct {
 	waited           []uintptr // sorted
 	claims, byOffset []waitClaim
 	found            []waitClaim // of the goroutine in hand
+	listed           []int32     // for each goroutine, one more than its place among the waiters
 }
 
+// searchGarbage is what a search leaves for each goroutine.
+const searchGarbage = 16
+
 // searchClaims returns the claims on all that is waited for, by address, the strongest and oldest first.
-// It adds to the waiters those goroutines that have moved and have a claim.
+// It adds to the waiters those goroutines that have moved and have a claim. The next search reuses its memory.
 func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool), objects []waitListed) *waitSearch {
-	s := &waitSearch{WaitReader: r, waited: make([]uintptr, 0, len(r.waiters)), claims: make([]waitClaim, 0, len(r.waiters))}
-	listed := make([]int32, len(r.seen))
+	s := &r.search
+	*s = waitSearch{
+		WaitReader: r, waited: slices.Grow(s.waited[:0], len(r.waiters)), claims: slices.Grow(s.claims[:0], len(r.waiters)),
+		listed: slices.Grow(s.listed[:0], len(r.seen))[:len(r.seen)],
+	}
+	r.garbage += searchGarbage * len(r.seen)
+	listed := s.listed
+	clear(listed)
+	add := func(address uintptr, _ event.WaitKind) bool { s.waited = append(s.waited, address); return true }
 	for i := range r.waiters {
 		w := &r.waiters[i]
 		listed[w.index] = int32(i + 1)
-		for address := range r.objectsOf(w) {
-			s.waited = append(s.waited, address)
-		}
+		r.objectsOf(w)(add) // a range would allocate its body for each
 	}
 	for _, o := range objects { // a queue has no goroutine that waits on it
 		s.waited = append(s.waited, o.address)

@@ -25,5 +25,8 @@ func (*WaitReader) Describe(context.Context, bool) (*Waits, error) { return nil,
 // Queues refuses.
 func (*WaitReader) Queues() ([]Queue, error) { return nil, errPortable }
 
+// DropScratch does nothing.
+func (*WaitReader) DropScratch() int64 { return 0 }
+
 // Close does nothing.
 func (*WaitReader) Close() {}

@@ -34,6 +34,8 @@ type WaitReader struct {
 	activity        func(owner uint64) uint64
 	isJob, isWanted func(goroutine uint64) bool
 	startsStream    func(returnAddress uintptr) bool
+	search          waitSearch
+	garbage         int
 	flow            *lockflow.Analyzer
 	// charged is what the account has granted for the tables below, and for flow's.
 	charged int
@@ -160,6 +162,12 @@ func (r *WaitReader) markOf(g uintptr) waitMark {
 // isStill reports whether a waiter has not moved since the latest look.
 func (r *WaitReader) isStill(w *waiter) bool {
 	return !w.moved && r.markOf(w.g) == r.seen[w.index].waitMark
+}
+
+// DropScratch lets go of what the reader has allocated beyond its charge since the last call, and returns about how much that is.
+func (r *WaitReader) DropScratch() (bytes int64) {
+	bytes, r.garbage = int64(r.garbage+r.flow.DropScratch()), 0
+	return bytes
 }
 
 // Look notes which goroutines have not moved since the look before. The first look finds none.

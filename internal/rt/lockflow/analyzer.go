@@ -26,6 +26,7 @@ type Analyzer struct {
 	requests map[uintptr]uintptr
 	depth    int // of summaries that wait for others
 	decoded  int // instructions
+	blocks   int // that were allocated
 	// spare has functions that are done with, for their memory.
 	spare []*function
 }
@@ -45,6 +46,13 @@ func New(program Program, arch string, origin uintptr) *Analyzer {
 // Bytes is about how much memory the Analyzer keeps.
 func (a *Analyzer) Bytes() int {
 	return 200*len(a.callees) + 100*len(a.courses) + 40*len(a.requests) + 1000*len(a.sites)
+}
+
+// DropScratch lets go of the memory that the Analyzer has worked in since the last call, and returns about how much that is.
+func (a *Analyzer) DropScratch() (bytes int) {
+	const blockBytes = 2500 // with its share of instructions and states
+	bytes, a.blocks, a.spare = blockBytes*a.blocks, 0, nil
+	return bytes
 }
 
 // callee is what is known of a function without its code, and its summary once that was needed.

@@ -100,6 +100,7 @@ func (f *function) link() {
 		if i == 0 || starts[i] {
 			if used == len(f.storage) {
 				f.storage = append(f.storage, new(block))
+				f.Analyzer.blocks++
 			}
 			current, used = f.storage[used], used+1
 			*current = block{start: i, next: current.next[:0], from: current.from[:0], values: frameState{slots: current.values.slots[:0]}}

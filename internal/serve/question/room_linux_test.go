@@ -34,7 +34,7 @@ func TestAskingACrowdedHostStaysWithinTheRoom(t *testing.T) {
 		"diagnose":        {goroutines: 30_000, depth: 20, limit: 51, most: 51, path: "/diagnose?seconds=2"},
 		"black box":       {goroutines: 20_000, depth: 40, limit: 32, most: 32, blackBox: true, path: "/trace?providers=go.runtime&seconds=2"},
 		"explain":         {goroutines: 50_000, limit: 64, most: 64, path: "/explain?seconds=2"},
-		"goroutines":      {goroutines: 100_000, depth: 4, limit: 256, most: 64, path: "/goroutines?seconds=2", want: "question_test.park"},
+		"goroutines":      {goroutines: 100_000, depth: 4, limit: 64, most: 64, path: "/goroutines?seconds=2", want: "question_test.park"},
 		"too deep":        {goroutines: 20_000, depth: 100, limit: 16, most: 16, path: "/goroutines?seconds=0.2", want: "no room to look at the stacks"},
 		"pprof":           {goroutines: 20_000, depth: 100, limit: 16, most: 16, path: "/pprof/goroutine", want: "no room to look at the stacks"},
 		"pprof as text":   {goroutines: 5_000, depth: 50, limit: 16, most: 16, path: "/pprof/goroutine?debug=2", want: "goroutines: the server's memory limit"},

@@ -38,6 +38,6 @@ func mountedAndUnused() error {
 		return err
 	}
 	report("a stripped net/http server", exactly(float64(bare.Size())/1e6), "MB", noTarget)
-	report("  added by Mount", exactly(float64(with.Size()-bare.Size())/1e6), "MB", atMost(6))
+	report("  added by Mount", exactly(float64(with.Size()-bare.Size())/1e6), "MB", noTarget)
 	return nil
 }

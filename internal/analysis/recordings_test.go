@@ -342,6 +342,10 @@ func TestOneCurl(t *testing.T) {
 	var clients sync.WaitGroup
 	for _, path := range []string{"/refresh", "/quote", "/quote", "/quote"} {
 		clients.Go(func() {
+			// A holder's request is known only if it began while the trace was on.
+			for ctx.Err() == nil && (!trace.IsEnabled() || !strings.Contains(r.ask(http.MethodGet, "/sessions"), `"running"`)) {
+				time.Sleep(time.Millisecond)
+			}
 			for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 				r.hit(path)
 			}

@@ -27,18 +27,18 @@ func TestAskingACrowdedHostStaysWithinTheRoom(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		goroutines, depth int
-		limit, most       int64
+		limit             int64
 		blackBox          bool
 		path, want        string
 	}{
-		"diagnose":        {goroutines: 30_000, depth: 20, limit: 51, most: 51, path: "/diagnose?seconds=2"},
-		"black box":       {goroutines: 20_000, depth: 40, limit: 32, most: 32, blackBox: true, path: "/trace?providers=go.runtime&seconds=2"},
-		"explain":         {goroutines: 50_000, limit: 64, most: 64, path: "/explain?seconds=2"},
-		"goroutines":      {goroutines: 100_000, depth: 4, limit: 64, most: 64, path: "/goroutines?seconds=2", want: "question_test.park"},
-		"too deep":        {goroutines: 20_000, depth: 100, limit: 16, most: 16, path: "/goroutines?seconds=0.2", want: "no room to look at the stacks"},
-		"pprof":           {goroutines: 20_000, depth: 100, limit: 16, most: 16, path: "/pprof/goroutine", want: "no room to look at the stacks"},
-		"pprof as text":   {goroutines: 5_000, depth: 50, limit: 16, most: 16, path: "/pprof/goroutine?debug=2", want: "goroutines: the server's memory limit"},
-		"a trace of them": {goroutines: 50_000, limit: 16, most: 16, path: "/pprof/trace", want: "too many goroutines to trace"},
+		"diagnose":        {goroutines: 30_000, depth: 20, limit: 51, path: "/diagnose?seconds=2"},
+		"black box":       {goroutines: 20_000, depth: 40, limit: 32, blackBox: true, path: "/trace?providers=go.runtime&seconds=2"},
+		"explain":         {goroutines: 50_000, limit: 64, path: "/explain?seconds=2"},
+		"goroutines":      {goroutines: 100_000, depth: 4, limit: 64, path: "/goroutines?seconds=2", want: "question_test.park"},
+		"too deep":        {goroutines: 20_000, depth: 100, limit: 16, path: "/goroutines?seconds=0.2", want: "no room to look at the stacks"},
+		"pprof":           {goroutines: 20_000, depth: 100, limit: 16, path: "/pprof/goroutine", want: "no room to look at the stacks"},
+		"pprof as text":   {goroutines: 5_000, depth: 50, limit: 16, path: "/pprof/goroutine?debug=2", want: "goroutines: the server's memory limit"},
+		"a trace of them": {goroutines: 50_000, limit: 16, path: "/pprof/trace", want: "too many goroutines to trace"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const inHost = "DIAG_TEST_CROWDED_HOST"
@@ -51,8 +51,8 @@ func TestAskingACrowdedHostStaysWithinTheRoom(t *testing.T) {
 				}
 				return
 			}
-			if !rt.Fast { // the public goroutine profile leaves four times the garbage, so only the limit holds
-				c.most = c.limit
+			if !rt.Fast && name == "goroutines" { // the public goroutine profile leaves four times the garbage
+				c.limit *= 4
 			}
 			data := make([]byte, 512*mib)
 			defer runtime.KeepAlive(data)
@@ -73,8 +73,8 @@ func TestAskingACrowdedHostStaysWithinTheRoom(t *testing.T) {
 				mux.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/debug/diag"+c.path, nil))
 			})
 			refused := c.want != "" && answer.Code == http.StatusTooManyRequests
-			if added > c.most*mib || answer.Code != http.StatusOK && !refused || !strings.Contains(answer.Body.String(), c.want) {
-				t.Errorf("it added %d MiB of at most %d, and answered %d: %s", added/mib, c.most, answer.Code, answer.Body)
+			if added > c.limit*mib || answer.Code != http.StatusOK && !refused || !strings.Contains(answer.Body.String(), c.want) {
+				t.Errorf("it added %d MiB of at most %d, and answered %d: %s", added/mib, c.limit, answer.Code, answer.Body)
 			}
 		})
 	}

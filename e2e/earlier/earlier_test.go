@@ -11,6 +11,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	// The host is built from this. Without it, "go test" would keep its result when that changes.
+	_ "github.com/diagpipe/diagpipe/diag"
 )
 
 // scenes has, for each scene of the host, what its first hang must say. The healthy one has none.

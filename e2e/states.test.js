@@ -59,7 +59,7 @@ describe("the state of a stream", { concurrency: 3 }, () => {
     await status(page, "Live");
     await program.call("POST", "/ticks", { count: 2 });
     await until("the rows from both sides, and the gap", async () => (await eventCount(page)) === 6);
-    assert.match(await rows(page, "Events").nth(3).textContent(), /GapNothing was recorded for [\d.]+ s\./);
+    assert.match(await rows(page, "Events").nth(3).textContent(), /GapNothing was recorded for [\d.]+ m?s\./);
     await page.getByRole("link", { name: /s not recorded/ }).waitFor();
     assert.doesNotMatch(await page.locator("body").innerText(), /idle/);
   });

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,76 +16,71 @@ import (
 )
 
 const (
-	// lookEvery is the longest that a first caller waits.
+	// lookEvery is the longest that a first caller waits in a test.
 	lookEvery = 250 * time.Millisecond
-	// checkEvery is how often the socket's file is checked.
-	checkEvery = 5 * time.Second
+	// The socket's file is checked after firstCheck, and then ever more seldom. A process changes its user as it starts.
+	firstCheck, rarestCheck = time.Second, time.Minute
 )
 
 // Serve makes the socket, and has server answer on it for as long as the process lives.
 //
-// A goroutine that waited in Accept would fail the host's tests for leaks, and only a timer
-// starts a goroutine with none waiting. So a timer looks for callers, whom the kernel queues.
+// A goroutine waits in Accept, which costs nothing. In a test binary that would fail the host's tests for leaks,
+// and only a timer starts a goroutine with none waiting. So there a timer looks for callers, whom the kernel queues.
 func Serve(server *http.Server) error {
 	l, err := listen(parents())
 	if err != nil {
 		return err
 	}
-	s := &service{server: server, listener: l, checked: time.Now()}
-	s.rest()
+	serve(server, l, 0)
+	watchFile(server, l, firstCheck)
 	return nil
 }
 
-// service belongs to the goroutine of its timer, of which there is one at a time.
-type service struct {
-	server   *http.Server
-	listener *net.UnixListener
-	checked  time.Time
-}
-
-func (s *service) rest() {
-	time.AfterFunc(lookEvery, func() {
-		_ = fault.Contain("serving the socket", s.look) // GET /info shows a panic
-		s.rest()
+// serve answers from some time on, until the listener is closed.
+func serve(server *http.Server, l *net.UnixListener, after time.Duration) {
+	time.AfterFunc(after, func() {
+		called, err := hasCaller(l)
+		if err != nil {
+			return
+		}
+		if called || !testing.Testing() {
+			// GET /info shows a panic. Connections go on when Serve ends.
+			_ = fault.Contain("serving the socket", func() { _ = server.Serve(untilQuiet{l}) })
+		}
+		serve(server, l, lookEvery)
 	})
 }
 
-func (s *service) look() {
-	if hasCaller(s.listener) {
-		_ = s.server.Serve(untilQuiet{s.listener}) // its connections go on
-	}
-	if time.Since(s.checked) >= checkEvery {
-		s.checked = time.Now()
-		s.replaceIfLost()
-	}
+func watchFile(server *http.Server, l *net.UnixListener, after time.Duration) {
+	time.AfterFunc(after, func() {
+		_ = fault.Contain("checking the socket", func() { l = replaceIfLost(server, l) })
+		watchFile(server, l, min(2*after, rarestCheck))
+	})
 }
 
 // replaceIfLost makes a new socket if a cleaner has removed the file, or the process has become another user.
-func (s *service) replaceIfLost() {
-	if isSocketOf(os.Geteuid(), s.listener.Addr().String()) {
-		return
+func replaceIfLost(server *http.Server, l *net.UnixListener) *net.UnixListener {
+	if isSocketOf(os.Geteuid(), l.Addr().String()) {
+		return l
 	}
-	if l, err := listen(parents()); err == nil {
-		_ = s.listener.Close()
-		s.listener = l
+	next, err := listen(parents())
+	if err != nil {
+		return l
 	}
+	_ = l.Close()
+	serve(server, next, 0)
+	return next
 }
 
-func hasCaller(l *net.UnixListener) bool {
-	ready := 0
-	if raw, err := l.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) })
-	}
-	return ready > 0
-}
-
-// untilQuiet ends an http.Server's Serve once nobody more calls, and stays open.
+// untilQuiet stays open when an http.Server's Serve ends. In a test, it ends that once nobody more calls.
 type untilQuiet struct{ *net.UnixListener }
 
 var errQuiet = errors.New("no caller can be accepted now")
 
 func (l untilQuiet) Accept() (net.Conn, error) {
-	_ = l.SetDeadline(time.Now().Add(lookEvery)) // if that fails, so does Accept
+	if testing.Testing() {
+		_ = l.SetDeadline(time.Now().Add(lookEvery)) // if that fails, so does Accept
+	}
 	conn, err := l.UnixListener.Accept()
 	if err != nil {
 		return nil, errQuiet // Serve would try a timeout again
@@ -93,3 +89,13 @@ func (l untilQuiet) Accept() (net.Conn, error) {
 }
 
 func (untilQuiet) Close() error { return nil }
+
+// hasCaller fails once the listener is closed.
+func hasCaller(l *net.UnixListener) (bool, error) {
+	ready := 0
+	raw, err := l.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) })
+	}
+	return ready > 0, err
+}

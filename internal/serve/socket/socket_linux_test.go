@@ -2,7 +2,9 @@ package socket
 
 import (
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,15 +130,20 @@ func TestARemovedSocketIsMadeAgain(t *testing.T) {
 	t.Setenv("TMPDIR", parent)
 	l, path := listenOrFail(t, parent)
 	must(t, os.RemoveAll(filepath.Dir(path)))
-	s := &service{listener: l}
-	s.look()
-	defer func() { _ = s.listener.Close() }()
+	server := &http.Server{Handler: http.NotFoundHandler()}
+	next := replaceIfLost(server, l)
+	defer func() { _ = next.Close() }()
+	if _, err := hasCaller(l); err == nil {
+		t.Error("the old socket is still open")
+	}
 	p, err := Find(os.Getpid())
 	must(t, err)
 	conn, err := p.Dial(t.Context(), "")
 	must(t, err)
 	defer func() { _ = conn.Close() }()
-	if !hasCaller(s.listener) {
-		t.Error("the call did not arrive")
+	_, err = io.WriteString(conn, "GET / HTTP/1.0\r\n\r\n")
+	must(t, err)
+	if answer, err := io.ReadAll(conn); !strings.Contains(string(answer), "404") {
+		t.Errorf("got %q, %v", answer, err)
 	}
 }

@@ -197,7 +197,7 @@ func (s *selection) addTo(params url.Values) url.Values {
 func (f *flags) profileFlags() *export.Options {
 	var o export.Options
 	f.add("mode MODE", "cpu, wall, alloc, live or events (default: the first that the recording has)", into(&o.Mode, oneOf(export.Modes()...)))
-	f.add("route ROUTE", "keep the samples of one HTTP route", into(&o.Route, asText))
+	f.add("route ROUTE", "keep the samples of the requests with this route or path", into(&o.Route, asText))
 	f.add("func TEXT", "keep the stacks with a function that holds this text or regular expression", into(&o.Func, asText))
 	f.add("label KEY=VALUE", "keep the samples with this pprof label; may be repeated", func(s string) error {
 		key, value, ok := strings.Cut(s, "=")

@@ -3,6 +3,7 @@ package event
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // CallKind says what sort of call a record ends. Its values are stored in files.
@@ -48,6 +49,33 @@ func (w Work) Name() string {
 		return name
 	}
 	return w.Method + " " + name
+}
+
+// IsUnrouted reports whether a request has a path, and no route or only one that takes every path.
+func (w Work) IsUnrouted() bool {
+	name, isWildcard := strings.CutPrefix(w.Route, "/{")
+	takesAll := w.Route == "/" || w.Route == "/*" || isWildcard && strings.HasSuffix(name, "...}") && !strings.Contains(name, "/")
+	return w.Path != "" && (takesAll || w.Route == "" && w.Operation == "" && w.Host == "")
+}
+
+// IsOn takes a route, a path or a path's shape as people copy it from a log, an answer or an address bar.
+func (w Work) IsOn(want string) bool {
+	if method, rest, ok := strings.Cut(want, " "); ok && w.Method != "" && strings.EqualFold(method, w.Method) {
+		want = strings.TrimSpace(rest)
+	}
+	path, _, _ := strings.Cut(want, "?")
+	return path != "" && (want == w.Route || want == w.Path || path == w.Path || "/"+path == w.Path || "/"+path == w.Route || w.IsUnrouted() && hasShape(w.Path, path))
+}
+
+// hasShape reports whether a path has a shape such as /users/*/orders. A last * stands for all the rest.
+func hasShape(path, shape string) bool {
+	segments, wanted := strings.Split(path, "/"), strings.Split(shape, "/")
+	for i, want := range wanted {
+		if i == len(segments) || want != "*" && want != segments[i] {
+			return false
+		}
+	}
+	return len(segments) == len(wanted) || wanted[len(wanted)-1] == "*"
 }
 
 // TraceID returns the 32 digits that name the work's trace, or "".

@@ -122,6 +122,23 @@ func TestFilters(t *testing.T) {
 	wantText(t, write(t, "top", et.Read(records...), Options{Route: "/b"}), "The filter (route /b) keeps 14ns of 31ns", "mode=wall")
 }
 
+func TestRouteTakesAPathOrItsShape(t *testing.T) {
+	schema := withRole(event.RoleRequest, et.Schema("go.http/Request", "method", event.KindString, "route", event.KindString, "path", event.KindString))
+	var records []event.Record
+	for i, r := range [][2]string{{"/", "/users/1/orders"}, {"", "/users/2/orders"}, {"/items/{id}", "/items/7"}} {
+		sample := et.CPU(1<<i, et.Stack("f"), label("route", r[0]))
+		sample.Activity = uint64(i + 1)
+		records = append(records, sample, event.Record{Schema: schema, Payload: et.Payload("GET", r[0], r[1]), Activity: sample.Activity, Ends: true})
+	}
+	for route, want := range map[string]string{
+		"GET /users/*/orders": "f 3\n", "/users/2/orders?page=3": "f 2\n", "items/7": "f 4\n", "/items/{id}": "f 4\n", "/users/*/cart": "",
+	} {
+		if got := write(t, "folded", et.Read(records...), Options{Route: route}); got != want {
+			t.Errorf("%s: got %q, want %q", route, got, want)
+		}
+	}
+}
+
 // golang/go#41324: sleepers drowned the wall profile.
 func TestIdleGoroutinesAreHiddenUnlessAsked(t *testing.T) {
 	records := []event.Record{wall(10_000*time.Second, "sleeper", true), wall(time.Second, "culprit", false)}

@@ -120,18 +120,7 @@ func (q *Query) wantsActivity(id uint64, request bool) bool {
 	return request || q.Activities
 }
 
-// onRoute takes a route as people copy it from a log, an answer or an address bar.
 func (q *Query) onRoute(w *event.Work, name string) bool {
 	want := strings.TrimSpace(q.Route)
-	if want == "" || want == name {
-		return true
-	}
-	if method, rest, ok := strings.Cut(want, " "); ok && w.Method != "" && strings.EqualFold(method, w.Method) {
-		want = strings.TrimSpace(rest)
-	}
-	if want == w.Route || want == w.Path {
-		return true
-	}
-	path, _, _ := strings.Cut(want, "?")
-	return path != "" && (path == w.Path || "/"+path == w.Path || "/"+path == w.Route || isUnrouted(w) && hasShape(w.Path, path))
+	return want == "" || want == name || w.IsOn(want)
 }

@@ -45,17 +45,10 @@ type shape struct {
 // Of returns the key of a request or another activity.
 func (k *WorkKeys) Of(w *event.Work) WorkKey {
 	key := WorkKey{w.System, k.methodOf(w.Method), cmp.Or(w.Route, w.Operation, w.Host)}
-	if isUnrouted(w) {
+	if w.IsUnrouted() {
 		key.Name = k.shapeOf(w.Path)
 	}
 	return key
-}
-
-// isUnrouted reports whether a request has a path, and no route or only one that takes every path.
-func isUnrouted(w *event.Work) bool {
-	name, isWildcard := strings.CutPrefix(w.Route, "/{")
-	takesAll := w.Route == "/" || w.Route == "/*" || isWildcard && strings.HasSuffix(name, "...}") && !strings.Contains(name, "/")
-	return w.Path != "" && (takesAll || w.Route == "" && w.Operation == "" && w.Host == "")
 }
 
 var usualMethods = []string{"", "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}
@@ -108,15 +101,4 @@ func isValue(segment string) bool {
 		}
 	}
 	return digits > 2 || digits > 0 && digits == len(segment) || len(segment) > maxSegmentSize
-}
-
-// hasShape reports whether a path has a shape that [WorkKeys] gave.
-func hasShape(path, shape string) bool {
-	segments, wanted := strings.Split(path, "/"), strings.Split(shape, "/")
-	for i, want := range wanted {
-		if i == len(segments) || want != anySegment && want != segments[i] {
-			return false
-		}
-	}
-	return len(segments) == len(wanted) || wanted[len(wanted)-1] == anySegment
 }

@@ -88,13 +88,13 @@ func (o Options) hasLabels(r *event.Record, state string) bool {
 	return true
 }
 
-func (o Options) hasRoute(route string) bool {
+func (o Options) hasRoute(x sample) bool {
 	for _, want := range o.Labels {
-		if want.Key == event.RouteLabel && !sameRoute(want.Value, route) {
+		if want.Key == event.RouteLabel && !sameRoute(want.Value, x.route) {
 			return false
 		}
 	}
-	return o.Route == "" || sameRoute(o.Route, route)
+	return o.Route == "" || x.onRoute
 }
 
 // sameRoute lets either side leave out the method of "GET /orders".

@@ -1,6 +1,8 @@
 package profile
 
 import (
+	"cmp"
+
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/memory"
 )
@@ -12,8 +14,10 @@ const maxJoined = 4 << 20
 // routeJoin finds the route of samples that carry an activity but no route
 // label. Some routers name the route only after the handler has begun, and then
 // it is known from the request's own record, which may come before or after.
+// Only that record has the path, too.
 type routeJoin struct {
 	emit func(sample)
+	want string // the route, path or shape to keep, or ""
 
 	waiting       map[uint64][]sample // by an activity that is still open
 	recent, older map[uint64]ending
@@ -23,8 +27,9 @@ type routeJoin struct {
 
 // ending is an activity that has ended: a request, or something within parent.
 type ending struct {
-	parent uint64
-	route  string
+	parent  uint64
+	route   string
+	onRoute bool
 }
 
 func (s *sample) size() int {
@@ -38,7 +43,8 @@ func (s *sample) size() int {
 // add emits s once its route is known, or known to be out of reach.
 func (j *routeJoin) add(activity uint64, s sample) {
 	const maxDepth = 64 // a damaged file may hold a cycle
-	for depth := 0; activity != 0 && s.route == "" && depth < maxDepth; depth++ {
+	s.onRoute = j.want == "" || sameRoute(j.want, s.route)
+	for depth := 0; activity != 0 && (s.route == "" || !s.onRoute) && depth < maxDepth; depth++ {
 		e, ok := j.recent[activity]
 		if !ok {
 			e, ok = j.older[activity]
@@ -51,7 +57,8 @@ func (j *routeJoin) add(activity uint64, s sample) {
 			j.waitingBytes.Used += s.size()
 			return
 		}
-		activity, s.route = e.parent, e.route
+		activity, s.route = e.parent, cmp.Or(s.route, e.route)
+		s.onRoute = s.onRoute || e.onRoute || sameRoute(j.want, s.route)
 	}
 	j.emit(s)
 }
@@ -60,7 +67,8 @@ func (j *routeJoin) add(activity uint64, s sample) {
 func (j *routeJoin) end(r *event.Record) {
 	e := ending{parent: r.Parent}
 	if r.Schema.Role == event.RoleRequest {
-		e = ending{route: r.Work().Route}
+		w := r.Work()
+		e = ending{route: w.Route, onRoute: w.IsOn(j.want)}
 	}
 	if !j.recentBytes.Within(maxJoined) || j.recent == nil {
 		j.recent, j.older = map[uint64]ending{}, j.recent

@@ -17,7 +17,7 @@ type Options struct {
 	Mode string
 	// Labels keeps the samples that carry all of these.
 	Labels []event.Label
-	// Route keeps the samples of one route, with or without its method.
+	// Route keeps the samples of one route, path or shape of paths, with or without its method.
 	Route string
 	// Func keeps the stacks with a function whose name holds this text, or
 	// matches it as a regular expression.
@@ -55,11 +55,11 @@ type Sum struct {
 
 // sample is a record on its way into the table.
 type sample struct {
-	stack         int
-	folded        bool
-	count, weight int64
-	labels        []event.Label
-	route, state  string
+	stack           int
+	folded, onRoute bool
+	count, weight   int64
+	labels          []event.Label
+	route, state    string
 }
 
 type stackKey struct {
@@ -100,7 +100,7 @@ func NewSum(o Options) (*Sum, error) {
 	s := &Sum{options: o, matchesFunc: matches, needsRoutes: o.ByLabels || o.Route != "" || len(o.Labels) > 0}
 	unused := memory.Meter{Account: o.Memory}
 	s.table, s.stacks.Account, s.levels.Account = newTable(unused, unused), o.CacheMemory, o.Memory
-	s.routes = routeJoin{emit: s.commit, waitingBytes: unused, recentBytes: unused, olderBytes: unused}
+	s.routes = routeJoin{emit: s.commit, want: o.Route, waitingBytes: unused, recentBytes: unused, olderBytes: unused}
 	s.restart(modeOf(cmp.Or(o.Mode, MeasureEvents.Name)).Measure)
 	return s, nil
 }
@@ -199,8 +199,8 @@ func (s *Sum) stackOf(r *event.Record) stackEntry {
 
 // commit adds a sample whose route is known, or never will be.
 func (s *Sum) commit(x sample) {
-	s.routed, s.routeless = s.routed || x.route != "", s.routeless || x.route == ""
-	if !s.options.hasRoute(x.route) {
+	s.routed, s.routeless = s.routed || x.route != "" || x.onRoute, s.routeless || x.route == ""
+	if !s.options.hasRoute(x) {
 		s.filteredOut += x.weight
 		return
 	}

@@ -94,6 +94,9 @@ func recordedHeap(e *env, f *flags, source, name string) error {
 	if overwritesInput(e, source, name) {
 		return usagef("%s is both the input and the output: give -o another name", name)
 	}
+	if err := convert(e, source, selection{}, false, destination{format, name}, export.Options{Mode: "live"}); err != nil {
+		return err
+	}
 	e.say("A recording does not say what keeps memory alive, so this is where it was allocated.")
-	return convert(e, source, selection{}, false, destination{format, name}, export.Options{Mode: "live"})
+	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 )
 
@@ -16,4 +17,7 @@ func TestHeap(t *testing.T) {
 	diagpipe(t, "heap", url, "--limit", "none", "-o", "refused.json").want(exitUsage, "limit")
 	diagpipe(t, "heap", "heap.pb.gz", "--seconds", "1").want(exitUsage, "running program")
 	wantFiles(t, "heap.pb.gz")
+	if out := diagpipe(t, "heap", foreignFile("go1.26.cpu.pb.gz")).want(exitFailed, "no live samples"); strings.Contains(out, "where it was allocated") {
+		t.Errorf("it announces a profile that does not come:\n%s", out)
+	}
 }

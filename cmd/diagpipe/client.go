@@ -45,6 +45,8 @@ type client struct {
 	recording string
 	// onlyPprof says that the server has net/http/pprof, at base, and not diagpipe.
 	onlyPprof bool
+	// onlyFindings says that a watch of it is for findings, and its profiles are neither shown nor kept.
+	onlyFindings bool
 }
 
 // address is a URL as the user typed it, taken apart.

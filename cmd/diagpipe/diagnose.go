@@ -48,6 +48,7 @@ func diagnoseTargets(e *env, ts targets, q *question) error {
 		}
 		again := when(t.path == "-", "", t.path) // standard input cannot be read twice
 		if t.client != nil {
+			t.client.onlyFindings = true
 			if t.recording, err = t.client.watchPprof(e.stop, pprofProviders, q.watch); err != nil {
 				return err
 			}

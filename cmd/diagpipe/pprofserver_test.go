@@ -1,15 +1,19 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"net/http"
 	"net/http/httptest"
 	"net/http/pprof"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/pprof/profile"
 )
@@ -169,6 +173,32 @@ func TestPprofServersThatGiveLess(t *testing.T) {
 			t.Errorf("the password is in:\n%s", text)
 		}
 	})
+}
+
+func TestCollectionsAreForcedOnlyWhileTheHeapGrows(t *testing.T) {
+	for growth, want := range map[int64]int{0: 2, 8 << 20: 5} {
+		heap, err := profile.ParseData(unpacked(t, "go1.26.heap.pb.gz"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		const inUse = 3
+		largest := slices.MaxFunc(heap.Sample, func(a, b *profile.Sample) int { return int(a.Value[inUse] - b.Value[inUse]) })
+		w, forced := &pprofWatch{client: &client{onlyFindings: true}, length: 10 * time.Second, heaps: polled{route: "heap?gc=1"}}, 0
+		for i := range 6 {
+			if w.heaps.route == "heap?gc=1" {
+				forced, largest.Value[inUse] = forced+1, largest.Value[inUse]+growth
+			}
+			var data bytes.Buffer
+			_ = heap.Write(&data)
+			w.heaps.last = unpackProfile(data.Bytes())
+			w.heaps.answers, w.heaps.times = append(w.heaps.answers, nil), append(w.heaps.times, time.Unix(int64(2*i), 0))
+			w.firstHeap = cmp.Or(w.firstHeap, w.heaps.last)
+			w.chooseHeapRoute()
+		}
+		if forced != want {
+			t.Errorf("a heap that grows by %d had %d collections, want %d", growth, forced, want)
+		}
+	}
 }
 
 func TestWatchingPprofDoesNotShowInTheAnswer(t *testing.T) {

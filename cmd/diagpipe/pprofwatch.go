@@ -16,6 +16,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/cmd/diagpipe/internal/foreign"
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
+	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/format/godump"
 	"github.com/diagpipe/diagpipe/internal/frames"
@@ -34,7 +35,7 @@ const (
 	maxWatchedTrace = 256 << 20
 	// maxDumped is the most frames that are dumped. The world is stopped while they are printed, for about a tenth of a second.
 	maxDumped = 75000
-	// maxCollected is the largest live heap that is collected for each profile. Otherwise profiles are cycles behind.
+	// maxCollected is the largest live heap that is collected for a profile. Otherwise profiles are cycles behind.
 	maxCollected = 256 << 20
 	// restFactor is how many times as long as a profile took the server is left alone.
 	restFactor = 10
@@ -48,6 +49,7 @@ type pprofWatch struct {
 
 	// Each of these is one goroutine's, until the watch is over.
 	counts, heaps polled
+	firstHeap     *foreign.Profile // nil unless a collection was forced for it
 	trace         *foreign.Trace
 	dump          *foreign.Dump
 	cpu           *foreign.Profile
@@ -85,8 +87,8 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 	if heaps && w.hasSmallHeap() {
 		// What the first collection brings up to date is no growth.
 		if fresh := (polled{route: "heap?gc=1"}); w.ask(ctx, &fresh) {
-			w.heaps = fresh
-			w.spareLargeHeap()
+			w.heaps, w.firstHeap = fresh, fresh.last
+			w.chooseHeapRoute()
 		}
 	}
 	traces := wants("go.sched", "go.runtime", "go.wall")
@@ -117,7 +119,7 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 		})
 	}
 	if heaps {
-		polling.Go(func() { w.poll(over, &w.heaps, w.length/5, w.spareLargeHeap) })
+		polling.Go(func() { w.poll(over, &w.heaps, w.length/5, w.chooseHeapRoute) })
 	}
 	if timed.Wait(); w.trace == nil && w.cpu == nil && (counts || heaps) {
 		select {
@@ -197,10 +199,21 @@ func (w *pprofWatch) hasSmallHeap() bool {
 	return w.heaps.last.Period > 0 && w.heaps.last.Total() <= maxCollected
 }
 
-func (w *pprofWatch) spareLargeHeap() {
-	if !w.hasSmallHeap() {
-		w.heaps.route = "heap"
+// chooseHeapRoute decides whether the next profile forces a collection. Findings need one to see whether
+// the heap grows at all, and more only to tell a leak from a cache that fills.
+func (w *pprofWatch) chooseHeapRoute() {
+	const beforeLook = 2 // profiles, by when the least leak has some samples
+	w.heaps.route = "heap"
+	if w.firstHeap != nil && w.hasSmallHeap() && (!w.onlyFindings || len(w.heaps.answers) == beforeLook || w.heapGrows()) {
+		w.heaps.route = "heap?gc=1"
 	}
+}
+
+// heapGrows reports whether the heap has kept half the pace of the least leak.
+func (w *pprofWatch) heapGrows() bool {
+	least := max(threshold.HeapLeak, threshold.HeapLeakShare*float64(w.firstHeap.Total()))
+	soFar := w.heaps.times[len(w.heaps.times)-1].Sub(w.heaps.times[0])
+	return float64(w.heaps.last.Growth(w.firstHeap)) > least/2*soFar.Seconds()/w.length.Seconds()
 }
 
 // isTimeToDump reports whether the watch is past its middle, and the last count has a wait that a dump could explain.
@@ -306,7 +319,7 @@ func (w *pprofWatch) recording() (*recording, error) {
 	if w.capped {
 		r.Note("seconds size", "The watch ended early, when the execution trace reached %s.", words.Size(maxWatchedTrace))
 	}
-	if w.heaps.last != nil && w.heaps.route == "heap" {
+	if w.heaps.last != nil && (w.firstHeap == nil || !w.hasSmallHeap()) {
 		r.Note("go.heap lag", "Collections are forced only for a heap of up to %s, so here a leak shows only if the program runs three.", words.Size(maxCollected))
 	}
 	if w.counts.last != nil && w.counts.last.Frames() > maxDumped {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // AddProfile adds a profile of any kind.
@@ -134,6 +135,20 @@ func (ps *places) add(p *Profile, columns ...string) {
 			at.now[i] += value(s, p.column(name))
 		}
 	}
+}
+
+// Growth adds up the live bytes that the program's own stacks have gained since an earlier heap profile.
+func (p *Profile) Growth(earlier *Profile) (total int64) {
+	var seen places
+	var program frames.Program
+	seen.add(earlier, "inuse_space")
+	seen.add(p, "inuse_space")
+	for _, at := range seen.all {
+		if at.now[0] > at.before[0] && !program.Housekeeping(at.stack.Frames) {
+			total += at.now[0] - at.before[0]
+		}
+	}
+	return total
 }
 
 // AddCounts adds profiles of one process's goroutines, oldest first.

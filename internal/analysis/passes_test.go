@@ -203,8 +203,7 @@ func TestPassesOfLoopsThatNobodyDeclared(t *testing.T) {
 		if found[name]++; pass.Duration >= stall {
 			slow[name]++
 		}
-		// Where the CPUs are busy, one of fanOut's helpers is now and then taken for a message's own goroutine.
-		if isHelper := name == "handleMessage" && found[name] <= perLoop/10; !pass.Inferred || loops[name] == nil && !isHelper {
+		if !pass.Inferred || loops[name] == nil {
 			t.Errorf("%s is a request, of %v", pass.Name, pass.Duration)
 		} else if name == "consumeChannel" && example == nil {
 			example = pass

@@ -25,6 +25,8 @@ type idleLine struct {
 	// relayed is by how many its reads were more often answers for a goroutine that waited, as a client's
 	// are, than messages for a loop.
 	relayed int
+	// fansOut is by how many its passes that started goroutines more often waited than went straight on.
+	fansOut int
 	wasIdle bool // some goroutine has come back to it
 	usual   rhythm
 }

@@ -27,6 +27,7 @@ type replayed struct {
 	born       int64 // or 0
 	parentPass int64 // the start of the pass that started it
 	helps      bool  // it was started for work that is counted
+	within     bool  // the pass that started it was under way when it was last seen
 	diagnoses  bool  // its connection has asked for one of our routes
 	wasOutside bool  // any handler
 	gone       bool
@@ -47,6 +48,7 @@ type pass struct {
 
 	hidden  bool   // it is declared work or part of some, or is ours
 	spawned *spawn // the last that it started
+	alive   int32  // how many of those that it started have yet to end
 	// worked says that it stopped for more than a mutex, and waited that it blocked for more than room for its output.
 	worked, waited bool
 	asks           bool
@@ -62,6 +64,9 @@ type pass struct {
 
 func (n *inference) replay(e *logEntry) {
 	r := e.who
+	if p := r.parent; p != nil && e.op != ends {
+		r.within = p.from == r.parentPass && !p.idle && (p.prompted || p.from == 0)
+	}
 	switch e.op {
 	case halts:
 		at := n.siteOf(e.stack)
@@ -93,6 +98,9 @@ func (n *inference) replay(e *logEntry) {
 	case ends:
 		if r.worked || r.line == nil || r.serves {
 			n.endPass(r, e.at, false)
+		}
+		if p := r.parent; p != nil && p.from == r.parentPass {
+			p.alive--
 		}
 		discard(n.room, &r.visits)
 		r.gone, r.parent, r.prompter = true, nil, nil
@@ -249,7 +257,9 @@ func (r *runner) beginsAgain(at *site) bool {
 
 func (n *inference) replayWake(r *runner, e *logEntry) {
 	at, woken := n.siteOf(e.stack), e.other
-	n.stop(r, at, e)
+	if n.stop(r, at, e); e.state == frames.Send || at.wait == frames.Receive {
+		woken.answer(r)
+	}
 	if r.serves || r.line.covers(at) || e.state == frames.Send || woken.ignored || woken.waitsAt != nil && woken.waitsAt.atPool {
 		return
 	}
@@ -261,12 +271,19 @@ func (n *inference) replayWake(r *runner, e *logEntry) {
 		l.relayed++
 	}
 	switch {
-	case handsOn:
-	case woken == r.parent && woken.from == r.parentPass && r.line == nil:
-		r.spawn.awaited = r.spawn.awaited || woken.line != nil && woken.prompted
+	case handsOn, r.answer(woken):
 	case (e.inRequest || woken.isAtWork() && woken.line != r.line) && (r.prompter == nil || r.prompter == woken):
 		r.hidden = true
 	}
+}
+
+// answer takes a goroutine's handing something to another, and reports whether that is in the pass that started it.
+func (r *runner) answer(to *runner) bool {
+	if to != r.parent || to.from != r.parentPass || r.line != nil {
+		return false
+	}
+	r.spawn.awaited = r.spawn.awaited || to.line != nil && to.prompted
+	return true
 }
 
 // isNew reports whether a goroutine was started during the trace, and is no loop.
@@ -283,6 +300,7 @@ func (r *runner) isAtWork() bool {
 func (n *inference) replayStart(r *runner, e *logEntry) {
 	child := e.other
 	child.parentPass, child.prompted = r.from, r.line != nil && r.prompted
+	r.alive++
 	child.helps = r.serves || r.hidden || r.helps && r.line == nil || r.isInTask() || r.isNew() && r.spawn.areMessages()
 	if child.spawn.name != "" || r.line != nil && r.tookAt != nil && r.tookAt.traits.Listens() {
 		r.spawned = child.spawn
@@ -313,6 +331,7 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 		return
 	}
 	found := foundPass{Interval: Interval{cmp.Or(r.from, n.From), now}, Pass: Pass{goroutine: r.id, Asks: r.asks}, inFlight: inFlight}
+	var doubt fanOut
 	switch {
 	case r.serves:
 		// One that left no stack may have been declared, or ours.
@@ -325,9 +344,14 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 			found.name = r.handler.frames[r.handler.handler].Func
 		}
 	case r.line != nil:
-		dispatches := r.spawned != nil && !r.spawned.awaited && !r.waited
+		if r.spawned != nil && (r.waited || r.spawned.awaited) {
+			r.line.fansOut++
+		} else if r.spawned != nil {
+			r.line.fansOut--
+			doubt = fanOut{r.line, r.spawned, r.alive == 0}
+		}
 		writesForRequest := r.byRequest && r.asks && !r.waited // as the writer of a shared connection does
-		if (r.prompted || r.from == 0) && !dispatches && (r.worked || r.line.relayed <= 0) && !writesForRequest {
+		if (r.prompted || r.from == 0) && (r.worked || r.line.relayed <= 0) && !writesForRequest {
 			found.Kind, found.name = Consumed, n.nameOfLoop(r)
 			found.MayBeSeveral, found.FromSocket = (r.repeats || r.beats.count == 0) && !r.exact, r.line.socket
 		}
@@ -338,11 +362,45 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 		if !r.prompted && (r.tookAt != nil || n.declares) { // a timer or a cancellation ended its wait
 			return
 		}
+		if r.parent != nil && r.parent.line != nil {
+			doubt = fanOut{r.parent.line, r.spawn, r.within}
+		}
 	}
-	if found.name != "" {
-		found.name = frames.Short(found.name)
+	if found.name == "" {
+		return
+	}
+	if found.name = frames.Short(found.name); doubt.line == nil {
 		n.count(found)
+	} else if p := (doubtfulPass{found, doubt}); !push(n.room, &n.doubtful, p) {
+		n.decide(&p)
 	}
+}
+
+// fanOut is a pass of a loop and a goroutine that it started, of which one is the request. One pass does not
+// show which: its helpers may end before it waits for them, or be slow to end after they have answered.
+type fanOut struct {
+	line   *idleLine
+	spawn  *spawn
+	within bool // the goroutine did all its work during the pass
+}
+
+// doubtfulPass is either of the two, and waits for what the rest of the log shows of its loop.
+type doubtfulPass struct {
+	foundPass
+	fanOut
+}
+
+func (n *inference) decide(p *doubtfulPass) {
+	if isHelper := p.spawn.awaited || p.within && p.line.fansOut > 0; isHelper == (p.Kind == Consumed) {
+		n.count(p.foundPass)
+	}
+}
+
+func (n *inference) decideAll() {
+	for i := range n.doubtful {
+		n.decide(&n.doubtful[i])
+	}
+	n.doubtful = n.doubtful[:0]
 }
 
 // wasUnderWay reports whether a loop was in a pass when the trace began.
@@ -411,5 +469,6 @@ func (n *inference) endRun(last bool) {
 		n.room.giveBack(sizeOf[runner]())
 		discard(n.room, &r.visits)
 	}
+	n.decideAll()
 	n.endTasks(last)
 }

@@ -27,6 +27,7 @@ type inference struct {
 	sites    []*site // by the parser's ids
 	spawns   map[[2]gotrace.StackID]*spawn
 	lines    map[lineKey]*idleLine
+	doubtful []doubtfulPass
 	learners []*runner       // those whose visits have changed
 	servers  map[string]bool // the modules that accept connections, and stand in for the user's code
 	// searched is how many stacks have been looked at for those, and readAhead how many generations.
@@ -190,6 +191,7 @@ func (n *inference) settle() {
 	for i := range n.log {
 		n.replay(&n.log[i])
 	}
+	n.decideAll()
 	clear(n.log)
 	n.log, n.learners, n.settled = n.log[:0], n.learners[:0], n.Now
 }

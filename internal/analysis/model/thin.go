@@ -163,6 +163,7 @@ func (t *trace) endInference() {
 	if n := t.inference; n != nil {
 		n.model.room.makeRoom, t.stacks.room.makeRoom = nil, nil
 		discard(t.room, &n.log)
+		discard(t.room, &n.doubtful)
 		t.room.meter.Trim()
 	}
 	t.windows, t.inference, t.thins = t.declared, nil, false

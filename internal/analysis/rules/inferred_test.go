@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -122,6 +123,73 @@ func TestMessagesThatWereWaitingAreToldApart(t *testing.T) {
 	})
 	if found := passesIn(t, r)["main.consume"]; found != 37 {
 		t.Errorf("%d passes, want 37", found)
+	}
+}
+
+// Only the slow helper ever wakes the pass. Each script is of one odd pass, or of all.
+func TestHelpersOfAPassAreNoRequestsHoweverTheyAreScheduled(t *testing.T) {
+	type script func(g, quick, slow *scripted.Goroutine)
+	work := func(helper *scripted.Goroutine, d time.Duration) *scripted.Goroutine {
+		return helper.WaitFor(d, scripted.Sleep)
+	}
+	join := func(g, slow *scripted.Goroutine) {
+		work(slow, 10*ms).Wake(g.Wait(scripted.WaitGroup, "main.consume:23"), scripted.Done).Exit()
+	}
+	usual := func(g, quick, slow *scripted.Goroutine) {
+		work(quick, ms).Exit()
+		join(g, slow)
+	}
+	for name, odd := range map[string]script{
+		"one ends before the pass waits": func(g, quick, slow *scripted.Goroutine) { usual(g.Queue(5*ms, "main.consume:22"), quick, slow) },
+		"one is slow to end": func(g, quick, slow *scripted.Goroutine) {
+			work(quick, ms).Run(ms).Queue(50 * ms).Exit()
+			join(g, slow)
+		},
+		"one waits to hand its answer over": func(g, quick, slow *scripted.Goroutine) {
+			work(quick, ms).Wait(scripted.Send)
+			join(g, slow)
+			g.Wake(quick, scripted.Receive, "main.consume:24")
+			quick.Queue(ms).Exit()
+		},
+		"the pass need not wait": func(g, quick, slow *scripted.Goroutine) {
+			work(quick, ms).Exit()
+			work(slow, 5*ms).Exit()
+			g.Queue(10*ms, "main.consume:22")
+		},
+	} {
+		for _, oddOne := range []int{0, 7, -1} {
+			if oddOne < 0 && name == "the pass need not wait" { // nothing would tell it from a dispatcher
+				continue
+			}
+			r := consuming(takeJob, func(g *scripted.Goroutine, n int) {
+				slow, quick := g.Go("main.price", "main.consume:21"), g.Go("main.stock", "main.consume:22")
+				if n == oddOne || oddOne < 0 {
+					odd(g, quick, slow)
+				} else {
+					usual(g, quick, slow)
+				}
+			})
+			if found := passesIn(t, r); !maps.Equal(found, map[string]int{"main.consume": 19}) {
+				t.Errorf("%s, in pass %d: %v", name, oddOne, found)
+			}
+		}
+	}
+}
+
+func TestGoroutinesThatNoPassWaitsForAreRequests(t *testing.T) {
+	dispatching := consuming(takeJob, func(g *scripted.Goroutine, n int) {
+		g.Go("main.handle", "main.consume:21").WaitFor(ms, scripted.Sleep).Exit()
+		g.Queue(time.Duration(n%2)*5*ms, "main.consume:21")
+	})
+	if found := passesIn(t, dispatching); !maps.Equal(found, map[string]int{"main.handle": 19}) {
+		t.Error(found)
+	}
+	paced := consuming(takeJob, func(g *scripted.Goroutine, n int) {
+		g.Go("main.handle", "main.consume:21").WaitFor(ms+time.Duration(n/18)*100*ms, scripted.Sleep).Exit()
+		g.WaitFor(5*ms, scripted.Sleep, "main.consume:22")
+	})
+	if found := passesIn(t, paced); found["main.handle"] != 1 {
+		t.Errorf("want the one that outlasts its pass: %v", found)
 	}
 }
 

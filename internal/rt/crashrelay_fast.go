@@ -1,10 +1,13 @@
-//go:build linux && (amd64 || arm64) && !go1.28 && !diag_portable
+//go:build linux && !go1.28 && !diag_portable
 
 package rt
 
 import (
+	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -16,8 +19,14 @@ const (
 	valueRoom, stackRoom = 512 << 10, 256 << 10
 	lineRoom             = 8 << 10
 
-	sigBlock, setPipeSize = 0, 1031 // SIG_BLOCK and F_SETPIPE_SZ, which package syscall lacks
+	sigSetMask, setPipeSize = 2, 1031 // SIG_SETMASK and F_SETPIPE_SZ, which package syscall lacks
 )
+
+//go:linkname entersyscallblock runtime.entersyscallblock
+func entersyscallblock()
+
+//go:linkname exitsyscall runtime.exitsyscall
+func exitsyscall()
 
 // crashRelay takes a crash's text from a pipe to a file, bounded and without its secrets. The runtime
 // would write any amount: a panic's value may have any length, and a fatal error prints every goroutine.
@@ -35,6 +44,7 @@ type crashRelay struct {
 	file         int
 	seal         *CrashSeal
 	packet       []byte
+	usualMask    signalMask // of its thread
 
 	line, out  [lineRoom]byte // the line so far, and what the file gets of it
 	length     int            // of the line
@@ -42,6 +52,7 @@ type crashRelay struct {
 	stacks     int            // where they begin in the file, or -1
 	sealIsFull bool
 	inValue    bool // the line before was part of a panic's value
+	inThreads  bool // all goroutines have been printed, and each thread's turn has come
 
 	before, after secret.Outline // the line
 }
@@ -49,9 +60,7 @@ type crashRelay struct {
 // relayCrashOutput takes over a file's descriptor, and returns one that leads to that file through a
 // relay, which ends when it is closed. Where no relay works, it returns the file's own.
 func relayCrashOutput(file int, seal *CrashSeal) (output int) {
-	// The race detector must not be entered without a P. And before it dumps core for a signal,
-	// the runtime waits ten seconds for a thread that blocks signals.
-	if Race || os.Getenv("GOTRACEBACK") == "crash" {
+	if Race && isCovered() { // the counters would enter the race detector, which needs a P
 		return file
 	}
 	var ends [2]int
@@ -63,19 +72,42 @@ func relayCrashOutput(file int, seal *CrashSeal) (output int) {
 		closeAll(r.from, r.output, r.copies[0], r.copies[1])
 		return file
 	}
-	started := make(chan struct{})
+	started := make(chan bool)
 	go func() {
-		runtime.LockOSThread() // for good, so that the thread and its mask end with the goroutine
-		// A crash that a signal began on this thread would wait for itself. The three that stay
-		// open are how the C library and Go make a system call on all threads.
-		blocked := ^uint64(0b111 << 31)
-		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, sigBlock, uintptr(unsafe.Pointer(&blocked)), 0, unsafe.Sizeof(blocked), 0, 0) // only a wrong argument fails
-		close(started)
+		runtime.LockOSThread() // for good, so that the thread ends with the goroutine
+		// A crash that a signal began on this thread would wait for itself.
+		blocked := allSignals
+		if !setSignalMask(&blocked, &r.usualMask) {
+			closeAll(r.from, r.output, r.copies[0], r.copies[1])
+			started <- false
+			return
+		}
+		started <- true
 		r.runWithStack()
 		closeAll(r.from, r.file, r.copies[0], r.copies[1])
 	}()
-	<-started
+	if !<-started {
+		return file
+	}
 	return r.output
+}
+
+func isCovered() bool {
+	info, ok := debug.ReadBuildInfo()
+	return !ok || slices.Contains(info.Settings, debug.BuildSetting{Key: "-cover", Value: "true"})
+}
+
+// signalMask is the kernel's set of signals, on every processor but MIPS.
+type signalMask uint64
+
+// allSignals leaves out the three by which the C library and Go make a system call on all threads.
+const allSignals = ^signalMask(0b111 << 31)
+
+//go:nosplit
+//go:norace
+func setSignalMask(mask, old *signalMask) (ok bool) {
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, sigSetMask, uintptr(unsafe.Pointer(mask)), uintptr(unsafe.Pointer(old)), unsafe.Sizeof(*mask), 0, 0)
+	return errno == 0
 }
 
 func closeAll(fds ...int) {
@@ -130,6 +162,7 @@ func (r *crashRelay) run() {
 			break
 		}
 	}
+	setSignalMask(&r.usualMask, nil) // before it dumps core, the runtime waits for every thread to take a SIGQUIT
 	exitsyscall()
 }
 
@@ -195,6 +228,7 @@ func (r *crashRelay) writeLine(isWhole bool) {
 			out[n] = line[n]
 		}
 	default:
+		r.inThreads = r.inThreads || secret.HasPrefix(line, "-----")
 		n = secret.Put(out, 0, line)
 	}
 	if isWhole && (n > 0 || !inValue) {
@@ -205,7 +239,9 @@ func (r *crashRelay) writeLine(isWhole bool) {
 		r.out[i] = 0
 	}
 	r.shown = max(r.shown, n)
-	_, _, _ = syscall.RawSyscall6(syscall.SYS_PWRITE64, uintptr(r.file), uintptr(unsafe.Pointer(&r.out)), uintptr(r.shown), uintptr(r.at), 0, 0) // a full disk must not hold the crash up
+	// A full disk must not hold the crash up. The arguments of pwrite differ between processors.
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_LSEEK, uintptr(r.file), uintptr(r.at), io.SeekStart, 0, 0, 0)
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, uintptr(r.file), uintptr(unsafe.Pointer(&r.out)), uintptr(r.shown), 0, 0, 0)
 	if !r.sealIsFull {
 		r.seal.rest = uint32(r.at + n)
 	}
@@ -221,8 +257,8 @@ func (r *crashRelay) writeLine(isWhole bool) {
 func (r *crashRelay) bound() {
 	r.sealIsFull = int(r.seal.length)+lineRoom > len(r.seal.text)
 	switch {
-	case r.stacks >= 0 && r.at-r.stacks > stackRoom:
-		// Further writes fail, since this end cannot be written.
+	case r.inThreads, r.stacks >= 0 && r.at-r.stacks > stackRoom:
+		// Further writes fail, since this end cannot be written, and the relay ends.
 		_, _, _ = syscall.RawSyscall6(syscall.SYS_DUP3, uintptr(r.from), uintptr(r.output), syscall.O_CLOEXEC, 0, 0, 0)
 	case r.stacks < 0 && r.at > valueRoom:
 		r.at = int(r.seal.rest)

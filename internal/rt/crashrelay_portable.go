@@ -1,4 +1,4 @@
-//go:build unix && !go1.28 && !diag_portable && !(linux && (amd64 || arm64))
+//go:build unix && !go1.28 && !diag_portable && !linux
 
 package rt
 

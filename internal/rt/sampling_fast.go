@@ -24,12 +24,6 @@ func (t *Ticker) Run() {
 
 func tickLoop(t *Ticker)
 
-//go:linkname entersyscallblock runtime.entersyscallblock
-func entersyscallblock()
-
-//go:linkname exitsyscall runtime.exitsyscall
-func exitsyscall()
-
 // ReadProfile returns the next records of the runtime's CPU profiler, valid until
 // the next call, and a tag for each. With none to give it sleeps until the buffer
 // is half full or closed. A second reader at the same time corrupts both.

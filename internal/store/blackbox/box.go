@@ -42,6 +42,7 @@ type Box struct {
 	sessions *session.Store
 	handler  Handler
 	recorder *recorder // nil if another server of this process records
+	tap      *logTap   // likewise
 
 	quit, done chan struct{}
 	latest     atomic.Pointer[capture.Capture]
@@ -80,6 +81,8 @@ func (b *Box) Start() {
 		return
 	}
 	await(b.recorder.ready, searched)
+	b.tap = tapLog(b.quit)
+	await(b.tap.placed)
 }
 
 // await reports whether all were closed in time.
@@ -109,7 +112,7 @@ func (b *Box) Close() error {
 	}
 	r.panic = b.findPanic()
 	close(r.quit)
-	if await(r.done, b.done) {
+	if await(r.done, b.done, b.tap.done) {
 		return nil
 	}
 	if r.panic == rt.Panicking {

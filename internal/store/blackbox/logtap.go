@@ -9,8 +9,11 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/fault"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 	"github.com/diagpipe/diagpipe/internal/secret"
@@ -43,32 +46,72 @@ func isInStockHandler() bool {
 	})
 }
 
-// tapLog gives the journal the line of log.Fatal, and the messages of slog's errors, in a program that
-// logs without diag.LogHandler. An output that the host sets later takes the tap's place.
-func tapLog() (remove func()) {
-	next := log.Writer()
-	tap := tapFor(next)
-	if tap == nil {
-		return func() {}
-	}
-	log.SetOutput(tap)
-	return func() {
-		if log.Writer() == tap {
-			log.SetOutput(next)
+// logTap gives the journal the line of log.Fatal, and the messages of slog's errors, in a program that
+// logs without diag.LogHandler.
+//
+// log.SetOutput and slog.SetDefault take the tap away and tell nobody, so it looks now and then, and
+// taps the new output. It looks often at first, when a program sets its logging up and may fail to start.
+type logTap struct {
+	// outermost is the tap that was last seen in place. The host's output may lead to earlier ones.
+	outermost    atomic.Pointer[rt.WriteTap]
+	placed, done chan struct{}
+}
+
+// tapLog taps the log package until quit is closed.
+func tapLog(quit chan struct{}) *logTap {
+	t := &logTap{placed: make(chan struct{}), done: make(chan struct{})}
+	go func() {
+		defer close(t.done)
+		_ = fault.Contain("tapping the log", func() { t.follow(quit) }) // GET /info shows a panic
+	}()
+	return t
+}
+
+func (t *logTap) follow(quit chan struct{}) {
+	defer rt.ReplaceLogOutput(func(output io.Writer) io.Writer {
+		if tap := asTap(output); tap != nil {
+			return tap.Next
+		}
+		return nil
+	})
+	rt.ReplaceLogOutput(t.tapFor)
+	close(t.placed)
+	for began := time.Now(); ; rt.ReplaceLogOutput(t.tapFor) {
+		select {
+		case <-quit:
+			return
+		case <-time.After(min(max(time.Since(began)/32, time.Millisecond), writeEvery)):
 		}
 	}
 }
 
-// tapFor returns a writer that works as an output does and notes its lines, or nil if there is none.
-func tapFor(output io.Writer) io.Writer {
-	if output == io.Discard { // the log package then formats nothing, which a tap would undo
+// asTap returns the tap that a writer is, or nil. A type assertion does not know a frameless one.
+func asTap(w io.Writer) *rt.WriteTap {
+	if v := reflect.ValueOf(w); v.IsValid() && v.Type() == reflect.TypeFor[*rt.WriteTap]() {
+		return (*rt.WriteTap)(v.UnsafePointer())
+	}
+	return nil
+}
+
+// tapFor returns a writer that works as an output does and notes its lines, or nil if none is needed or possible.
+func (t *logTap) tapFor(output io.Writer) io.Writer {
+	if tap := asTap(output); tap != nil {
+		t.outermost.Store(tap)
 		return nil
 	}
-	tap := &rt.WriteTap{See: noteLine, Next: output}
-	if frameless := tap.Frameless(); frameless != nil || !countsNoFrames(output) {
-		return frameless
+	if output == nil || output == io.Discard { // the log package then formats nothing
+		return nil
 	}
-	return tap
+	tap := &rt.WriteTap{Next: output}
+	tap.See = func(line []byte) { noteLine(line, t.outermost.Load() == tap) }
+	tapped := tap.Frameless()
+	if tapped == nil && countsNoFrames(output) {
+		tapped = tap
+	}
+	if tapped != nil {
+		t.outermost.Store(tap)
+	}
+	return tapped
 }
 
 // countsNoFrames reports whether an output is known to work the same under one more frame. One that
@@ -85,11 +128,12 @@ func countsNoFrames(output io.Writer) bool {
 	return isSink
 }
 
-func noteLine(line []byte) {
+// noteLine may be given a line by several taps. The journal takes only one of log.Fatal.
+func noteLine(line []byte, isOutermost bool) {
 	const level = "ERROR "
 	if isInLogFatal() {
 		pipe.NoteLog(pipe.LogNote{Level: event.Informational, Message: secret.Text(withoutHeader(line))})
-	} else if bytes.Contains(line, []byte(level)) && isInStockHandler() {
+	} else if isOutermost && bytes.Contains(line, []byte(level)) && isInStockHandler() {
 		if message, isError := strings.CutPrefix(withoutHeader(line), level); isError {
 			// The attributes are text by now, so it is too late to leave out a field that is tagged as secret.
 			if head, _, hasAttrs := strings.Cut(message, "="); hasAttrs {

@@ -7,9 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
@@ -31,6 +34,35 @@ func restoreLogAfter(t *testing.T) {
 	})
 }
 
+func startTap() (remove func()) {
+	quit := make(chan struct{})
+	tap := tapLog(quit)
+	<-tap.placed
+	return func() { close(quit); <-tap.done }
+}
+
+func TestTapFollowsTheHostsOutput(t *testing.T) {
+	restoreLogAfter(t)
+	var noted []string
+	defer pipe.SetLogJournal(func(line pipe.LogNote) { noted = append(noted, line.Message) })()
+	var first, second strings.Builder
+	log.SetFlags(0)
+	log.SetOutput(os.Stderr)
+	remove := startTap()
+	logTo := func(output io.Writer, message string) {
+		for log.SetOutput(output); asTap(log.Writer()) == nil; {
+			time.Sleep(time.Millisecond)
+		}
+		slog.Error(message)
+	}
+	logTo(&first, "one")
+	both := io.MultiWriter(log.Writer(), &second)
+	logTo(both, "two")
+	if remove(); !slices.Equal(noted, []string{"one", "two"}) || first.String() != "ERROR one\nERROR two\n" || second.String() != "ERROR two\n" || log.Writer() != both {
+		t.Errorf("it noted %q, the host logged %q and %q, and is left with a %T", noted, &first, &second, log.Writer())
+	}
+}
+
 func TestTapKeepsTheSourceOfTheHostsLines(t *testing.T) {
 	for name, logTo := range map[string]func(io.Writer){
 		"log":    log.SetOutput,
@@ -44,7 +76,7 @@ func TestTapKeepsTheSourceOfTheHostsLines(t *testing.T) {
 			var logged strings.Builder
 			log.SetFlags(log.Lshortfile)
 			logTo(&logged)
-			remove := tapLog()
+			remove := startTap()
 			log.Print("hello")
 			if remove(); !strings.Contains(logged.String(), "logtap_test.go") {
 				t.Errorf("the host's log has %q", &logged)
@@ -58,7 +90,7 @@ func TestUsualOutputsAreTapped(t *testing.T) {
 	log.SetFlags(log.LstdFlags)
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	for output, want := range map[io.Writer]bool{os.Stderr: true, io.MultiWriter(os.Stderr): true, log.Writer(): true, io.Discard: false, bridge{}: rt.Fast} {
-		if (tapFor(output) != nil) != want {
+		if (new(logTap).tapFor(output) != nil) != want {
 			t.Errorf("%T is tapped: %v", output, !want)
 		}
 	}

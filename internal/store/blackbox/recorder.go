@@ -70,7 +70,6 @@ type recorder struct {
 	errors        *os.File // nil while there is no directory
 	unjournal     func()
 	unjournalLogs func()
-	untap         func()
 	account       *memory.Account
 	ring          ring
 	feed          *feed // nil while there is no session
@@ -189,7 +188,7 @@ func (r *recorder) prepare() error {
 func (r *recorder) makeTable() {
 	if r.table == nil && r.account.Reserve(int64(tableSize)) {
 		r.table = newTable(r.dir, time.Now().UnixNano()-rt.Now())
-		r.unjournal, r.untap = activity.SetJournal(r.table), tapLog()
+		r.unjournal = activity.SetJournal(r.table)
 	}
 }
 
@@ -327,7 +326,7 @@ func (r *recorder) finish() {
 	}
 	r.endSession()
 	r.account.Close()
-	for _, undo := range []func(){r.unjournal, r.unjournalLogs, r.untap} {
+	for _, undo := range []func(){r.unjournal, r.unjournalLogs} {
 		if undo != nil {
 			undo()
 		}

@@ -45,7 +45,7 @@ func (c *chromeWriter) activity(r *event.Record) {
 	s.size = memory.EntrySize + len(s.name) + cap(s.args)
 	for _, child := range s.children {
 		s.size += child.size
-		c.heldBytes.Used -= child.size
+		c.heldBytes.GiveBack(child.size)
 	}
 	if r.Parent == 0 {
 		c.place(s)

@@ -196,9 +196,9 @@ func (l *Limit) garbageLetsRead(bytes int64) bool {
 	return fits() || (&Garbage{Limit: l}).collectLocked() || l.reading.Load()+bytes <= max(room/8, l.leastReadRoom())
 }
 
-// LeaveTables counts what a read has given back as garbage, as far as the heap has any:
+// leaveTables counts what a read has given back as garbage, as far as the heap has any:
 // some reads take their memory outside it.
-func LeaveTables(bytes int64) {
+func leaveTables(bytes int64) {
 	if bytes > 0 {
 		unknown := int64(metric("/memory/classes/heap/objects:bytes")-metric("/gc/heap/live:bytes")) - uncollected()
 		new(Garbage).Leave(max(min(bytes, unknown), 0))

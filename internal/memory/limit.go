@@ -139,7 +139,7 @@ func (b readBudget) Reserve(bytes int64) bool {
 
 func (b readBudget) Release(bytes int64) {
 	if b.limit.reading.Add(-bytes); !b.isCache {
-		LeaveTables(bytes)
+		leaveTables(bytes)
 	}
 }
 

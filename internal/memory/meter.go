@@ -12,6 +12,7 @@ type Meter struct {
 	// Refused says that Take has said no at least once.
 	Refused bool
 	granted int
+	dropped int // given back, and not yet counted as garbage
 }
 
 // Take counts bytes that are about to be allocated, if they are within the budget and what
@@ -23,6 +24,15 @@ func (m *Meter) Take(bytes, budget int) bool {
 	m.Used -= bytes
 	m.Refused = true
 	return false
+}
+
+// GiveBack lets the table use bytes again. They stay resident until a collection, and so count as [Garbage].
+func (m *Meter) GiveBack(bytes int) {
+	m.Used -= bytes
+	if m.dropped += bytes; m.dropped >= Step && m.Account.Limit() != nil {
+		leaveTables(int64(m.dropped))
+		m.dropped = 0
+	}
 }
 
 // Within reports whether the bytes used fit both the budget and what the server can spare.

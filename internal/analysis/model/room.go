@@ -13,8 +13,6 @@ type room struct {
 	meter memory.Meter
 	// makeRoom, if set, is called on a refusal. It reports whether it gave anything back.
 	makeRoom func() bool
-	// garbage is what was given back, and is not yet counted against the server's limit.
-	garbage int
 }
 
 func newRoom(budget *memory.Account) *room {
@@ -30,14 +28,7 @@ func (r *room) take(bytes int) bool {
 	return true
 }
 
-// giveBack lets a table use the bytes again, though they stay resident until a collection.
-func (r *room) giveBack(bytes int) {
-	r.meter.Used -= bytes
-	if r.garbage += bytes; r.garbage >= 256<<10 && r.meter.Account.Limit() != nil {
-		memory.LeaveTables(int64(r.garbage))
-		r.garbage = 0
-	}
-}
+func (r *room) giveBack(bytes int) { r.meter.GiveBack(bytes) }
 
 func (r *room) refused() bool { return r.meter.Refused }
 

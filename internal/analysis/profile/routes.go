@@ -80,7 +80,7 @@ func (j *routeJoin) end(r *event.Record) {
 	samples := j.waiting[r.Activity]
 	delete(j.waiting, r.Activity)
 	for _, s := range samples {
-		j.waitingBytes.Used -= s.size()
+		j.waitingBytes.GiveBack(s.size())
 		j.add(r.Activity, s)
 	}
 }

@@ -124,7 +124,7 @@ func eachDescriptor(limit int64, visit func(dir int, name string, fd int)) error
 
 func (t *Table) forget(fd int) {
 	if e := t.entries[fd]; e != nil {
-		t.meter.Used -= e.size()
+		t.meter.GiveBack(e.size())
 		delete(t.entries, fd)
 	}
 }

@@ -186,7 +186,7 @@ func (c *counter) write(at int64) {
 	}
 	for key, s := range c.sites {
 		if s.goroutines == 0 {
-			c.memory.Used -= siteBytes + 2*len(key)
+			c.memory.GiveBack(siteBytes + 2*len(key))
 			delete(c.sites, key)
 		}
 	}

@@ -236,6 +236,9 @@ func (r *recorder) drain() {
 	if err != nil {
 		r.tell(Gap{since, now, fmt.Errorf("%w; a newer diagpipe may know this Go release", err)})
 	}
+	if unpaid != nil && !outrun {
+		_ = r.pace.expectGarbage(1) // others have taken the room for stopping, which a collection may win back
+	}
 	if outrun || unpaid != nil {
 		r.flight.Stop() // at once, since handing out takes time; it is safe twice
 	}

@@ -46,7 +46,6 @@ func (r *WaitReader) Queues() (queues []Queue, err error) {
 				faulted(func() { r.findBuffers(g) })
 			}
 		}
-		r.flow.Rest()
 		b.searchedAt = r.lookedAt
 		for _, q := range b.list {
 			if !faulted(func() { r.readBuffer(q) }) && q.Capacity > 0 {

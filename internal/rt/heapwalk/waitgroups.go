@@ -70,7 +70,6 @@ func (r *WaitReader) unnamed() (addresses []uintptr) {
 
 // describe returns nil if ctx ends. What takes long is reading code, which each step does for few functions.
 func (r *WaitReader) describe(ctx context.Context, thorough bool, all func(func(uintptr) bool)) *Waits {
-	defer r.flow.Rest()
 	goroutines := func(yield func(uintptr) bool) { all(func(g uintptr) bool { return ctx.Err() == nil && yield(g) }) }
 	l := r.beginListing()
 	if r.NoHolders == nil {

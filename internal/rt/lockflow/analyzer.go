@@ -26,9 +26,11 @@ type Analyzer struct {
 	requests map[uintptr]uintptr
 	depth    int // of summaries that wait for others
 	decoded  int // instructions
-	blocks   int // that were allocated
 	// spare has functions that are done with, for their memory.
 	spare []*function
+	// storage is a stack of blocks, each of over a kilobyte. The functions being read have the first stored of them.
+	storage []*block
+	stored  int
 }
 
 const (
@@ -51,7 +53,7 @@ func (a *Analyzer) Bytes() int {
 // DropScratch lets go of the memory that the Analyzer has worked in since the last call, and returns about how much that is.
 func (a *Analyzer) DropScratch() (bytes int) {
 	const blockBytes = 2500 // with its share of instructions and states
-	bytes, a.blocks, a.spare = blockBytes*a.blocks, 0, nil
+	bytes, a.storage, a.spare = blockBytes*len(a.storage), nil, nil
 	return bytes
 }
 
@@ -87,24 +89,24 @@ func (a *Analyzer) callee(pc uintptr) *callee {
 	return c
 }
 
-// Rest lets go of the memory that only the reading of more code would use.
-func (a *Analyzer) Rest() { a.spare = nil }
-
-// decode returns a function with its instructions, which are none if it is too long. Put it back in spare.
+// decode returns a function with its instructions, which are none if it is too long. Call its done.
 func (a *Analyzer) decode(c *callee) *function {
 	f := new(function)
 	if last := len(a.spare) - 1; last >= 0 {
 		f, a.spare = a.spare[last], a.spare[:last]
 	}
-	*f = function{Analyzer: a, name: c.name, entry: c.entry, blockOf: f.blockOf[:0], blocks: f.blocks[:0], storage: f.storage,
+	*f = function{Analyzer: a, name: c.name, entry: c.entry, blockOf: f.blockOf[:0], blocks: f.blocks[:0], slots: f.slots, storedBefore: a.stored,
 		code: a.machine.decode(f.code[:0], a.program.Code(c.entry, maxCodeBytes), c.entry)}
 	return f
 }
 
+// done gives up f's memory. Functions are done in the reverse order of their decoding.
+func (f *function) done() { f.spare, f.stored = append(f.spare, f), f.storedBefore }
+
 // read works through a function and passes it to use, unless it cannot be followed.
 func (a *Analyzer) read(c *callee, use func(*function)) {
 	f := a.decode(c)
-	defer func() { a.spare = append(a.spare, f) }()
+	defer f.done()
 	if a.decoded += len(f.code); len(f.code) == 0 {
 		return
 	}

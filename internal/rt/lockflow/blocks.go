@@ -32,8 +32,8 @@ type function struct {
 	blocks  []*block // those that can be reached, in order
 	keys    []lockKey
 	slots   []slot // room for the state within a block
-	// storage has the blocks of an earlier function, to be used again. Each takes over a kilobyte.
-	storage []*block
+	// storedBefore is where its blocks begin in the Analyzer's storage.
+	storedBefore int
 }
 
 // indexOf returns the first instruction at or past an address.
@@ -46,14 +46,14 @@ func (f *function) has(pc uintptr) bool { return f.entry <= pc && pc < f.code[le
 // maxCases bounds a switch's table.
 const maxCases = 1 << 10
 
-// targets returns the instructions that can follow the one at i, if that ends a block.
-func (f *function) targets(i int) (list []int, ends bool) {
-	in := &f.code[i]
+// targets returns the instructions that can follow the one at i, if that ends a block. It uses room if that will do.
+func (f *function) targets(i int, room *[2]int) (list []int, ends bool) {
+	in, list := &f.code[i], room[:0]
 	switch in.op {
 	case opCall:
 		return nil, f.callee(in.target()).neverReturns
 	case opBranch:
-		list = []int{i + 1}
+		list = append(list, i+1)
 		fallthrough
 	case opJump:
 		if f.has(in.target()) {
@@ -89,20 +89,19 @@ func (f *function) tableBefore(jump int) uintptr {
 func (f *function) link() {
 	starts := make([]bool, len(f.code)+1)
 	for i := range f.code {
-		list, ends := f.targets(i)
+		list, ends := f.targets(i, new([2]int))
 		starts[i+1] = starts[i+1] || ends
 		for _, target := range list {
 			starts[target] = true
 		}
 	}
 	var current *block
-	for i, used := 0, 0; i < len(f.code); i++ {
+	for i := range f.code {
 		if i == 0 || starts[i] {
-			if used == len(f.storage) {
+			if f.stored == len(f.storage) {
 				f.storage = append(f.storage, new(block))
-				f.Analyzer.blocks++
 			}
-			current, used = f.storage[used], used+1
+			current, f.stored = f.storage[f.stored], f.stored+1
 			*current = block{start: i, next: current.next[:0], from: current.from[:0], values: frameState{slots: current.values.slots[:0]}}
 		}
 		f.blockOf, current.end = append(f.blockOf, current), i+1
@@ -119,7 +118,7 @@ func (f *function) link() {
 func (f *function) visit(b *block) {
 	b.order = -1
 	last := &f.code[b.end-1]
-	list, ends := f.targets(b.end - 1)
+	list, ends := f.targets(b.end-1, new([2]int))
 	if !ends && b.end < len(f.code) {
 		list = []int{b.end}
 	}

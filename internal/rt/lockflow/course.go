@@ -49,7 +49,8 @@ func (a *Analyzer) RequestAt(returnAddress uintptr) uintptr {
 	}
 	if _, entry := a.program.Function(returnAddress - 1); entry != 0 {
 		f := a.decode(a.callee(entry))
-		start, a.spare = f.requestAt(f.indexOf(returnAddress)-1), append(a.spare, f)
+		defer f.done()
+		start = f.requestAt(f.indexOf(returnAddress) - 1)
 	}
 	a.requests[returnAddress] = start
 	return start

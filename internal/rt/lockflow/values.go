@@ -233,12 +233,12 @@ func (f *function) followValues() bool {
 			return false
 		}
 		enter(f.blocks[0], &start)
-		var s frameState
 		for _, b := range f.blocks {
-			s = frameState{b.values.registers, append(s.slots[:0], b.values.slots...)}
+			s := frameState{b.values.registers, append(f.slots[:0], b.values.slots...)}
 			for i := b.start; i < b.end; i++ {
 				f.step(&s, i)
 			}
+			f.slots = s.slots
 			for _, next := range b.next {
 				if enter(next, &s) && next.order <= b.order {
 					settled = false

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sort"
@@ -31,18 +32,34 @@ func (s segment) wakerStack() gotrace.StackID { return gotrace.StackID(s.packed 
 type goroutine struct {
 	id       uint64
 	segments []segment
-	marks    []*mark // the activities that began on it, by start
-	open     []*mark // those that have not ended, innermost last
-	early    []*mark // those that ended on it, but began before the trace
-	passes   []*mark // the work on it that nobody declared
+	*worked
 
 	creator      *goroutine
 	created      int64
-	creatorStack gotrace.StackID
 	startedFor   *mark // set only if it may watch a transaction
+	creatorStack gotrace.StackID
 	dropped      bool  // there was no room for more of its segments
 	indexed      bool  // a walk or a lock's moves hold indexes of its segments, so it cannot be shed
 	queued       int64 // how long it has waited for a CPU since it last blocked
+}
+
+// worked is a goroutine's activities.
+type worked struct {
+	marks  []*mark // those that began on it, by start
+	open   []*mark // those that have not ended, innermost last
+	early  []*mark // those that ended on it, but began before the trace
+	passes []*mark // the work on it that nobody declared
+}
+
+// noWork is shared by the many goroutines that have none, and is never written.
+var noWork = &worked{}
+
+// mayWork gives g a [worked] of its own, and reports whether there was room.
+func (t *trace) mayWork(g *goroutine) bool {
+	if g.worked == noWork {
+		g.worked = cmp.Or(allocate(t.room, worked{}, 0), noWork)
+	}
+	return g.worked != noWork
 }
 
 // last returns the latest segment, or nil.

@@ -130,7 +130,7 @@ func (n *inference) count(p foundPass) {
 	m, q := n.model, &n.model.Query
 	id := p.id()
 	n.found++
-	if g := n.goroutines[p.goroutine]; g != nil && p.Length() >= shortestOwner && !q.isListing() {
+	if g := n.goroutines[p.goroutine]; g != nil && p.Length() >= shortestOwner && !q.isListing() && n.mayWork(g) {
 		if k := allocate(n.room, p.mark(id, g), 0); k != nil {
 			push(n.room, &g.passes, k)
 		}

@@ -17,6 +17,9 @@ func (t *trace) addMark(k mark, list *[]*mark) *mark {
 }
 
 func (t *trace) startMark(g *goroutine, a activity.Mark, now int64) {
+	if !t.mayWork(g) {
+		return
+	}
 	k := t.addMark(mark{Mark: a, Interval: Interval{now, math.MaxInt64}, starter: g, queued: g.queued}, &g.marks)
 	g.queued = 0
 	if k == nil {
@@ -36,7 +39,7 @@ func (t *trace) endMark(g *goroutine, a activity.Mark, now int64) {
 	g.queued = 0
 	k := t.marks[a.ID]
 	if k == nil {
-		if t.windows.touch(0, now) {
+		if t.windows.touch(0, now) && t.mayWork(g) {
 			t.addMark(mark{Mark: a, Interval: Interval{0, now}, ender: g}, &g.early)
 		}
 		return
@@ -55,7 +58,7 @@ func (t *trace) endMark(g *goroutine, a activity.Mark, now int64) {
 	} else if i >= 0 {
 		starter.open = slices.Delete(starter.open, i, i+1)
 	}
-	if n := len(starter.marks); n > 0 && starter.marks[n-1] == k && !t.windows.touch(k.From, now) {
+	if n := len(starter.marks); n > 0 && starter.marks[n-1] == k && !t.wasWanted(k.From, now) {
 		starter.marks[n-1] = nil
 		starter.marks = starter.marks[:n-1]
 		remove(t.room, t.marks, a.ID)

@@ -176,6 +176,10 @@ func (n *inference) isServer(module string) bool {
 }
 
 func (n *inference) add(e logEntry) {
+	// A log that has grown this far is likely to fill, and would leave twice its size as garbage on the way.
+	if size := cap(n.log); len(n.log) == size && size > logSize/16 && size < logSize && n.room.take((logSize-size)*sizeOf[logEntry]()) {
+		n.log = append(make([]logEntry, 0, logSize), n.log...)
+	}
 	if len(n.log) == logSize || !push(n.room, &n.log, e) {
 		n.settle()
 		push(n.room, &n.log, e)
@@ -235,7 +239,7 @@ func (n *inference) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
 }
 
 func (n *inference) other(id uint64) *runner {
-	if g := n.Goroutines[id]; g != nil {
+	if g := n.Find(id); g != nil {
 		return n.runnerOf(g, g.Position)
 	}
 	return nil

@@ -141,6 +141,9 @@ func (t *trace) thinSegments(g *goroutine, needed func(Interval) bool) {
 }
 
 func (t *trace) thinMarks(g *goroutine, needed func(Interval) bool) {
+	if g.worked == noWork {
+		return
+	}
 	needless := func(k *mark) bool {
 		if needed(k.Interval) {
 			return false

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -18,6 +19,7 @@ import (
 type trace struct {
 	gotrace.Tracker[followed]
 	windows   Intervals
+	begun     int // how many of them had when that was last asked
 	stacks    *stackTable
 	described []*Stack // by the parser's ids
 	// goroutines has the histories. A big host has many goroutines that only wait, so
@@ -139,6 +141,7 @@ func (t *trace) dropSkipped() {
 			t.passedOver = t.skipped.From
 		}
 		t.Memory.Release(int64(len(t.skipped.Data)))
+		t.pieces.Reuse(t.skipped)
 		t.skipped = nil
 	}
 }
@@ -169,6 +172,7 @@ func (t *trace) finish() {
 	t.dropSkipped()
 	t.endRun(true)
 	t.incomplete = t.incomplete || t.pieces.Refused > 0
+	t.pieces = gotrace.Assembler{}
 }
 
 func (t *trace) takeCensus() {
@@ -212,7 +216,7 @@ func (t *trace) waitedThroughout(g *goroutine) bool {
 // historyOf returns a goroutine's history, which begins at was if it is new. It is nil if there is no room.
 func (t *trace) historyOf(g *tracked, was gotrace.Position) *goroutine {
 	if g.Data.history == nil {
-		h := allocate(t.room, goroutine{id: g.ID}, 0)
+		h := allocate(t.room, goroutine{id: g.ID, worked: noWork}, 0)
 		if h == nil || !put(t.room, &t.goroutines, g.ID, h) {
 			return nil
 		}
@@ -221,6 +225,14 @@ func (t *trace) historyOf(g *tracked, was gotrace.Position) *goroutine {
 		}
 	}
 	return g.Data.history
+}
+
+// historyOfOther returns that of the goroutine which woke or started the step's, or nil.
+func (t *trace) historyOfOther(s *gotrace.Step) *goroutine {
+	if by := t.Find(s.By); by != nil {
+		return by.Data.history
+	}
+	return nil
 }
 
 func (t *trace) visit(g *tracked, was gotrace.Position, s *gotrace.Step) {
@@ -272,7 +284,7 @@ func (t *trace) record(h *goroutine, g *tracked, s *gotrace.Step) {
 			last.stack, last.packed = g.Stack, uint32(g.State)
 		}
 	case gotrace.Create:
-		h.creator, h.created, h.creatorStack = t.goroutines[s.By], s.Time, s.ByStack
+		h.creator, h.created, h.creatorStack = t.historyOfOther(s), s.Time, s.ByStack
 		t.noteTransaction(h, s)
 		t.push(h, s.Time, s.State, s.Stack)
 	case gotrace.Change:
@@ -291,10 +303,20 @@ func (t *trace) record(h *goroutine, g *tracked, s *gotrace.Step) {
 	}
 }
 
+// wasWanted is windows.touch for times that end at about now, which seldom takes a search.
+func (t *trace) wasWanted(from, now int64) bool {
+	w, n := t.windows, t.begun
+	if n > len(w) || n < len(w) && w[n].From <= now || n > 0 && w[n-1].From > now {
+		n = sort.Search(len(w), func(i int) bool { return w[i].From > now })
+		t.begun = n
+	}
+	return n > 0 && w[n-1].To >= from
+}
+
 // push starts a segment, in place of the last if that lay outside the windows.
 func (t *trace) push(g *goroutine, now int64, state frames.State, stack gotrace.StackID) {
 	if n := len(g.segments); n > 0 && !g.dropped {
-		if now = max(now, g.segments[n-1].start); !t.windows.touch(g.segments[n-1].start, now) {
+		if now = max(now, g.segments[n-1].start); !t.wasWanted(g.segments[n-1].start, now) {
 			g.segments = g.segments[:n-1]
 		}
 	}
@@ -309,7 +331,7 @@ func (t *trace) change(g *goroutine, s *gotrace.Step) {
 			g.queued += s.Time - last.start
 		case state.Blocked():
 			g.queued = 0
-			if by := t.goroutines[s.By]; by != nil && by != g {
+			if by := t.historyOfOther(s); by != nil && by != g {
 				t.woken(last, by, s.ByStack)
 			}
 		case state == frames.Running && s.State == frames.Runnable && last.stack == 0:
@@ -329,6 +351,9 @@ func (t *trace) forget(g *goroutine) {
 	if t.goroutines[g.id] == g {
 		remove(t.room, t.goroutines, g.id)
 		t.room.giveBack(sizeOf[goroutine]() + cap(g.segments)*sizeOf[segment]() + (cap(g.marks)+cap(g.passes))*sizeOf[*mark]())
+		if g.worked != noWork {
+			t.room.giveBack(sizeOf[worked]())
+		}
 	}
 }
 

@@ -80,12 +80,14 @@ type Parser struct {
 	// Of the generation that is being parsed. The room is used again for the next.
 	tables
 	threads    []thread
-	goroutines []goroutine      // the first stands for none
-	byID       map[uint64]int32 // indexes into goroutines
-	mostByID   int              // the size of byID that has been charged
-	pausing    bool             // the collector has stopped the world
-	from       int64            // the generation's
-	tick       float64          // in nanoseconds
+	goroutines []goroutine       // the first stands for none
+	byID       map[uint64]int32  // indexes into goroutines
+	recent     [recentSize]int32 // a cache of byID
+	mostByID   int               // the size of byID that has been charged
+	pausing    bool              // the collector has stopped the world
+	from       int64             // the generation's
+	tick       float64           // in nanoseconds
+	now        int64             // of the latest step
 	step       Step
 	visit      func(*Step)
 	err        error // the first
@@ -110,11 +112,12 @@ func (p *Parser) Parse(g *Generation, visit func(*Step)) error {
 		p.names, p.byID = map[string]string{}, map[uint64]int32{}
 	}
 	p.meter.Account, p.from, p.visit, p.err = p.Memory, g.From, visit, nil
-	p.goroutines, p.pausing, p.step = append(p.goroutines[:0], goroutine{}), false, Step{Time: math.MinInt64}
+	p.goroutines, p.pausing, p.now = append(p.goroutines[:0], goroutine{}), false, math.MinInt64
 	defer func() {
 		p.reset()
 		p.threads, p.visit = emptied(p.threads), nil
 		clear(p.byID)
+		clear(p.recent[:])
 	}()
 	if uint64(len(g.Data)) > math.MaxUint32 {
 		return ErrNoRoom
@@ -145,13 +148,25 @@ func (p *Parser) charge(bytes int) bool {
 	return true
 }
 
-// emit gives the visitor a step, at a time in the trace's ticks.
-func (p *Parser) emit(ticks uint64, s Step) {
+// emit gives the visitor p.step, at a time in the trace's ticks. To copy a step costs as much as to parse it.
+func (p *Parser) emit(ticks uint64) {
 	if p.err == nil {
-		s.Time = max(p.step.Time, p.from+int64(float64(int64(ticks-p.clocks.ticks))*p.tick))
-		p.step = s
+		p.now = max(p.now, p.from+int64(float64(int64(ticks-p.clocks.ticks))*p.tick))
+		p.step.Time = p.now
 		p.visit(&p.step)
 	}
+}
+
+// recentSize is that of the caches that spare most steps a look into a map. A goroutine's place is its id modulo that.
+const recentSize = 1024
+
+// indexOf returns 0 for a goroutine that it does not follow.
+func (p *Parser) indexOf(id uint64) int32 {
+	i := &p.recent[id%recentSize]
+	if p.goroutines[*i].id != id {
+		*i = p.byID[id]
+	}
+	return *i
 }
 
 // add begins to follow a goroutine, and returns its index.
@@ -169,14 +184,14 @@ func (p *Parser) add(id uint64, state State) int32 {
 		return 0
 	}
 	i = int32(len(p.goroutines) - 1)
-	p.byID[id] = i
+	p.byID[id], p.recent[id%recentSize] = i, i
 	return i
 }
 
 // take moves the goroutine that t's event names from one state to another. It returns 0
 // if that event is not the goroutine's next.
 func (p *Parser) take(t *thread, from, to State) int32 {
-	i := p.byID[t.args[1]]
+	i := p.indexOf(t.args[1])
 	g := &p.goroutines[i]
 	if i == 0 || g.state != from || g.sequence+1 != uint32(t.args[2]) {
 		return 0
@@ -198,13 +213,15 @@ func (p *Parser) apply(t *thread) bool {
 			followed, shown = Waiting, Coroutine
 		}
 		p.add(t.args[1], followed)
-		p.emit(t.time, Step{Op: Create, State: shown, G: t.args[1], Stack: p.stack(t.args[2]), By: self, ByStack: p.stackBy(self, t.args[3])})
+		p.step = Step{Op: Create, State: shown, G: t.args[1], Stack: p.stack(t.args[2]), By: self, ByStack: p.stackBy(self, t.args[3])}
+		p.emit(t.time)
 	case evCreateInC:
-		if p.goroutines[p.byID[t.args[1]]].state > Gone {
+		if p.goroutines[p.indexOf(t.args[1])].state > Gone {
 			return false
 		}
 		t.running = p.add(t.args[1], Syscall)
-		p.emit(t.time, Step{Op: Create, State: Syscall, G: t.args[1]})
+		p.step = Step{Op: Create, State: Syscall, G: t.args[1]}
+		p.emit(t.time)
 	case evStart:
 		i := p.take(t, Runnable, Running)
 		if i == 0 {
@@ -216,7 +233,8 @@ func (p *Parser) apply(t *thread) bool {
 		if p.take(t, Waiting, Runnable) == 0 {
 			return false
 		}
-		p.emit(t.time, Step{State: Runnable, G: t.args[1], By: self, ByStack: p.stackBy(self, t.args[3])})
+		p.step = Step{State: Runnable, G: t.args[1], By: self, ByStack: p.stackBy(self, t.args[3])}
+		p.emit(t.time)
 	case evSwitch, evSwitchDestroy:
 		return p.switchTo(t)
 	case evDestroy, evDestroyInC:
@@ -232,11 +250,14 @@ func (p *Parser) apply(t *thread) bool {
 	case evSyscallEndBlocked:
 		p.change(t, Runnable, 0)
 	case evLog:
-		p.emit(t.time, Step{Op: Log, G: self, Category: p.name(t.args[2]), Message: string(p.text(t.args[3]))})
+		p.step = Step{Op: Log, G: self, Category: p.name(t.args[2]), Message: string(p.text(t.args[3]))}
+		p.emit(t.time)
 	case evTaskBegin:
-		p.emit(t.time, Step{Op: BeginTask, G: self, Task: t.args[1], By: t.args[2], Message: string(p.text(t.args[3])), Stack: p.stack(t.args[4])})
+		p.step = Step{Op: BeginTask, G: self, Task: t.args[1], By: t.args[2], Message: string(p.text(t.args[3])), Stack: p.stack(t.args[4])}
+		p.emit(t.time)
 	case evTaskEnd:
-		p.emit(t.time, Step{Op: EndTask, G: self, Task: t.args[1]})
+		p.step = Step{Op: EndTask, G: self, Task: t.args[1]}
+		p.emit(t.time)
 	case evAssistActive, evAssistBegin, evAssistEnd, evStopWorld, evStartWorld:
 		p.collector(t)
 	}
@@ -265,7 +286,8 @@ func (p *Parser) change(t *thread, state State, stack StackID) {
 	if state == Running && g.assisting {
 		state = GC
 	}
-	p.emit(t.time, Step{State: state, G: g.id, Stack: stack})
+	p.step = Step{State: state, G: g.id, Stack: stack}
+	p.emit(t.time)
 }
 
 // park is change for a goroutine that must be woken, whichever state it is shown in.
@@ -285,7 +307,8 @@ func (p *Parser) switchTo(t *thread) bool {
 	if next == 0 {
 		return false
 	}
-	p.emit(t.time, Step{State: Runnable, G: t.args[1], By: p.goroutines[t.running].id})
+	p.step = Step{State: Runnable, G: t.args[1], By: p.goroutines[t.running].id}
+	p.emit(t.time)
 	if t.kind == evSwitchDestroy {
 		p.change(t, Gone, 0)
 	} else {
@@ -318,29 +341,33 @@ func (p *Parser) status(t *thread) {
 	if s.State == Waiting {
 		s.State = p.Stacks[s.Stack].Wait
 	}
-	p.emit(t.time, s)
+	p.step = s
+	p.emit(t.time)
 }
 
 func (p *Parser) collector(t *thread) {
 	switch t.kind {
 	case evAssistActive:
-		p.goroutines[p.byID[t.args[1]]].assisting = true
+		p.goroutines[p.indexOf(t.args[1])].assisting = true
 	case evAssistBegin, evAssistEnd:
 		p.goroutines[t.running].assisting = t.kind == evAssistBegin
 		p.change(t, Running, 0)
 	case evStopWorld:
 		if bytes.HasPrefix(p.text(t.args[1]), []byte("GC")) {
 			p.pausing = true
-			p.emit(t.time, Step{Op: StopWorld})
+			p.step = Step{Op: StopWorld}
+			p.emit(t.time)
 		}
 	case evStartWorld:
 		if p.pausing {
 			p.pausing = false
-			p.emit(t.time, Step{Op: StartWorld})
+			p.step = Step{Op: StartWorld}
+			p.emit(t.time)
 		}
 	}
 }
 
 func (p *Parser) sample(s cpuSample) {
-	p.emit(s.time, Step{Op: Sample, G: s.goroutine, Stack: p.stack(s.stack)})
+	p.step = Step{Op: Sample, G: s.goroutine, Stack: p.stack(s.stack)}
+	p.emit(s.time)
 }

@@ -48,11 +48,14 @@ type Assembler struct {
 	Refused int
 
 	current *Generation
-	size    int64 // that current will have
+	size    int64  // that current will have
+	spare   []byte // for the next
 }
 
 // A damaged file may claim any size, so larger generations grow as they come.
 const maxPreallocation = 64 << 20
+
+const maxSlack = 1 << 20
 
 // Add takes any record, and returns the generation that it completes, or nil.
 func (a *Assembler) Add(r *event.Record) *Generation {
@@ -68,7 +71,7 @@ func (a *Assembler) Add(r *event.Record) *Generation {
 			a.Refused++
 			return nil
 		}
-		a.current, a.size = &Generation{Number: number, From: from, To: to, Data: make([]byte, 0, min(size, maxPreallocation))}, size
+		a.current, a.size = &Generation{Number: number, From: from, To: to, Data: a.buffer(int(size))}, size
 	}
 	g := a.current
 	if g == nil || d.Short() || g.Number != number || uint64(len(g.Data)) != offset || int64(len(g.Data)+len(data)) > a.size {
@@ -80,6 +83,18 @@ func (a *Assembler) Add(r *event.Record) *Generation {
 	}
 	a.current = nil
 	return g
+}
+
+// Reuse takes back a generation that nobody will read again, so that the next leaves no garbage.
+func (a *Assembler) Reuse(g *Generation) { a.spare, g.Data = g.Data, nil }
+
+// buffer leaves a little room, since the generations of one process are of about one size.
+func (a *Assembler) buffer(size int) []byte {
+	spare := a.spare
+	if a.spare = nil; size <= cap(spare) && cap(spare)/2 <= size {
+		return spare[:0]
+	}
+	return make([]byte, 0, min(size, maxPreallocation)+min(size/8, maxSlack))
 }
 
 // drop gives up on the generation that is being put together.

@@ -15,8 +15,17 @@ type thread struct {
 	args [5]uint64 // args[0] is the time since the event before
 }
 
-// advance reads the thread's next event, and reports whether there is one.
+// advance reads the thread's next event that may give a step, and reports whether there is one.
 func (p *Parser) advance(t *thread) bool {
+	for p.readEvent(t) {
+		if !givesNoStep[t.kind] {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Parser) readEvent(t *thread) bool {
 	for len(t.rest) == 0 {
 		if len(t.batches) == 0 {
 			return false

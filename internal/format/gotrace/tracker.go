@@ -49,6 +49,7 @@ type Tracker[T any] struct {
 	number  uint64 // of the last generation, or 0 after an error
 	began   int64  // when that generation did
 	stillAt map[StackID]int
+	recent  [recentSize]*Goroutine[T] // a cache of Goroutines
 	meter   memory.Meter
 	refused error
 }
@@ -62,6 +63,7 @@ func (t *Tracker[T]) Follow(g *Generation) error {
 	t.began = max(g.From, t.Now)
 	if t.Now = t.began; !t.Continues(g) {
 		t.Goroutines, t.stillAt, t.From = map[uint64]*Goroutine[T]{}, map[StackID]int{}, t.began
+		clear(t.recent[:])
 		t.meter.Account, t.meter.Used, t.refused = t.Memory, 0, nil
 	}
 	t.Untracked, t.number = map[StackID]int{}, 0
@@ -72,13 +74,24 @@ func (t *Tracker[T]) Follow(g *Generation) error {
 	return err
 }
 
+// Find returns one of Goroutines, or nil.
+func (t *Tracker[T]) Find(id uint64) *Goroutine[T] {
+	g := &t.recent[id%recentSize]
+	if id == 0 {
+		return nil
+	} else if *g == nil || (*g).ID != id {
+		*g = t.Goroutines[id]
+	}
+	return *g
+}
+
 func (t *Tracker[T]) advance(s *Step) {
 	if s.Op == Change {
 		t.Now++ // a reader would pass over a state that took no time
 	}
 	t.Now = max(t.Now, s.Time)
 	s.Time = t.Now
-	g := t.Goroutines[s.G]
+	g := t.Find(s.G)
 	switch {
 	case s.Op == StopWorld || s.Op == StartWorld:
 		t.Visit(nil, Position{}, s)
@@ -117,7 +130,7 @@ func (t *Tracker[T]) introduce(s *Step) {
 	if still {
 		t.stillAt[s.Stack]++
 	}
-	t.Goroutines[s.G] = g
+	t.Goroutines[s.G], t.recent[s.G%recentSize] = g, g
 	t.Visit(g, Position{}, s)
 }
 
@@ -134,6 +147,7 @@ func (t *Tracker[T]) move(g *Goroutine[T], s *Step) {
 	t.Visit(g, was, s)
 	if s.State == Gone {
 		delete(t.Goroutines, g.ID)
+		t.recent[g.ID%recentSize] = nil
 		t.meter.Used -= t.bytesEach()
 	}
 }

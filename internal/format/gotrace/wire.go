@@ -70,6 +70,9 @@ var varintsOf = [256]uint8{
 	128: 4, 4, 2, 3, 3, 2, 3, 3, 2, // GODEBUG=traceallocfree=1
 }
 
+// givesNoStep has the common events that need no place in the order: those of processors, sweeping and the heap's size.
+var givesNoStep = [256]bool{9: true, true, true, true, true, 31: true, true, true, 37: true, true}
+
 // noThread is the thread of the batches that the runtime writes as a generation ends.
 const noThread = 1<<64 - 1
 
@@ -136,6 +139,10 @@ func uvarints(b []byte, values []uint64) (rest []byte, ok bool) {
 	for i := range values {
 		if len(b) > 0 && b[0] < 0x80 {
 			values[i], b = uint64(b[0]), b[1:]
+			continue
+		}
+		if len(b) > 1 && b[1] < 0x80 {
+			values[i], b = uint64(b[0]&0x7f)|uint64(b[1])<<7, b[2:]
 			continue
 		}
 		v, n := binary.Uvarint(b)

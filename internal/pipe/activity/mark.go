@@ -20,8 +20,8 @@ const maxMarkName = 200
 // Mark is the start or end of an activity, as read from an execution trace. An
 // end has only its ID.
 type Mark struct {
-	End        bool
 	ID, Parent uint64
+	End        bool
 	Kind       Kind
 	// Name is "GET /route" for a request, with the path where the route was not
 	// yet known; "GET host/path" for a call; and "Provider/Activity" for a span.

@@ -1,4 +1,4 @@
-// Package web holds the dashboard: plain ES modules and a style sheet, served as
+// Package web holds the dashboard: plain ES modules and style sheets, served as
 // they are written. The page uses only the public HTTP API.
 //
 // Under static/js, api talks to the server, model holds the logic that needs no

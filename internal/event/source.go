@@ -33,6 +33,11 @@ type ReadOptions struct {
 	Polling bool
 	// Range keeps the records whose When lies in it, and the losses that may.
 	Range Range
+	// Focus lets a source leave out the events that were over before it, or began after it.
+	// Unlike Range it is only to save time, and changes neither the losses nor Info.
+	Focus Range
+	// NeedsBulk, unless nil, says which attachments Bulk is for. A source may leave out the others.
+	NeedsBulk func(*Schema) bool
 	// NeedsStack, unless nil, says which events the reader needs the stack of. A source may
 	// leave out the others, since naming frames is most of what it costs to read a session.
 	// It is given the event without its stack and its Seq. Attachments keep their stacks.

@@ -39,7 +39,7 @@ func Build(ctx context.Context, src *Source, q Query) (*Model, error) {
 // readEvents is the first pass. It returns the time that is allowed for all of them.
 func (m *Model) readEvents(ctx context.Context) (time allowance, err error) {
 	src, q := m.source, &m.Query
-	options := event.ReadOptions{Bulk: src.Running == nil, Polling: q.isListing(), NeedsStack: m.needsStack}
+	options := event.ReadOptions{Bulk: src.Running == nil, NeedsBulk: listsUnended, Polling: q.isListing(), Focus: q.focus(), NeedsStack: m.needsStack}
 	if src.Running != nil {
 		m.askProcess(src.Running)
 		if !q.wants(Delays) {
@@ -75,7 +75,7 @@ func (m *Model) readEvents(ctx context.Context) (time allowance, err error) {
 	m.Counters.Span = m.Span.Length()
 	m.Descriptors.finish()
 	if m.catalog.stale {
-		_, err = src.scan(ctx, event.ReadOptions{NeedsStack: event.NoStacks}, m.dropEnded)
+		_, err = src.scan(ctx, event.ReadOptions{Focus: q.focus(), NeedsStack: event.NoStacks}, m.dropEnded)
 	}
 	m.finishCatalog()
 	m.finishWaits()
@@ -270,7 +270,7 @@ func (m *Model) readTrace(ctx context.Context, reach reach, infer bool, o event.
 	m.infer(ctx, t, infer)
 
 	if m.Info.Takes(gotrace.Provider) || len(windows) > 0 {
-		o.Bulk, o.NeedsStack = true, isOwned(&m.catalog, m.records)
+		o.Bulk, o.Focus, o.NeedsStack = true, m.Query.focus(), isOwned(&m.catalog, m.records)
 		info, err := m.source.scan(ctx, o, func(r *event.Record) {
 			if r.Schema.Bulk {
 				t.add(r)

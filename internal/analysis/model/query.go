@@ -88,6 +88,15 @@ func (q *Query) wants(some Parts) bool { return q.Parts&some != 0 }
 
 func (q *Query) isListing() bool { return q.Parts == 0 }
 
+// focus returns the time that the events of use lie in, or overlap. A request's delays and its
+// trace may come from events at any time, so for those it is all of the recording.
+func (q *Query) focus() event.Range {
+	if q.wants(Delays) || q.byTrace() {
+		return event.Range{}
+	}
+	return q.Range
+}
+
 // IsNarrow reports whether the query is about some requests, and not all.
 func (q *Query) IsNarrow() bool { return q.Route != "" || q.byTrace() || len(q.IDs) > 0 }
 

@@ -32,6 +32,11 @@ func (m *Model) askProcess(p *Process) {
 	}
 }
 
+// listsUnended reports whether an attachment may be one that addAttachment takes.
+func listsUnended(s *event.Schema) bool {
+	return s.Name == event.InFlightSchema.Name || s.Name == event.OpenCallSchema.Name
+}
+
 // addAttachment takes what was in flight. A capture may say so several times, and the last counts.
 func (m *Model) addAttachment(r *event.Record) {
 	c := &m.catalog

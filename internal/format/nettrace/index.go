@@ -29,8 +29,9 @@ type part struct {
 	whole    bool
 
 	first, last int64 // the least and the greatest When of its events
+	latest      int64 // the greatest Time of its events
 	always      bool  // it has a Lost or an End record, which no range leaves out
-	bulk        bool
+	attachments []*event.Schema
 
 	metadata, tables, fileRows bool // what it declares; tables are stacks and labels
 	forgets, forgetsMetadata   bool
@@ -43,6 +44,7 @@ func NewIndex(ctx context.Context, src io.Reader) (*Index, error) {
 		return nil, err
 	}
 	x := &Index{}
+	r.skipFields = true
 	for afterBatch := false; r.err == nil; {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -78,13 +80,29 @@ func (p *part) add(r *Reader) {
 		case !isRecord:
 			p.fileRows = p.fileRows || err == nil && r.rowType(r.header.metadata).fillsTables()
 		case r.record.Schema.Bulk:
-			p.bulk = true
+			if !slices.Contains(p.attachments, r.record.Schema) {
+				p.attachments = append(p.attachments, r.record.Schema)
+			}
 		case !r.record.Schema.IsEvent():
 			p.always = true
 		default:
 			p.first, p.last = min(p.first, r.record.When()), max(p.last, r.record.When())
+			p.latest = max(p.latest, r.record.Time, p.last)
 		}
 	}
+}
+
+// hasEvents reports whether p may have an event that o asks for.
+func (p *part) hasEvents(o *event.ReadOptions) bool {
+	meets := func(span event.Range, end int64) bool {
+		return (span.From == 0 || end >= span.From) && (span.To == 0 || p.first < span.To)
+	}
+	return p.first <= p.last && meets(o.Range, p.last) && meets(o.Focus, p.latest)
+}
+
+// hasAttachments reports whether p has a piece that o asks for.
+func (p *part) hasAttachments(o *event.ReadOptions) bool {
+	return o.Bulk && slices.ContainsFunc(p.attachments, func(s *event.Schema) bool { return o.NeedsBulk == nil || o.NeedsBulk(s) })
 }
 
 func (t *rowType) fillsTables() bool {
@@ -96,6 +114,7 @@ type depth int
 
 const (
 	everything depth = iota
+	allButEvents
 	tablesAndFileRows
 	tablesOnly
 	metadataOnly
@@ -108,14 +127,16 @@ type visit struct {
 	depth depth
 }
 
-// plan returns the parts with records in span, and those that declare what these refer to.
-func (x *Index) plan(span event.Range, bulk bool) (visits []visit) {
+// plan returns the parts with records that o asks for, and those that declare what these refer to.
+func (x *Index) plan(o *event.ReadOptions) (visits []visit) {
 	end, needsTables, needsMetadata := int64(math.MaxInt64), false, false
 	for i := range slices.Backward(x.parts) {
 		p := &x.parts[i]
 		switch {
-		case p.always || bulk && p.bulk || p.first <= p.last && (span.From == 0 || p.last >= span.From) && (span.To == 0 || p.first < span.To):
+		case p.always || p.hasEvents(o):
 			visits, needsTables, needsMetadata = append(visits, visit{p, end, everything}), true, true
+		case p.hasAttachments(o):
+			visits, needsTables, needsMetadata = append(visits, visit{p, end, allButEvents}), true, true
 		case needsTables && p.fileRows:
 			visits = append(visits, visit{p, end, tablesAndFileRows})
 		case needsTables && (p.tables || p.forgets):
@@ -129,10 +150,10 @@ func (x *Index) plan(span event.Range, bulk bool) (visits []visit) {
 	return visits
 }
 
-// Narrow makes a new reader skip most of the events outside span, and most attachments unless
-// bulk is set. data is the file that both the reader and x were made from.
-func (r *Reader) Narrow(x *Index, data io.ReaderAt, span event.Range, bulk bool) {
-	r.data, r.visits, r.visit = data, x.plan(span, bulk), visit{end: r.offset}
+// Narrow makes a new reader skip most of the events and attachments that o does not ask for.
+// data is the file that both the reader and x were made from.
+func (r *Reader) Narrow(x *Index, data io.ReaderAt, o event.ReadOptions) {
+	r.data, r.visits, r.visit = data, x.plan(&o), visit{end: r.offset}
 }
 
 // seek goes on to the next part of the plan, if there is one and the present part is over.
@@ -146,6 +167,11 @@ func (r *Reader) seek() {
 		r.src.Reset(io.NewSectionReader(r.data, p.at, math.MaxInt64-p.at))
 	}
 	r.offset, r.sum, r.seq, r.info, r.lastTime, r.whole = p.at, p.sum, p.seq, p.info, p.lastTime, p.whole
+}
+
+// reads reports whether a row of this type is of use at this depth.
+func (d depth) reads(t *rowType) bool {
+	return d == everything || t.fillsTables() || d == allButEvents && t.schema.Bulk
 }
 
 // skips reports whether a block of this kind is of no use at this depth.

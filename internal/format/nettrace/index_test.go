@@ -13,13 +13,14 @@ import (
 )
 
 // longRecording has records that began long before they ended, stacks and types that are first
-// used late, and enough labels to fill the tables.
+// used late, an attachment all through it, and enough labels to fill the tables.
 func longRecording() *recording {
 	s := randomRecording(1, 300)
 	s.records = slices.DeleteFunc(s.records, func(r event.Record) bool { return r.Schema == nil || !r.Schema.IsEvent() })
 	last := s.records[len(s.records)-1]
 	var stacks []*event.Stack
 	var schema *event.Schema
+	piece := &event.Schema{Provider: "Test", Name: "Piece", Bulk: true, Fields: []event.Field{event.FieldOf("pad", event.KindString)}}
 	for i := range 30_000 {
 		if i%3000 == 0 {
 			stacks = append(stacks, &event.Stack{Frames: []event.Frame{{Func: fmt.Sprint("f", i), Line: i}}})
@@ -34,6 +35,9 @@ func longRecording() *recording {
 		}
 		if i == 25_000 {
 			r.Start = r.Time - 20_000
+		}
+		if i%1000 == 0 {
+			s.records = append(s.records, event.Record{Schema: piece, Time: r.Time, Payload: r.Payload, Stack: r.Stack})
 		}
 		if s.records = append(s.records, r); i == 13_000 {
 			s.records = append(s.records, event.NewLost(r.Seq, r.Time, 1, event.CauseDropped))
@@ -63,15 +67,22 @@ func TestNarrowedReaderGivesWhatAWholeReadingDoes(t *testing.T) {
 		plain, _ := NewReader(bytes.NewReader(file))
 		all, wantErr := drain(plain)
 		for _, span := range []event.Range{{To: 1}, {To: end - 29_900}, {From: end - 25_100, To: end - 24_900}, {From: end - 9000, To: end - 8500}, {From: end - 10}} {
-			outside := func(r event.Record) bool { return r.Schema.IsEvent() && !span.Contains(r.When()) }
-			data := bytes.NewReader(file)
-			r, _ := NewReader(data)
-			r.Narrow(x, data, span, false)
-			got, err := drain(r)
-			if len(got) > len(all)/3 || fmt.Sprint(err) != fmt.Sprint(wantErr) || !reflect.DeepEqual(r.Info(), plain.Info()) {
-				t.Errorf("%s %v: %d of %d records, %v, %+v; want few, %v, %+v", name, span, len(got), len(all), err, r.Info(), wantErr, plain.Info())
+			for _, o := range []event.ReadOptions{{Range: span}, {Focus: span, Bulk: true}} {
+				unwanted := func(r event.Record) bool {
+					if !r.Schema.IsEvent() {
+						return r.Schema.Bulk && !o.Bulk
+					}
+					return !o.Range.Contains(r.When()) || r.Time < o.Focus.From || o.Focus.To != 0 && r.When() >= o.Focus.To
+				}
+				data := bytes.NewReader(file)
+				r, _ := NewReader(data)
+				r.Narrow(x, data, o)
+				got, err := drain(r)
+				if len(got) > len(all)/3 || fmt.Sprint(err) != fmt.Sprint(wantErr) || !reflect.DeepEqual(r.Info(), plain.Info()) {
+					t.Errorf("%s %+v: %d of %d records, %v, %+v; want few, %v, %+v", name, o, len(got), len(all), err, r.Info(), wantErr, plain.Info())
+				}
+				sameRecords(t, slices.DeleteFunc(got, unwanted), slices.DeleteFunc(slices.Clone(all), unwanted))
 			}
-			sameRecords(t, slices.DeleteFunc(got, outside), slices.DeleteFunc(slices.Clone(all), outside))
 		}
 	}
 }

@@ -31,6 +31,8 @@ type Reader struct {
 	sum      uint32
 	skipSums bool // lets the fuzzer past the checksums
 
+	skipFields bool // for an index: a record may come without its payload
+
 	rows    scanner // what is left of the event block
 	header  rowHeader
 	size    uint64
@@ -295,11 +297,14 @@ func (r *Reader) nextRow() (isRecord bool, err error) {
 		return false, r.damaged("a row runs past its end")
 	case t == nil:
 		return false, r.damaged("a row has a type that was never declared")
-	case t.role == "", r.visit.depth != everything && !t.fillsTables():
+	case t.role == "", !r.visit.depth.reads(t):
 		return false, nil
 	}
 
-	fields := r.decoder.decode(t.plan, &payload)
+	var fields []byte
+	if !r.skipFields || t.extras != 0 || t.role == roleFile { // extras lie behind the fields
+		fields = r.decoder.decode(t.plan, &payload)
+	}
 	r.record = event.Record{Schema: t.schema, Payload: fields, Time: h.time, Seq: r.seq.implied(t.schema)}
 	if t.extras != 0 {
 		t.extras.decode(&payload, &r.record)

@@ -126,7 +126,7 @@ func (s *Source) narrow(ctx context.Context, r *Reader, o event.ReadOptions) err
 		return nil
 	}
 	done := s.indexed()
-	if o.Range == (event.Range{}) {
+	if o.Range == (event.Range{}) && o.Focus == (event.Range{}) {
 		return nil
 	}
 	select {
@@ -135,7 +135,7 @@ func (s *Source) narrow(ctx context.Context, r *Reader, o event.ReadOptions) err
 		return context.Cause(ctx)
 	}
 	if s.index != nil {
-		r.file.Narrow(s.index, s.data, o.Range, o.Bulk)
+		r.file.Narrow(s.index, s.data, o)
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ func open(t *testing.T, file string) event.Source {
 }
 
 // asJSON returns an answer as a client decodes it.
-func asJSON(t *testing.T, a answer) (object map[string]any) {
+func asJSON(t *testing.T, a any) (object map[string]any) {
 	encoded, err := json.Marshal(a)
 	check(t, err)
 	decoder := json.NewDecoder(bytes.NewReader(encoded))

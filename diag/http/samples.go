@@ -55,15 +55,8 @@ func densityRoute() route {
 }
 
 func serveDensity(c *call) error {
-	src, err := c.sourceToReadOnce()
+	src, span, err := c.rangeToReadOnce()
 	if err != nil {
-		return err
-	}
-	span, err := c.timeRange(src.end)
-	if err != nil {
-		return err
-	}
-	if err := c.beginLongResponse(0); err != nil {
 		return err
 	}
 	mode := arg[string](c, "mode")

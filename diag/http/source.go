@@ -59,6 +59,19 @@ func (c *call) source() (*source, error) {
 // its client may be slow: what is evicted meanwhile reaches that client as a Lost record.
 func (c *call) sourceToReadOnce() (*source, error) { return c.route.find(c) }
 
+// rangeToReadOnce begins a long response about a range of the recording that the request names.
+func (c *call) rangeToReadOnce() (*source, event.Range, error) {
+	src, err := c.sourceToReadOnce()
+	if err != nil {
+		return nil, event.Range{}, err
+	}
+	span, err := c.timeRange(src.end)
+	if err == nil {
+		err = c.beginLongResponse(0)
+	}
+	return src, span, err
+}
+
 // forProfile returns src with the samples that were taken for it by other sessions.
 func (src *source) forProfile(mode string) *source {
 	whole := *src

@@ -171,15 +171,8 @@ func serveDownload(c *call) error {
 	if err != nil {
 		return err
 	}
-	src, err := c.sourceToReadOnce()
+	src, span, err := c.rangeToReadOnce()
 	if err != nil {
-		return err
-	}
-	span, err := c.timeRange(src.end)
-	if err != nil {
-		return err
-	}
-	if err := c.beginLongResponse(0); err != nil {
 		return err
 	}
 	if src.stored != nil && format.Name == "nettrace" && span == (event.Range{}) && !c.given("where") {

@@ -4,7 +4,7 @@ import { encodeRange } from "../model/time.js";
 import { h } from "../ui/dom.js";
 import { TimeAxis } from "../ui/timeaxis.js";
 import { TimeChart } from "../ui/timechart.js";
-import { readout } from "./metrics.js";
+import { mayHave, readout } from "./metrics.js";
 
 /** @typedef {import("./metrics.js").Metric} Metric */
 
@@ -30,9 +30,7 @@ export function metricCards(app, metrics, rangeView) {
     const [headline, ...others] = items;
     cards.push({
       readOut() {
-        // What another tool recorded has only some of the counters.
-        if (source.origin)
-          card.hidden = !metric.measures.some(({ field }) => seriesOf(field).values.some(Number.isFinite));
+        if (source.origin) card.hidden = !mayHave(source, metric);
         show(axis);
       },
       draw: () => chart.draw(recording.counter("goroutines").times.at(-1), plot),

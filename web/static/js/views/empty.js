@@ -76,6 +76,7 @@ const otherSources = {
   "go.wall": "An execution trace, as from /debug/pprof/trace, has them",
   "go.heap": "A heap profile, as from /debug/pprof/heap, has them",
   "go.goroutines": "A goroutine dump, as from /debug/pprof/goroutine?debug=2, has them",
+  "go.runtime": "An execution trace, as from /debug/pprof/trace, has some",
   "@request": "An execution trace, as from /debug/pprof/trace, has them",
 };
 

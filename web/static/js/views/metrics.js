@@ -110,6 +110,16 @@ export const metrics = {
 };
 
 /**
+ * Says whether a chart of the metric may show anything. What another tool recorded has only some of the counters.
+ * @param {import("../api/source.js").Source} source
+ * @param {Metric} metric
+ */
+export function mayHave(source, { measures }) {
+  if (!source.origin) return source.takesRole("counters");
+  return measures.some(({ field }) => source.recording.counter(field).values.some(Number.isFinite));
+}
+
+/**
  * Ties a metric to its data.
  * @param {Metric} metric
  * @param {(field: string) => import("../model/series.js").Series} seriesOf

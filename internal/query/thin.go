@@ -27,13 +27,14 @@ const maxThinnedBytes = 128 << 10
 // few and a failure. The samples of a step become one, with no stack, that weighs as
 // much as all of them that were not idle. Lost and End always pass.
 func Thin(src event.Reader, step time.Duration) event.Reader {
-	return &thinner{Reader: src, step: func(int64) int64 { return int64(step) }, upTo: math.MaxUint64, types: map[*event.Schema]*keptRecords{}}
+	return &thinner{Reader: src, step: func(int64) int64 { return int64(step) }, first: keptFirst, upTo: math.MaxUint64, types: map[*event.Schema]*keptRecords{}}
 }
 
 type thinner struct {
 	event.Reader
-	step func(at int64) int64 // the length of the step that begins then
-	upTo uint64               // later records pass as they are
+	step  func(at int64) int64 // the length of the step that begins then
+	first int                  // how many of a type's first events are kept in a step
+	upTo  uint64               // later records pass as they are
 	// keepsAll, if set, says which events are not thinned.
 	keepsAll func(*event.Record) bool
 
@@ -90,7 +91,7 @@ func (t *thinner) add(r *event.Record) {
 	switch {
 	case r.Schema.IsSample():
 		t.addSample(kept, r)
-	case t.keepsAll != nil && t.keepsAll(r), len(kept.first) < keptFirst:
+	case t.keepsAll != nil && t.keepsAll(r), len(kept.first) < t.first:
 		kept.first = append(kept.first, t.keep(r))
 	case !r.Ends:
 	case len(kept.failed) < keptFailed && (r.Failure != "" || r.Work().Status >= 500):

@@ -23,6 +23,7 @@ func ThinPast(src event.Reader, upTo uint64, now time.Time) event.Reader {
 	counters, routes := 0, map[string]bool{}
 	return &thinner{
 		Reader: &charted{Reader: src, upTo: upTo, seen: map[*event.Schema]bool{}},
+		first:  1, // in a long step, more would only be drawn on top of it
 		upTo:   upTo, types: map[*event.Schema]*keptRecords{},
 		step: func(at int64) int64 {
 			step := int64(leastPastStep)

@@ -43,7 +43,7 @@ func TestThinPastKeepsChartsSmallAndThePresentWhole(t *testing.T) {
 			past[r.Schema]++
 		}
 	}
-	if whole != present || recentCounters != 300 || !sawSlow || past[other] != 1 || past[request] > 2500 || past[counters] > 1000 {
+	if whole != present || recentCounters != 300 || !sawSlow || past[other] != 1 || past[request] > 800 || past[counters] > 400 {
 		t.Errorf("%d of the present, %d recent counters, the slow request %t; of the past %d others, %d requests and %d counters",
 			whole, recentCounters, sawSlow, past[other], past[request], past[counters])
 	}

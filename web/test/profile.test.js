@@ -122,4 +122,7 @@ test("in wall time, a loop that only came to count as idle, or lost a sample at 
   };
   assert.deepEqual(changes(false), { loop: 0, pool: 0, query: 20, fresh: 3 });
   assert.deepEqual(changes(true), { loop: 0, pool: 0, query: 20, fresh: 3, parked: 300 });
+
+  const short = [flame(90, 1, { loop: 90 }), flame(3, 1, { loop: 2 })];
+  assert.deepEqual([...wallBaseline(short, short, false).values()], [90], "a third of a short baseline is one sample");
 });

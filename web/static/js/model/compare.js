@@ -38,8 +38,9 @@ export function wallBaseline(busy, all, showsIdle) {
 
 /** @type {(weights: {now: number, before: number}, pair: Pair) => number} Returns 0 for what the ranges' edges can explain. */
 function changeOf({ now, before }, pair) {
-  const doubt = pair.reduce((sum, data) => sum + Number(data.longestSampleNs) / Number(data.sampledNs), 0);
-  return Math.abs(now - before) <= doubt * Math.min(now, before) ? 0 : now - before;
+  const [doubtNow, doubtBefore] = pair.map((data) => Number(data.longestSampleNs) / Number(data.sampledNs));
+  // Exactly then, one true weight is within the doubt of both.
+  return Math.abs(now - before) <= now * doubtBefore + before * doubtNow ? 0 : now - before;
 }
 
 /** @param {Pair} pair */

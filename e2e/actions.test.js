@@ -92,9 +92,8 @@ test("Open goes to a view that has something to show", async (t) => {
 });
 
 test("a wrong token gets a page that says how to log in", async (t) => {
-  const context = await browser.newContext({ httpCredentials: { username: "me", password: "wrong" } });
-  t.after(() => context.close());
-  const page = await context.newPage();
+  const httpCredentials = { username: "me", password: "wrong" };
+  const page = await openPage(t, browser, "about:blank", { httpCredentials, expect: /status of 401/ });
   assert.equal((await page.goto(program.url)).status(), 401);
   await page.getByRole("heading", { name: "The token is missing or wrong" }).waitFor();
 });

@@ -168,6 +168,9 @@ test("a dump opens at the picture of its deadlock, and its other views say what 
     await goTo(page, view);
     await page.getByText("This goroutine dump has none").getByText(advice).waitFor();
   }
+  await goTo(page, "Timeline");
+  await panel(page, "Timeline").locator(".empty").getByText("An execution trace").waitFor();
+  assert.equal(await page.locator(".track:visible").count(), 0);
 });
 
 test("a trace and profiles open at what they have, and two files of one name are told apart", async (t) => {
@@ -193,6 +196,9 @@ test("a trace and profiles open at what they have, and two files of one name are
   await until("the graph to scroll", () => graph.evaluate((el) => el.scrollTo(0, 20) ?? el.scrollTop > 0));
   await page.getByRole("button", { name: "Invert" }).click();
   assert.equal(await graph.evaluate((el) => el.scrollTop), 0);
+  await goTo(page, "Timeline");
+  await panel(page, "Timeline").getByText("No counters. This profile has none").waitFor();
+  assert.deepEqual(await page.locator(".track:visible h3").allTextContents(), ["Samples"]);
 
   const names = await page.getByLabel("Recording", { exact: true }).locator("option").allTextContents();
   assert.deepEqual(names.slice(-2), ["monday/app.nettrace", "tuesday/app.nettrace"]);

@@ -9,21 +9,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { countBytes, launchBrowser, startProgram, startShop, status } from "./harness.js";
 
 const [what, ...sizes] = process.argv.slice(2);
-const browser = await launchBrowser();
-const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
-page.setDefaultTimeout(300_000);
 
 function report(name, figures, met) {
   console.log(`${name.padEnd(32)}${figures}${met ? "" : "  MISSED"}`);
   if (!met) process.exitCode = 1;
 }
 
-async function untilWhole() {
+async function untilWhole(page) {
   while (/Loading…|Looking…/.test(await page.locator("main").innerText())) await sleep(20);
 }
 
 async function reload(minutes) {
   const shop = await startShop();
+  const browser = await launchBrowser();
+  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+  page.setDefaultTimeout(300_000);
   const moved = await countBytes(page);
   const began = Date.now();
   await page.goto(`${shop.url}#/timeline`);
@@ -31,15 +31,22 @@ async function reload(minutes) {
     await sleep(began + minute * 60_000 - Date.now());
     for (const view of ["overview", "flame", "requests", "events", "memory", "goroutines", "timeline"]) {
       await page.goto("about:blank");
-      const before = moved();
+      const [before, opened] = [moved(), Date.now()];
       await page.goto(`${shop.url}#/${view}`);
       await status(page, "Live");
-      await untilWhole();
+      const caughtUp = (moved() - before) / 1e6;
+      await untilWhole(page);
       const mb = (moved() - before) / 1e6;
-      report(`${view} after ${minute} min`, `${mb.toFixed(2)} MB`, mb <= 2);
+      // New events keep coming while the page waits for an answer, so a slow machine moves more.
+      const took = `${((Date.now() - opened) / 1000).toFixed(1)} s`;
+      report(
+        `${view} after ${minute} min`,
+        `${mb.toFixed(2)} MB in ${took}, ${caughtUp.toFixed(2)} until live`,
+        mb <= 2,
+      );
     }
   }
-  await shop.stop();
+  await Promise.all([browser.close(), shop.stop()]);
 }
 
 /** Records a flood, with requests and samples among it, until the file has this size. */
@@ -69,8 +76,13 @@ async function ranges(mebibytes) {
   };
   const { from, to } = await viewer.call("GET", "captures/large");
   const [start, length] = [Date.parse(from), Date.parse(to) - Date.parse(from)];
-  report(`index of ${(length / 1000).toFixed(0)} s`, `${(await timed("info?whole=true")).toFixed(0)} ms, once`, true);
-  for (const ask of ["trace?format=flame", "requests?limit=200", "diagnose?format=json", "events?where=@request"]) {
+  const first = await timed(`trace?format=flame&from=${start}&to=${start + 10_000}`);
+  report(
+    `the first range, of ${(length / 1000).toFixed(0)} s`,
+    `${first.toFixed(0)} ms, with the index`,
+    first <= 1000,
+  );
+  for (const ask of ["trace?format=flame", "requests?limit=200", "events?where=@request", "diagnose?format=json"]) {
     const times = [];
     for (const share of [0, 0.25, 0.5, 0.75, 1]) {
       const at = Math.round(start + share * Math.max(length - 10_000, 0));
@@ -81,9 +93,5 @@ async function ranges(mebibytes) {
   await viewer.stop();
 }
 
-try {
-  if (what === "file") await ranges(Number(sizes[0] ?? 1024));
-  else await reload(sizes.length > 0 ? sizes.map(Number) : [1, 10]);
-} finally {
-  await browser.close();
-}
+if (what === "file") await ranges(Number(sizes[0] ?? 1024));
+else await reload(sizes.length > 0 ? sizes.map(Number) : [1, 10]);

@@ -30,32 +30,43 @@ async function openLive(t, env) {
   const hostCanProfile = async () => (await program.request("POST", "/profile")).ok;
   const sampling = () =>
     until("a session of CPU samples", async () =>
-      (await program.call("GET", "sessions")).sessions.find((s) => s.name === "dashboard cpu" && s.state === "running"),
+      (await program.sessionsNamed("dashboard cpu")).find((s) => s.state === "running"),
     );
-  return { program, page, hostCanProfile, sampling };
+  /** Counts the samples of the sessions that the page has had started. */
+  const sampled = async (query) => {
+    let sum = 0;
+    for (const { id } of await program.sessionsNamed("dashboard cpu"))
+      sum += (await program.call("GET", `sessions/${id}/trace?format=flame&${query}`)).count;
+    return sum;
+  };
+  const sampleARequest = () =>
+    until("samples of a request", () => program.call("POST", "/late/7").then(() => sampled("route=/late/{id}")));
+  return { program, page, hostCanProfile, sampling, sampled, sampleARequest };
 }
 
 describe("live CPU samples", { concurrency: 2 }, () => {
   test("under a seccomp filter they have routes, and are taken only while on show", {
     skip: process.platform !== "linux",
   }, async (t) => {
-    const { program, page, hostCanProfile, sampling } = await openLive(t, { FIXTURE_SECCOMP: "1" });
+    const { program, page, hostCanProfile, sampling, sampled, sampleARequest } = await openLive(t, {
+      FIXTURE_SECCOMP: "1",
+    });
     const from = Date.now();
     await program.call("POST", "/late/7");
     assert(await hostCanProfile());
     const unseen = `${from}-${Date.now()}`;
 
     await goTo(page, "Flame graph");
-    const { id } = await sampling();
-    await program.call("POST", "/late/7");
+    await sampling();
+    await sampleARequest();
     await page.getByLabel("Route").selectOption("/late/{id}");
     await rows(page, "Functions").getByText("main.serveLate").waitFor();
     await page.getByText(/(signal|pprof) engine · /).waitFor();
-    assert(!(await hostCanProfile()));
+    await until("the profiler to be taken", () => sampling().then(async () => !(await hostCanProfile())));
 
     await goTo(page, "Requests");
     await until("the profiler to be free", hostCanProfile);
-    const { count } = await program.call("GET", `sessions/${id}/trace?format=flame&route=/late/{id}`);
+    const count = await sampled("route=/late/{id}");
     await goTo(page, "Flame graph");
     await page.reload();
     await until(`the ${count} samples from before`, async () => (await sampleCount(page)) === count);
@@ -64,7 +75,7 @@ describe("live CPU samples", { concurrency: 2 }, () => {
   });
 
   test("those that the live session took meanwhile are shown too, and no time counts twice", async (t) => {
-    const { program, page, hostCanProfile, sampling } = await openLive(t);
+    const { program, page, hostCanProfile, sampling, sampleARequest } = await openLive(t);
     const live = (await param(page, "src")).replace("live", "sessions");
     const { notes } = await program.call("GET", `${live}/info`);
     if (!notes.some((note) => note.text.includes("taken by the perf engine")))
@@ -72,9 +83,11 @@ describe("live CPU samples", { concurrency: 2 }, () => {
     const from = Date.now();
     await program.call("POST", "/late/7");
     await goTo(page, "Flame graph");
-    const { id, started } = await sampling();
-    await program.call("POST", "/late/7");
-    const to = Date.now();
+    await sampling();
+    await sampleARequest();
+    const now = Date.now();
+    const [{ id, started, stopped }] = await program.sessionsNamed("dashboard cpu");
+    const to = stopped ? Date.parse(stopped) : now;
     await page.goto(`${await address(page)}&range=${from}-${to}`);
 
     const count = async (path, end) =>

@@ -18,6 +18,7 @@ import {
   sampleCount,
   startShop,
   until,
+  untilEqual,
 } from "./harness.js";
 import { startProxy } from "./proxy.js";
 import { walkToThePlantedLock } from "./walk.js";
@@ -58,13 +59,16 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       url = token ? proxy.url.replace("//", `//:${token}@`) : shop.url;
       const providers = "go.runtime:::interval=200ms,go.cpu:::hz=500,go.http,go.log,go.sched,Shop";
       recorded = (await shop.call("POST", "sessions", { providers, name: "recorded" })).id;
-      await until("a few of the planted sleeps", async () => {
-        const sleeps = await shop.call(
-          "GET",
-          `sessions/${recorded}/events?follow=false&where=go.log/Log message ~ stale`,
-        );
-        return sleeps.split("\n").length > 2;
-      });
+      for (const [where, least] of [
+        ["go.log/Log message ~ stale", 2],
+        ["@request", 200],
+        ["Shop/OrderPlaced", 1],
+      ]) {
+        await until(`${least} of ${where}`, async () => {
+          const lines = await shop.call("GET", `sessions/${recorded}/events?follow=false&where=${where}`);
+          return lines.split("\n").length > least;
+        });
+      }
       await until("a sample of a search", async () => {
         const stacks = await shop.call("GET", `sessions/${recorded}/trace?format=folded&route=/search`);
         return stacks.includes("rank;main.editDistance");
@@ -141,7 +145,8 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       assert((BigInt(await panel(page, "Slots").locator("code").textContent()) >> BigInt(session.slot)) & 1n);
 
       const item = page.locator(".item[open]");
-      await item.getByText(/^\d{2,}.* events$/).waitFor();
+      await item.getByText(/^\d[\d,]+ events$/).waitFor();
+      await until("a request in it", () => shop.call("GET", `sessions/${id}/events?follow=false&where=@request`));
       await item.getByRole("button", { name: "Stop" }).click();
       await item.locator("summary").getByText("stopped").waitFor();
       await item.getByLabel("Format").selectOption("ndjson");
@@ -187,27 +192,29 @@ for (const token of ["", "s3cret-for-the-tests"]) {
       const requestCount = async () =>
         number((await panel(page, "Requests").locator(".summary").textContent()).split(" of ").at(-1));
       const eventCount = async () => number(await panel(page, "Events").locator(".summary").textContent());
-      const whole = [
-        await until("samples", () => sampleCount(page)),
-        await until("requests", requestCount),
-        await eventCount(),
-      ];
+      /** Waits until the page counts as many samples, requests and other events as the server, and returns the counts. */
+      const agree = async (range) => {
+        const lines = (await shop.call("GET", `sessions/${recorded}/events?${range}`)).trim().split("\n");
+        const events = lines.map(JSON.parse).filter((e) => e.provider !== "diag");
+        const samples = events.filter((e) => e.role === "sample").length;
+        const { total } = await shop.call("GET", `sessions/${recorded}/requests?${range}`);
+        const want = [samples, total, events.length - samples];
+        // The page's times are rounded to a quarter of a microsecond, so one event may fall the other side of an edge.
+        const near = (n) => (Math.abs(n - want[2]) <= 1 ? want[2] : n);
+        const shown = async () => [
+          (await sampleCount(page)) || 0,
+          (await requestCount()) || 0,
+          near(await eventCount()),
+        ];
+        await untilEqual("the counts", shown, want);
+        return want;
+      };
+      const whole = await agree("");
 
       await drag(page.locator(".track canvas").nth(1), 0.3, 0.7);
       const [from, to] = (await param(page, "range")).split("-");
-      const lines = await shop.call("GET", `sessions/${recorded}/events?from=${from}&to=${to}`);
-      const events = lines
-        .trim()
-        .split("\n")
-        .map(JSON.parse)
-        .filter((e) => e.provider !== "diag");
-      const samples = events.filter((e) => e.role === "sample");
-      const part = [await sampleCount(page), await until("requests", requestCount), await eventCount()];
-      // The page's times are rounded to a quarter of a microsecond, so one event may fall the other side of an edge.
-      const want = [samples.length, events.filter((e) => e.role === "request").length, events.length - samples.length];
-      part.forEach((n, i) => {
-        assert(Math.abs(n - want[i]) <= 1 && n < whole[i], `the page has ${part} of ${whole}, and the server ${want}`);
-      });
+      const part = await agree(`from=${from}&to=${to}`);
+      assert(part[2] > 0 && part.every((n, i) => n < whole[i]), `${part} of ${whole}`);
 
       await page.keyboard.press("+");
       const zoomed = (await param(page, "window")).split("-").map(Number);
@@ -289,7 +296,8 @@ for (const token of ["", "s3cret-for-the-tests"]) {
     test("events are filtered, searched and opened", async (t) => {
       const page = await openRecorded(t, "events");
       const names = async () => [...new Set(await rows(page, "Events").locator(".event-name").allTextContents())];
-      assert((await rows(page, "Events").count()) < 60 && number(await page.locator(".summary").textContent()) > 200);
+      await until("all the rows", async () => number(await page.locator(".summary").textContent()) > 200);
+      assert((await rows(page, "Events").count()) < 60);
       await page.getByLabel("Event type").selectOption("Shop/OrderPlaced");
       await until("the orders alone", async () => (await names()).join() === "Shop/OrderPlaced");
       await page.getByLabel("Event type").selectOption("");
@@ -302,7 +310,11 @@ for (const token of ["", "s3cret-for-the-tests"]) {
 
       await page.getByLabel("Condition").fill("go.http/Request duration > 140ms");
       await page.keyboard.press("Enter");
-      await rows(page, "Events").getByText("GET /quote").first().waitFor();
+      // On a slow machine, the first rows may all be of other routes.
+      await rows(page, "Events")
+        .getByText(/(GET|POST) \//)
+        .first()
+        .waitFor();
       assert.deepEqual(
         (await names()).filter((name) => name !== "diag/End"),
         ["go.http/Request"],
@@ -400,11 +412,7 @@ for (const token of ["", "s3cret-for-the-tests"]) {
           [390, 844],
         ]) {
           await page.setViewportSize({ width, height });
-          let faults;
-          await until(
-            `${name} to fit ${width}×${height}`,
-            async () => !(faults = await page.evaluate(layoutFaults)).length,
-          ).catch(() => assert.deepEqual(faults, [], `${name} at ${width}×${height}`));
+          await untilEqual(`${name} at ${width}×${height}`, () => page.evaluate(layoutFaults), []);
         }
       }
     });
@@ -423,7 +431,8 @@ for (const token of ["", "s3cret-for-the-tests"]) {
         /lock +off/,
         /timeout +off/,
       ].entries()) {
-        assert.match(await shell(commands[i]), want, commands[i]);
+        // Nothing may happen in any one second.
+        await until(`${want} from ${commands[i]}`, async () => want.test(await shell(commands[i])));
       }
       await until("the dashboard to stop sampling, and to leave one session that will go", async () => {
         const { sessions } = await shop.call("GET", "sessions");

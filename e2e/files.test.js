@@ -111,6 +111,11 @@ test("a death leads the findings of the next start, is among its captures, and o
   const env = { DIAG_BLACKBOX: folder };
   const doomed = await start("e2e/fixture", { env });
   await doomed.call("POST", "/message");
+  await until("the message to be on disk", () =>
+    readdirSync(folder, { recursive: true })
+      .filter((name) => name.endsWith(".nettrace"))
+      .some((name) => readFileSync(join(folder, name)).includes("orders.placed", "utf16le")),
+  );
   await doomed.request("POST", "/crash").catch(() => {});
   await doomed.exited();
   const seeTheCrash = (page) =>

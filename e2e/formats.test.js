@@ -9,7 +9,7 @@ import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { gunzipSync } from "node:zlib";
 import Ajv from "ajv";
-import { build, launchBrowser } from "./harness.js";
+import { build, launchBrowser, openPage } from "./harness.js";
 
 const root = join(import.meta.dirname, "..");
 const speedscope = join(import.meta.dirname, "node_modules/speedscope/dist/release");
@@ -52,9 +52,9 @@ test("speedscope's schema accepts the speedscope format", () => {
   }
 });
 
-test("speedscope shows the profile", async () => {
-  const page = await browser.newPage();
-  await page.goto(pathToFileURL(join(speedscope, "index.html")).href);
+test("speedscope shows the profile", async (t) => {
+  // What speedscope says of itself in the console is not ours to judge.
+  const page = await openPage(t, browser, pathToFileURL(join(speedscope, "index.html")).href, { expect: /^/ });
   await page.locator("input[type=file]").setInputFiles(convert("p.speedscope.json"));
   await page.getByText("Sandwich").click();
   assert.match(await page.locator("tr", { hasText: "main.hash" }).innerText(), /800\.00ms \(80%\)/);
@@ -68,13 +68,11 @@ test("go tool trace opens the gotrace format, and finds who waited for the lock"
   assert(profile.includes("main.(*prices).lookupPrice"));
 });
 
-test("the flame graph zooms, searches, and keeps names as text", async () => {
-  const page = await browser.newPage({ viewport: { width: 1000, height: 600 } });
+test("the flame graph zooms, searches, and keeps names as text", async (t) => {
+  const page = await openPage(t, browser, "about:blank", { viewport: { width: 1000, height: 600 } });
   /** @type {string[]} */
-  const problems = [];
-  page.on("pageerror", (error) => problems.push(error.message));
-  page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-  page.on("request", (request) => request.isNavigationRequest() || problems.push(request.url()));
+  const fetched = [];
+  page.on("request", (request) => request.isNavigationRequest() || fetched.push(request.url()));
   await page.goto(pathToFileURL(convert("p.html")).href);
   /** @type {(x: number, depth: number) => Promise<string>} */
   const nameAt = async (x, depth) => {
@@ -105,5 +103,5 @@ test("the flame graph zooms, searches, and keeps names as text", async () => {
   assert.equal(await page.getByRole("status").innerText(), "Matched 800 ms (80.0%)");
   await page.getByLabel("Leaves first").check();
   assert.equal(await nameAt(500, 1), "main.hash");
-  assert.deepEqual(problems, []);
+  assert.deepEqual(fetched, []);
 });

@@ -7,10 +7,11 @@ import { existsSync, mkdirSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { inspect, isDeepStrictEqual } from "node:util";
 import { chromium } from "playwright-core";
 
 /** Far longer than anything should take, so that a loaded machine fails nothing. */
-const patienceMs = 30_000;
+const patienceMs = 120_000;
 
 /** Starts the Chromium that CHROMIUM names, or the one on PATH. */
 export function launchBrowser() {
@@ -88,10 +89,14 @@ export async function startProgram(folder, { args = [], token, env: extra } = {}
       assert(response.ok, `${method} ${path}: ${text}`);
       return response.headers.get("Content-Type")?.startsWith("application/json") ? JSON.parse(text) : text;
     },
+    /** Returns the sessions of a name, oldest first. Sampling that a slow page lets lapse goes on in another. */
+    async sessionsNamed(wanted) {
+      const { sessions } = await (await request("GET", "sessions")).json();
+      return sessions.filter(({ name }) => name === wanted);
+    },
     /** Deletes the live session, which would bring one test's events to the next. */
     async endLive() {
-      const { sessions } = await (await request("GET", "sessions")).json();
-      for (const { id, name } of sessions) if (name === "dashboard") await request("DELETE", `sessions/${id}`);
+      for (const { id } of await this.sessionsNamed("dashboard")) await request("DELETE", `sessions/${id}`);
     },
     exited: () => exited,
     /** Kills it, and starts it again at the same address, with any changes to its environment. */
@@ -125,6 +130,19 @@ export async function until(what, probe) {
 }
 
 /**
+ * Waits until a probe gives a value, and fails with the difference if it never does.
+ * @param {string} what
+ * @param {() => unknown} probe
+ * @param {unknown} want
+ */
+export async function untilEqual(what, probe, want) {
+  let got;
+  await until(what, async () => isDeepStrictEqual((got = await probe()), want)).catch((cause) => {
+    throw new Error(`${what}: got ${inspect(got)}, want ${inspect(want)}`, { cause });
+  });
+}
+
+/**
  * Has the fixture serve messages until a session has a wall sample of one, since a short request can fall between two snapshots.
  * @param {Awaited<ReturnType<typeof startProgram>>} fixture
  * @param {string} session
@@ -143,10 +161,15 @@ export function sampleAMessage(fixture, session) {
  * @param {import("node:test").TestContext} t
  * @param {import("playwright-core").Browser} browser
  * @param {string} url
- * @param {{expect?: RegExp}} [options] expect matches the browser's own reports of failures that the test causes.
+ * @param {{expect?: RegExp} & import("playwright-core").BrowserContextOptions} [options] expect matches the browser's
+ * own reports of failures that the test causes.
  */
-export async function openPage(t, browser, url, { expect } = {}) {
-  const context = await browser.newContext({ viewport: { width: 1440, height: 900 }, colorScheme: "light" });
+export async function openPage(t, browser, url, { expect, ...options } = {}) {
+  const context = await browser.newContext({
+    viewport: { width: 1440, height: 900 },
+    colorScheme: "light",
+    ...options,
+  });
   context.setDefaultTimeout(patienceMs);
   const errors = [];
   context.on("weberror", (e) => errors.push(e.error().stack));

@@ -15,6 +15,7 @@ import {
   startProgram,
   status,
   until,
+  untilEqual,
 } from "./harness.js";
 
 build("e2e/fixture");
@@ -32,36 +33,38 @@ async function openLive(t, hash) {
 describe("the URL", { concurrency: 3 }, () => {
   test("tabs that each ask for wall samples share them, and a pasted link gives what curl does", async (t) => {
     const { program, page } = await openLive(t, "flame?mode=wall&idle=1");
-    const named = async (name) => (await program.call("GET", "sessions")).sessions.filter((s) => s.name === name);
-    const running = async () => (await named("dashboard wall")).filter((s) => s.state === "running");
+    const running = async () => (await program.sessionsNamed("dashboard wall")).filter((s) => s.state === "running");
     const from = Date.now();
     await until("wall samples", () => sampleCount(page));
     await page.getByText(/snapshot engine · [\d.]+ of \d+ Hz/).waitFor();
     await page.getByRole("button", { name: "CPU" }).click();
     await until("wall sampling to stop", async () => (await running()).length === 0);
+    const between = Date.now();
     const second = await openPage(t, browser, `${program.url}#/flame?mode=wall&idle=1`);
     await page.getByRole("button", { name: "Wall" }).click();
-    const [first, next] = await until("a second wall session", async () => {
-      const all = await named("dashboard wall");
-      return all.length > 1 && all;
-    });
-    const count = async (id, to) =>
-      (await program.call("GET", `sessions/${id}/trace?format=flame&showIdle=true&from=${from}&to=${to}`)).count;
-    await until("its samples", () => count(next.id, Date.now()));
+    const count = async (start, end) => {
+      let sum = 0;
+      for (const { id } of await program.sessionsNamed("dashboard wall"))
+        sum += (await program.call("GET", `sessions/${id}/trace?format=flame&showIdle=true&from=${start}&to=${end}`))
+          .count;
+      return sum;
+    };
+    await until("the samples of a second wall session", () => count(between, Date.now()));
     const to = Date.now();
     const link = `${await address(page)}&range=${from}-${to}`;
     for (const tab of [page, second]) await tab.goto(link);
     await page.reload();
 
-    const [before, since] = [await count(first.id, to), await count(next.id, to)];
-    assert(before > 0);
+    assert((await count(from, between)) > 0);
     for (const tab of [page, second])
-      await until("each sample once", async () => (await sampleCount(tab)) === before + since);
-    assert.equal((await flameByCurl(second)).count, before + since);
-    assert.deepEqual([(await named("dashboard")).length, (await running()).length], [1, 1], "the tabs share sessions");
+      await until("each sample once", async () => (await sampleCount(tab)) === (await count(from, to)));
+    assert.equal((await flameByCurl(second)).count, await count(from, to));
+    const sessions = async () => [(await program.sessionsNamed("dashboard")).length, (await running()).length];
+    await untilEqual("the sessions that the tabs share", sessions, [1, 1]);
 
-    const ranges = `base=${from}-${Date.parse(next.started) - 1}&range=${Date.parse(next.started)}-${to + 60_000}`;
-    await second.goto(link.replace(/range=.*/, `${ranges}&find=main.main`));
+    await second.goto(
+      link.replace(/range=.*/, `base=${from}-${between}&range=${between}-${to + 60_000}&find=main.main`),
+    );
     await second.getByRole("button", { name: "change" }).waitFor();
     const waiting = rows(second, "Functions").filter({ has: second.getByText("main.main", { exact: true }) });
     await waiting.locator(".muted[title^='In it']").waitFor(); // it only waits for connections, so it has not changed
@@ -69,6 +72,40 @@ describe("the URL", { concurrency: 3 }, () => {
     const hide = (tab) => tab.evaluate(() => Object.defineProperty(document, "hidden", { value: true }) && null);
     await Promise.all([page, second].map(hide));
     await until("hidden tabs to stop wall sampling", async () => (await running()).length === 0);
+  });
+
+  test("Compare in Wall, on all routes, leads with what changed and not with a background loop", async (t) => {
+    const { program, page } = await openLive(t, "events");
+    const { id } = await program.call("POST", "sessions", { providers: "go.wall,go.sched,@request" });
+    const wallOf = async (from, func) => {
+      const stacks = await program.call(
+        "GET",
+        `sessions/${id}/trace?format=folded&mode=wall&showIdle=true&from=${from}`,
+      );
+      return stacks
+        .split("\n")
+        .reduce((ns, line) => ns + (line.includes(func) ? Number(line.split(" ").at(-1)) : 0), 0);
+    };
+    await program.call("POST", "/housekeeping");
+    const first = Date.now();
+    await until("a second of the loop", async () => (await wallOf(first, "main.keepHouse")) > 1e9);
+    const stuck = program.call("POST", "/stuck");
+    const between = Date.now();
+    await until("a longer time with a stuck request", async () => (await wallOf(between, "main.serveStuck")) > 3e9);
+    const last = Date.now();
+    await program.call("POST", `sessions/${id}/stop`);
+    await Promise.all([program.call("POST", "/release"), stuck]);
+
+    await page.goto(`${program.url}#/flame?src=sessions/${id}&mode=wall&range=${first}-${between}`);
+    await page.getByRole("button", { name: "Compare" }).click();
+    await page.goto(`${await address(page)}&range=${between}-${last}`);
+    await page.getByRole("button", { name: "change" }).waitFor();
+    const leader = rows(page, "Functions").first();
+    await leader.locator(".rose").waitFor();
+    assert.equal(await leader.locator(".code").textContent(), "main.serveStuck");
+    await page.getByRole("button", { name: "Idle" }).click();
+    await page.getByLabel("Search functions").fill("keepHouse");
+    await leader.locator(".muted[title^='In it']").waitFor();
   });
 
   test("a reload reads little of a long recording, and one that outlasts the page's sessions loses nothing", async (t) => {

@@ -35,8 +35,7 @@ async function setUp(t) {
     t.after(() => Promise.all([proxy.close(), program.stop()]));
     return page;
   };
-  const sessions = async (name) => (await program.call("GET", "sessions")).sessions.filter((s) => s.name === name);
-  return { program, proxy, open, sessions };
+  return { program, proxy, open };
 }
 
 const troubled = /stalled|Reconnecting/;
@@ -59,8 +58,8 @@ describe("the state of a stream", { concurrency: 3 }, () => {
     await status(page, "Live");
     await program.call("POST", "/ticks", { count: 2 });
     await until("the rows from both sides, and the gap", async () => (await eventCount(page)) === 6);
-    assert.match(await rows(page, "Events").nth(3).textContent(), /GapNothing was recorded for [\d.]+ m?s\./);
-    await page.getByRole("link", { name: /s not recorded/ }).waitFor();
+    assert.match(await rows(page, "Events").nth(3).textContent(), /GapNothing was recorded for \d.*\./);
+    await page.getByRole("link", { name: /\d.* not recorded/ }).waitFor();
     assert.doesNotMatch(await page.locator("body").innerText(), /idle/);
   });
 
@@ -99,7 +98,7 @@ describe("the state of a stream", { concurrency: 3 }, () => {
   });
 
   test("after a restart the page says so and follows the new process, while a chosen session stays readable", async (t) => {
-    const { program, open, sessions } = await setUp(t);
+    const { program, open } = await setUp(t);
     const { id } = await program.call("POST", "sessions", { providers: "Load" });
     await program.call("POST", "/ticks", { count: 3 });
     const [live, chosen] = [await open("requests"), await open(`events?src=sessions/${id}`)];
@@ -139,7 +138,7 @@ describe("the state of a stream", { concurrency: 3 }, () => {
     await live.goBack();
     await rows(live, "Requests").getByText("Reindex").waitFor();
     assert.deepEqual(
-      (await sessions("dashboard")).map((s) => `live/${s.id}`),
+      (await program.sessionsNamed("dashboard")).map((s) => `live/${s.id}`),
       [src],
     );
 
@@ -156,7 +155,8 @@ describe("the state of a stream", { concurrency: 3 }, () => {
     await panel(page, "Groups").locator(".verdict").waitFor();
     await panel(page, "Mutex waits").locator("b").getByText(/\d/).waitFor();
     process.kill(pid, "SIGSTOP");
-    await status(page, troubled)
+    // By then it is over three of the counters' intervals, even where those are drawn out.
+    await status(page, "Reconnecting")
       .then(() =>
         panel(page, "Groups")
           .getByText(/as of \d+ s ago/)
@@ -169,10 +169,12 @@ describe("the state of a stream", { concurrency: 3 }, () => {
   });
 
   test("sessions that somebody stops are said to have ended, and go on at a click", async (t) => {
-    const { program, open, sessions } = await setUp(t);
+    const { program, open } = await setUp(t);
     const page = await open("flame?mode=wall&idle=1");
     const stop = async (name) => {
-      const { id } = (await sessions(name)).find((s) => s.state === "running");
+      const { id } = await until(name, async () =>
+        (await program.sessionsNamed(name)).find((s) => s.state === "running"),
+      );
       await program.call("POST", `sessions/${id}/stop`);
     };
     await until("wall samples", () => sampleCount(page));

@@ -32,17 +32,19 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   });
   await shows(panel(page, markup));
   await goTo(page, "Flame graph");
-  const sampling = await until("CPU samples to be taken", async () =>
-    (await fixture.call("GET", "sessions")).sessions.find((s) => s.name === "dashboard cpu"),
-  );
-  await fixture.call("POST", "/markup");
+  const sampling = await until("CPU samples of the function", async () => {
+    const session = (await fixture.sessionsNamed("dashboard cpu")).find((s) => s.state === "running");
+    if (!session) return false;
+    await fixture.call("POST", "/markup");
+    return (await fixture.call("GET", `sessions/${session.id}/trace?format=folded`)).includes(markup) && session;
+  });
 
   await goTo(page, "Events");
   // The table follows its tail, where later events would push these out of sight.
   await page.getByLabel("Search events").fill(`WARN ${markup}`);
   await shows(rows(page, "Events"), `WARN ${markup}`);
   await page.getByLabel("Search events").fill("18446744073709551615");
-  await rows(page, "Events").getByText("<b/id=injected>").click();
+  await rows(page, "Events").getByText("<b/id=injected>").last().click();
   await panel(page, "Event")
     .locator(".fold")
     .evaluateAll((folds) => folds.map((fold) => fold.setAttribute("open", "")));
@@ -68,7 +70,7 @@ test("markup in any name stays text, and 64-bit integers stay exact", async (t) 
   await shows(page.getByRole("tooltip"));
 
   await goTo(page, "Requests");
-  await rows(page, "Requests").getByText(markup).click();
+  await rows(page, "Requests").getByText(markup).first().click();
   await shows(panel(page, "Explanation").locator(".steps"));
   await goTo(page, "Goroutines");
   await panel(page, "Groups").locator(".verdict").waitFor();
@@ -114,18 +116,18 @@ test("the table follows the tail, holds still when scrolled, and fetches a range
   await page.getByRole("grid").evaluate((el) => el.scrollTo(0, 1000));
   await following(false);
   const held = await rows(page, "Events").allTextContents();
-  // In batches, each waited for, since a loaded machine would drop some of one long burst.
-  for (let batch = 1; batch <= 4; batch++) {
-    await fixture.call("POST", "/ticks", { count: 51_000 });
-    await until("the batch", async () => {
-      const [, newer = ""] = /([\d,]+) newer/.exec(await page.locator(".summary").textContent()) ?? [];
-      return Number(newer.replaceAll(",", "")) >= batch * 51_000;
-    });
-  }
-  await page.getByText(/older no longer in this page/).waitFor();
+  // A loaded machine may drop some of a burst.
+  await until("more events than the page keeps", async () => {
+    await fixture.call("POST", "/ticks", { count: 17_000 });
+    const [{ offered, dropped }] = await fixture.sessionsNamed("dashboard");
+    return offered - dropped > 215_000;
+  });
+  await page.getByText(/[\d,]+ newer to come · [\d,]{5,} older no longer in this page/).waitFor();
   assert.deepEqual(await rows(page, "Events").allTextContents(), held);
   await page.keyboard.press("f");
-  await rows(page, "Events").getByText("N=51000 ").waitFor();
+  await following(true);
+  await fixture.call("POST", "/ticks", { count: 7 });
+  await rows(page, "Events").last().getByText("N=7 ").waitFor();
 
   await page.goto(`${await address(page)}&range=${from}-${to}`.replace(/\/\/(:.*@)?/, `//:${token}@`));
   await page.getByText("500 rows").waitFor();

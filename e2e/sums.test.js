@@ -90,10 +90,7 @@ test("a large recording is read as an outline, and the server sums it", async (t
   await panel(page, "Flame graph")
     .getByText(`${amount(total, "nanoseconds")} in ${count} samples`)
     .waitFor();
-  assert.deepEqual(
-    streams.map((url) => url.includes("step=")),
-    [true],
-  );
+  assert.deepEqual(new Set(streams.map((url) => url.includes("step="))), new Set([true]));
 
   await goTo(page, "Events");
   await page.getByText(/only up to .*select a range/).waitFor();

@@ -17,8 +17,11 @@ async function openLive(t, hash) {
 
 test("jobs and an outsider's requests are listed, with their calls and their events", async (t) => {
   const page = await openLive(t, "requests");
-  await program.call("POST", "/job");
-  await program.call("POST", "/message");
+  // OpenTelemetry names a request that has no route by its method, which is nothing to filter by.
+  for (const path of ["/unrouted", "/job", "/message"]) await program.call("POST", path);
+  const routes = page.getByLabel("Route").locator("option");
+  await routes.getByText("/message").waitFor({ state: "attached" });
+  assert(!(await routes.allTextContents()).includes("GET"));
   await seeTheRepeatedCall(page);
 
   // From a row that a condition found, the link must not keep the condition.

@@ -16,14 +16,14 @@ export async function walkToThePlantedLock(page) {
   let next = 0;
   await until("a request that waited for the lock", async () => {
     const list = rows(page, "Requests");
-    const shown = Math.min(await list.count(), 8);
+    const shown = Math.min(await list.count(), 20);
     if (shown === 0) return false;
     await list.nth(next++ % shown).click();
     await panel(page, "Explanation")
       .getByText(`#${await param(page, "request")} ·`)
       .waitFor();
-    if (/mutex.*refreshRates.*Because of.*In request/s.test(await cause.textContent())) return true;
-    return false;
+    const text = await cause.textContent();
+    return /mutex.*refreshRates.*Because of.*In request/s.test(text) && !text.includes("does not have");
   });
   assert.match(await cause.textContent(), /refreshRates \(prices\.go:\d+\).*Because of.*prices\.go:\d+/s);
   assert.match(await panel(page, "Explanation").getByRole("img").getAttribute("aria-label"), /Locks \d/);

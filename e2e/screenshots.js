@@ -4,7 +4,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { drag, goTo, launchBrowser, panel, rows, startShop } from "./harness.js";
+import { drag, goTo, launchBrowser, panel, rows, startProgram, startShop } from "./harness.js";
 
 const folder = process.argv[2];
 if (!folder) throw new Error("Name a folder for the pictures.");
@@ -14,9 +14,18 @@ const sizes = [
   { width: 1440, height: 900 },
 ];
 const shop = await startShop({ args: ["-traffic", "300"] });
+const [dump, source, incident] = [
+  "cmd/diagpipe/testdata/dumps/go1.26-cycle-debug2.txt",
+  "cmd/diagpipe/testdata/dumps/bank",
+  "testdata/incidents/bookshop-row-lock.nettrace.gz",
+].map((path) => join(import.meta.dirname, "..", path));
+const viewer = await startProgram("cmd/diagpipe", {
+  args: ["view", dump, incident, "--source", source, "--no-browser"],
+});
 const browser = await launchBrowser();
 try {
   const page = await browser.newPage({ viewport: sizes.at(-1) });
+  page.setDefaultTimeout(120_000);
   page.on("pageerror", console.error);
   await page.goto(shop.url);
   await shop.call("POST", "sessions", { name: "checkout", providers: "Shop:0x1,go.http,go.log" });
@@ -48,10 +57,20 @@ try {
     Sessions: () => panel(page, "Sessions").getByText("checkout").click(),
     Triggers: () => panel(page, "Captures").locator("summary").first().click(),
   };
+  const fileViews = {
+    Hang: () => page.goto(viewer.url).then(() => page.locator(".hang").first().waitFor()),
+    Dump: () => goTo(page, "Timeline"),
+    Waterfall: async () => {
+      await goTo(page, "Overview");
+      await page.getByLabel("Recording", { exact: true }).selectOption({ index: 1 });
+      await page.getByRole("link", { name: "Explain" }).first().click();
+      await page.getByRole("group", { name: "Calls" }).waitFor();
+    },
+  };
   /** The pictures of each contact sheet. */
   const sheets = new Map();
-  for (const [name, prepare] of Object.entries(views)) {
-    await goTo(page, name);
+  for (const [name, prepare] of Object.entries({ ...views, ...fileViews })) {
+    if (name in views) await goTo(page, name);
     await prepare();
     await page.mouse.move(0, 0);
     await sleep(500);
@@ -80,5 +99,5 @@ try {
   }
 } finally {
   await browser.close();
-  await shop.stop();
+  await Promise.all([shop.stop(), viewer.stop()]);
 }

@@ -174,7 +174,7 @@ export function swatch(color) {
  * @param {(size: number) => string} format
  */
 export function shareBar(all, format) {
-  const parts = all.filter(({ size }) => size > 0);
+  const parts = all.filter(({ size }) => size > 0).sort((a, b) => b.size - a.size);
   const total = parts.reduce((sum, { size }) => sum + size, 0);
   const words = parts.map(({ size, label }) => `${label} ${format(size)}`);
   const pieces = parts.map(({ size, color }, i) =>
@@ -183,17 +183,15 @@ export function shareBar(all, format) {
       style: { "flex-grow": String((1000 * size) / total), background: `var(--${color}, var(--muted))` },
     }),
   );
-  const legend = parts
-    .toSorted((a, b) => b.size - a.size)
-    .map(({ size, label, color }) =>
-      h(
-        "span",
-        { class: "measure", title: percent(size / total) },
-        swatch(color),
-        h("b", null, format(size)),
-        h("span", null, label),
-      ),
-    );
+  const legend = parts.map(({ size, label, color }) =>
+    h(
+      "span",
+      { class: "measure", title: percent(size / total) },
+      swatch(color),
+      h("b", null, format(size)),
+      h("span", null, label),
+    ),
+  );
   return h(
     "div",
     null,

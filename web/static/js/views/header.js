@@ -21,7 +21,7 @@ export function header(app, pages) {
   });
   theme.setAttribute("aria-keyshortcuts", "t");
   const brand = h("div", "brand", h("img", { src: "icon.svg", alt: "" }), h("h1", null, "diagpipe"));
-  const el = h("header", "top", brand, nav, about, theme, iconButton("help", "Help", showHelp));
+  const el = h("header", null, brand, nav, about, theme, iconButton("help", "Help", showHelp));
   const [processChanged, tabChanged] = [changeDetector(), changeDetector()];
 
   /**

@@ -16,7 +16,7 @@ const parts = [
   ["freeBytes", "free, not yet returned", "kind-runnable"],
   ["stackBytes", "stacks", "series-1"],
   ["runtimeBytes", "the runtime", "series-4"],
-  ["diagBytes", "diagpipe", "kind-sleep"],
+  ["diagBytes", "diagpipe", "kind-timeout"],
 ];
 
 /** The parts of the answer's otherBytes, where the system tells them. */
@@ -70,7 +70,10 @@ export function holdersPanel(app) {
       const outside = outsideParts.filter(([key]) => now?.memory[key]);
       const shown = [...parts, ...(outside.length ? outside : undivided)];
       const shares = shown.map(([key, label, color]) => ({ size: now?.memory[key] ?? 0, label, color }));
-      patch(breakdown, resident.error ? h("p", "problem", resident.error) : shareBar(shares, bytes));
+      const sum = shares.reduce((all, { size }) => all + size, 0);
+      const overstated = sum > 1.05 * (now?.memory.residentBytes || Infinity);
+      const why = overstated && `The parts add up to ${bytes(sum)}, since they count pages that were never touched.`;
+      patch(breakdown, resident.error ? h("p", "problem", resident.error) : [shareBar(shares, bytes), notes([why])]);
     }
     const walk = lastWalk?.started === app.info.started ? lastWalk : null;
     setText(walked, doing || (walk ? `as of ${clock(walk.at)}` : ""));

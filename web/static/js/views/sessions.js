@@ -80,7 +80,7 @@ export function sessionsView(app) {
     nothing.el,
   );
   return {
-    el: h("div", "view manage", form.el, h("div", "column", slots, sessions)),
+    el: h("div", "view manage", form.el, h("div", "column", sessions, slots)),
     update,
     close() {
       for (const part of [table, picker]) part.close();

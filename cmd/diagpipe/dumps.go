@@ -65,7 +65,7 @@ func resembles(head []byte) string {
 	case strings.HasPrefix(kind, "text/html"):
 		return " (it looks like a web page)"
 	case !strings.HasPrefix(kind, "text/"):
-		return " (it is not text)"
+		return " (it is not text, or is UTF-16 with no byte order mark: save that as UTF-8)"
 	}
 	return ""
 }

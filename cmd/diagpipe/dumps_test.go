@@ -3,11 +3,14 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -118,6 +121,40 @@ const (
 	recovered = "2026/01/02 15:04:05 http: panic serving 127.0.0.1:1: oops\ngoroutine 99 [running]:\nmain.f()\n\t/a.go:1 +0x1\ncreated by main.g in goroutine 1\n\t/a.go:2 +0x1\n"
 )
 
+// table gives a text as a log server would export it, with a row for each entry, and rows of another pod between.
+func table(separator rune, entries func(string) []string) func(string) string {
+	return func(text string) string {
+		var out strings.Builder
+		w := csv.NewWriter(&out)
+		w.Comma, w.UseCRLF = separator, true
+		rows := [][]string{{"insertId", "@message", "kubernetes.pod_name"}}
+		for i, entry := range entries(text) {
+			rows = append(rows, []string{fmt.Sprintf("a%x", i), entry, "web-1"}, []string{fmt.Sprintf("b%x", i), "main.f()", "web-2"})
+		}
+		_ = w.WriteAll(rows)
+		return out.String()
+	}
+}
+
+func inLines(text string) []string { return strings.Split(text, "\n") }
+
+func reversed(text string) []string {
+	lines := inLines(text)
+	slices.Reverse(lines)
+	return lines
+}
+
+// array gives entries as one line of JSON.
+func array(around, element string, entries func(string) []string) func(string) string {
+	return func(text string) string {
+		var elements []string
+		for _, entry := range entries(text) {
+			elements = append(elements, fmt.Sprintf(element, quoted(entry)))
+		}
+		return fmt.Sprintf(around, strings.Join(elements, ","))
+	}
+}
+
 var logForms = map[string]func(string) string{
 	"CRLF":            eachLine(func(_ int, line string) string { return line + "\r" }),
 	"CR":              func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
@@ -156,6 +193,28 @@ var logForms = map[string]func(string) string{
 	"one JSON line": func(text string) string { return `{"msg":"dump","stack":` + quoted(text) + "}\n" },
 	"logfmt": func(text string) string {
 		return fmt.Sprintf("time=2026-01-02T15:04:05Z msg=dump stack=%q\n", text)
+	},
+	"logfmt lines": eachLine(func(i int, line string) string {
+		if strings.ContainsAny(line, " \t=\"") {
+			line = strconv.Quote(line)
+		}
+		return fmt.Sprintf("ts=2026-01-02T15:04:05.%dZ level=error msg=%s pod=web-1 stream=stderr\nmsg=main.f() pod=web-2", i, line)
+	}),
+	"among logfmt":      func(text string) string { return "level=warn msg=\"panic: was recovered\"\n" + text },
+	"CSV":               table(',', inLines),
+	"CSV, semicolons":   table(';', inLines),
+	"CSV, newest first": table(',', reversed),
+	"CSV, one cell":     table('\t', func(text string) []string { return []string{text} }),
+	"array":             array("[%s]", `{"tags":["a"],"error":{"message":"x"},"message":%s}`, inLines),
+	"array of lines":    array("[%s]\n", "%s", inLines),
+	"array in object":   array(`{"events": [%s], "next": "f/1"}`, `{"timestamp": 1, "message": %s}`, inLines),
+	"Loki":              array(`{"data":{"result":[{"stream":{"app":"bank"},"values":[%s]}]}}`, `["1767366245",%s]`, reversed),
+	"newest first":      func(text string) string { return strings.Join(reversed(text), "\n") },
+	"newest first, with times": func(text string) string {
+		return "15:04:05 web-1 " + strings.Join(reversed(text), "\n15:04:05 web-1 ")
+	},
+	"beside a message": func(text string) string {
+		return `{"msg":"goroutine dump","tags":["a"],"stack":` + quoted(text) + "}\n"
 	},
 	"in a JSON line": func(text string) string { return `{"msg":` + quoted(text) + "}\n" },
 	"among output": func(text string) string {
@@ -230,6 +289,8 @@ func TestAPanicIsNotPassedOver(t *testing.T) {
 			t.Errorf("after %q: got %q", before, got)
 		}
 	}
+	const value = `panic: refused id=4 msg="no" {"message":"no"}`
+	diagnoseText(t, value+"\n\n"+recovered[strings.Index(recovered, "goroutine "):]).want(0, value[len("panic: "):])
 	handled := strings.Replace(recovered, "main.f()", "main.guard()\n\t/a.go:7 +0x1\npanic({0x1?, 0x2?})\n\t/panic.go:1 +0x1\nmain.f()", 1)
 	diagnoseText(t, handled).want(0, "It shows a panic in main.f (a.go:1), which was recovered")
 }
@@ -242,6 +303,8 @@ func TestWhatIsNoDumpSaysWhy(t *testing.T) {
 		"main.f()\n\t/a.go:1 +0x1\n":    "it has frames, but no line such as",
 		"<html><body>404</body></html>": "a web page",
 		"PK\x03\x04\x00\x00":            "a zip archive",
+		"g\x00o\x00r\x00o\x00":          "UTF-16 with no byte order mark",
+		"<l>goroutine 1 [running]:</l>": "among other fields, in a form that is not known",
 		"\x01\x02\x03\x00":              "not text",
 	} {
 		diagnoseText(t, text).want(exitFailed, want)

@@ -2,7 +2,9 @@
 // timeout, and the goroutine profile with debug=1 or 2. Each becomes the events that go.goroutines, go.waits
 // and the black box would have written, so nothing that reads a recording needs to know of the text.
 //
+//	log.go      gets a log's entries in their order, from lines, arrays or a table
 //	lines.go    takes off what a log has put round each line
+//	fields.go   reads an entry in JSON or logfmt
 //	split.go    sorts the lines by their source, and finds where a dump begins and ends
 //	stack.go    reads one goroutine, with the parser of crashes in package rt
 //	look.go     says what each waits for
@@ -34,9 +36,12 @@ var (
 	ErrNone     = errors.New("it has no goroutine dump")
 	ErrTooLarge = fmt.Errorf("it is over %d GiB, which is the limit for a log: cut the dump out of it", MaxSize>>30)
 
+	errDisordered = fmt.Errorf("most of its stacks have lines that are missing or out of order: %s", asPlainLog)
 	errGoroutines = fmt.Errorf("it has more than %s goroutines, which is the limit: take the dump with debug=1", words.Number(maxGoroutines))
 	errFrames     = fmt.Errorf("its different stacks have more than %s frames, which is the limit", words.Number(maxFrames))
 )
+
+var asPlainLog = fmt.Sprintf("export the log as text or JSON lines, oldest first; only one of up to %d MiB may be CSV or newest first", maxExport>>20)
 
 // Dump is the goroutines of one process at one moment.
 type Dump struct {
@@ -58,15 +63,9 @@ type Dump struct {
 // Read returns the dumps in a text, earliest first.
 // The stack of one goroutine, as of a recovered panic, counts only if there is nothing else.
 func Read(r io.Reader) ([]*Dump, error) {
-	s := newSplitter()
-	if err := readLines(r, s.add); err != nil {
+	s, err := split(r)
+	if err != nil {
 		return nil, err
-	}
-	for _, source := range s.sources {
-		s.finishDump(source)
-	}
-	if s.err != nil {
-		return nil, s.err
 	}
 	all := slices.DeleteFunc(s.dumps, func(d *Dump) bool { return len(d.goroutines) == 0 })
 	if len(all) == 0 && s.single != nil {
@@ -74,6 +73,9 @@ func Read(r io.Reader) ([]*Dump, error) {
 	}
 	if len(all) == 0 {
 		return nil, s.whyNone()
+	}
+	if s.clipped {
+		all[len(all)-1].MarkCut()
 	}
 	return all, nil
 }

@@ -79,6 +79,14 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestALargeLogThatIsNewestFirstIsRefused(t *testing.T) {
+	lines := strings.SplitAfter(stackText(1, "select", "main.f")+stackText(2, "select", "main.f")+stackText(3, "select", "main.f"), "\n")
+	slices.Reverse(lines)
+	if _, err := Read(strings.NewReader(strings.Join(lines, "") + strings.Repeat(noLineEnd+"\n", maxExport>>20))); !errors.Is(err, errDisordered) {
+		t.Errorf("got %v", err)
+	}
+}
+
 var noLineEnd = strings.Repeat("x", 1<<20)
 
 // FuzzRead checks that any text gives an error, or recordings that can be written and whose look is whole.
@@ -93,6 +101,9 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Add(strings.ReplaceAll("\nweb-1 | 12:00 "+stackText(1, "sync.Mutex.Lock, 2 minutes", "sync.(*Mutex).Lock", "sync.(*Once).doSlow", "main.f"), "\n", "\nweb-1 | 12:01 "))
 	f.Add(fmt.Sprintf(`{"stack":%q}`, stackText(1, "running", "main.f")))
+	f.Add("time,pod,message\n1,a,\"" + stackText(1, "running", "main.f") + "\"\n")
+	f.Add(`{"a":[{"pod":"a","log":"\t/a.go:1"},["1","main.main()"],"goroutine 1 [running]:"]}`)
+	f.Add("a=1 msg=\"goroutine 1 [running]:\" pod=a\na=1 msg=main.main() pod=a\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		dumps, _ := Read(strings.NewReader(text))
 		for _, d := range dumps {

@@ -1,45 +1,12 @@
 package godump
 
 import (
-	"bufio"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"unicode"
-
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// This file gets a program's lines back out of a log.
-
-// maxLine is the most that is kept of a line. One line of JSON may hold a whole dump.
-const maxLine = 16 << 20
-
-// readLines visits each line of a text, with no colour codes and no JSON round it.
-func readLines(r io.Reader, visit func(line string) error) error {
-	text := bufio.NewReaderSize(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)), 64<<10)
-	var line []byte
-	for total := 0; ; {
-		part, err := text.ReadSlice('\n')
-		if total += len(part); total > MaxSize {
-			return ErrTooLarge
-		}
-		if line = append(line, part[:min(len(part), maxLine-len(line))]...); errors.Is(err, bufio.ErrBufferFull) {
-			continue
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if failed := unwrap(string(line), "", 0, visit); failed != nil || err != nil {
-			return failed
-		}
-		line = line[:0]
-	}
-}
+// This file gets a program's lines back out of a log's entry.
 
 var unescaper = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "", `\t`, "\t", `\"`, `"`, `\/`, "/", "#012", "\n")
 
@@ -60,7 +27,7 @@ func colourless(line string) string {
 	return line
 }
 
-// unwrap visits the lines of some text, each after a prefix. It may be a line of JSON, or a quoted value, that holds others.
+// unwrap visits the lines of some text, each after a prefix. It may be a line of JSON or logfmt, or a quoted value, that holds others.
 func unwrap(text, prefix string, depth int, visit func(string) error) error {
 	const maxDepth = 3 // as for go test -json in a container's log in a log server
 	text = strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\r", "\n")
@@ -69,10 +36,10 @@ func unwrap(text, prefix string, depth int, visit func(string) error) error {
 		line, text, _ = strings.Cut(text, "\n")
 		line = strings.TrimRightFunc(strings.ReplaceAll(colourless(line), "\u00a0", " "), unicode.IsSpace)
 		var err error
-		switch inner, source, isJSON := fromJSON(line); {
+		switch inner, source, isEntry := fromEntry(line); {
 		case depth == maxDepth:
 			err = visit(prefix + line)
-		case isJSON:
+		case isEntry:
 			err = unwrap(inner, prefix+source, depth+1, visit)
 		case hasEscapedStack(line):
 			err = unwrap(unquote(line), prefix, depth+1, visit)
@@ -105,58 +72,6 @@ func unquote(line string) string {
 			return value
 		}
 	}
-}
-
-// logEntry has the keys under which logs keep a line, and say whose it is. They match in any case.
-type logEntry struct {
-	Output, Log, Message, Msg, TextPayload, Line, Body, Content any
-
-	Package, Pod, Container any
-	Kubernetes              struct {
-		Pod any `json:"pod_name"`
-	}
-}
-
-// fromJSON returns the text of a line that ends in a log's entry, and a prefix for it that keeps its source apart from others.
-func fromJSON(line string) (text, source string, ok bool) {
-	// JSON that is indented, as from the tools of clouds, has a line for each key. The prefix keeps the other keys out of a crash's text.
-	if member := strings.TrimSpace(line); strings.HasPrefix(member, `"`) && strings.Contains(member, `": "`) {
-		line = "<key>{" + strings.TrimSuffix(member, ",") + "}"
-	}
-	if !strings.HasSuffix(line, "}") && !strings.HasSuffix(line, "},") {
-		return "", "", false
-	}
-	// Docker's files can be huge, and this is several times quicker.
-	if value, isDockers := strings.CutPrefix(line, `{"log":`); isDockers {
-		value, rest, _ := strings.Cut(value, `,"stream":`)
-		if text, err := strconv.Unquote(value); err == nil && strings.Count(rest, ",") == 1 {
-			return text, "", true
-		}
-	}
-	start := strings.IndexByte(line, '{')
-	var e logEntry
-	if start < 0 || json.Unmarshal([]byte(strings.TrimSuffix(line[start:], ",")), &e) != nil {
-		return "", "", false
-	}
-	for _, value := range []any{e.Output, e.Log, e.TextPayload, e.Message, e.Msg, e.Line, e.Body, e.Content} {
-		if text, ok = value.(string); ok {
-			break
-		}
-	}
-	// A dump in a field of its own is worth more than the message beside it.
-	if !ok || strings.Contains(line, "goroutine ") && !strings.Contains(text, "goroutine ") {
-		return "", "", false
-	}
-	source = strings.TrimSpace(line[:start])
-	for _, value := range []any{e.Package, e.Pod, e.Kubernetes.Pod, e.Container} {
-		if name, _ := value.(string); name != "" {
-			source += fmt.Sprintf("<id%x>", name)
-		}
-	}
-	if source != "" {
-		source += " "
-	}
-	return text, source, true
 }
 
 // shape is what a log puts before each line of one source, with anyNumber for each number that is no part of a name.

@@ -23,10 +23,12 @@ type splitter struct {
 	dumps  []*Dump
 	single *Dump // the latest that is only one goroutine
 
-	stacks              stackTable
-	goroutines          int
-	sawFrame, sawResult bool
-	err                 error
+	stacks                              stackTable
+	goroutines, sound, damaged, crashes int
+	// sawFrame and sawHeader are of lines that were taken for no part of a stack.
+	sawFrame, sawHeader, sawResult bool
+	clipped                        bool // a line that may hold stacks was too long
+	err                            error
 }
 
 const (
@@ -168,7 +170,7 @@ func (s *splitter) begin(at *source, text string) {
 		at.dump.repeats = true
 	case preamble != nil:
 		s.beginDump(at)
-		at.dump.preamble = preamble
+		at.dump.preamble, s.crashes = preamble, s.crashes+1
 	}
 	g, _ := rt.ParseGoroutineHeader(text)
 	at.open = s.stacks.begin(g, 1)
@@ -193,13 +195,17 @@ func (s *splitter) addToStack(at *source, line string) bool {
 	return at.open != nil && at.open.add(line)
 }
 
-var testResult = regexp.MustCompile(`^(FAIL|ok)\s+(\S+)\s+(\d+(\.\d+)?s|\(cached\))`)
+var (
+	testResult = regexp.MustCompile(`^(FAIL|ok)\s+(\S+)\s+(\d+(\.\d+)?s|\(cached\))`)
+	anyHeader  = regexp.MustCompile(`goroutine \d+ [^[]*\[[^]]+\]:|` + profileHeader)
+)
 
 func (s *splitter) addOther(at *source, line, rest string) {
 	at.chatter = true
 	if isPlace(rest) {
 		s.sawFrame, at.orphans = true, at.dump == nil && at.open == nil
 	}
+	s.sawHeader = s.sawHeader || strings.Contains(rest, "goroutine ") && anyHeader.MatchString(rest)
 	if strings.HasPrefix(rest, "FAIL") || strings.HasPrefix(rest, "ok") {
 		if m := testResult.FindStringSubmatch(rest); m != nil {
 			if s.finishGoroutine(at); at.dump != nil && m[1] == "FAIL" {
@@ -300,6 +306,11 @@ func (s *splitter) finishGoroutine(at *source) {
 	if g.id != 0 {
 		d.byID[g.id] = len(d.goroutines)
 	}
+	if r.damaged {
+		s.damaged++
+	} else if g.stack.whole && len(r.Stack) > 0 {
+		s.sound++
+	}
 	if g.count > 1 { // one of them may hold what the others want
 		rest := g
 		g.count, rest.count = 1, g.count-1
@@ -320,6 +331,13 @@ func (s *splitter) beginDump(at *source) {
 		s.dumps = slices.Delete(s.dumps, 1, 2)
 	}
 	s.dumps = append(s.dumps, at.dump)
+}
+
+// finish takes the end of the text.
+func (s *splitter) finish() {
+	for _, at := range s.sources {
+		s.finishDump(at)
+	}
 }
 
 func (s *splitter) finishDump(at *source) {
@@ -347,8 +365,12 @@ func (s *splitter) closeDump(at *source) {
 func (s *splitter) whyNone() error {
 	preamble, _ := s.preambleOf(&source{})
 	switch {
+	case s.clipped:
+		return fmt.Errorf("%w in the first %d MiB of a line, which is the limit: %s", ErrNone, maxLine>>20, asPlainLog)
+	case s.sawHeader:
+		return fmt.Errorf("%w that can be read, since its lines are among other fields, in a form that is not known: %s", ErrNone, asPlainLog)
 	case s.sawFrame:
-		return fmt.Errorf(`%w: it has frames, but no line such as "goroutine 1 [running]:" before them; if each line is in quotes, as in CSV, export the log as text or JSON lines`, ErrNone)
+		return fmt.Errorf(`%w: it has frames, but no line such as "goroutine 1 [running]:" before them`, ErrNone)
 	case preamble != nil:
 		return fmt.Errorf("%w: it has the start of a crash, but is cut before the stacks, or GOTRACEBACK was none", ErrNone)
 	case s.sawResult:

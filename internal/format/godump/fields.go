@@ -1,0 +1,202 @@
+package godump
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// This file reads the entries of logs that have fields: JSON and logfmt.
+
+var (
+	// textKeys are those under which logs keep a line, likeliest first.
+	textKeys = []string{"output", "log", "textPayload", "message", "msg", "line", "body", "content", "text", "raw", "short_message", "logMessage"}
+	// sourceKeys are those that say whose it is.
+	sourceKeys = []string{"package", "pod", "pod_name", "podName", "container", "container_name", "host", "logStream", "logStreamName"}
+)
+
+// indexOfKey matches in any case, and takes "kubernetes.pod_name" and "@message" by their ends.
+func indexOfKey(keys []string, key string) int {
+	for i := len(key) - 1; i >= 0; i-- {
+		if key[i] == '.' || key[i] == '@' || i == 0 && key[i] == '_' {
+			key = key[i+1:]
+			break
+		}
+	}
+	return slices.IndexFunc(keys, func(known string) bool { return len(known) == len(key) && strings.EqualFold(known, key) })
+}
+
+// sourceMark stands for a name in a prefix, and keeps its lines apart from those of another.
+func sourceMark(name string) string { return "<id" + hex.EncodeToString([]byte(name)) + "> " }
+
+// fields gathers those of one line. Values still have their quotes.
+type fields struct {
+	text, source string
+	rank         int // of the text's key; less is better
+}
+
+func (e *fields) add(key, value string, depth int) {
+	if i := indexOfKey(textKeys, key); i >= 0 {
+		if rank := depth*len(textKeys) + i; e.text == "" || rank < e.rank {
+			e.text, e.rank = value, rank
+		}
+	} else if indexOfKey(sourceKeys, key) >= 0 && len(e.source) < maxPrefix {
+		e.source += sourceMark(value)
+	}
+}
+
+// fromEntry returns the text of a line that ends in a log's entry, and a prefix for it that keeps its source apart from others.
+func fromEntry(line string) (text, source string, ok bool) {
+	const indented = "<key> " // such JSON has a line for each key, and this keeps the others out of a crash's text
+	var e fields
+	var before string
+	switch member := strings.TrimSuffix(strings.TrimSpace(line), ","); {
+	case member == "":
+	case member[0] == '"' && quotedLength(member) == len(member): // of a list of lines
+		if e.text = member; line[0] != '"' {
+			before = indented
+		}
+	case member[0] == '"' && strings.Contains(member, `": "`):
+		before = indented
+		e.addJSON(member)
+	case member[len(member)-1] == '}':
+		if start := strings.IndexByte(line, '{'); start >= 0 {
+			before = line[:start]
+			e.addJSON(line[start:])
+		}
+	default:
+		// A program that logs so still crashes in bare lines.
+		if before = e.addLogfmt(line); e.text != "" {
+			before += "<logfmt> "
+		}
+	}
+	// A panic's value may have fields too. And a dump in a field of its own is worth more than the message beside it.
+	if e.text == "" || strings.Contains(before, "panic: ") || hasEscapedStack(line) && !hasEscapedStack(e.text) {
+		return "", "", false
+	}
+	return valueOf(e.text), before + e.source, true
+}
+
+// addJSON takes the members whose values are strings, at any depth. It checks nothing else, which makes it several times quicker than a decoder.
+func (e *fields) addJSON(text string) {
+	key, depth := "", 0
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			n := quotedLength(text[i:])
+			if n == 0 {
+				return
+			}
+			if key != "" {
+				e.add(key, text[i:i+n], depth)
+				key = ""
+			} else if i+n < len(text) && text[i+n] == ':' {
+				key = text[i+1 : i+n-1]
+			}
+			i += n - 1
+		case '{':
+			key, depth = "", depth+1
+		case '}':
+			key, depth = "", depth-1
+		case ',', '[':
+			key = ""
+		}
+	}
+}
+
+// addLogfmt takes the pairs such as key=value in a line, and returns what comes before them.
+func (e *fields) addLogfmt(line string) (before string) {
+	for rest := line; rest != ""; {
+		equals := strings.IndexByte(rest, '=')
+		start := strings.LastIndexByte(rest[:max(equals, 0)], ' ') + 1
+		if equals < 0 || len(rest) < len(line) && strings.TrimSpace(rest[:start]) != "" {
+			e.text = "" // they were words of a sentence
+			return ""
+		} else if len(rest) == len(line) {
+			before = line[:start]
+		}
+		value, _, _ := strings.Cut(rest[equals+1:], " ")
+		if n := quotedLength(rest[equals+1:]); n > 0 {
+			value = rest[equals+1:][:n]
+		}
+		e.add(rest[start:equals], value, 0)
+		rest = rest[equals+1+len(value):]
+	}
+	return before
+}
+
+// quotedLength returns the length of the quoted value with which a text begins, or 0.
+func quotedLength(text string) int {
+	if !strings.HasPrefix(text, `"`) {
+		return 0
+	}
+	for end := 1; ; end++ {
+		n := strings.IndexByte(text[end:], '"')
+		if n < 0 {
+			return 0
+		}
+		end += n
+		escapes := 0
+		for text[end-1-escapes] == '\\' {
+			escapes++
+		}
+		if escapes%2 == 0 {
+			return end + 1
+		}
+	}
+}
+
+// valueOf undoes quotes, as Go or JSON writes them.
+func valueOf(value string) string {
+	if value[0] != '"' {
+		return value
+	}
+	if text, err := strconv.Unquote(value); err == nil {
+		return text
+	}
+	var text string
+	if json.Unmarshal([]byte(value), &text) != nil {
+		return value
+	}
+	return text
+}
+
+// listedEntries returns the entries in the arrays of a line of JSON, as far as that is whole, if they hold a dump.
+func listedEntries(line string) []string {
+	if !strings.Contains(line, "goroutine ") || !hasArray(line) {
+		return nil
+	}
+	entries := appendElements(nil, line, 0)
+	if !slices.ContainsFunc(entries, func(e string) bool { return strings.Contains(e, "goroutine ") }) {
+		return nil
+	}
+	return entries
+}
+
+func hasArray(text string) bool {
+	return text[0] == '[' || text[0] == '{' && (strings.Contains(text, `":[`) || strings.Contains(text, `": [`))
+}
+
+func appendElements(entries []string, text string, depth int) []string {
+	const maxDepth = 3
+	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
+		token, err := decoder.Token()
+		if err != nil {
+			return entries
+		}
+		for token == json.Delim('[') && decoder.More() {
+			var raw json.RawMessage
+			if decoder.Decode(&raw) != nil {
+				return entries
+			}
+			element := string(raw)
+			if _, _, isEntry := fromEntry(element); isEntry || depth == maxDepth || !hasArray(element) || element[0] == '{' && !strings.Contains(element, "goroutine ") {
+				entries = append(entries, element)
+			} else {
+				entries = appendElements(entries, element, depth+1)
+			}
+		}
+	}
+}

@@ -399,9 +399,15 @@ func manyGoroutines(n int) []byte {
 
 // BenchmarkDiagnoseDump leaves its input in the folder that DIAG_KEEP names, if any, for measuring the command's memory.
 func BenchmarkDiagnoseDump(b *testing.B) {
-	for _, n := range []int{10_000, 100_000} {
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			name, text := filepath.Join(cmp.Or(os.Getenv("DIAG_KEEP"), b.TempDir()), fmt.Sprint("dump-", n, ".txt")), manyGoroutines(n)
+	for _, c := range []struct {
+		name, form string
+		n          int
+	}{{"10000", "", 10_000}, {"100000", "", 100_000}, {"100000-prefixed", "CRI", 100_000}, {"100000-json", "Docker's file", 100_000}} {
+		b.Run(c.name, func(b *testing.B) {
+			name, text := filepath.Join(cmp.Or(os.Getenv("DIAG_KEEP"), b.TempDir()), "dump-"+c.name+".txt"), manyGoroutines(c.n)
+			if c.form != "" {
+				text = []byte(logForms[c.form](string(text)))
+			}
 			if err := os.WriteFile(name, text, 0o600); err != nil {
 				b.Fatal(err)
 			}

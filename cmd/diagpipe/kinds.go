@@ -32,6 +32,7 @@ var fileKinds = []fileKind{
 
 const (
 	headSize = 4096
+	readSize = 64 << 10
 	// maxUnpacked bounds what gzip data may grow to.
 	maxUnpacked = 4 << 30
 )
@@ -58,7 +59,7 @@ func addFiles(e *env, set *fileset.Set, path string) error {
 		if isTerminal(e.stdin) {
 			return usagef("standard input is a terminal: pipe a recording or a dump in, or name a file")
 		}
-		return addInput(e, set, &input{Reader: bufio.NewReader(interruptible{e, e.stdin}), name: "standard input"})
+		return addInput(e, set, &input{Reader: bufio.NewReaderSize(interruptible{e, e.stdin}, readSize), name: "standard input"})
 	}
 	info, err := os.Stat(path)
 	if err != nil || info.IsDir() {
@@ -69,7 +70,7 @@ func addFiles(e *env, set *fileset.Set, path string) error {
 		return err
 	}
 	defer closeQuietly(f)
-	in := &input{Reader: bufio.NewReader(interruptible{e, f}), name: path}
+	in := &input{Reader: bufio.NewReaderSize(interruptible{e, f}, readSize), name: path}
 	if info.Mode().IsRegular() {
 		if head, _ := in.Peek(headSize); isRecording(head) {
 			return set.Add(path) // which reads it where it is, and reports a failure to

@@ -19,13 +19,12 @@ var (
 
 // indexOfKey matches in any case, and takes "kubernetes.pod_name" and "@message" by their ends.
 func indexOfKey(keys []string, key string) int {
-	for i := len(key) - 1; i >= 0; i-- {
-		if key[i] == '.' || key[i] == '@' || i == 0 && key[i] == '_' {
-			key = key[i+1:]
-			break
-		}
+	if key = key[strings.LastIndexByte(key, '.')+1:]; key != "" && (key[0] == '@' || key[0] == '_') {
+		key = key[1:]
 	}
-	return slices.IndexFunc(keys, func(known string) bool { return len(known) == len(key) && strings.EqualFold(known, key) })
+	return slices.IndexFunc(keys, func(known string) bool {
+		return len(known) == len(key) && known[0] == key[0]|0x20 && strings.EqualFold(known, key)
+	})
 }
 
 // sourceMark stands for a name in a prefix, and keeps its lines apart from those of another.
@@ -153,6 +152,10 @@ func valueOf(value string) string {
 	if value[0] != '"' {
 		return value
 	}
+	// Most lines have no escape but a tab before them or an end after, and this is several times quicker.
+	if text := strings.TrimSuffix(value[1:max(len(value)-1, 1)], `\n`); !has(strings.TrimPrefix(text, `\t`), '\\') {
+		return strings.Replace(text, `\t`, "\t", 1)
+	}
 	if text, err := strconv.Unquote(value); err == nil {
 		return text
 	}
@@ -165,7 +168,7 @@ func valueOf(value string) string {
 
 // listedEntries returns the entries in the arrays of a line of JSON, as far as that is whole, if they hold a dump.
 func listedEntries(line string) []string {
-	if !strings.Contains(line, "goroutine ") || !hasArray(line) {
+	if !hasArray(line) || !strings.Contains(line, "goroutine ") {
 		return nil
 	}
 	entries := appendElements(nil, line, 0)
@@ -176,7 +179,7 @@ func listedEntries(line string) []string {
 }
 
 func hasArray(text string) bool {
-	return text[0] == '[' || text[0] == '{' && (strings.Contains(text, `":[`) || strings.Contains(text, `": [`))
+	return has(text, '[') && (text[0] == '[' || text[0] == '{' && (strings.Contains(text, `":[`) || strings.Contains(text, `": [`)))
 }
 
 func appendElements(entries []string, text string, depth int) []string {

@@ -8,10 +8,16 @@ import (
 
 // This file gets a program's lines back out of a log's entry.
 
+// has is much quicker than a search for several bytes, and so comes before one.
+func has(text string, c byte) bool { return strings.IndexByte(text, c) >= 0 }
+
 var unescaper = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "", `\t`, "\t", `\"`, `"`, `\/`, "/", "#012", "\n")
 
 // colourless takes out the codes that colour text or move the cursor. Some logs write their first character out, as syslog does.
 func colourless(line string) string {
+	if !has(line, '[') {
+		return line
+	}
 	for _, start := range [...]string{"\x1b[", "#033[", "␛["} {
 		before, after, found := strings.Cut(line, start)
 		if !found {
@@ -29,12 +35,16 @@ func colourless(line string) string {
 
 // unwrap visits the lines of some text, each after a prefix. It may be a line of JSON or logfmt, or a quoted value, that holds others.
 func unwrap(text, prefix string, depth int, visit func(string) error) error {
+	const noBreak = "\u00a0"
 	const maxDepth = 3 // as for go test -json in a container's log in a log server
 	text = strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\r", "\n")
 	for text != "" {
 		var line string
 		line, text, _ = strings.Cut(text, "\n")
-		line = strings.TrimRightFunc(strings.ReplaceAll(colourless(line), "\u00a0", " "), unicode.IsSpace)
+		if line = colourless(line); has(line, noBreak[1]) {
+			line = strings.ReplaceAll(line, noBreak, " ")
+		}
+		line = strings.TrimRightFunc(line, unicode.IsSpace)
 		var err error
 		switch inner, source, isEntry := fromEntry(line); {
 		case depth == maxDepth:
@@ -43,7 +53,7 @@ func unwrap(text, prefix string, depth int, visit func(string) error) error {
 			err = unwrap(inner, prefix+source, depth+1, visit)
 		case hasEscapedStack(line):
 			err = unwrap(unquote(line), prefix, depth+1, visit)
-		case strings.Contains(line, "#011"):
+		case has(line, '#') && strings.Contains(line, "#011"):
 			err = visit(prefix + strings.ReplaceAll(line, "#011", "\t"))
 		default:
 			err = visit(prefix + line)
@@ -56,7 +66,8 @@ func unwrap(text, prefix string, depth int, visit func(string) error) error {
 }
 
 func hasEscapedStack(text string) bool {
-	return strings.Contains(text, `]:\n`) || strings.Contains(text, `]:\r\n`) || strings.Contains(text, "]:#012") || strings.Contains(text, `\n#\t0x`)
+	return has(text, ']') && (strings.Contains(text, `]:\n`) || strings.Contains(text, `]:\r\n`) || strings.Contains(text, "]:#012")) ||
+		has(text, '#') && strings.Contains(text, `\n#\t0x`)
 }
 
 // unquote returns the value in a line that holds a stack. If that has lost a quote, it makes what it can of the rest of the line.
@@ -88,7 +99,10 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 // skipNumber takes a date or a time for one number.
 func skipNumber(text string) string {
-	return strings.TrimLeftFunc(text, func(r rune) bool { return '+' <= r && r <= ':' || r == 'T' || r == 'Z' })
+	for text != "" && ('+' <= text[0] && text[0] <= ':' || text[0] == 'T' || text[0] == 'Z') {
+		text = text[1:]
+	}
+	return text
 }
 
 func shapeOf(prefix string) shape {

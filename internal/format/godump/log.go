@@ -116,7 +116,7 @@ func (l *log) addLine(line string, s *splitter) error {
 func csvColumn(lines []entry) []entry {
 	var text strings.Builder
 	for _, line := range lines {
-		text.WriteString(line.text)
+		text.WriteString(strings.ReplaceAll(line.text, "\r", "\n"))
 	}
 	for _, separator := range ",;\t" {
 		rows := func(yield func([]string, error) bool) {

@@ -184,14 +184,14 @@ func TestCollectionsAreForcedOnlyWhileTheHeapGrows(t *testing.T) {
 		const inUse = 3
 		largest := slices.MaxFunc(heap.Sample, func(a, b *profile.Sample) int { return int(a.Value[inUse] - b.Value[inUse]) })
 		w, forced := &pprofWatch{client: &client{onlyFindings: true}, length: 10 * time.Second, heaps: polled{route: "heap?gc=1"}}, 0
-		for i := range 6 {
+		for i := range 5 {
 			if w.heaps.route == "heap?gc=1" {
 				forced, largest.Value[inUse] = forced+1, largest.Value[inUse]+growth
 			}
 			var data bytes.Buffer
 			_ = heap.Write(&data)
 			w.heaps.last = unpackProfile(data.Bytes())
-			w.heaps.answers, w.heaps.times = append(w.heaps.answers, nil), append(w.heaps.times, time.Unix(int64(2*i), 0))
+			w.heaps.answers, w.heaps.times = append(w.heaps.answers, nil), append(w.heaps.times, time.UnixMilli(int64(2500*i)))
 			w.firstHeap = cmp.Or(w.firstHeap, w.heaps.last)
 			w.chooseHeapRoute()
 		}

@@ -119,7 +119,7 @@ func (c *client) watchPprof(stop context.Context, providers string, d time.Durat
 		})
 	}
 	if heaps {
-		polling.Go(func() { w.poll(over, &w.heaps, w.length/5, w.chooseHeapRoute) })
+		polling.Go(func() { w.poll(over, &w.heaps, w.length/4, w.chooseHeapRoute) })
 	}
 	if timed.Wait(); w.trace == nil && w.cpu == nil && (counts || heaps) {
 		select {
@@ -202,18 +202,17 @@ func (w *pprofWatch) hasSmallHeap() bool {
 // chooseHeapRoute decides whether the next profile forces a collection. Findings need one to see whether
 // the heap grows at all, and more only to tell a leak from a cache that fills.
 func (w *pprofWatch) chooseHeapRoute() {
-	const beforeLook = 2 // profiles, by when the least leak has some samples
 	w.heaps.route = "heap"
-	if w.firstHeap != nil && w.hasSmallHeap() && (!w.onlyFindings || len(w.heaps.answers) == beforeLook || w.heapGrows()) {
+	if w.firstHeap != nil && w.hasSmallHeap() && (!w.onlyFindings || len(w.heaps.answers) == 1 || w.heapGrows()) {
 		w.heaps.route = "heap?gc=1"
 	}
 }
 
-// heapGrows reports whether the heap has kept half the pace of the least leak.
+// heapGrows reports whether the heap has kept a quarter of the pace of the least leak, which has few samples.
 func (w *pprofWatch) heapGrows() bool {
 	least := max(threshold.HeapLeak, threshold.HeapLeakShare*float64(w.firstHeap.Total()))
 	soFar := w.heaps.times[len(w.heaps.times)-1].Sub(w.heaps.times[0])
-	return float64(w.heaps.last.Growth(w.firstHeap)) > least/2*soFar.Seconds()/w.length.Seconds()
+	return float64(w.heaps.last.Growth(w.firstHeap)) > least/4*soFar.Seconds()/w.length.Seconds()
 }
 
 // isTimeToDump reports whether the watch is past its middle, and the last count has a wait that a dump could explain.

@@ -100,6 +100,35 @@ func TestTimeoutsNameTheTest(t *testing.T) {
 	diagnoseText(t, running).want(0, "TestDrain (2s) did not end within the tests' 2s. TestDrain was running in queue.TestDrain (queue_test.go:15)")
 }
 
+func TestAHungTestIsNamedHoweverItEnded(t *testing.T) {
+	stack := func(id int, status, creator string, functions ...string) string {
+		text := fmt.Sprintf("goroutine %d [%s]:\n", id, status)
+		for _, f := range functions {
+			text += f + "()\n\t/a.go:1 +0x1\n"
+		}
+		return text + when(creator != "", "created by "+creator+" in goroutine 1\n\t/a.go:2 +0x1\n", "") + "\n"
+	}
+	const run, runner, timeout = "testing.(*T).Run", "testing.tRunner", "panic: test timed out after 3s\n\trunning tests:\n\t\tTestA (3s)\n\n"
+	root, alarm := stack(1, "chan receive", "", run, runner, "main.main"), stack(9, "running", "time.goFunc", "testing.(*M).startAlarm.func1")
+	test := func(status string, functions ...string) string {
+		return stack(5, status, run, append(functions, "example.com/a.TestA", runner)...)
+	}
+	closes := stack(5, "sync.WaitGroup.Wait", run, "sync.(*WaitGroup).Wait", "net/http/httptest.(*Server).Close", "testing.(*common).runCleanup", runner) +
+		stack(6, "chan receive", "net/http.(*Server).Serve", "example.com/a.serve", "net/http.HandlerFunc.ServeHTTP", "net/http.serverHandler.ServeHTTP", "net/http.(*conn).serve")
+	for text, want := range map[string]string{
+		"SIGQUIT: quit\n\n" + root + test("chan receive"):                                   `^.*\n\n\[note\] stuck: a.TestA .* That holds up TestA`,
+		"SIGQUIT: quit\n\n" + root + test("chan receive, 5 minutes"):                        `^\[warning\] stuck: a.TestA .* 5 minutes. That holds up TestA`,
+		"fatal error: all goroutines are asleep - deadlock!\n\n" + root + test("chan send"): `^\[critical\] deadlock: a.TestA .* That holds up TestA. The runtime ended`,
+		timeout + alarm + root + test("select", "io.(*pipe).write"):                         `^\[critical\] stuck: a.TestA .* an io.Pipe that nothing reads. go test gave up on TestA`,
+		timeout + alarm + root + closes:                                                     `^\[critical\] stuck: a.serve .* in httptest.\(\*Server\).Close .* gave up on TestA`,
+		alarm + root + closes:                                                               `\] stuck: a.serve `,
+	} {
+		if out := diagnoseText(t, text).want(0); !regexp.MustCompile(want).MatchString(out) || strings.Count("\n"+out, "\n[") != 1 {
+			t.Errorf("got\n%s\nwant one finding, as %s", out, want)
+		}
+	}
+}
+
 // eachLine gives a text as a log would that writes each line so.
 func eachLine(write func(i int, line string) string) func(string) string {
 	return func(text string) string {

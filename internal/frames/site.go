@@ -3,6 +3,7 @@ package frames
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
 )
@@ -125,7 +126,7 @@ func (s Site) WaitsForPool(stack []event.Frame) bool {
 }
 
 // Place returns the frame to send a reader to: that of the stack's [Site], or else
-// the innermost of a third party, or else the leaf. It is zero for an empty stack.
+// the innermost of a third party, or else the caller of package sync, or else the leaf. It is zero for an empty stack.
 func (p Program) Place(stack []event.Frame) event.Frame {
 	if len(stack) == 0 {
 		return event.Frame{}
@@ -133,6 +134,9 @@ func (p Program) Place(stack []event.Frame) event.Frame {
 	i, _ := p.subject(stack)
 	if i < 0 {
 		i = slices.IndexFunc(stack, func(f event.Frame) bool { return p.Owner(f) == ThirdParty })
+	}
+	if caller := Caller(stack); i < 0 && caller > 0 && strings.HasPrefix(stack[caller-1].Func, "sync.") {
+		i = caller
 	}
 	return stack[max(i, 0)]
 }

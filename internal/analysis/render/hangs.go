@@ -10,6 +10,7 @@ import (
 	"github.com/diagpipe/diagpipe/internal/analysis/model"
 	"github.com/diagpipe/diagpipe/internal/analysis/rules"
 	"github.com/diagpipe/diagpipe/internal/analysis/waitgraph"
+	"github.com/diagpipe/diagpipe/internal/death"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/words"
@@ -94,19 +95,22 @@ func (d *draft) hang(h *rules.Hang) {
 
 // outcome says what a dump knows of how the waits ended, or that it knows nothing.
 func (t hangText) outcome() string {
+	fatal := t.Fatal()
+	timedOut := fatal != nil && t.Facts.Death.Kind == death.TimedOut
 	var tests []string
-	for _, w := range t.Fatal() {
-		if w.Jobs == 0 {
-			return "The runtime ended the process, since all its goroutines were asleep."
-		}
-		if test := words.Clip(w.Job) + when(w.JobAge > 0, " after "+w.JobAge.String()); !slices.Contains(tests, test) {
+	for _, w := range t.Waiters {
+		if test := words.Clip(w.Job) + when(timedOut && w.JobAge > 0, " after "+w.JobAge.String()); t.noun(w) == "test" && test != "" && !slices.Contains(tests, test) {
 			tests = append(tests, test)
 		}
 	}
-	if tests != nil {
+	held := when(tests != nil, "That holds up "+words.List(tests, 3)+". ")
+	switch {
+	case timedOut:
 		return "go test gave up on " + words.List(tests, 3) + "."
+	case fatal != nil:
+		return held + "The runtime ended the process, since all its goroutines were asleep."
 	}
-	return when(t.IsUntimed() && !t.IsDeadlock(), "The dump does not show that this has lasted; diagpipe diff with a later one would.")
+	return held + when(t.IsUntimed() && !t.IsDeadlock(), "The dump does not show that this has lasted; diagpipe diff with a later one would.")
 }
 
 // atLeast says how long something has lasted, if that is known.
@@ -201,6 +205,9 @@ func (t hangText) root() string {
 	them := cmp.Or(when(n > 1, "them"), "it")
 	text := fmt.Sprintf("%s %s. %s waited there%s.", who, t.does(first.Group, who),
 		words.Count(n, t.noun(first.Group))+cmp.Or(when(n > 1, " have"), " has"), when(t.For > 0, when(n > 1, ", the first")+atLeast(t.For)))
+	if n == 1 && t.For == 0 && t.noun(first.Group) == "test" { // the outcome names it
+		text = fmt.Sprintf("%s %s.", who, t.does(first.Group, who))
+	}
 	switch {
 	case t.Pattern == waitgraph.NoReceiver && first.Group.Unwakeable:
 		text += " No receiver is left."
@@ -338,6 +345,10 @@ func (t hangText) does(w *event.Waiters, named model.Frame) string {
 		return "writes to " + object + ", which is not reading" + when(in != "", ","+in)
 	case w.Kind == event.WaitWrite && object != "":
 		return "writes to " + object + ", which is full because nothing reads it" + when(in != "", ","+in)
+	case isIn(stack, "io.(*pipe).write"):
+		return "writes to an io.Pipe that nothing reads" + in
+	case isIn(stack, "io.(*pipe).read"):
+		return "waits to read from an io.Pipe" + in
 	case w.Kind == event.WaitSelect && stack.IsRemote():
 		return "waits for an answer" + in // the library's own channels would tell nothing
 	case object != "":
@@ -350,6 +361,10 @@ func (t hangText) does(w *event.Waiters, named model.Frame) string {
 		return "is in a system call" + in
 	}
 	return "waits" + in
+}
+
+func isIn(stack *model.Stack, function string) bool {
+	return slices.ContainsFunc(stack.Frames, func(f model.Frame) bool { return f.Func == function })
 }
 
 // in says where some waiters are, and inside which library.

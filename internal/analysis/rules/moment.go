@@ -12,9 +12,10 @@ import (
 
 // This file weighs the waits of a look that watched for no time, as a dump's. Any of them may be an instant old.
 
-// isFatal reports whether the process was ended because some waiters did not move: a test that ran out of time, or main with all asleep.
+// isFatal reports whether the process was ended because some waiters did not move: a test that ran out of time, or a test or main with all asleep.
 func (f *Facts) isFatal(w *event.Waiters) bool {
-	return f.Death != nil && (f.Death.Kind == death.TimedOut && w.Jobs > 0 || f.Death.Kind == rt.CrashAsleep && slices.Contains(w.IDs, 1))
+	return f.Death != nil && (f.Death.Kind == death.TimedOut && w.Jobs > 0 ||
+		f.Death.Kind == rt.CrashAsleep && (f.Waits.IsMoment && w.Jobs > 0 || w.Unwakeable && slices.Contains(w.IDs, 1)))
 }
 
 // Fatal returns the waiters for whose sake the process was ended.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // identity is what a dump knows of which object a reference is to.
@@ -309,6 +310,13 @@ func (b *builder) children(waiter *goroutine) (found []candidate) {
 	from := b.siteOf[waiter.stack]
 	if waiter.id == 0 || from.kind != event.WaitGroup && from.kind != event.WaitReceive {
 		return nil
+	}
+	if from.has("net/http/httptest.(*Server).Close") { // which waits for its handlers
+		for _, s := range b.sites {
+			if frames.TraitsOf(s.frames).Has(frames.Handler) {
+				found = append(found, candidate{goroutine: s.members[0]})
+			}
+		}
 	}
 	for _, g := range b.childrenOf[waiter.id] {
 		starter := g.stack.creator.Func

@@ -30,7 +30,8 @@ type builder struct {
 	siteOf     map[*stack]*site
 	claimants  []*site
 	childrenOf map[uint64][]*goroutine
-	tests      map[*goroutine]test // those that ran out of time
+	tests      map[*goroutine]test // those that ran out of time if timedOut, and otherwise those that wait
+	timedOut   bool
 	// isAsleep is the runtime's word that nothing can run.
 	isAsleep bool
 	// seemsAtRest is the look's AtRest, but for a profile too, in which those that were just woken seem to wait.
@@ -82,7 +83,8 @@ func newBuilder(d *Dump, dir string, isAsleep bool) *builder {
 		}
 		s.members, s.total, b.childrenOf[g.creator] = append(s.members, g), s.total+g.count, append(b.childrenOf[g.creator], g)
 	}
-	b.tests = d.overdueTests()
+	b.tests = d.overdueTests(isAsleep)
+	b.timedOut = len(b.tests) > 0 && d.goroutines[0].stack.has(alarmFunc)
 	rank := func(s *site) int { return points(s.kind.IsLock(), 2) + points(s.has(testFunc), 1) }
 	slices.SortStableFunc(b.sites, func(x, y *site) int { return cmp.Or(rank(y)-rank(x), y.total-x.total) })
 	b.source = gosource.New(dir, b.framesToRead())
@@ -125,7 +127,7 @@ func (b *builder) framesToRead() (all []event.Frame) {
 }
 
 // hasLasted reports whether a goroutine's wait is known to be no passing one.
-func (b *builder) hasLasted(g *goroutine) bool { return g.waited > 0 || b.isAsleep || len(b.tests) > 0 }
+func (b *builder) hasLasted(g *goroutine) bool { return g.waited > 0 || b.isAsleep || b.timedOut }
 
 // lockOf returns the lock that a goroutine wants.
 func (b *builder) lockOf(g *goroutine) *object {
@@ -156,7 +158,7 @@ func (b *builder) build() *event.WaitLook {
 		}
 	}
 	for i := range b.goroutines {
-		if _, isTest := b.tests[&b.goroutines[i]]; isTest || b.isAsleep && b.goroutines[i].id == 1 {
+		if _, isTest := b.tests[&b.goroutines[i]]; isTest || b.isAsleep && len(b.tests) == 0 && b.goroutines[i].id == 1 {
 			b.follow(&b.goroutines[i])
 		}
 	}
@@ -333,7 +335,8 @@ func (b *builder) addGroups(s *site, shared *object, all bool, groupOf map[*goro
 }
 
 func (b *builder) newGroup(s *site, o *object) event.Waiters {
-	group := event.Waiters{Stack: s.show(), Creator: s.creator, Labels: s.labels(), Kind: s.kind, Unwakeable: s.isLeaked || b.isAsleep && s.kind != event.WaitNone}
+	group := event.Waiters{Stack: s.show(), Creator: s.creator, Labels: s.labels(), Kind: s.kind}
+	group.Unwakeable = s.isLeaked || b.isAsleep && s.kind != event.WaitNone && (len(b.tests) == 0 || !s.waitsForTests())
 	if o != nil {
 		group.On = []event.Wait{{Object: o.index, Kind: s.kind}}
 	} else {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/secret"
 )
@@ -48,25 +49,49 @@ func (t test) isOverdue(limit time.Duration) bool {
 	return t.age+time.Second/2 >= min(limit/4, time.Minute)
 }
 
-// overdueTests finds the goroutines of the tests that are to blame for a timeout.
-func (d *Dump) overdueTests() map[*goroutine]test {
+// overdueTests finds the goroutines of the tests that are to blame for a timeout. In a dump that somebody asked for, whose
+// first lines are missing, or in which all are asleep, any test that waits may be.
+func (d *Dump) overdueTests(isAsleep bool) map[*goroutine]test {
 	limit, running := d.timeout()
+	takesAny := isAsleep || d.preamble == nil || strings.HasPrefix(d.preamble[0], "SIGQUIT")
 	found := map[*goroutine]test{}
-	for i := 0; i < len(d.goroutines) && len(running) > 0 && len(found) < maxSampled; i++ {
+	for i := 0; i < len(d.goroutines) && (len(running) > 0 || takesAny) && len(found) < maxSampled; i++ {
 		g := &d.goroutines[i]
-		top := frames.Caller(g.stack.frames)
-		// Those that wait for a subtest, or for their turn, wait in package testing.
-		if top >= 0 && g.stack.status != "running" && strings.HasPrefix(g.stack.frames[top].Func, "testing.") {
+		if g.stack.waitsForTests() || !g.stack.has(testFunc) && g.stack.creator.Func != "testing.(*T).Run" && !g.stack.has("testing.runExample") {
 			continue
 		}
-		if !g.stack.has(testFunc) && g.stack.creator.Func != "testing.(*T).Run" && !g.stack.has("testing.runExample") {
-			continue
-		}
-		if t := d.testOf(g, running); t.isOverdue(limit) {
+		if takesAny {
+			if newSite(g.stack).kind != event.WaitNone {
+				found[g] = test{testName(g.stack), g.waited}
+			}
+		} else if t := d.testOf(g, running); t.isOverdue(limit) {
 			found[g] = t
 		}
 	}
 	return found
+}
+
+// waitsForTests reports whether a goroutine waits for a subtest, or for its turn.
+func (s *stack) waitsForTests() bool {
+	top := frames.Caller(s.frames)
+	return top >= 0 && s.status != "running" && strings.HasPrefix(s.frames[top].Func, "testing.")
+}
+
+// outerName returns that of a function, or of the one that a closure is in.
+func outerName(function string) string {
+	_, name, _ := strings.Cut(frames.Short(function), ".")
+	name, _, _ = strings.Cut(name, ".")
+	return name
+}
+
+// testName is "" if the test is on none of the frames, as in a cleanup.
+func testName(s *stack) string {
+	for _, f := range slices.Backward(s.frames) {
+		if name := outerName(f.Func); strings.HasPrefix(name, "Test") && name != "TestMain" {
+			return name
+		}
+	}
+	return ""
 }
 
 // testOf names a goroutine's test by the function of the outermost test above it. Which of several subtests it is, a dump does not say.
@@ -76,8 +101,7 @@ func (d *Dump) testOf(g *goroutine, running []test) test {
 	var root string
 	for range maxNesting {
 		for _, f := range g.stack.frames {
-			_, name, _ := strings.Cut(frames.Short(f.Func), ".")
-			name, _, _ = strings.Cut(name, ".")
+			name := outerName(f.Func)
 			isIn := func(t test) bool { return t.name == name || strings.HasPrefix(t.name, name+"/") }
 			if slices.ContainsFunc(running, isIn) {
 				root, among = name, slices.DeleteFunc(slices.Clone(running), func(t test) bool { return !isIn(t) })

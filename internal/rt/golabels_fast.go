@@ -86,13 +86,17 @@ func newSet(l Labels) unsafe.Pointer {
 
 // mergedSet returns l on top of other sets, each on top of the next.
 func mergedSet(l Labels, others ...unsafe.Pointer) unsafe.Pointer {
-	list := slices.Clone(ProfileLabels(newSet(l)))
+	alone := newSet(l)
+	list := slices.Clip(ProfileLabels(alone))
 	for _, other := range others {
 		for _, label := range ProfileLabels(other) {
 			if label.Key != OwnerLabel && !slices.ContainsFunc(list, func(have event.Label) bool { return have.Key == label.Key }) {
 				list = append(list, label)
 			}
 		}
+	}
+	if len(list) == len(ProfileLabels(alone)) {
+		return alone
 	}
 	slices.SortFunc(list, func(a, b event.Label) int { return strings.Compare(a.Key, b.Key) })
 	return new(labelSet).own(slices.Grow(list, 1), l.Owner)

@@ -32,8 +32,7 @@ type Activity struct {
 	goroutine  uint64 // that began it, for calls and for requests that are not nested
 	name       Name
 	request    *Activity // the request that this is or is part of, if any
-	server     *Server
-	host       string
+	server     ServerJudge
 	pcs        *uintptr // the stack of its start, if KeepStack was called. A slice would take a request to the next size class.
 	depth      uint8
 	labelled   bool

@@ -56,26 +56,6 @@ type Name struct {
 	Traceparent  string // valid, or ""
 }
 
-func (n *Name) hideSecrets() {
-	if isHost := n.Kind == Client && n.Method != ""; !isHost && n.Kind != Span {
-		n.Route = secret.Label(n.Route)
-	}
-	if !n.WholePath {
-		n.Path = secret.Wildcards(n.Route, secret.Path(n.Path))
-	}
-}
-
-// pathOn returns the path as it may be shown once its route is known.
-func (n *Name) pathOn(route string) string {
-	if n.WholePath {
-		return n.Path
-	}
-	return secret.Wildcards(route, n.Path)
-}
-
-// PathOn returns a's path without its secrets, given the route that it took.
-func (a *Activity) PathOn(route string) string { return a.current().pathOn(route) }
-
 func (n *Name) isRoundTrip() bool { return n.Kind == Client && n.Call.Stored() == event.RoundTrip }
 
 // isMarked is false for what is only held: no goroutine spends its time on that.
@@ -187,36 +167,16 @@ func (a *Activity) HandlerError() error {
 	return nil
 }
 
-// RouteFinder returns the route that a request takes. Any goroutine may call it.
-type RouteFinder func(method, host, path string) string
-
-// RoutesCanWait reports whether nothing needs a request's route as it begins.
-func RoutesCanWait() bool { need := Needs(); return !labelsRoutes(need) && need&Marks == 0 }
-
 // Route returns a's route, and whether it was given after the start.
 func (a *Activity) Route() (route string, explicit bool) {
-	if a.Renamed() {
-		return a.current().Route, true
-	}
-	if a.server != nil && a.server.FindRoute != nil {
-		return secret.Label(a.server.FindRoute(a.name.Method, a.host, a.name.Path)), false
+	if m := a.amended.Load(); m != nil {
+		return m.Route, m.renamed
 	}
 	return a.name.Route, false
 }
 
-// Renamed reports whether a was given its route after its start.
-func (a *Activity) Renamed() bool {
-	m := a.amended.Load()
-	return m != nil && m.renamed
-}
-
 // Name returns what a does, with all amendments.
-func (a *Activity) Name() Name {
-	n := *a.current()
-	n.Route, _ = a.Route()
-	n.Path = n.pathOn(n.Route)
-	return n
-}
+func (a *Activity) Name() Name { return *a.current() }
 
 // Traceparent returns a's W3C trace context, or "".
 func (a *Activity) Traceparent() string { return a.current().Traceparent }

@@ -11,17 +11,12 @@ import (
 // A server cancels a request's context when its client goes, and also when its handler returns.
 // The two look alike afterwards, so a request is judged no later than its return.
 
-// Server knows the contexts that an HTTP server makes.
-type Server struct {
-	// FindRoute, if set, is called by [Activity.Route], which spares routing for the many requests that
-	// nobody asks about while they run. It is given the path as it is shown, so that must have no secret.
-	FindRoute RouteFinder
-	// WhyCanceled judges the origin of the end of a request's context, which came some time after its start.
-	WhyCanceled func(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool)
-}
+// ServerJudge knows the contexts that an HTTP server makes. It judges the origin of the end of a
+// request's context, which came some time after its start.
+type ServerJudge func(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool)
 
-// ServedBy says which server a request comes from, and for which host. Call it before Begin.
-func (a *Activity) ServedBy(s *Server, host string) { a.server, a.host = s, host }
+// ServedBy says that a request comes from an HTTP server. Call it before Begin.
+func (a *Activity) ServedBy(server ServerJudge) { a.server = server }
 
 // grpcSystem is the system of the requests and calls of contrib/diaggrpc.
 const grpcSystem = "gRPC"
@@ -86,7 +81,7 @@ func (a *Activity) whyCanceled() verdict {
 	ctx := a.scope.Context
 	for link, ok := rt.NearestLink(ctx); ok; link, ok = rt.NearestLink(link.Parent) {
 		if link.Parent.Err() == nil || !sameError(context.Cause(link), context.Cause(link.Parent)) {
-			v.reason, v.guess = a.server.WhyCanceled(ctx, link, time.Duration(rt.Now()-a.start))
+			v.reason, v.guess = a.server(ctx, link, time.Duration(rt.Now()-a.start))
 			break
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/pipe"
 	"github.com/diagpipe/diagpipe/internal/pipe/activity"
-	"github.com/diagpipe/diagpipe/internal/secret"
 )
 
 type requestFields struct {
@@ -34,18 +33,12 @@ func Middleware(next http.Handler, o Options) http.Handler {
 	if next == nil {
 		next = http.DefaultServeMux // as http.Server takes it
 	}
-	m := &middleware{next: next, Options: o}
-	if mux, ok := next.(*http.ServeMux); ok {
-		m.routeLater = newServers(finderFor(mux))
-	}
-	return m
+	return &middleware{next, newDispatcher(next), o}
 }
 
 type middleware struct {
-	next http.Handler
-	// routeLater is set if next leaves its pattern on the request, so that most
-	// requests need not be routed twice.
-	routeLater *servers
+	next       http.Handler
+	dispatcher *dispatcher
 	Options
 }
 
@@ -54,6 +47,7 @@ type exchange struct {
 	activity activity.Activity
 	response
 	request http.Request // the caller's, with the activity as its context
+	values  [1]string    // room for those of its wildcards
 }
 
 // notes is the rest, which stays on the stack.
@@ -61,7 +55,9 @@ type notes struct {
 	returned bool
 	// Read at the start, since the handler may hand the header to another goroutine.
 	headers string
-	body    io.ReadCloser // what the handler was given
+	// What the handler was given.
+	body    io.ReadCloser
+	pattern string
 }
 
 func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -83,16 +79,17 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	n := notes{headers: m.headers(r.Header)}
 	x := new(exchange)
 	x.ResponseWriter = w
-	name := activity.Name{Kind: activity.Request, Method: r.Method, Path: r.URL.Path, Traceparent: traceparent(r.Header), Nested: true, WholePath: m.WholePaths}
-	if m.routeLater != nil && r.URL.RawPath == "" && activity.RoutesCanWait() && secret.Path(name.Path) == name.Path {
-		x.activity.ServedBy(m.routeLater.of(r), r.Host)
-	} else {
-		name.Route = findRoute(m.next, r)
-		x.activity.ServedBy(routedFirst.of(r), r.Host)
-	}
-	requestEvent.Begin(r.Context(), pipe.Key{}, &x.activity, &name)
 	x.copyRequest(r)
-	n.body = x.request.Body
+	next, route := m.dispatcher.dispatch(x)
+	if next == nil {
+		next, route = m.next, findRoute(m.next, r)
+	}
+	n.body, n.pattern = x.request.Body, x.request.Pattern
+	x.activity.ServedBy(serverOf(r))
+	requestEvent.Begin(r.Context(), pipe.Key{}, &x.activity, &activity.Name{
+		Kind: activity.Request, Route: route, Method: r.Method, Path: r.URL.Path,
+		Traceparent: traceparent(r.Header), Nested: true, WholePath: m.WholePaths,
+	})
 	defer func() {
 		// Panicking again from here leaves the first panic's frames on the stack.
 		v := recover()
@@ -101,12 +98,12 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			panic(v)
 		}
 	}()
-	x.activity.Run(func() { m.next.ServeHTTP(x.writer(), &x.request) })
+	x.activity.Run(func() { next.ServeHTTP(x.writer(), &x.request) })
 	n.returned = true
 }
 
 func (m *middleware) finish(x *exchange, n *notes, r *http.Request, panicked any) {
-	taken := routeTaken(&x.request, r.Pattern)
+	taken := routeTaken(&x.request, n.pattern)
 	fields := requestFields{Method: clip(r.Method), RequestBytes: r.ContentLength, Proto: r.Proto, Query: m.query(r.URL), Headers: n.headers}
 	x.handBack(r, n.body)
 

@@ -3,7 +3,6 @@ package gohttp
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -42,8 +41,7 @@ func AddRouter(router any) (forget func()) {
 }
 
 // findRoute returns the route that r is about to take through next, or "".
-// Routing twice has its price, but samples and the list of requests in flight
-// need the route while the handler still runs.
+// It serves the routers that a [dispatcher] cannot, which then search again.
 func findRoute(next any, r *http.Request) string {
 	if rctx := chi.RouteContext(r.Context()); rctx != nil && rctx.Routes != nil {
 		next = rctx.Routes // we are inside chi, and this is its outermost router
@@ -65,14 +63,6 @@ func findRoute(next any, r *http.Request) string {
 	return ""
 }
 
-// finderFor routes a stand-in for a request, which its handler may be changing.
-func finderFor(mux *http.ServeMux) activity.RouteFinder {
-	return func(method, host, path string) string {
-		route, _ := ask(mux, &http.Request{Method: method, Host: host, URL: &url.URL{Path: path}})
-		return route
-	}
-}
-
 var chiContexts = sync.Pool{New: func() any { return chi.NewRouteContext() }}
 
 // maxNesting ends the search in a router that is mounted on itself.
@@ -91,9 +81,9 @@ func ask(h any, r *http.Request) (route string, isRouter bool) {
 			}
 		case chi.Routes:
 			rctx := chiContexts.Get().(*chi.Context)
-			defer chiContexts.Put(rctx)
 			rctx.Reset()
 			route = router.Find(rctx, r.Method, cmp.Or(r.URL.RawPath, r.URL.Path, "/"))
+			chiContexts.Put(rctx)
 			if len(route) > 1 {
 				route = strings.TrimSuffix(route, "/") // as chi spells it once it has routed
 			}
@@ -118,11 +108,8 @@ func routeTaken(r *http.Request, before string) string {
 // one that a router left on it. An inner router that got a copy of the request has
 // left nothing, so what is there may be only the subtree that it is mounted on.
 func finalRoute(a *activity.Activity, taken string) string {
-	if taken != "" && !isSubtree(taken) && !a.Renamed() {
-		return taken
-	}
 	route, explicit := a.Route()
-	if explicit || strings.HasPrefix(route, strings.TrimSuffix(taken, "*")) {
+	if explicit || taken == "" || isSubtree(taken) && strings.HasPrefix(route, strings.TrimSuffix(taken, "*")) {
 		return route
 	}
 	return taken

@@ -14,24 +14,13 @@ import (
 // one for the connection and one for the request. Any others belong to middleware outside ours.
 type serverLinks uint8
 
-// servers describes net/http to the requests that share a way to find their route.
-type servers struct{ usual, upgraded activity.Server }
+var usualServer, upgradedServer = serverLinks(2).whyCanceled, serverLinks(3).whyCanceled
 
-func newServers(find activity.RouteFinder) *servers {
-	return &servers{
-		usual:    activity.Server{FindRoute: find, WhyCanceled: serverLinks(2).whyCanceled},
-		upgraded: activity.Server{FindRoute: find, WhyCanceled: serverLinks(3).whyCanceled},
-	}
-}
-
-// routedFirst serves the requests whose route is known as they begin.
-var routedFirst = newServers(nil)
-
-func (s *servers) of(r *http.Request) *activity.Server {
+func serverOf(r *http.Request) activity.ServerJudge {
 	if r.ProtoMajor == 2 && r.TLS == nil { // the connection began as HTTP/1
-		return &s.upgraded
+		return upgradedServer
 	}
-	return &s.usual
+	return usualServer
 }
 
 func (own serverLinks) whyCanceled(served context.Context, origin rt.ContextLink, after time.Duration) (reason event.CancelReason, guess bool) {

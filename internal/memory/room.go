@@ -6,8 +6,14 @@ import (
 	"time"
 )
 
-// lookEvery is how old a reading of the container may be. One takes about 0.1 ms.
-const lookEvery = 250 * time.Millisecond
+// lookEvery returns how old a reading of the container may be. One takes 0.1 to 0.4 ms, which is a
+// tenth of what a session costs. So there are fewer while the host could take gigabytes and leave the room as it is.
+func (l *Limit) lookEvery() time.Duration {
+	if l.containerShare()-l.bytes > 1<<30 {
+		return time.Second
+	}
+	return 250 * time.Millisecond
+}
 
 // Room returns how much the server may hold at present: its limit, or half of what the
 // container has left if that is less. It may read files. A nil *Limit has any room.
@@ -20,7 +26,7 @@ func (l *Limit) Room() int64 {
 	}
 	if l.looking.TryLock() {
 		defer l.looking.Unlock()
-		if time.Since(l.looked).Abs() >= lookEvery {
+		if time.Since(l.looked).Abs() >= l.lookEvery() {
 			l.looked = time.Now()
 			l.left.Store(l.readLeft())
 			l.kept.Store(l.recorded.Load())

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 )
 
@@ -55,6 +56,22 @@ func TestRecordingsKeepWhatTheyHaveWhenTheContainerFills(t *testing.T) {
 	}
 	if l.Release(mib); !l.Take(mib) {
 		t.Error("new data cannot replace old")
+	}
+}
+
+func TestARoomyContainerIsReadLessOften(t *testing.T) {
+	for left, want := range map[int64]int{2048 * mib: 8, 4096 * mib: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			looks := 0
+			l := NewLimitIn(256*mib, func() int64 { looks++; return left })
+			for range 200 {
+				l.Room()
+				time.Sleep(10 * time.Millisecond)
+			}
+			if looks != want {
+				t.Errorf("with %d bytes left, %d looks in two seconds, want %d", left, looks, want)
+			}
+		})
 	}
 }
 

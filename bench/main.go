@@ -2,7 +2,7 @@
 
 // Bench measures diagpipe beside its peers and prints each figure with its target.
 //
-//	go run -C bench . [-run REGEXP] [-scale 0.2] [-list]
+//	go run -C bench . [-run REGEXP] [-scale 0.2] [-rounds 20] [-list]
 //
 // Every comparison is a ratio within one run. Each case gets a process of its
 // own, so that none inherits another's heap, threads or profiler. Run nothing
@@ -15,6 +15,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"os/exec"
 	"regexp"
@@ -28,6 +29,7 @@ var (
 	runFlag   = flag.String("run", "", "run only the cases whose names match this `regexp`")
 	listFlag  = flag.Bool("list", false, "list the cases")
 	scaleFlag = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
+	mostFlag  = flag.Int("rounds", math.MaxInt, "take at most this many rounds of a comparison, which widens its intervals")
 	cpuFlag   = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
 	memFlag   = flag.String("memprofile", "", "with -case, write an allocation profile to this `file`")
 	partFlag  = flag.String("part", "", "of the cases room/…, take only the figures whose names match this `regexp`")
@@ -81,7 +83,7 @@ func run() error {
 		if *listFlag {
 			continue
 		}
-		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag), "-part", *partFlag)
+		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag), "-rounds", fmt.Sprint(*mostFlag), "-part", *partFlag)
 		child.Stdout, child.Stderr = os.Stdout, os.Stderr
 		if child.Run() != nil {
 			failed = append(failed, name)

@@ -21,7 +21,7 @@ type series []float64
 // and is not counted.
 func interleave(rounds int, contenders ...func() float64) []series {
 	results := make([]series, len(contenders))
-	for round := range rounds + 1 {
+	for round := range min(rounds, max(*mostFlag, 1)) + 1 {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
 			if v := contenders[i](); round > 0 {

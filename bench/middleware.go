@@ -127,6 +127,12 @@ func middlewareRecording() error {
 	report("otelhttp / go.http", ratio(peer, alone), "×", atLeast(3))
 	report("otelhttp / default session", ratio(peer, usual), "×", noTarget)
 	report("otelhttp / recording with labels", ratio(peer, labelled), "×", atLeast(12))
+	allocations := func(h http.Handler) float64 {
+		serve := serveOrders(h)
+		return testing.AllocsPerRun(n, func() { serve(1) })
+	}
+	withLabels := counts.listening(labellingProviders, func() float64 { return allocations(diag.Middleware(mux)) })()
+	report("allocations added with labels, the request's copy included", exactly(withLabels-allocations(mux)), "", atMost(2))
 	report("events dropped", counts.lostPercent(), "%", noTarget)
 	return otel.Shutdown(context.Background())
 }

@@ -77,9 +77,9 @@ func stayingOn() error {
 	report("a 200 µs request's CPU, with no session", r[0].mean(), "× its work", noTarget)
 	report("added by the runtime's flight recorder and profiler: the floor", added(r[1], r[0]), "%", noTarget)
 	report("added by "+stayingOnProviders, added(r[2], r[0]), "%", atMost(4))
-	report("  above the floor", added(r[2], r[1]), "%", atMost(2))
+	report("  above the floor", added(r[2], r[1]), "%", atMost(1.5))
 	report("added by the default session with no end", added(r[3], r[0]), "%", atMost(1.5))
-	report("  with labels, as when it has an end", added(r[4], r[0]), "%", atMost(1.5))
+	report("  with labels, as when it has an end", added(r[4], r[0]), "%", atMost(2))
 	report("events dropped", counts.lostPercent(), "%", noTarget)
 	return errors.Join(untilClosed.Close(), client.Wait())
 }

@@ -38,7 +38,9 @@ type comparison struct {
 
 const (
 	rounds = 15
-	depth  = 20 // frames above a call, as under net/http, two middlewares and a data layer
+	// Without this many at each end, the rounds span a 95% confidence interval of their median.
+	outliers = 3
+	depth    = 20 // frames above a call, as under net/http, two middlewares and a data layer
 )
 
 func main() {
@@ -64,9 +66,9 @@ func main() {
 func (c comparison) measure() {
 	ctx := context.Background()
 	fmt.Println(c.name)
-	report("added while nobody listens", added(c.bare, c.with, 50_000), "ns", 20)
+	report("added while nobody listens", added(c.bare, 50_000, c.with)[0], "ns", 20)
 	allocations := func(o op) float64 { return testing.AllocsPerRun(1000, func() { o(ctx) }) }
-	report("allocations added while nobody listens", allocations(c.with)-allocations(c.bare), "", 0)
+	report("allocations added while nobody listens", series{allocations(c.with) - allocations(c.bare)}, "", 0)
 
 	filters, err := parse.Providers("@request,@call,@log")
 	check(err)
@@ -74,25 +76,41 @@ func (c comparison) measure() {
 	defer store.Close()
 	_, err = store.Start(session.Config{Filters: filters})
 	check(err)
-	recording := added(c.bare, c.with, 2000)
-	if c.calls > 1 {
-		fmt.Printf("  %-44s %8.4g ns\n", fmt.Sprintf("added while recording, for %d calls", c.calls), recording)
-	}
-	report("added to each call while recording", recording/float64(c.calls), "ns", 1500)
+	contenders := []op{c.with}
 	if c.peer != nil {
-		report("as a share of what the peer adds", recording/added(c.bare, c.peer, 2000), "", 1.0/3)
+		contenders = append(contenders, c.peer)
+	}
+	recording := added(c.bare, 2000, contenders...)
+	var each, share series
+	for round, ns := range recording[0] {
+		if each = append(each, ns/float64(c.calls)); c.peer != nil {
+			share = append(share, ns/recording[1][round])
+		}
+	}
+	if c.calls > 1 {
+		fmt.Printf("  %-44s %8.4g ns\n", fmt.Sprintf("added while recording, for %d calls", c.calls), recording[0].median())
+	}
+	report("added to each call while recording", each, "ns", 1500)
+	if c.peer != nil {
+		report("as a share of what the peer adds", share, "", 1.0/3)
 	}
 }
 
-// added returns how many nanoseconds longer with takes than bare.
-func added(bare, with op, n int) float64 {
-	var differences []float64
+// series holds a result for each round, or one that was counted.
+type series []float64
+
+func (s series) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
+
+// added returns how many nanoseconds longer than bare each contender takes.
+func added(bare op, n int, contenders ...op) []series {
+	results := make([]series, len(contenders))
 	for range rounds {
-		time.Sleep(20 * time.Millisecond) // for the session to take what the last round wrote
-		differences = append(differences, timeOp(with, n, depth)-timeOp(bare, n, depth))
+		for i, with := range contenders {
+			time.Sleep(20 * time.Millisecond) // for the session to take what was last written
+			results[i] = append(results[i], timeOp(with, n, depth)-timeOp(bare, n, depth))
+		}
 	}
-	slices.Sort(differences)
-	return differences[rounds/2]
+	return results
 }
 
 //go:noinline
@@ -109,12 +127,15 @@ func timeOp(o op, n, frames int) float64 {
 	return float64(time.Since(start)) / float64(n)
 }
 
-func report(what string, value float64, unit string, most float64) {
-	verdict := "met"
-	if value > most {
+func report(what string, s series, unit string, most float64) {
+	verdict, interval := "met", ""
+	if s.median() > most {
 		verdict = "MISSED"
 	}
-	fmt.Printf("  %-44s %8.4g %-3s ≤ %.4g: %s\n", what, value, unit, most, verdict)
+	if sorted := slices.Sorted(slices.Values(s)); len(s) == rounds {
+		interval = fmt.Sprintf("[%.4g, %.4g]", sorted[outliers], sorted[rounds-1-outliers])
+	}
+	fmt.Printf("  %-44s %8.4g %-3s %-18s ≤ %.4g: %s\n", what, s.median(), unit, interval, most, verdict)
 }
 
 func check(err error) {

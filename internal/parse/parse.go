@@ -8,6 +8,7 @@
 package parse
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
@@ -98,4 +99,13 @@ func Bool(s string) (bool, error) {
 		return false, nil
 	}
 	return false, fault.Invalid.Errorf("%s is neither true nor false", Quote(s))
+}
+
+// Switch reads a provider's argument that is true or false. It is false if the session gave none.
+func Switch(provider string, arguments map[string]string, name string) (bool, error) {
+	on, err := Bool(cmp.Or(arguments[name], "false"))
+	if err != nil {
+		return false, fault.Invalid.Errorf("%s's %s: %w", provider, name, err)
+	}
+	return on, nil
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strconv"
 	"sync"
 	"time"
 
@@ -82,12 +81,11 @@ func start(l *pipe.Listener) (stop func(), err error) {
 	if w.interval, err = parse.Interval(Name, l.Arguments, defaultInterval, minInterval); err != nil {
 		return nil, err
 	}
-	for name, value := range map[string]*bool{"walk": &w.thorough, "queues": &w.queues} {
-		if text, ok := l.Arguments[name]; ok {
-			if *value, err = strconv.ParseBool(text); err != nil {
-				return nil, fault.Invalid.Errorf("%s's %s is %q; give true or false", Name, name, text)
-			}
-		}
+	if w.thorough, err = parse.Switch(Name, l.Arguments, "walk"); err != nil {
+		return nil, err
+	}
+	if w.queues, err = parse.Switch(Name, l.Arguments, "queues"); err != nil {
+		return nil, err
 	}
 	if w.thorough && l.NoHeapWalk {
 		w.walk = event.WalkForbidden

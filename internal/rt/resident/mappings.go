@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 	"unique"
 	"unsafe"
 
@@ -27,6 +28,9 @@ const (
 	// maxShared is the largest shared mapping whose pages are counted.
 	maxShared = 64 << 30
 	maxPaths  = 1000
+
+	// maxStretch is how long reads may follow each other with no pause.
+	maxStretch = 500 * time.Microsecond
 )
 
 // space is one reading of the address space.
@@ -35,6 +39,7 @@ type space struct {
 	pageSize     uint64
 	ours         map[uintptr]int
 	entries      [32 << 10]byte
+	paused       time.Time
 
 	found  event.Resident
 	goHeap int64
@@ -57,6 +62,16 @@ func (m mapping) size() uint64 { return m.to - m.from }
 func (s *space) close() {
 	_ = s.pagemap.Close()
 	_ = s.mem.Close()
+}
+
+// readAt reads pagemap or mem, which take the lock on the address space. Each hold is brief, but the kernel lets
+// a reader take the lock again while the host's mmap is still waking, and that can go on for over 10 ms.
+func (s *space) readAt(f *os.File, b []byte, offset uint64) (int, error) {
+	if time.Since(s.paused) > maxStretch {
+		pause()
+		s.paused = time.Now()
+	}
+	return f.ReadAt(b, int64(offset))
 }
 
 // heapObject is on Go's heap, since it is made at run time and a global points to it.
@@ -167,7 +182,7 @@ func (s *space) mallocSize(at, end uint64) uint64 {
 	if s.probesLeft--; !s.hasLibc || s.probesLeft < 0 {
 		return 0
 	}
-	if _, err := s.mem.ReadAt(header, int64(at)); err != nil {
+	if _, err := s.readAt(s.mem, header, at); err != nil {
 		return 0
 	}
 	word := func(i int) uint64 { return binary.NativeEndian.Uint64(header[8*i:]) }
@@ -187,7 +202,7 @@ func (s *space) mallocSize(at, end uint64) uint64 {
 func (s *space) resident(from, to uint64) (bytes int64) {
 	const entrySize, presentBit = 8, 63
 	for page, end := from/s.pageSize, (to+s.pageSize-1)/s.pageSize; page < end; {
-		n, _ := s.pagemap.ReadAt(s.entries[:min((end-page)*entrySize, uint64(len(s.entries)))], int64(page*entrySize))
+		n, _ := s.readAt(s.pagemap, s.entries[:min((end-page)*entrySize, uint64(len(s.entries)))], page*entrySize)
 		if n < entrySize {
 			break
 		}

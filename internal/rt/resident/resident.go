@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"slices"
+	"time"
 
 	"github.com/diagpipe/diagpipe/internal/cgroup"
 	"github.com/diagpipe/diagpipe/internal/event"
@@ -80,7 +81,7 @@ func readTotals(proc string) (totals, error) {
 }
 
 func openSpace(proc string) *space {
-	s := &space{ours: offheap.Mapped(), pageSize: uint64(os.Getpagesize()), probesLeft: maxProbes, paths: map[string]int64{}}
+	s := &space{ours: offheap.Mapped(), pageSize: uint64(os.Getpagesize()), paused: time.Now(), probesLeft: maxProbes, paths: map[string]int64{}}
 	// A process that has changed its user, or has file capabilities, may open neither.
 	s.pagemap, _ = os.Open(proc + "pagemap")
 	s.mem, _ = os.Open(proc + "mem")

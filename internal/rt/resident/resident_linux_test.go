@@ -143,7 +143,7 @@ func TestWithoutPagemapItEstimates(t *testing.T) {
 	}
 }
 
-// BenchmarkStall gives the longest that the host's mmap and munmap took while 3 GB were read, and while nothing was.
+// BenchmarkStall gives the longest that the host's mmap and munmap took while 3 GB were read, and while a CPU was merely busy.
 // The memory is on Go's heap, where every page is counted.
 func BenchmarkStall(b *testing.B) {
 	var heap [][]byte
@@ -151,7 +151,11 @@ func BenchmarkStall(b *testing.B) {
 		heap = append(heap, touch(make([]byte, mib)))
 	}
 	runtime.GC()
-	for name, work := range map[string]func(){"reading": func() { mustRead(b) }, "idle": func() { time.Sleep(20 * time.Millisecond) }} {
+	busy := func() {
+		for began := time.Now(); time.Since(began) < 50*time.Millisecond; {
+		}
+	}
+	for name, work := range map[string]func(){"reading": func() { mustRead(b) }, "busy": busy} {
 		b.Run(name, func(b *testing.B) {
 			var done atomic.Bool
 			var host sync.WaitGroup

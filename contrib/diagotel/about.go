@@ -187,7 +187,7 @@ func (a *about) serverRoute() string {
 func (a *about) isAnswer(description string) bool {
 	if a.database == "redis" || a.database == "valkey" {
 		code, command := firstWord(description), strings.ToLower(firstWord(a.name))
-		return description == "redis: nil" || code == "NOSCRIPT" && strings.HasPrefix(command, "evalsha") ||
+		return description == "redis: nil" || code == "NOSCRIPT" ||
 			(code == "ERR" || code == "NOPROTO") && (command == "hello" || setsUpRedis(a.statement))
 	}
 	return a.database != "" && strings.HasSuffix(description, "no rows in result set")

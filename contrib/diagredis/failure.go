@@ -3,6 +3,7 @@ package diagredis
 import (
 	"errors"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/redis/go-redis/v9"
@@ -10,10 +11,22 @@ import (
 	"github.com/diagpipe/diagpipe/diag/redact"
 )
 
+// A client tries a script's hash, and sends the script if the server lacks it. So NOSCRIPT is a failure
+// only once no script has been sent for this long, as when Script.Run is given a pipeline.
+const timeToSendScript = time.Second
+
 // failed reports whether a command's error is a failure, and not an answer.
-func failed(name string, err error) bool {
+func (h *hook) failed(name string, err error) bool {
+	if name == "EVAL" || name == "EVAL_RO" || name == "SCRIPT LOAD" {
+		h.refusedAt.Store(nil)
+	}
 	if err == nil || errors.Is(err, redis.Nil) { // a missing key
 		return false
+	}
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		h.refusedAt.CompareAndSwap(nil, new(time.Now()))
+		at := h.refusedAt.Load()
+		return at != nil && time.Since(*at) > timeToSendScript
 	}
 	switch name {
 	case "HELLO", "CLIENT SETINFO", "CLIENT MAINT_NOTIFICATIONS":
@@ -27,19 +40,18 @@ func failed(name string, err error) bool {
 // pipelineFailure returns what to record of a pipeline's first failure, or nil. err is
 // only its first error, which may be a missing key.
 func (h *hook) pipelineFailure(cmds []redis.Cmder, err error) error {
-	if err == nil {
+	if err == nil && h.refusedAt.Load() == nil {
 		return nil
 	}
 	explained := false
 	for _, cmd := range cmds {
-		if own := cmd.Err(); own != nil {
-			if name := nameOf(cmd); failed(name, own) {
-				return h.recordable(name, own)
-			}
-			explained = explained || errors.Is(err, own)
+		name, own := nameOf(cmd), cmd.Err()
+		if h.failed(name, own) {
+			return h.recordable(name, own)
 		}
+		explained = explained || errors.Is(err, own)
 	}
-	if explained || errors.Is(err, redis.Nil) {
+	if err == nil || explained || errors.Is(err, redis.Nil) {
 		return nil
 	}
 	return h.recordable("?", err)

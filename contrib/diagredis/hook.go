@@ -12,6 +12,8 @@ package diagredis
 import (
 	"context"
 	"net"
+	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -45,7 +47,11 @@ type Option struct{ values bool }
 // without the text of their errors.
 func RecordValues() Option { return Option{values: true} }
 
-type hook struct{ values bool }
+type hook struct {
+	values bool
+	// refusedAt is when the server first lacked a script, since one was last sent.
+	refusedAt atomic.Pointer[time.Time]
+}
 
 // wanted leaves out commands inside another: those that set up its connection, and
 // the same one again where a cluster and its nodes both have the hook.
@@ -80,8 +86,7 @@ func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		ctx, span := commands.Start(ctx, eventpipe.Work{Name: name, System: system, Stream: blocks(name, cmd)}, fields)
 		defer span.End()
 		err := next(ctx, cmd)
-		// Script.Run tries a script's hash, and sends the script if the server lacks it.
-		if failed(name, err) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
+		if h.failed(name, err) {
 			span.Fail(h.recordable(name, err))
 		}
 		return err

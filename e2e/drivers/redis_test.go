@@ -95,6 +95,7 @@ func TestEachRedisCommandIsOneCall(t *testing.T) {
 				if script := "return 2 -- " + rand.Text(); client.EvalSha(ctx, redis.NewScript(script).Hash(), nil).Err() != nil {
 					check(t, client.Eval(ctx, script, nil).Err())
 				}
+				_, _ = client.Pipelined(ctx, func(p redis.Pipeliner) error { return redis.NewScript(rand.Text()).EvalSha(ctx, p, nil).Err() })
 				for _, next := range []string{"get", "lpop"} {
 					p := client.Pipeline()
 					p.Get(ctx, "absent")
@@ -102,9 +103,9 @@ func TestEachRedisCommandIsOneCall(t *testing.T) {
 					_, _ = p.Exec(ctx)
 				}
 			})
-			want := []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "EVALSHA", "EVAL", "pipeline: GET", "pipeline: GET, LPOP ! failed"}
+			want := []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "EVALSHA", "EVAL", "pipeline: EVALSHA", "pipeline: GET", "pipeline: GET, LPOP ! failed"}
 			if hooks == "redisotel" { // whose span has only a pipeline's first error
-				want = []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "EVALSHA", "EVAL", "pipeline", "pipeline"}
+				want = []string{"SET", "GET", "LPOP ! failed", "EVALSHA", "EVAL", "EVALSHA", "EVAL", "pipeline", "pipeline", "pipeline"}
 			}
 			wantCalls(t, ofKind(calls, roundTrip), append(want, slices.Repeat([]string{"connect"}, int(dials.Load()))...)...)
 		})

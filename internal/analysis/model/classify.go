@@ -37,6 +37,9 @@ func (w *walk) classify(h *hop) {
 	case h.kind == Channel:
 		h.kind = w.classifyChannel(h, here)
 	}
+	if h.kind == Sleep && h.g.end(h.index) < w.Now && w.timerAwaitedCPU(Interval{h.start, h.g.end(h.index)}) {
+		h.kind = Runnable
+	}
 }
 
 // callDuring returns the call that a hop's goroutine was in, or nil. One that began before

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,7 +10,42 @@ import (
 	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
-// The trace has no timer's due time. So only the other sleeps at a line tell a long one from one that a busy machine ended late.
+// The trace has no timer's due time. So only what ran meanwhile, and the other sleeps at a line, tell a long sleep from one that ended late.
+
+// timerAwaitedCPU reports whether a sleep ended just as a goroutine that had run nearly all through it gave
+// up its CPU. The runtime looks at its timers only between goroutines, so this one was due at any time before.
+func (t *trace) timerAwaitedCPU(sleep Interval) bool {
+	if sleep.Length() < threshold.LongRun || sleep.Length() >= threshold.Moment {
+		return false
+	}
+	if t.longRuns == nil {
+		t.findLongRuns()
+	}
+	slack := int64(threshold.Of(threshold.LateTimerSlack, sleep.Length()))
+	i, _ := slices.BinarySearchFunc(t.longRuns, sleep.To-slack, func(run Interval, to int64) int { return cmp.Compare(run.To, to) })
+	for ; i < len(t.longRuns) && t.longRuns[i].To <= sleep.To; i++ {
+		if t.longRuns[i].From <= sleep.From+slack {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *trace) findLongRuns() {
+	t.longRuns = []Interval{}
+	for _, g := range t.goroutines {
+		for i := 0; i < len(g.segments); i++ {
+			from := g.segments[i].start
+			for i+1 < len(g.segments) && g.segments[i].state() == frames.Running && g.segments[i+1].state() == frames.Running {
+				i++ // each sample begins a segment
+			}
+			if run := (Interval{from, g.end(i)}); g.segments[i].state() == frames.Running && run.Length() >= threshold.LongRun {
+				t.longRuns = append(t.longRuns, run)
+			}
+		}
+	}
+	slices.SortFunc(t.longRuns, func(a, b Interval) int { return cmp.Compare(a.To, b.To) })
+}
 
 // sleeps is those at one stack that ended within a moment.
 type sleeps struct {

@@ -29,13 +29,14 @@ type trace struct {
 	pauses     Intervals                   // the collector's
 	handovers  map[[2]gotrace.StackID]bool // a stack that locks, and one that has unlocked for it
 	// servers has, for a stack that waits on a channel, a goroutine that has woken it.
-	servers map[gotrace.StackID]*goroutine
-	sleeps  map[gotrace.StackID]sleeps // nil until it is asked
-	locks   *lockIndex
-	census  *Census       // nil once it has been taken
-	openers *openerSearch // nil unless the whole range is read; it ends with the census
-	outside *Outside      // nil unless that grows
-	labour  *labourTally  // likewise
+	servers  map[gotrace.StackID]*goroutine
+	sleeps   map[gotrace.StackID]sleeps // nil until it is asked
+	longRuns []Interval                 // likewise
+	locks    *lockIndex
+	census   *Census       // nil once it has been taken
+	openers  *openerSearch // nil unless the whole range is read; it ends with the census
+	outside  *Outside      // nil unless that grows
+	labour   *labourTally  // likewise
 	// inference is nil unless work that nobody declared is looked for.
 	inference *inference
 	thinning

@@ -29,3 +29,22 @@ func TestASleepThatEndedLateIsNoFault(t *testing.T) {
 	expect(t, napping("main.consume:21", 200*ms, 15*ms, 20*ms), "slow-requests", "no:woken it late")
 	expect(t, napping("main.consume:21", 700*ms, 200*ms, 90*ms), "slow-requests", "no:woken it late")
 }
+
+func TestATimerThatWaitedForACPUIsNoSleep(t *testing.T) {
+	// Another goroutine has the only CPU, and is preempted every 20 ms.
+	sleeping := func(naps int, each time.Duration) *scripted.Recording {
+		r := scripted.New(2 * time.Second).Counters(nil)
+		for hog := r.Start(0, "main.hog"); hog.Now < time.Second; {
+			hog.Run(20*ms - ms/10).Queue(ms / 10)
+		}
+		g := r.Serve(200*ms, "GET /quote")
+		for range naps {
+			g.WaitFor(each-ms/20, scripted.Sleep, "main.quote:9").At(g.Now + ms/20)
+		}
+		g.End()
+		return r
+	}
+	expect(t, sleeping(30, 20*ms), "slow-requests", "for a CPU", "no:slept")
+	expect(t, sleeping(1, 600*ms), "slow-requests", "slept")
+	expect(t, sleeping(6, 100*ms), "slow-requests", "slept")
+}

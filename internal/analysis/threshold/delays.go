@@ -14,6 +14,10 @@ const (
 	QueuedFirst = 0.25
 	// BriefWait is too short for a client to notice, or for a rival to have taken a lock in.
 	BriefWait = time.Millisecond
+	// LongRun is half a time slice. A timer that waits for less makes nothing slow.
+	LongRun = NeverSlow / 2
+	// LateTimerSlack of a sleep covers the switches at its two ends, and is seldom hit by chance.
+	LateTimerSlack = 0.05
 	// NearlyAll of a time leaves too little of it for a second cause.
 	NearlyAll = 0.75
 	// BlamedShare of a wait is more than one of many short holds in turn takes.

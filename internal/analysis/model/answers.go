@@ -12,7 +12,7 @@ import (
 func (w *Waits) narrow(g *event.Waiters) {
 	stack, objects := w.StackOf(g), w.Look.Objects
 	isWork := g.Jobs > 0 || stack.Has(frames.Handler) && !stack.Has(frames.LongLived)
-	if g.Queue > 0 && (!isWork || !g.Once || g.Unwakeable || stack.AtPool) {
+	if g.Queue > 0 && (!isWork || !g.Once || g.Unwakeable || stack.AtPool || stack.Has(frames.HTTPCall)) {
 		g.Queue = 0
 	}
 	switch {

@@ -116,6 +116,18 @@ func TestWorkThatWaitsInVainIsToldFromWorkThatWaitsOnPurpose(t *testing.T) {
 	}
 }
 
+// net/http leaves each request in a channel until the first byte of its answer comes.
+func TestAnUnansweredHTTPCallIsNotBehindAQueue(t *testing.T) {
+	r := crowdedHost()
+	expect(t, addLook(r, event.WaitLook{
+		Objects: []event.WaitObject{{Kind: event.ObjectChannel, Name: "http.persistConn.reqch", Elem: "http.requestAndChan", Count: 1, Capacity: 1, Quiet: looked}},
+		Groups: []event.Waiters{{
+			Count: 12, Kind: event.WaitSelect, Rest: true, Queue: 1, For: looked, Quiet: looked, Once: true,
+			Stack: r.Stack(scripted.HTTPCall, "main.fetch:7", scripted.HTTPServer),
+		}},
+	}), "stuck!", "main.fetch (main.go:7) waits for an answer", "no:reqch")
+}
+
 func TestAPeerThatStopsReadingIsToldFromASlowOne(t *testing.T) {
 	const write = "internal/poll.(*pollDesc).waitWrite net.(*netFD).Write net.(*conn).Write"
 	for name, c := range map[string]struct {

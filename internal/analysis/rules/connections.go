@@ -76,7 +76,14 @@ func (f *Facts) churns(c Churn) bool {
 	leaks := slices.ContainsFunc(f.Leaks, func(l *DescriptorLeak) bool {
 		return l.Target.Name == c.Peer && c.Peer != "" || slices.ContainsFunc(l.Sites, func(s *model.OpenSite) bool { return s.Stack.Path == c.Sites[0].Stack.Path })
 	})
-	return steady && !leaks && kept < c.Made/2 && float64(c.Made) >= threshold.ChurnPerSecond*max(watched, threshold.ChurnWatch).Seconds() &&
+	// A call that is given up takes its connection with it, and then the thing to tell is why it was.
+	var givenUp int64
+	for _, g := range f.Cancellations.Groups {
+		if g.First.Call != "" && slices.ContainsFunc(c.Sites, func(s *model.OpenSite) bool { return s.Stack.Place == g.First.At }) {
+			givenUp += int64(g.Count - g.Early)
+		}
+	}
+	return steady && !leaks && kept+givenUp < c.Made/2 && float64(c.Made) >= threshold.ChurnPerSecond*max(watched, threshold.ChurnWatch).Seconds() &&
 		float64(c.Made) >= threshold.ChurnShare*float64(c.Calls)
 }
 

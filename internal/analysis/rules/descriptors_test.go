@@ -2,9 +2,11 @@ package rules_test
 
 import (
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/testkit/scripted"
 )
 
@@ -62,6 +64,16 @@ func TestChurnIsSteadyAndABurstIsNot(t *testing.T) {
 	expect(t, connecting(4*ms, time.Second), "", "no:Cannot tell connection-churn")
 	expect(t, connecting(500*ms, 6*time.Second), "", "no:Cannot tell connection-churn")
 	expect(t, connecting(25*ms, 6*time.Second).Without(scripted.Trace), "?connection-churn", "only the execution trace")
+
+	givenUp := connecting(25*ms, 6*time.Second)
+	for at := 20 * ms; at < 6*time.Second; at += 25 * ms {
+		ended := scripted.Values{"reason": "sibling-failed", "call": "GET 10.0.0.9:8125"}.Record(event.ContextProvider+"/Cancellation", "")
+		ended.Stack = givenUp.Stack("main.report:12 main.loop")
+		givenUp.Add(at, ended)
+	}
+	if got := kinds(diagnose(t, givenUp).Findings); strings.Contains(got, "connection-churn") {
+		t.Errorf("calls that are given up gave %q", got)
+	}
 }
 
 func TestAStuckCallGetsThePeerOfItsOwnCallersOnly(t *testing.T) {

@@ -34,9 +34,10 @@ type feed struct {
 	taken      tally // since hz changed
 	caveatText string
 	failed     error
-	extra      pipe.Extra       // reused for each sample
-	labels     []event.Label    // likewise
-	handlerPCs map[uintptr]bool // what inOurHandler has found out
+	extra      pipe.Extra    // reused for each sample
+	labels     []event.Label // likewise
+	handlerPCs knownPCs
+	loops      loopReader
 }
 
 // add starts giving samples to l.
@@ -96,6 +97,9 @@ func (f *feed) deliver(s *sample) {
 	x := &f.extra
 	*x = pipe.Extra{Start: s.at, Stack: s.stack}
 	f.labels, x.Activity = activity.Attribute(f.labels[:0], s.labels, cmp.Or(s.earliest, s.at))
+	if loop := f.loops.label(s.stack); loop != "" {
+		f.labels = append(f.labels, event.Label{Key: event.LoopLabel, Value: loop})
+	}
 	x.Labels = f.labels
 	var asItIs uint64 // the sessions that take it with its own weight share one write
 	for _, l := range f.listeners {
@@ -120,16 +124,23 @@ func (f *feed) deliver(s *sample) {
 // inOurHandler reports whether a frame serves one of diagpipe's own routes, which
 // run on the host's goroutines.
 func (f *feed) inOurHandler(pc uintptr) bool {
+	return f.handlerPCs.ask(pc, func(pc uintptr) bool { return frames.Is(funcName(pc), frames.OurRoute) })
+}
+
+// knownPCs remembers the answers to one question about addresses in the code.
+type knownPCs map[uintptr]bool
+
+func (k *knownPCs) ask(pc uintptr, question func(uintptr) bool) bool {
 	const mostKnown = 1 << 15
-	ours, known := f.handlerPCs[pc]
+	answer, known := (*k)[pc]
 	if !known {
-		if f.handlerPCs == nil || len(f.handlerPCs) == mostKnown {
-			f.handlerPCs = map[uintptr]bool{}
+		if *k == nil || len(*k) == mostKnown {
+			*k = knownPCs{}
 		}
-		ours = frames.Is(funcName(pc), frames.OurRoute)
-		f.handlerPCs[pc] = ours
+		answer = question(pc)
+		(*k)[pc] = answer
 	}
-	return ours
+	return answer
 }
 
 // lose charges each session the share that it would have been given.

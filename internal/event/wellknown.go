@@ -8,6 +8,13 @@ const DiagProvider = "diag"
 // RouteLabel is the label that names the route a sample was taken in.
 const RouteLabel = "route"
 
+// LoopLabel says what the machine code shows of the loop that a CPU sample was taken in.
+const (
+	LoopLabel   = "go.loop"
+	IdleLoop    = "idle"  // its turns change nothing
+	WorkingLoop = "works" // it polls a channel, but works between any two polls
+)
+
 // Why events were lost.
 const (
 	CauseDropped = "dropped" // the buffer was full when they were written

@@ -15,6 +15,10 @@ const (
 	Works CPUUse = "" // anything else
 	// HandsOver passes a value or a turn to another goroutine, which a loop that spins seldom does.
 	HandsOver CPUUse = "hand-over"
+	// Reads asks the kernel for input. Stacks do not say whether it gave any.
+	Reads CPUUse = "read"
+	// PollsBetweenWork looks at a channel, in a loop whose machine code shows work in each turn.
+	PollsBetweenWork CPUUse = "between-work"
 
 	// These only look whether there is something to do.
 	PollsChannel  CPUUse = "channel"
@@ -22,6 +26,7 @@ const (
 	PollsClock    CPUUse = "clock"
 	PollsInput    CPUUse = "input"
 	Yields        CPUUse = "yield"
+	Idles         CPUUse = "idle-loop" // which only the machine code shows
 
 	// These make something that can be made once and kept, or that a service seldom needs at all.
 	CompilesRegexp CPUUse = "regexp"
@@ -34,11 +39,13 @@ const (
 
 // IsPolling reports whether u only looks for something to do.
 func (u CPUUse) IsPolling() bool {
-	return slices.Contains([]CPUUse{PollsChannel, PollsVariable, PollsClock, PollsInput, Yields}, u)
+	return slices.Contains([]CPUUse{PollsChannel, PollsVariable, PollsClock, PollsInput, Yields, Idles}, u)
 }
 
 // IsWaste reports whether u is work that need not be repeated.
-func (u CPUUse) IsWaste() bool { return u != Works && u != HandsOver && !u.IsPolling() }
+func (u CPUUse) IsWaste() bool {
+	return !slices.Contains([]CPUUse{Works, HandsOver, Reads, PollsBetweenWork}, u) && !u.IsPolling()
+}
 
 // Stores reports whether a function of the runtime adds to a map or a slice, which a loop that only looks for work does not.
 func Stores(function string) bool {
@@ -82,8 +89,9 @@ var polls = []useRow{
 }
 
 var (
-	handOvers = useRow{HandsOver, []string{"runtime.send", "runtime.recv", "runtime.chansend1", "runtime.typedmemmove", "runtime.acquireSudog"}}
-	reads     = useRow{PollsInput, []string{"internal/poll.(*FD).Read", "internal/poll.(*FD).Accept", "net.(*conn).Read", "net.(*TCPListener).Accept"}}
+	handOvers   = useRow{HandsOver, []string{"runtime.send", "runtime.recv", "runtime.chansend1", "runtime.typedmemmove", "runtime.acquireSudog"}}
+	kernelReads = useRow{Reads, []string{"syscall.read", "syscall.Read"}}
+	reads       = useRow{PollsInput, []string{"internal/poll.(*FD).Read", "internal/poll.(*FD).Accept", "net.(*conn).Read", "net.(*TCPListener).Accept"}}
 	// These run on the scheduler's stack, so their samples do not say for whom.
 	yielding = useRow{Yields, []string{"runtime.gosched_m"}}
 	parking  = useRow{HandsOver, []string{"runtime.park_m"}}
@@ -112,7 +120,7 @@ func UseOf(called []event.Frame) CPUUse {
 			return row.use
 		}
 	}
-	for _, row := range []useRow{reads, yielding, parking} {
+	for _, row := range []useRow{kernelReads, reads, yielding, parking} {
 		if slices.ContainsFunc(called, row.has) {
 			return row.use
 		}
@@ -121,7 +129,7 @@ func UseOf(called []event.Frame) CPUUse {
 }
 
 func namesOfUses() (names []string) {
-	for _, row := range slices.Concat(usesAtAnyDepth, polls, []useRow{handOvers, reads, yielding, parking}) {
+	for _, row := range slices.Concat(usesAtAnyDepth, polls, []useRow{handOvers, kernelReads, reads, yielding, parking}) {
 		names = append(names, row.names...)
 	}
 	return names

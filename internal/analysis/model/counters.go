@@ -36,6 +36,7 @@ type Reading struct {
 	GCCycles                                     int64
 
 	Goroutines, Threads, FDs, FDLimit, InFlight int64
+	ReadRate, ReadByteRate                      float64
 }
 
 func (c *Counters) add(room *room, r *event.Record) {
@@ -55,6 +56,7 @@ func (c *Counters) add(room *room, r *event.Record) {
 		ContainerBytes: number("containerMemoryBytes"), ContainerLimit: number("containerLimitBytes"), ContainerMax: number("containerMaxBytes"),
 		GCCycles: number("gcCycles"), Goroutines: number("goroutines"), Threads: number("threads"),
 		FDs: number("fds"), FDLimit: number("fdLimit"), InFlight: number("inFlight"),
+		ReadRate: field[float64](values, "readRate"), ReadByteRate: field[float64](values, "readByteRate"),
 	})
 }
 

@@ -67,6 +67,12 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 	if len(called) > 0 {
 		found.Called = called[len(called)-1].Func
 	}
+	switch loop := r.Label(event.LoopLabel); {
+	case loop == event.IdleLoop && found.Use == frames.Works:
+		found.Use = frames.Idles
+	case loop == event.WorkingLoop && found.Use == frames.PollsChannel:
+		found.Use = frames.PollsBetweenWork
+	}
 	var key maphash.Hash
 	key.SetSeed(pathSeed)
 	for _, f := range user {

@@ -13,7 +13,7 @@ var useWords = map[frames.CPUUse]struct{ does, advice string }{
 		"polls a channel that is closed, or in a select with a default",
 		"Leave the loop when a channel is closed or a context has ended, or set that channel to nil. Take out a default that has nothing to do.",
 	},
-	frames.Works:         {"stays on one line, and calls nothing", "If it waits for a variable to change, wait on a channel or a sync.Cond instead."},
+	frames.Idles:         {"goes round a loop that changes nothing", "Wait for a change on a channel or a sync.Cond, or for ever with select {}."},
 	frames.PollsVariable: {"polls a shared variable", "Wait for the change on a channel or a sync.Cond."},
 	frames.PollsClock:    {"polls the clock", "Wait with time.Sleep or a timer."},
 	frames.PollsInput: {

@@ -105,6 +105,14 @@ func hotCode(f *Facts) []*Finding {
 // placedPaths returns the paths, with the samples that lack the user's frames where they probably belong.
 func (f *Facts) placedPaths() paths {
 	all, unplaced := paths(slices.Clone(f.CPUPaths.Paths)), f.CPUPaths.Unplaced
+	if f.readsGiveNothing() {
+		for i, p := range all {
+			if p.Use == frames.Reads {
+				all[i] = new(*p)
+				all[i].Use = frames.PollsInput
+			}
+		}
+	}
 	place := func(p, samples *model.CPUPath) {
 		if p != nil && samples != nil {
 			all = append(all, &model.CPUPath{
@@ -123,6 +131,13 @@ func (f *Facts) placedPaths() paths {
 	}
 	place(f.briefSleeper(), unplaced[frames.HandsOver])
 	return all
+}
+
+// readsGiveNothing reports whether the process has at times made far more reads than it got bytes.
+// At other times one large read may hide them.
+func (f *Facts) readsGiveNothing() bool {
+	empty := func(r model.Reading) bool { return r.ReadRate-r.ReadByteRate >= threshold.EmptyReads }
+	return slices.ContainsFunc(f.Counters.Readings, empty)
 }
 
 // briefSleeper returns the path of a sleep that is too short to be a wait, or nil.
@@ -158,12 +173,15 @@ func (f *Facts) spinningLoops(all paths) (found []*Finding, rest paths) {
 		if polls := spins[loop].where(func(p *model.CPUPath) bool { return p.Use.IsPolling() }); len(polls) > 0 {
 			cost.Heaviest = polls.heaviest()
 		}
-		guess := cost.Heaviest.Use == frames.PollsInput || cost.Heaviest.Use == frames.Works
+		guess := cost.Heaviest.Use == frames.PollsInput
 		at := paths{cost.Heaviest}.lineIn(loop)
+		callers := cost.Heaviest.Frames[slices.Index(cost.Heaviest.Frames, at)+1:]
 		for _, p := range under[loop] {
 			taken[p] = true
+			if at.Line == 1 { // where the compiler puts the jump of for {}
+				at = paths{p}.lineIn(loop)
+			}
 		}
-		callers := cost.Heaviest.Frames[slices.Index(cost.Heaviest.Frames, at)+1:]
 		found = append(found, &Finding{
 			Severity: Warning, Basis: Measured, Key: CauseKey{Func: loop}, Fault: Spinning{cost}, At: at,
 			Culprits: append(culprits(guess, at), guessed(callers[:min(len(callers), 1)]...)...),
@@ -178,27 +196,30 @@ func (f *Facts) spin(all paths) paths {
 	var input float64
 	for _, p := range all {
 		// Handlers take locks and read the clock all the time, and under load one of them is always awake.
-		if p.Use.IsPolling() && (!p.Serving || p.Use == frames.PollsChannel || p.Called == "runtime.Gosched") {
+		if p.Use.IsPolling() && (!p.Serving || p.Use == frames.PollsChannel || p.Use == frames.Idles || p.Called == "runtime.Gosched") {
 			lines[p.Frames[0]] = true
 		}
 		if p.Use == frames.PollsInput {
 			input += float64(p.CPU)
 		}
 	}
-	// A loop that only tests a variable calls nothing. One that computes has a second line.
-	if only := all[0]; len(all) == 1 && !only.Serving && only.Called == "" && only.Samples >= threshold.OneLineSamples {
-		lines[only.Frames[0]] = true
-	}
 	// The test of what a poll gave is on the same line, and may take longer than the poll.
 	polling := all.where(func(p *model.CPUPath) bool { return lines[p.Frames[0]] && (p.Use.IsPolling() || p.Called == "") })
 	cost, lasts := f.costOf(polling)
 	// On a starved process the samples begin late, and the counts vouch for the rest of the time.
 	lasts = lasts || cost.Heaviest != nil && cost.Heaviest.Seen.Length() >= threshold.ShortestWatch && f.isAwake(cost.Heaviest)
-	handsOver := all.where(func(p *model.CPUPath) bool { return p.Use == frames.HandsOver })
+	busy := all.where(func(p *model.CPUPath) bool { return p.Use == frames.HandsOver || p.Use == frames.PollsBetweenWork })
 	switch total := all.cpu(); {
-	case !lasts, polling.cpu() < threshold.SpinShare*total, handsOver.cpu() > threshold.SpinHandOvers*total:
+	case !lasts, polling.cpu() < threshold.SpinShare*total, busy.cpu() > threshold.SpinHandOvers*total:
 		return nil
-	case polling.cpu()-input < threshold.SpinShare*total && input < threshold.InputSpinShare*total:
+	case polling.cpu()-input < threshold.SpinShare*total && input < threshold.InputSpinShare*total && !f.readsGiveNothing():
+		return nil
+	}
+	// In a loop that works until a deadline, the clock may cost more than the work.
+	calls := all.where(func(p *model.CPUPath) bool {
+		return p.Use == frames.Works && (p.Called != "" || p.Frames[0].Func != cost.Heaviest.Frames[0].Func)
+	})
+	if cost.Heaviest.Use == frames.PollsClock && calls.cpu() > threshold.SpinCalls*all.cpu() {
 		return nil
 	}
 	// To take a lock costs more than much of the work that it guards.

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/testkit/scripted"
 )
 
@@ -27,8 +28,10 @@ func TestHotCode(t *testing.T) {
 		"a closed channel":      {[]string{"runtime.sellock runtime.selectgo main.loop:7"}, "hot-code", "main.loop (main.go:7) spins"},
 		"a default":             {[]string{"runtime.chanrecv runtime.selectnbrecv main.loop:7", "main.loop:7"}, "hot-code", "polls a channel"},
 		"a helper that looks":   {[]string{lock + "main.loop:7", lock + "main.loop:7", "main.loop:7"}, "hot-code", "main.loop (main.go:7) spins"},
-		"one line":              {[]string{"main.loop:7"}, "hot-code", "probably spins"},
-		"the end of a file":     {[]string{read + "main.loop:7"}, "hot-code", "io.EOF"},
+		"one line":              {[]string{"main.loop:7"}, "(hot-code)", "main.loop"},
+		"a closed connection":   {[]string{"net.(*conn).Read main.loop:7"}, "hot-code", "io.EOF"},
+		"the clock":             {[]string{"time.Now main.loop:7"}, "hot-code", "polls the clock"},
+		"work until a deadline": {[]string{"time.Now main.loop:7", "time.Now main.loop:7", "time.Now main.loop:7", "main.step main.loop:8"}, "(hot-code)", "main.loop"},
 		"a regular expression":  {[]string{"regexp.compile regexp.MatchString main.valid:3 main.loop:7"}, "hot-code", "main.valid (main.go:3) compiles"},
 		"a template":            {[]string{"html/template.(*Template).Parse main.page:3 main.loop:7"}, "hot-code", "parses a template"},
 		"values that are taken": {[]string{"runtime.selectgo main.loop:7", "runtime.selectgo main.loop:7", "runtime.recv runtime.selectgo main.loop:7"}, "(hot-code)", "main.loop"},
@@ -40,6 +43,33 @@ func TestHotCode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, looping("main.main", c.stacks...), c.want, c.phrase) })
 	}
+}
+
+func TestOnlyReadsThatGiveNothingSpin(t *testing.T) {
+	for bytesEach, want := range map[float64]string{0: "hot-code", 1: "(hot-code)", 512: "(hot-code)", -1: "(hot-code)"} {
+		r := scripted.New(2 * time.Second).Counters(func(_ time.Duration, v scripted.Values) {
+			if bytesEach >= 0 { // otherwise the system does not tell
+				v["readRate"], v["readByteRate"] = 1e6, 1e6*bytesEach
+			}
+		})
+		r.Start(0, "main.main").Run(2*time.Second, "syscall.read internal/poll.(*FD).Read os.(*File).Read main.loop:7")
+		expect(t, r, want, "main.loop (main.go:7)")
+	}
+}
+
+func TestMachineCodeSaysWhetherALoopWorks(t *testing.T) {
+	labelled := func(loop string, stacks ...string) *scripted.Recording {
+		r := scripted.New(2 * time.Second).Counters(nil)
+		for i := range 200 {
+			sample := scripted.Values{"weight": 10 * ms}.Record("go.cpu/Sample", event.RoleSample)
+			sample.Schema.Measure, sample.Stack = event.MeasureCPU, r.Stack(stacks[i%len(stacks)], "main.main")
+			sample.Labels = []event.Label{{Key: event.LoopLabel, Value: loop}}
+			r.Add(time.Duration(i)*10*ms, sample)
+		}
+		return r
+	}
+	expect(t, labelled(event.IdleLoop, "main.loop:1", "main.loop:1", "main.loop:7"), "hot-code", "main.loop (main.go:7) spins", "changes nothing")
+	expect(t, labelled(event.WorkingLoop, "runtime.selectgo main.loop:7"), "(hot-code)", "main.loop")
 }
 
 func TestYieldingIsToldByWhereGoroutinesAre(t *testing.T) {

@@ -23,14 +23,16 @@ const (
 	InputSpinShare = 0.93
 	// SpinHandOvers is less of its time than a loop that really gets values from a channel spends on taking them.
 	SpinHandOvers = 0.02
+	// SpinCalls is more of its time than a loop that only waits for the clock spends in functions that do not poll.
+	SpinCalls = 0.05
 	// SpinRunning is the share of the counts of goroutines that must find the loop awake.
 	SpinRunning = 0.8
 	// SpinCores says as much without counts.
 	SpinCores = 0.75
 	// SpinSleeps a second is more than one goroutine can make of sleeps that let a CPU rest.
 	SpinSleeps = 2500
-	// OneLineSamples is more in a row than fall on one line of a loop that computes.
-	OneLineSamples = 60
+	// EmptyReads a second is more than come from files that end and sockets that are drained.
+	EmptyReads = 10_000
 	// LoopShare of the time, spent in a caller's own lines, shows that the loop is there and not in its callee.
 	LoopShare = 0.02
 )

@@ -73,6 +73,8 @@ type counters struct {
 	GCLimited            bool    `diag:"gcLimited"`
 	GCIdleCPU            float64 `diag:"gcIdleCPU"`
 	ThreadLimit          int64   `diag:"threadLimit"`
+	ReadRate             float64 `diag:"readRate"`
+	ReadByteRate         float64 `diag:"readByteRate"`
 
 	Gauges []gauge.Reading `diag:"gauges"`
 }
@@ -111,6 +113,7 @@ var metricNames = [...]string{
 type process struct {
 	user, system                    time.Duration
 	rssBytes, threads, fds, fdLimit int64
+	reads, readBytes                int64
 	container
 }
 
@@ -148,6 +151,7 @@ func takeSnapshot() *snapshot {
 		s.metrics[sample.Name] = sample.Value
 	}
 	s.rssBytes, s.threads, s.fds, s.fdLimit, s.container = unknown, s.count(threads), unknown, unknown, noContainer
+	s.reads, s.readBytes = unknown, unknown
 	s.readSystem()
 	return s
 }
@@ -213,6 +217,10 @@ func (c *counters) addChanges(from, to *snapshot) {
 		c.Throttled, c.ThrottledShare = unknown, unknown
 	} else if periods := to.periods - from.periods; periods > 0 {
 		c.ThrottledShare = float64(max(to.throttledPeriods-from.throttledPeriods, 0)) / float64(periods)
+	}
+	c.ReadRate, c.ReadByteRate = float64(to.reads-from.reads)/elapsed, float64(to.readBytes-from.readBytes)/elapsed
+	if from.reads == unknown || to.reads == unknown {
+		c.ReadRate, c.ReadByteRate = unknown, unknown
 	}
 	c.AllocRate, c.AllocObjectRate, c.GCRate = rate(allocBytes), rate(allocObjects)+rate(tinyObjects), rate(gcCycles)
 	cores := func(name string) float64 { return (to.seconds(name) - from.seconds(name)) / elapsed }

@@ -19,6 +19,8 @@ func (p *process) readSystem() {
 	if n := cgroup.Value(status, "Threads:"); n != unknown {
 		p.threads = n
 	}
+	io := readText(root, "proc/self/io")
+	p.reads, p.readBytes = cgroup.Value(io, "syscr:"), cgroup.Value(io, "rchar:")
 	p.fds = countDescriptors()
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {

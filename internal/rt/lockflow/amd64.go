@@ -154,7 +154,8 @@ func (x *x86) meaning(next uintptr) instruction {
 	case op == 0xe9, op == 0xeb:
 		return instruction{op: opJump, offset: target}
 	case x.within(0x70, 0x7f), x.within(0x180, 0x18f):
-		return instruction{op: opBranch, offset: target}
+		ways := [16]way{0x4: taken, 0x5: notTaken, 0xc: taken, 0xd: notTaken} // JEQ, JNE, JLT and JGE
+		return instruction{op: opBranch, offset: target, onNothing: ways[op&15]}
 	case op == 0xc3:
 		return instruction{op: opReturn}
 	case op == 0xcc, op == 0x10b:
@@ -186,6 +187,7 @@ func (x *x86) meaning(next uintptr) instruction {
 		return set(x.rm, x.rm, -x.immediate)
 	}
 	in := operand(opOther)
+	in.computes = !x.movesOrCompares()
 	reg, width, implied := x.writes()
 	if in.spoils = implied; reg {
 		in.spoils |= 1 << x.reg
@@ -196,6 +198,19 @@ func (x *x86) meaning(next uintptr) instruction {
 		in.spoils |= 1 << x.rm
 	}
 	return in
+}
+
+// movesOrCompares also counts the atomic instructions, of which locks are made.
+func (x *x86) movesOrCompares() bool {
+	switch x.opcode {
+	case 0x80, 0x81, 0x83:
+		return x.reg&7 == 7
+	case 0xf6, 0xf7:
+		return x.reg&7 == 0
+	case 0x63, 0x90, 0xa8, 0xa9, 0xc6, 0xc7, 0x110, 0x111, 0x11f, 0x128, 0x129, 0x157, 0x1b0, 0x1b1, 0x1b6, 0x1b7, 0x1be, 0x1bf, 0x1c0, 0x1c1, 0x1d6:
+		return true
+	}
+	return x.within(0x38, 0x3d) || x.within(0x84, 0x8b) || x.within(0x190, 0x19f)
 }
 
 // inOpcode returns the register that the opcode's low bits name.

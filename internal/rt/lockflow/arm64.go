@@ -41,10 +41,12 @@ func (w a64) meaning(pc int64) instruction {
 		return instruction{op: opJump, offset: pc + 4*w.signed(0, 26)}
 	case w&0xfc000000 == 0x94000000:
 		return instruction{op: opCall, offset: pc + 4*w.signed(0, 26)}
-	case w&0xff000010 == 0x54000000, w&0x7e000000 == 0x34000000: // B.cond, CBZ and CBNZ
+	case w&0xff000010 == 0x54000000: // B.cond
 		return instruction{op: opBranch, offset: pc + 4*w.signed(5, 19)}
-	case w&0x7e000000 == 0x36000000: // TBZ and TBNZ
-		return instruction{op: opBranch, offset: pc + 4*w.signed(5, 14)}
+	case w&0x7e000000 == 0x34000000: // CBZ and CBNZ
+		return instruction{op: opBranch, offset: pc + 4*w.signed(5, 19), onNothing: taken + way(w.field(24, 1))}
+	case w&0x7e000000 == 0x36000000: // TBZ and TBNZ, of a boolean or of the sign
+		return instruction{op: opBranch, offset: pc + 4*w.signed(5, 14), onNothing: taken + way(w.field(24, 1)^w.field(31, 1))}
 	case w&0xfffffc1f == 0xd61f0000:
 		return instruction{op: opJumpTable}
 	case w&0xfffffc1f == 0xd63f0000:
@@ -70,7 +72,7 @@ func (w a64) meaning(pc int64) instruction {
 	case w&0xffc003e0 == 0xb24003e0: // ORR of the zero register and a run of ones
 		return set(number, int64(bits.RotateLeft64(2<<w.field(10, 6)-1, -int(w.field(16, 6)))))
 	}
-	return instruction{spoils: 1 << w.register(0)}
+	return instruction{spoils: 1 << w.register(0), computes: w.register(0) != zeroRegister} // as in CMP and NOP
 }
 
 // appendTransfer appends a load or a store.
@@ -99,7 +101,7 @@ func (w a64) appendTransfer(list []instruction) []instruction {
 			offset, indexing = w.signed(12, 9), w.field(10, 2)
 		}
 	case w&0x3f000000 == 0x08000000: // exclusive, ordered, or compare and swap
-		return append(list, instruction{spoils: 1<<w.register(0) | 1<<w.register(16)})
+		return append(list, instruction{base: base, spoils: 1<<w.register(0) | 1<<w.register(16)})
 	default:
 		return append(list, instruction{spoils: 1 << w.register(0)})
 	}

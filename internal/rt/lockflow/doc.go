@@ -12,6 +12,8 @@
 //
 // [Analyzer.Resolve] then turns a Value into an address, given a goroutine's frames.
 //
+// loops.go uses the decoders for another question: whether a loop does anything at all.
+//
 // The package touches no memory itself, and code that it misreads costs a holder: a wrong Value
 // resolves to an address that nobody waits for.
 package lockflow

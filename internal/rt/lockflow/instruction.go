@@ -35,7 +35,18 @@ type instruction struct {
 	op             opcode
 	register, base register
 	width          uint8
+	computes       bool // it does arithmetic, and does not just move or compare
+	// onNothing is the way that a branch goes, if what it tests is the result of a poll that found nothing: false, nil or -1.
+	onNothing way
 }
+
+type way uint8
+
+const (
+	eitherWay way = iota
+	taken
+	notTaken
+)
 
 func (in *instruction) target() uintptr { return uintptr(in.offset) }
 
@@ -47,9 +58,11 @@ type machine struct {
 	arguments   [5]register
 	// scratch is what write barriers and Duff's devices spoil. They keep the other registers.
 	scratch uint32
+	// selectBlocks has selectgo's argument that says that there is no default.
+	selectBlocks register
 }
 
 var machines = map[string]*machine{
-	"amd64": {decodeAMD64, rsp, rdx, [...]register{rax, rbx, rcx, rdi, rsi}, 1<<r11 | 1<<rdi | 1<<rsi},
-	"arm64": {decodeARM64, 31, 26, [...]register{0, 1, 2, 3, 4}, 1<<20 | 1<<21 | 1<<25 | 1<<27},
+	"amd64": {decodeAMD64, rsp, rdx, [...]register{rax, rbx, rcx, rdi, rsi}, 1<<r11 | 1<<rdi | 1<<rsi, 8},
+	"arm64": {decodeARM64, 31, 26, [...]register{0, 1, 2, 3, 4}, 1<<20 | 1<<21 | 1<<25 | 1<<27, 5},
 }

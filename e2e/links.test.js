@@ -88,7 +88,7 @@ describe("the URL", { concurrency: 3 }, () => {
     };
     await program.call("POST", "/housekeeping");
     const first = Date.now();
-    await until("a second of the loop", async () => (await wallOf(first, "main.keepHouse")) > 1e9);
+    await until("some seconds of the loop", async () => (await wallOf(first, "main.keepHouse")) > 2e9);
     const stuck = program.call("POST", "/stuck");
     const between = Date.now();
     await until("a longer time with a stuck request", async () => (await wallOf(between, "main.serveStuck")) > 3e9);

@@ -125,4 +125,6 @@ test("in wall time, a loop that only came to count as idle, or lost a sample at 
 
   const short = [flame(90, 1, { loop: 90 }), flame(3, 1, { loop: 2 })];
   assert.deepEqual([...wallBaseline(short, short, false).values()], [90], "a third of a short baseline is one sample");
+  const single = [flame(90, 1, { loop: 90, fresh: 90 }), flame(3, 4, { loop: 4 })];
+  assert.deepEqual([...wallBaseline(single, single, false).values()], [90], "what one sample lacks is new");
 });

@@ -88,10 +88,10 @@ func (q *Query) wants(some Parts) bool { return q.Parts&some != 0 }
 
 func (q *Query) isListing() bool { return q.Parts == 0 }
 
-// focus returns the time that the events of use lie in, or overlap. A request's delays and its
-// trace may come from events at any time, so for those it is all of the recording.
+// focus returns the time that the events of use overlap, or zero for all of the recording. Only a
+// list has one: a cause, a leak or a part of a trace may lie at any time.
 func (q *Query) focus() event.Range {
-	if q.wants(Delays) || q.byTrace() {
+	if !q.isListing() || q.byTrace() {
 		return event.Range{}
 	}
 	return q.Range

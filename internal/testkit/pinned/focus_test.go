@@ -31,7 +31,7 @@ func (f frugal) Next() (*event.Record, error) {
 	}
 }
 
-func TestWhatASourceMayLeaveOutChangesNoAnswer(t *testing.T) {
+func TestWhatASourceMayLeaveOutChangesNoList(t *testing.T) {
 	for _, name := range []string{"app-lock", "bookshop-row-lock"} {
 		whole, leftOut := open(t, "../../../testdata/incidents/"+name+extension), 0
 		least := event.SourceFunc(func(ctx context.Context, o event.ReadOptions) (event.Reader, func(), error) {
@@ -42,14 +42,12 @@ func TestWhatASourceMayLeaveOutChangesNoAnswer(t *testing.T) {
 		check(t, err)
 		third := (info.End - info.Start) / 3
 		for _, span := range []event.Range{{From: info.Start + third, To: info.End - third}, {From: info.End - third}} {
-			answers := func(src event.Source) []map[string]any {
-				list, err := analysis.List(t.Context(), &model.Source{Source: src}, model.Query{Range: span})
+			list := func(src event.Source) map[string]any {
+				listing, err := analysis.List(t.Context(), &model.Source{Source: src}, model.Query{Range: span})
 				check(t, err)
-				groups, err := analysis.Goroutines(t.Context(), &model.Source{Source: src}, span)
-				check(t, err)
-				return []map[string]any{asJSON(t, list), asJSON(t, groups)}
+				return asJSON(t, listing)
 			}
-			if got, want := answers(least), answers(whole); !reflect.DeepEqual(got, want) || leftOut == 0 {
+			if got, want := list(least), list(whole); !reflect.DeepEqual(got, want) || leftOut == 0 {
 				t.Errorf("%s %v: with %d records left out, got\n%v\nwant\n%v", name, span, leftOut, got, want)
 			}
 		}

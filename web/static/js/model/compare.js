@@ -39,8 +39,9 @@ export function wallBaseline(busy, all, showsIdle) {
 /** @type {(weights: {now: number, before: number}, pair: Pair) => number} Returns 0 for what the ranges' edges can explain. */
 function changeOf({ now, before }, pair) {
   const [doubtNow, doubtBefore] = pair.map((data) => Number(data.longestSampleNs) / Number(data.sampledNs));
-  // Exactly then, one true weight is within the doubt of both.
-  return Math.abs(now - before) <= now * doubtBefore + before * doubtNow ? 0 : now - before;
+  // Exactly then, one true weight is within the doubt of both. What lasts is in every sample, so it is in both ranges.
+  const mayBeSame = now > 0 && before > 0 && Math.abs(now - before) <= now * doubtBefore + before * doubtNow;
+  return mayBeSame ? 0 : now - before;
 }
 
 /** @param {Pair} pair */

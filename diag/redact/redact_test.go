@@ -63,6 +63,12 @@ func TestSQL(t *testing.T) {
 		{"", "select j #>> '{a,b}' from t where k = 'secret' order by n", "select j #>> ? from t where k = ? order by n"},
 		{"", "select a # b, 'c\nsecret'", "select a …"},
 		{"", "select a --it's\n, 'secret'", "select a …"},
+		{"", "select [a]]'b], 'secret', 'c'", "select …"},
+		{"", "select a[b[1]], 'secret' from t", "select a[b[?]], ? from t"},
+		{"SQL Server", "exec login @user = @u, @password = secret; exec sp_addlogin @p1, secret", "exec login @user = @u, @password = ?; exec sp_addlogin @p1, ?"},
+		{"SQLite", "pragma key(secret); attach 'a' as b key secret; pragma table_info(t)", "pragma key(?); attach ? as b key ?; pragma table_info(t)"},
+		{"CockroachDB", "create user a with password secret; create table t (password text)", "create user a with password ?; create table t (password text)"},
+		{"DuckDB", "create or replace secret s (type s3, secret abc)", "create or replace secret s (type s3, secret ?)"},
 		{"", "", ""},
 	} {
 		for range 2 { // the second result is a remembered one

@@ -86,7 +86,7 @@ func startsStatement(verb, ahead string) bool {
 	}
 	partner, ok := partnerOf(verb)
 	if !ok || partner == "" && !isUpper(verb[1]) {
-		return false
+		return verb == "call" && strings.HasPrefix(ahead[wordBytes.skip(ahead, 1):], "('")
 	}
 	capitals, partnered, quoting := isUpper(verb[1]), false, false
 	for i := 0; i < len(ahead); i++ {
@@ -118,13 +118,13 @@ func partnerOf(verb string) (keyword string, isVerb bool) {
 	switch string(lowered(new([12]byte), verb)) {
 	case "select", "delete":
 		return "from", true
-	case "insert", "replace", "merge":
+	case "insert", "upsert", "replace", "merge":
 		return "into", true
 	case "update":
 		return "set", true
 	case "create", "alter":
 		return "role", true
-	case "with", "set", "call", "exec", "execute", "grant", "copy", "pragma", "prepare":
+	case "with", "set", "call", "exec", "execute", "grant", "copy", "pragma", "prepare", "attach":
 		return "", true
 	}
 	return "", false

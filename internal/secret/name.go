@@ -4,20 +4,23 @@ import "strings"
 
 // nameParts make a name a secret's wherever they stand in it. They are listed by first letter.
 var nameParts = ['z' + 1][]string{
-	'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation"},
+	'a': {"apikey", "accesskey", "accountkey", "appkey", "authkey", "authcode", "authheader", "authorization", "authorisation", "aeskey"},
 	'b': {"bearer", "backupcode"},
-	'c': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring"},
+	'c': {"credential", "cookie", "cardnumber", "creditcard", "clientkey", "connectionstring", "connstr", "clientassertion", "codeverifier"},
 	'd': {"dbpass"},
 	'e': {"encryptionkey"},
+	'f': {"functionskey"},
 	'h': {"hmackey"},
 	'j': {"jwt"},
+	'k': {"keypass"},
 	'l': {"licensekey"},
-	'm': {"masterkey", "mnemonic", "mfacode"},
+	'm': {"masterkey", "masterauth", "mnemonic", "mfacode"},
 	'o': {"otpcode"},
-	'p': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode", "pwd"},
+	'p': {"password", "passwd", "passphrase", "passcode", "privatekey", "privkey", "pincode", "pwd", "pwhash"},
 	'r': {"recoverycode", "resetcode", "rawquery", "requirepass"},
-	's': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode"},
-	't': {"token"},
+	's': {"secret", "sessionid", "sessid", "sessionkey", "signingkey", "sharedkey", "sshkey", "subscriptionkey", "securitycode", "signkey", "storepass", "smtppass", "samlresponse"},
+	't': {"token", "totpseed"},
+	'u': {"userpass"},
 	'v': {"verificationcode"},
 }
 

@@ -8,6 +8,9 @@ var nameClosers, signs = setOf("\"'\\]"), setOf("=:>")
 // <token>x</token>, --password x, and "with password x".
 func (s *textScanner) named(start, end int) int {
 	text := s.text
+	if next := s.namedApart(start, end); next != 0 {
+		return next
+	}
 	sign, value := valueAfter(text, start, end)
 	if value == 0 {
 		return 0
@@ -55,6 +58,33 @@ func (s *textScanner) named(start, end int) int {
 		return 0
 	}
 	return s.replace(value, to, Mask)
+}
+
+var pairBytes = setOf("\"'\\, :=")
+
+// namedApart masks a value that markup keeps apart from its name: {"name":"TOKEN","value":"x"},
+// <input name="token" value="x"> and <wsse:Password Type="text">x</wsse:Password>.
+func (s *textScanner) namedApart(start, end int) int {
+	text := s.text
+	switch c := at(text, end); {
+	case quotes[c], c == '\\':
+		key := pairBytes.skip(text, end)
+		if !hasPrefixFold(text[key:], "value") || strings.ContainsAny(text[end:key], ":=") || !Name(text[start:end]) {
+			return 0
+		}
+		if sign, value := valueAfter(text, key, key+len("value")); signs[at(text, sign)] {
+			if from, to, ok := enclosed(text, value); ok {
+				return s.replace(from, to, Mask)
+			}
+		}
+	case c == ' ' && (at(text, start-1) == '<' || at(text, start-1) == ':' && letters[at(text, start-2)]):
+		attributes, content, closed := strings.Cut(text[end:min(len(text), end+512)], `">`)
+		if n := strings.Index(content, "</"); closed && n > 0 && !strings.Contains(attributes, "<") && !strings.Contains(content[:n], "<") && Name(text[start:end]) {
+			from := end + len(attributes) + len(`">`)
+			return s.replace(from, from+n, Mask)
+		}
+	}
+	return 0
 }
 
 // valueAfter returns where the sign and the value would be if text[start:end] were a name.

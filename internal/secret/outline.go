@@ -20,7 +20,7 @@ var leadingParts = func() []string {
 }()
 
 // leadingVerbs begin a statement, in any case. Those of other statements count only in capitals.
-var leadingVerbs = []string{"select", "delete", "insert", "replace", "merge", "update", "create", "alter"}
+var leadingVerbs = []string{"select", "delete", "insert", "upsert", "replace", "merge", "update", "create", "alter"}
 
 var (
 	plainBytes    = setOf(letterBytes + digitBytes + "_-.,*[]{}")

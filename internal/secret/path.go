@@ -107,7 +107,8 @@ func isSecretPart(previous, part string) bool {
 // precedesCode reports whether a part of a path says that the next is a secret.
 func precedesCode(previous string) bool {
 	// A service is named as in auth.v1.Tokens, and /auth/oauth2 is no secret.
-	return Name(previous) && previous != "auth" && !strings.Contains(previous, ".") || isOneOf(lastWord(previous),
+	return Name(previous) && previous != "auth" && !strings.Contains(previous, ".") ||
+		isOneOf(previous[:letters.skip(previous, 0)], "reset", "verify", "confirm", "activate", "magic") || isOneOf(lastWord(previous),
 		"reset", "verify", "verification", "confirm", "activate", "invite", "invites", "invitation", "invitations",
-		"unsubscribe", "magic", "key", "code", "hook", "hooks", "webhook", "share")
+		"unsubscribe", "magic", "key", "keys", "code", "hook", "hooks", "webhook", "webhooks", "share")
 }

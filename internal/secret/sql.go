@@ -19,6 +19,7 @@ type sqlRewriter struct {
 	inSentence bool
 
 	verb              token // the statement's first
+	object            token // the kind of thing that it creates or alters
 	previous, earlier token
 	// queries has a bit for each open bracket, the innermost lowest. It is set where FROM names
 	// a table, which it does not in TRIM(x FROM y).
@@ -39,7 +40,7 @@ func (w *sqlRewriter) rewrite(limit int) string {
 			return string(out)
 		case t.kind == unsure, w.bareDataFollows():
 			t = token{unsure, ellipsis, t.spaced}
-		case t.kind == literal, t.kind == quoted && !w.nameFollows(), t.kind == word && w.isSettingsValue(t):
+		case t.kind == literal, t.kind == quoted && !w.nameFollows(), t.kind == word && w.isBareValue(t):
 			t.text = "?"
 		case t.text == "(" && w.previous.isWord("in") && w.skipValues(")"):
 			t.text = "(?)"
@@ -68,7 +69,9 @@ func (w *sqlRewriter) passed(t token) {
 	case w.verb.kind == endOfText:
 		w.verb = t
 	case t.text == ";":
-		w.verb, w.queries = token{}, 0
+		w.verb, w.object, w.queries = token{}, token{}, 0
+	case w.object.kind == endOfText && w.verb.isWord("create", "alter") && !t.isWord("or", "replace", "persistent", "temporary"):
+		w.object = t
 	}
 	switch {
 	case t.text == "(", t.text == "{":
@@ -99,12 +102,19 @@ func (w *sqlRewriter) nameFollows() bool {
 	return w.previous.isWord("join", "into", "update", "table", "as", "set") && !w.verb.isWord("vacuum")
 }
 
-// isSettingsValue reports whether a word is the value in SET app.token = abc, which needs no quotes.
-func (w *sqlRewriter) isSettingsValue(t token) bool {
-	if w.previous.text != "=" && !w.previous.isWord("to") || !w.verb.isWord("set", "pragma", "alter", "create") {
+// isBareValue reports whether a word is a value that needs no quotes, as in SET app.token = abc.
+func (w *sqlRewriter) isBareValue(t token) bool {
+	assigned := w.previous.text == "=" || w.previous.isWord("to") || w.previous.text == "(" && w.verb.isWord("pragma")
+	switch {
+	case w.verb.isWord("exec", "execute") && w.depth == 0 && w.previous.text == ",", // SQL Server takes a word for a string
+		w.verb.isWord("attach") && w.previous.isWord("key"),
+		w.object.isWord("user", "role") && w.previous.isWord("password") && !t.isWord("null", "expire"),
+		w.object.isWord("secret") && w.depth > 0 && Name(w.previous.text): // DuckDB's
+		return true
+	case !assigned || !w.verb.isWord("set", "pragma", "alter", "create", "exec", "execute"):
 		return false
 	}
-	return w.earlier.isWord("key", "rekey") || Name(w.earlier.text) || t.text[0] == '"' && w.verb.isWord("set")
+	return w.earlier.isWord("key", "rekey", "hexkey", "hexrekey", "textkey") || Name(w.earlier.text) || t.text[0] == '"' && w.verb.isWord("set")
 }
 
 // skipValues moves past a list that holds only values, up to its closing bracket.

@@ -224,10 +224,18 @@ func (s *sqlScanner) bracketed() (tokenKind, int) {
 		return symbol, -1
 	case s.bracketNames == always:
 		return word, len(inside) + 2
-	case strings.Count(inside, "'")%2 != 0, strings.Count(inside, `"`)%2 != 0, strings.Contains(inside, "--"), strings.Contains(inside, "/*"):
-		return symbol, -1
 	}
-	return symbol, 1
+	for more := inside; ; { // in SQL Server, ]] stands for one
+		if strings.Count(more, "'")%2 != 0 || strings.Count(more, `"`)%2 != 0 || strings.Contains(more, "--") || strings.Contains(more, "/*") {
+			return symbol, -1
+		}
+		if at(after, 0) != ']' {
+			return symbol, 1
+		}
+		if more, after, closed = strings.Cut(after[1:], "]"); !closed {
+			return symbol, 1
+		}
+	}
 }
 
 // dollar measures a parameter such as $1, or a string such as $tag$text$tag$.

@@ -68,6 +68,8 @@ func (s *textScanner) word(start, end int) int {
 	next := 0
 	if !digits.all(word) {
 		next = s.wordRules(start, end)
+	} else if !s.keepsValues && isSnowflakeCode(s.text[start:]) {
+		s.fromDatabase = true
 	}
 	if c := at(s.text, end); next == 0 && (c == ':' || c == '/' && start >= s.urlEnd) {
 		next = s.login(start, end)

@@ -65,18 +65,29 @@ func registerOnServeMux(mux *http.ServeMux, prefix string, s *Server) {
 	if !patternsHaveMethods() {
 		methods = []string{""}
 	}
-	if prefix != "" {
-		// ServeMux's own redirect to the slash is absolute, and so wrong behind a proxy.
-		mux.Handle(methods[0]+prefix, s)
-	}
-	for _, method := range methods {
-		if !handleUnlessWildcardClashes(mux, method+prefix+"/", s) {
-			// Beside a pattern such as /{owner}/{repo}/issues, only longer ones can stand.
-			mux.Handle(method+prefix+"/{$}", s)
-			for _, path := range s.handler.TopPaths(pipe.Key{}) {
-				mux.Handle(method+prefix+path, s)
+	var onlyLocal []string
+	handle := func(method, path string) {
+		if !handleUnlessClash(mux, method+path, s) {
+			onlyLocal = append(onlyLocal, method+path)
+			for _, host := range []string{"localhost", "127.0.0.1", "::1"} { // a pattern with a host clashes with none that lacks one
+				mux.Handle(method+host+path, s)
 			}
 		}
+	}
+	if prefix != "" {
+		handle(methods[0], prefix) // ServeMux's own redirect to the slash is absolute, and so wrong behind a proxy
+	}
+	for _, method := range methods {
+		if !handleUnlessClash(mux, method+prefix+"/", s) {
+			// Beside a pattern such as /{owner}/{repo}/issues, only exact ones can stand.
+			for _, path := range s.handler.ExactPaths(pipe.Key{}, strings.TrimSpace(method)) {
+				handle(method, prefix+path)
+			}
+		}
+	}
+	if len(onlyLocal) > 0 {
+		log.Printf("diag: the mux has a pattern that clashes with %q, so %d of the diagnostics routes answer only as localhost; serve diag.New in front of the mux to reach them from elsewhere",
+			onlyLocal[0], len(onlyLocal))
 	}
 }
 
@@ -89,10 +100,12 @@ func patternsHaveMethods() bool {
 	return pattern != ""
 }
 
-// handleUnlessWildcardClashes recovers from that one panic, since a ServeMux cannot be asked beforehand.
-func handleUnlessWildcardClashes(mux *http.ServeMux, pattern string, h http.Handler) (done bool) {
+// handleUnlessClash recovers from the panic for a pattern that overlaps another in part, since a
+// ServeMux cannot be asked beforehand.
+func handleUnlessClash(mux *http.ServeMux, pattern string, h http.Handler) (done bool) {
 	defer func() {
-		if v := recover(); v != nil && !strings.Contains(fmt.Sprint(v), "/{") {
+		v := recover()
+		if why := fmt.Sprint(v); v != nil && (!strings.Contains(why, " conflicts with ") || strings.Contains(why, " matches the same requests ")) {
 			panic(v)
 		}
 	}()

@@ -115,15 +115,31 @@ func TestMountBesideTheHostsRoot(t *testing.T) {
 }
 
 func TestMountBesideWildcards(t *testing.T) {
-	mux := http.NewServeMux()
-	for _, pattern := range []string{"/{owner}/{repo}", "GET /{owner}/{repo}/issues", "POST /{owner}/{repo}/issues/{id}"} {
-		mux.HandleFunc(pattern, serveHome)
+	for _, c := range []struct {
+		patterns  []string
+		home      string
+		onlyLocal bool
+	}{
+		{[]string{"/{owner}/{repo}", "GET /{owner}/{repo}/issues", "POST /{owner}/{repo}/issues/{id}"}, "/golang/go/issues", false},
+		{[]string{"GET /{year}/{month}/{day}/{slug}", "/{a}/{b}/{c}"}, "/2026/01/02/bread", false},
+		{[]string{"GET /{bucket}/{key...}", "HEAD /{bucket}/{key...}", "HEAD /{bucket}"}, "/photos/a/b", true},
+		{[]string{"GET /", "HEAD /"}, "/about", true},
+	} {
+		mux := http.NewServeMux()
+		for _, pattern := range c.patterns {
+			mux.HandleFunc(pattern, serveHome)
+		}
+		s := serveSite(t, mux, diag.Mount(mux, letIn))
+		s.expectServerAt("/debug/diag")
+		s.expect("GET", "/debug/diag/js/main.js", 200, "import")
+		s.expect("GET", "/debug/diag/pprof/", 200, "goroutine")
+		s.expect("GET", c.home, 200, "home")
+		for host, want := range map[string]bool{"shop.example": !c.onlyLocal, "localhost:8080": true, "[::1]:8080": true} {
+			if _, pattern := mux.Handler(httptest.NewRequest("GET", "http://"+host+"/debug/diag/sessions/1", nil)); strings.Contains(pattern, "/debug/diag") != want {
+				t.Errorf("beside %q, a request for %s goes to %q", c.patterns, host, pattern)
+			}
+		}
 	}
-	s := serveSite(t, mux, diag.Mount(mux, letIn))
-	s.expectServerAt("/debug/diag")
-	s.expect("GET", "/debug/diag/js/main.js", 200, "import")
-	s.expect("GET", "/debug/diag/pprof/", 200, "goroutine")
-	s.expect("GET", "/golang/go/issues", 200, "home")
 }
 
 func TestMountOnTheServeMuxOfGo121(t *testing.T) {

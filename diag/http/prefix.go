@@ -33,23 +33,18 @@ func localPath(r *http.Request, prefix string) string {
 	return path.Clean("/" + rest)
 }
 
-// TopPaths returns ServeMux patterns that cover every route and file below the prefix but the
-// page, each of which names its first segment.
-func (s *Server) TopPaths(key pipe.Key) []string {
-	var paths []string
-	add := func(p string) {
-		if first, _, deeper := strings.Cut(p[1:], "/"); deeper {
-			paths = append(paths, "/"+first, "/"+first+"/")
-		} else if first != "" {
-			paths = append(paths, p)
+// ExactPaths returns a ServeMux pattern for each route and file of a method, below the prefix.
+func (s *Server) ExactPaths(key pipe.Key, method string) (paths []string) {
+	for i := range s.routes {
+		if rt := &s.routes[i]; rt.method == method && rt.path == "/" {
+			paths = append(paths, "/{$}")
+		} else if rt.method == method {
+			paths = append(paths, rt.path, rt.path+"/{$}")
 		}
 	}
-	for i := range s.routes {
-		add(s.routes[i].path)
-	}
 	_ = fs.WalkDir(web.Files(key), ".", func(name string, file fs.DirEntry, _ error) error {
-		if !file.IsDir() {
-			add("/" + name)
+		if !file.IsDir() && method == http.MethodGet {
+			paths = append(paths, "/"+name)
 		}
 		return nil
 	})

@@ -46,15 +46,17 @@ func (l *Log) at(level Level) *Event[logFields] {
 	return l.events[max(Level(level.normal()), Error)-Error]
 }
 
-// Enabled reports whether any session wants lines of this level.
-func (l *Log) Enabled(level Level) bool { return l.at(level).Enabled() }
+// Enabled reports whether any session wants lines of this level. A black box that was closed beside a panic still wants errors.
+func (l *Log) Enabled(level Level) bool {
+	e := l.at(level)
+	return e.Enabled() || e == l.events[0] && pipe.HasLogJournal()
+}
 
 // Write records a line as part of the activity in ctx, and keeps nothing of it. If ctx
 // has none, the line goes to the request that the calling goroutine works for.
 // Credentials in it are masked, and so is each attribute that has a secret's name.
 func (l *Log) Write(ctx context.Context, line LogLine) {
-	e := l.at(line.Level)
-	if !e.Enabled() {
+	if !l.Enabled(line.Level) {
 		return
 	}
 	x := pipe.Extra{Activity: activity.ID(ctx)}
@@ -68,5 +70,5 @@ func (l *Log) Write(ctx context.Context, line LogLine) {
 		x.Stack = callers(new([pipe.MaxFrames]uintptr))
 	}
 	pipe.NoteLog(pipe.LogNote{Level: line.Level.normal(), LevelName: line.LevelName, Message: message, Source: line.Source, Attrs: attrs, Activity: x.Activity})
-	e.Emit(pipe.Key{}, logFields{line.LevelName, message, line.Source, attrs}, &x)
+	l.at(line.Level).Emit(pipe.Key{}, logFields{line.LevelName, message, line.Source, attrs}, &x)
 }

@@ -20,6 +20,11 @@ func TestAnErrorJustBeforeTheExitIsItsCause(t *testing.T) {
 		"/error-exit":     `"cannot start" {"err":"unexpected EOF"}`,
 		"/stock-slog":     `"cannot sign in"`,
 		"/flood-exit":     `"out of patience"`,
+		"/later-output":   `"no such tenant"`,
+		"/recover-fatal":  `"recovered: the cart is nil"`,
+		"/recover-exit":   `"recovered" {"value":"the cart is nil"}`,
+		"/print-error":    `"cannot open the ledger"`,
+		"/print-slog":     `"failed to migrate"`,
 		"/zap-fatal":      `"no settings" {"code":7}`,
 	} {
 		t.Run(path[1:], func(t *testing.T) {
@@ -68,6 +73,7 @@ func TestEndsWithNoCrashText(t *testing.T) {
 		{"SIGTERM beside the host's crash output", []string{"-before", own}, terminate, "note", "an unhandled SIGTERM"},
 		{"SIGTERM after an error", nil, func(p *process) { p.send("/error"); p.awaitLogged(1, "cache"); p.awaitReadings(2); terminate(p) }, "note", "the cache is down"},
 		{"exit after a line", nil, asks("/info-exit"), "note", "the work is done"},
+		{"exit after a line of package log", nil, asks("/print-exit"), "note", "done with postgres://db.invalid/shop"},
 		{"killed while hung", nil, func(p *process) {
 			for range 12 {
 				p.send("/locked")

@@ -24,6 +24,9 @@ func SetLogJournal(note func(LogNote)) (remove func()) {
 	return func() { logJournal.CompareAndSwap(&note, nil) }
 }
 
+// HasLogJournal reports whether there is a journal, which may outlast every session.
+func HasLogJournal() bool { return logJournal.Load() != nil }
+
 // NoteLog gives a line to the journal, if there is one. Call it before the line's event is written.
 func NoteLog(line LogNote) {
 	if note := logJournal.Load(); note != nil {

@@ -40,6 +40,33 @@ var exits = map[string]func(){
 		logger.Error("out of patience")
 		os.Exit(1)
 	},
+	"/later-output": func() {
+		for log.SetOutput(os.Stderr); log.Writer() == io.Writer(os.Stderr); { // until the black box has seen it
+			time.Sleep(time.Millisecond)
+		}
+		log.Fatal("no such tenant")
+	},
+	"/recover-fatal": func() {
+		onPanic = func(v any) { log.Fatal("recovered: ", v) }
+		explode()
+	},
+	"/recover-exit": func() {
+		onPanic = func(v any) { logger.Error("recovered", "value", v); os.Exit(2) }
+		explode()
+	},
+	"/print-exit": func() {
+		log.Println("done with", dsn)
+		os.Exit(0)
+	},
+	"/print-error": func() {
+		log.Println("cannot open the ledger")
+		os.Exit(1)
+	},
+	"/print-slog": func() {
+		slog.SetDefault(logger)
+		log.Println("failed to migrate")
+		os.Exit(1)
+	},
 	"/info-exit": func() {
 		logger.Info("the work is done")
 		os.Exit(0)

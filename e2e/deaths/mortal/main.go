@@ -30,6 +30,8 @@ var (
 
 	// linger is how long main waits after Close, for a crash that is due.
 	linger time.Duration
+	// onPanic is given what main recovers after Close.
+	onPanic func(any)
 
 	logger = slog.New(diag.LogHandler(slog.NewTextHandler(io.Discard, nil)))
 	inMain = make(chan func())
@@ -46,7 +48,12 @@ func main() {
 	if *handler {
 		options = append(options, diag.WithCaptureHandler(func(_ context.Context, c diag.Capture) { log.Println("handed", c.ID, c.Findings[0].Severity) }))
 	}
-	defer func() { close(closed); time.Sleep(linger) }()
+	defer func() {
+		if close(closed); onPanic != nil {
+			onPanic(recover())
+		}
+		time.Sleep(linger)
+	}()
 	defer diag.Mount(mux, options...).Close() // DIAG_BLACKBOX names the folder
 	setCrashOutput(*after)
 	for route, handler := range routes {

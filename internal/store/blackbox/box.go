@@ -104,13 +104,15 @@ func (b *Box) Close() error {
 	if b == nil {
 		return nil
 	}
-	close(b.quit)
 	r := b.recorder
 	if r == nil {
+		close(b.quit)
 		await(b.done)
 		return nil
 	}
 	r.panic = b.findPanic()
+	b.tap.stays.Store(r.panic == rt.Panicking)
+	close(b.quit)
 	close(r.quit)
 	if await(r.done, b.done, b.tap.done) {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/diagpipe/diagpipe/internal/death"
@@ -19,6 +20,8 @@ const (
 	maxFlights       = 1000
 	// stale is how long a process may outlive its last beat before that beat says nothing of its end.
 	stale = 3 * time.Second
+	// exitAfterClose is how long deferred calls may take between a Close and the error that they exit with.
+	exitAfterClose = 10 * time.Second
 )
 
 // systemRoot has /proc and /sys. Tests replace it.
@@ -49,7 +52,8 @@ func (r *Run) examine(m *manifest, alive bool) (verdict, time.Time) {
 		r.crashText = e.CrashText
 		closed := exists(filepath.Join(r.dir, closedFile))
 		e.ClosedInPanic = closed && e.WhyNoText != "" && !exists(filepath.Join(r.dir, unsureFile))
-		if e.CrashText == "" && (closed && !e.ClosedInPanic || hasReplacedProgram(m)) {
+		outlived := closed && !e.ClosedInPanic && !slices.ContainsFunc(v.LastLines, func(line lastLine) bool { return line.endsClosedRun(recorded) })
+		if e.CrashText == "" && (outlived || hasReplacedProgram(m)) {
 			return verdict{}, time.Time{}
 		}
 		compareMachines(e, m, kills)
@@ -78,6 +82,11 @@ func takeLastLines(e *death.Evidence, lines []lastLine, lastLog, recorded int64)
 		}
 	}
 	return late
+}
+
+// endsClosedRun reports whether a line shows an exit, after a Close beside a panic that was then recovered.
+func (l lastLine) endsClosedRun(closed int64) bool {
+	return death.IsFatalLevel(l.LevelName) || l.Level <= event.Error && l.Time > closed && time.Duration(l.Time-closed) < exitAfterClose
 }
 
 // hasReplacedProgram reports whether the process of a run that is over still lives, as after syscall.Exec.
@@ -123,8 +132,10 @@ func (r *Run) readTail(e *death.Evidence, m *manifest) (kills, lastLog int64) {
 		e.Last = max(e.Last, record.Time)
 		switch record.Schema.Role {
 		case event.RoleLog:
-			if lastLog = record.Time; record.Schema.Level <= event.Error {
-				e.Errors.Add(death.ReadLogLine(record))
+			if lastLog = record.Time; record.Schema.Level <= event.Error || event.ReadsAsError(record.TextField("message")) {
+				if line := death.ReadLogLine(record); record.Schema.Level <= event.Error || isErrorInWords(record.Schema.Level, line.Message, line.Attrs != "") {
+					e.Errors.Add(line)
+				}
 			}
 		case event.RoleRequest:
 			if record.Duration > time.Second && len(e.Longest) < maxFlights {

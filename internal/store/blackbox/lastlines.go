@@ -78,6 +78,8 @@ func (l *lastLines) note(line pipe.LogNote) {
 			return // the same line, on its way through the log package and a handler
 		}
 		line.Level, line.LevelName = event.Error, "FATAL"
+	} else if isErrorInWords(line.Level, line.Message, len(line.Attrs) > len("{}")) {
+		line.Level = event.Error
 	}
 	buffer := slotBuffers.Get().(*[lineSlotSize]byte)
 	defer slotBuffers.Put(buffer)
@@ -92,6 +94,11 @@ func (l *lastLines) note(line pipe.LogNote) {
 		l.write(slot, errorPatience)
 		l.paidUntil.Store(max(l.paidUntil.Load(), now) + min(rt.Now()-now, int64(errorPatience))*waitShare) // a lost update only forgives one wait
 	}
+}
+
+// isErrorInWords takes an error that was logged through package log, which has no levels and no attributes.
+func isErrorInWords(level event.Level, message string, hasAttrs bool) bool {
+	return level == event.Informational && !hasAttrs && event.ReadsAsError(message)
 }
 
 // writeAt is how the errors file is written. Tests replace it, to make a disk slow.

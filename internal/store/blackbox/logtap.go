@@ -1,13 +1,11 @@
 package blackbox
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"log"
 	"reflect"
 	"runtime"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -38,15 +36,20 @@ func isInLogFatal() bool {
 	return false
 }
 
-// isInStockHandler reports whether the handler that slog starts with is among the callers.
-func isInStockHandler() bool {
-	var pcs [10]uintptr
-	return slices.ContainsFunc(pcs[:runtime.Callers(2, pcs[:])], func(pc uintptr) bool {
-		return runtime.FuncForPC(pc-1).Name() == "log/slog.(*defaultHandler).Handle"
-	})
+// loggedBy tells whether a line comes from log.Print or its like, or from the handler that slog starts with.
+func loggedBy() (printed, stockHandler bool) {
+	var pcs [8]uintptr
+	for _, pc := range pcs[:runtime.Callers(3, pcs[:])] {
+		name := runtime.FuncForPC(pc - 1).Name()
+		printed, stockHandler = strings.HasPrefix(name, "log.Print"), name == "log/slog.(*defaultHandler).Handle"
+		if printed || stockHandler {
+			break
+		}
+	}
+	return printed, stockHandler
 }
 
-// logTap gives the journal the line of log.Fatal, and the messages of slog's errors, in a program that
+// logTap gives the journal the lines of log.Fatal and log.Print, and the messages of slog's errors, in a program that
 // logs without diag.LogHandler.
 //
 // log.SetOutput and slog.SetDefault take the tap away and tell nobody, so it looks now and then, and
@@ -54,6 +57,7 @@ func isInStockHandler() bool {
 type logTap struct {
 	// outermost is the tap that was last seen in place. The host's output may lead to earlier ones.
 	outermost    atomic.Pointer[rt.WriteTap]
+	stays        atomic.Bool // set before quit is closed, if a death may yet come
 	placed, done chan struct{}
 }
 
@@ -69,7 +73,7 @@ func tapLog(quit chan struct{}) *logTap {
 
 func (t *logTap) follow(quit chan struct{}) {
 	defer rt.ReplaceLogOutput(func(output io.Writer) io.Writer {
-		if tap := asTap(output); tap != nil {
+		if tap := asTap(output); tap != nil && !t.stays.Load() {
 			return tap.Next
 		}
 		return nil
@@ -103,9 +107,10 @@ func (t *logTap) tapFor(output io.Writer) io.Writer {
 		return nil
 	}
 	tap := &rt.WriteTap{Next: output}
-	tap.See = func(line []byte) { noteLine(line, t.outermost.Load() == tap) }
+	toSink := isSink(output)
+	tap.See = func(line []byte) { noteLine(line, t.outermost.Load() == tap, toSink) }
 	tapped := tap.Frameless()
-	if tapped == nil && countsNoFrames(output) {
+	if tapped == nil && (toSink || isSlogWithoutSource(output)) {
 		tapped = tap
 	}
 	if tapped != nil {
@@ -114,33 +119,44 @@ func (t *logTap) tapFor(output io.Writer) io.Writer {
 	return tapped
 }
 
-// countsNoFrames reports whether an output is known to work the same under one more frame. One that
-// leads to another logger, as after zap.RedirectStdLog, finds a line's source by counting them.
-func countsNoFrames(output io.Writer) bool {
+// isSink reports whether an output is known to lead to no other logger. One that does, as after
+// zap.RedirectStdLog, finds a line's source by counting frames, and so needs a frameless tap.
+func isSink(output io.Writer) bool {
 	switch fmt.Sprintf("%T", output) {
 	case "*io.multiWriter", "*bufio.Writer", "*bytes.Buffer", "*strings.Builder":
 		return true
-	case "*slog.handlerWriter": // which slog.SetDefault sets
-		findsSource := reflect.ValueOf(output).Elem().FieldByName("capturePC")
-		return findsSource.Kind() == reflect.Bool && !findsSource.Bool()
 	}
-	_, isSink := output.(io.Closer) // a file, a rotating one, a pipe or syslog
-	return isSink
+	_, closes := output.(io.Closer) // a file, a rotating one, a pipe or syslog
+	return closes
+}
+
+// isSlogWithoutSource reports whether slog.SetDefault has set an output, and it counts no frames.
+func isSlogWithoutSource(output io.Writer) bool {
+	if fmt.Sprintf("%T", output) != "*slog.handlerWriter" {
+		return false
+	}
+	findsSource := reflect.ValueOf(output).Elem().FieldByName("capturePC")
+	return findsSource.Kind() == reflect.Bool && !findsSource.Bool()
 }
 
 // noteLine may be given a line by several taps. The journal takes only one of log.Fatal.
-func noteLine(line []byte, isOutermost bool) {
-	const level = "ERROR "
+func noteLine(line []byte, isOutermost, toSink bool) {
 	if isInLogFatal() {
 		pipe.NoteLog(pipe.LogNote{Level: event.Informational, Message: secret.Text(withoutHeader(line))})
-	} else if isOutermost && bytes.Contains(line, []byte(level)) && isInStockHandler() {
-		if message, isError := strings.CutPrefix(withoutHeader(line), level); isError {
-			// The attributes are text by now, so it is too late to leave out a field that is tagged as secret.
-			if head, _, hasAttrs := strings.Cut(message, "="); hasAttrs {
-				message = head[:max(strings.LastIndexByte(head, ' '), 0)]
-			}
-			pipe.NoteLog(pipe.LogNote{Level: event.Error, LevelName: "ERROR", Message: secret.Text(message)})
+		return
+	}
+	if !isOutermost {
+		return
+	}
+	printed, stockHandler := loggedBy()
+	if printed && toSink { // a logger records its own lines
+		pipe.NoteLog(pipe.LogNote{Level: event.Informational, LevelName: "INFO", Message: secret.Text(withoutHeader(line))})
+	} else if message, isError := strings.CutPrefix(withoutHeader(line), "ERROR "); isError && stockHandler {
+		// The attributes are text by now, so it is too late to leave out a field that is tagged as secret.
+		if head, _, hasAttrs := strings.Cut(message, "="); hasAttrs {
+			message = head[:max(strings.LastIndexByte(head, ' '), 0)]
 		}
+		pipe.NoteLog(pipe.LogNote{Level: event.Error, LevelName: "ERROR", Message: secret.Text(message)})
 	}
 }
 

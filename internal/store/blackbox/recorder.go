@@ -51,7 +51,7 @@ func filters() []pipe.Filter {
 // recording says that the process has a recorder. It has one crash output, and dies once.
 var recording atomic.Bool
 
-// awaitingCrash is the recorder that was closed beside a panic, and still has its lock and the crash output.
+// awaitingCrash is the recorder that was closed beside a panic, and still has its lock, the crash output and the last lines.
 var awaitingCrash atomic.Pointer[recorder]
 
 // recorder writes the run of this process. Only its goroutine touches the fields below done.
@@ -84,7 +84,7 @@ func startRecorder(folder string, sessions *session.Store) *recorder {
 	now := time.Now()
 	r := &recorder{
 		dir: filepath.Join(folder, capture.NewID(now)), sessions: sessions, account: memory.NewAccount(sessions, 0),
-		ready: make(chan struct{}), quit: make(chan struct{}), done: make(chan struct{}),
+		ready: make(chan struct{}), quit: make(chan struct{}), done: make(chan struct{}), unjournal: func() {}, unjournalLogs: func() {},
 		manifest: manifest{Process: sessions.Process(), Started: now.UTC(), Machine: goruntime.ReadMachine(systemRoot()), Birth: birthOf(os.Getpid())},
 	}
 	go func() {
@@ -309,15 +309,17 @@ func (r *recorder) endSession() {
 
 func (r *recorder) remove() {
 	_ = os.Remove(filepath.Join(r.dir, manifestFile)) // while the lock is held, or it would look like a death
+	r.unjournalLogs()
 	r.release()
 	_ = removeRun(r.dir) // the next start removes what is left
 }
 
 func (r *recorder) finish() {
 	if r.panic != rt.NoPanic && r.lock != nil {
-		// Close must not erase the crash that may be about to come.
+		// Close must not erase the crash that may be about to come, nor the exit of one who recovers and logs it.
 		if r.panic == rt.MaybePanic {
 			mark(filepath.Join(r.dir, unsureFile))
+			r.unjournalLogs()
 		}
 		mark(filepath.Join(r.dir, closedFile))
 		awaitingCrash.Store(r)
@@ -326,9 +328,5 @@ func (r *recorder) finish() {
 	}
 	r.endSession()
 	r.account.Close()
-	for _, undo := range []func(){r.unjournal, r.unjournalLogs} {
-		if undo != nil {
-			undo()
-		}
-	}
+	r.unjournal()
 }

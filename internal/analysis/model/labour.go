@@ -42,8 +42,11 @@ func (s *Stack) Receives() bool { return frames.WaitOf(s.recorded) == frames.Rec
 type labourTally struct {
 	*trace
 	run      int64 // when it began
-	stations map[gotrace.Position]*Station
+	stations map[stationKey]*Station
 }
+
+// stationKey is a stack and, below it, a state. Nearly every step looks one up, which is quickest for an integer.
+type stationKey uint64
 
 func (l *labourTally) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	if l.run != l.From {
@@ -58,26 +61,30 @@ func (l *labourTally) step(g *tracked, was gotrace.Position, s *gotrace.Step) {
 	}
 	if station.Ended++; s.ByStack != 0 && station.Kind() == Channel {
 		by := l.stack(s.ByStack)
-		put(l.room, &station.Wakers, by, station.Wakers[by]+1)
+		if n := station.Wakers[by]; n > 0 {
+			station.Wakers[by] = n + 1
+		} else {
+			put(l.room, &station.Wakers, by, 1)
+		}
 	}
 }
 
 // spend counts the time that g was at a position, until now. It returns nil if the place is not known.
 func (l *labourTally) spend(g *tracked, at gotrace.Position, now int64) *Station {
-	key := gotrace.Position{State: at.State, Stack: at.Stack}
 	if at.State == frames.Running || at.State == frames.Runnable || at.State == frames.GC {
-		key = gotrace.Position{State: frames.Running, Stack: cmp.Or(g.Stack, at.Stack)}
+		at.State, at.Stack = frames.Running, cmp.Or(g.Stack, at.Stack)
 	}
-	if key.Stack == 0 || key.State <= frames.Gone {
+	if at.Stack == 0 || at.State <= frames.Gone {
 		return nil
 	}
+	key := stationKey(at.Stack)<<stateBits | stationKey(at.State)
 	station := l.stations[key]
 	if station == nil {
-		station = allocate(l.room, Station{Stack: l.stack(key.Stack), State: key.State}, 0)
+		station = allocate(l.room, Station{Stack: l.stack(at.Stack), State: at.State}, 0)
 		if station == nil || !put(l.room, &l.stations, key, station) {
 			return nil
 		}
-		station.Role, station.Queue = frames.QueueRoleOf(station.Stack.recorded, key.State)
+		station.Role, station.Queue = frames.QueueRoleOf(station.Stack.recorded, at.State)
 	}
 	station.Total += time.Duration(max(now-at.Since, 0))
 	return station
@@ -91,10 +98,7 @@ func (l *labourTally) take(c *Census) {
 	for _, g := range l.Goroutines {
 		l.spend(g, g.Position, c.end)
 	}
-	byPosition := func(a, b gotrace.Position) int {
-		return cmp.Or(cmp.Compare(a.Stack, b.Stack), cmp.Compare(a.State, b.State))
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(l.stations), byPosition) {
+	for _, key := range slices.Sorted(maps.Keys(l.stations)) {
 		push(l.room, &c.Labour.Stations, l.stations[key])
 	}
 	if l.inference != nil {

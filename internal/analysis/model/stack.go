@@ -31,10 +31,11 @@ type Stack struct {
 	// AtPool says that the wait is for a slot of a pool that package frames knows.
 	AtPool bool
 
-	server   string // the module whose frames stand in for the user's, if any
-	recorded []event.Frame
-	traits   frames.Traits
-	program  *frames.Program
+	server       string // the module whose frames stand in for the user's, if any
+	recorded     []event.Frame
+	traits       frames.Traits
+	housekeeping bool
+	program      *frames.Program
 }
 
 // NoStack stands for a stack that is not known, or that there was no room for.
@@ -142,7 +143,7 @@ func (t *stackTable) describe(all []event.Frame) *Stack {
 		return NoStack
 	}
 	site := t.program.Site(all)
-	s.Frames, s.traits = words.StackOf(t.program, all), frames.TraitsOf(all)
+	s.Frames, s.traits, s.housekeeping = words.StackOf(t.program, all), frames.TraitsOf(all), t.program.Housekeeping(all)
 	s.Called, s.Library, s.server, s.AtPool = site.Called.Func, site.Library, site.Server, site.WaitsForPool(all)
 	s.Place, s.LockCaller = s.frameOf(t.program.Place(all)), s.frameOf(frames.LockCaller(all))
 	key := []byte(s.Library.Name + " " + s.Place.Func)

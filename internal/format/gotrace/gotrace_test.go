@@ -94,6 +94,27 @@ func TestPiecesRoundTrip(t *testing.T) {
 	}
 }
 
+func TestAGenerationsRoomIsUsedAgainIfItFits(t *testing.T) {
+	var a Assembler
+	var before *byte
+	for i, c := range []struct {
+		size   int
+		reuses bool
+	}{{8000, false}, {8500, true}, {6000, true}, {20000, false}, {100, false}} {
+		g := &Generation{Number: uint64(i), Data: bytes.Repeat([]byte{byte(i)}, c.size)}
+		var got *Generation
+		g.Pieces(func(r *event.Record) bool {
+			got = a.Add(r)
+			return true
+		})
+		if reuses := &got.Data[0] == before; !bytes.Equal(got.Data, g.Data) || reuses != c.reuses {
+			t.Errorf("%d bytes came as %d; in the room of the last: %v", c.size, len(got.Data), reuses)
+		}
+		before = &got.Data[0]
+		a.Reuse(got)
+	}
+}
+
 func TestUnknownVersions(t *testing.T) {
 	for _, header := range []string{"go 1.99 trace\x00\x00\x00", "go 1.21 trace\x00\x00\x00", "", "not a trace at all"} {
 		if err := CheckVersion([]byte(header)); err == nil || !strings.Contains(err.Error(), "cannot read") {

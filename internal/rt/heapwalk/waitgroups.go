@@ -5,6 +5,7 @@ package heapwalk
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,9 +48,14 @@ type waitListed struct {
 // beginListing puts the waiters in order, and lists the samples.
 func (r *WaitReader) beginListing() *waitListing {
 	l := &waitListing{WaitReader: r, out: &Waits{GroupOf: map[uint64]int{}}, indexes: map[uintptr]int{}, courses: map[*waitPlace]*waitCourse{}}
+	for i, place := range slices.SortedFunc(maps.Values(r.places), func(p, q *waitPlace) int {
+		return cmp.Or(slices.Compare(p.stack.pcs, q.stack.pcs), cmp.Compare(p.creator, q.creator), cmp.Compare(p.route, q.route))
+	}) {
+		place.rank = i
+	}
 	slices.SortFunc(r.waiters, func(a, b waiter) int {
-		if p, q := a.place, b.place; p != q {
-			return cmp.Or(slices.Compare(p.stack.pcs, q.stack.pcs), cmp.Compare(p.creator, q.creator), cmp.Compare(p.route, q.route))
+		if a.place != b.place {
+			return a.place.rank - b.place.rank
 		}
 		return cmp.Or(cmp.Compare(a.object, b.object), cmp.Compare(a.index, b.index))
 	})

@@ -100,6 +100,7 @@ type waitPlace struct {
 	creator uintptr
 	route   string
 	ours    bool // the runtime or diagpipe started it, and it runs nobody else's code
+	rank    int  // in a listing; 0 in a key
 }
 
 const (

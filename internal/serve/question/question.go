@@ -71,9 +71,12 @@ func untracedInACrowd(c session.Config) session.Config {
 
 // waits returns the filter for what goroutines wait for. walk allows a short walk of the heap, if some do not move.
 func waits(d time.Duration, walk bool) pipe.Filter {
-	arguments := every(d, 10)
+	arguments, crowded := every(d, 10), gosched.IsCrowded()
+	if crowded && d < 10*time.Second { // a look takes a tenth of a second
+		arguments = every(min(d, 4*time.Second), 4)
+	}
 	arguments["walk"] = strconv.FormatBool(walk)
-	arguments["queues"] = strconv.FormatBool(!gosched.IsCrowded()) // a consumer that is behind shows its loop in no other way
+	arguments["queues"] = strconv.FormatBool(!crowded) // a consumer that is behind shows its loop in no other way
 	return pipe.Filter{Name: event.WaitsProvider, Arguments: arguments}
 }
 

@@ -64,6 +64,7 @@ const (
 	Hijacks              // takes a connection over from net/http's server
 	HTTPClient           // makes a call with an http.Client
 	AwaitsResponse       // waits for the response on an HTTP/1 connection
+	AwaitsConnection     // waits for an http.Transport to make or free a connection
 	WatchesRows          // is the goroutine that database/sql keeps for open rows, if their context can end
 	UsesSQLPool          // works on a connection of database/sql's pool, or gets one
 	TakesSQLConnection   // gets one
@@ -233,6 +234,7 @@ var patterns = []pattern{
 	{name: "net/http.(*conn).hijackLocked", traits: Hijacks},
 	{name: "net/http.(*Client).do", traits: HTTPClient},
 	{name: "net/http.(*persistConn).roundTrip", traits: AwaitsResponse},
+	{name: "net/http.(*Transport).getConn", traits: AwaitsConnection},
 	{name: "database/sql.(*Rows).awaitDone", traits: WatchesRows},
 	{name: "database/sql.(*DB).query", traits: UsesSQLPool},
 	{name: "database/sql.(*DB).begin", traits: UsesSQLPool},

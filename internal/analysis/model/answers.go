@@ -9,16 +9,17 @@ import (
 
 // narrow leaves of the wait of a request or a job only what it is there for. Its context and its timers
 // are ways to give up. And while its question lies in a queue, it is the queue that it waits for.
+// A queue inside a client of another system is no such thing: the peer is what it waits for.
 func (w *Waits) narrow(g *event.Waiters) {
 	stack, objects := w.StackOf(g), w.Look.Objects
 	isWork := g.Jobs > 0 || stack.Has(frames.Handler) && !stack.Has(frames.LongLived)
-	if g.Queue > 0 && (!isWork || !g.Once || g.Unwakeable || stack.AtPool || stack.Has(frames.HTTPCall)) {
+	if g.Queue > 0 && (!isWork || !g.Once || g.Unwakeable || stack.AtPool || stack.IsRemote()) {
 		g.Queue = 0
 	}
 	switch {
 	case g.Queue > 0:
 		g.Kind, g.On, g.Rest = event.WaitSend, []event.Wait{{Object: g.Queue - 1, Kind: event.WaitSend}}, false
-	case g.Kind != event.WaitSelect || !isWork || stack.AtPool:
+	case g.Kind != event.WaitSelect || !isWork || stack.AtPool || stack.Has(frames.HTTPCall):
 	default:
 		on := slices.DeleteFunc(slices.Clone(g.On), func(wait event.Wait) bool { return wait.Kind == event.WaitReceive && objects[wait.Object].IsSignal() })
 		if i := slices.IndexFunc(on, func(wait event.Wait) bool { return wait.Kind == event.WaitSend }); i >= 0 {

@@ -66,6 +66,9 @@ func (d *draft) hang(h *rules.Hang) {
 		d.sayCulprit("is what they wait for")
 	}
 	d.say("%s %s", text.root(), text.behind())
+	if n := text.openBodies(); n > 0 {
+		d.say("The bodies of %s have stayed open as long, and each keeps a connection.", words.Count(n, "response"))
+	}
 	d.say("%s", text.outcome())
 	d.Advice, d.ask = text.advice(), askGoroutines
 	var root, behind []Waiting
@@ -113,6 +116,17 @@ func (t hangText) outcome() string {
 	return held + when(t.IsUntimed() && !t.IsDeadlock(), "The dump does not show that this has lasted; diagpipe diff with a later one would.")
 }
 
+// openBodies counts the responses that are neither read nor closed, if the root waits for a connection.
+func (t hangText) openBodies() (n int) {
+	waits, root := &t.Facts.Waits, t.Links[0].Group
+	for i := 0; waits.StackOf(root).Has(frames.AwaitsConnection) && i < len(waits.Look.Groups); i++ {
+		if w := &waits.Look.Groups[i]; w.Kind == event.WaitSelect && w.For >= root.For/2 && waits.StackOf(w).Has(frames.ReadsResponses) {
+			n += w.Count
+		}
+	}
+	return n
+}
+
 // atLeast says how long something has lasted, if that is known.
 func atLeast(d time.Duration) string {
 	if d%time.Minute == 0 { // as a dump gives it
@@ -128,6 +142,12 @@ func (t hangText) advice() string {
 	switch blocked := t.Pattern == waitgraph.HolderBlocked; {
 	case t.Pattern == waitgraph.OppositeOrders && isAnother(first):
 		return "Take locks of this kind in one order everywhere, such as by id, or release one before taking the next. A restart ends it for now."
+	case t.Pattern == waitgraph.MixedCycle && len(t.Links) == 1:
+		return "A consumer must not send to its own queue. Do that work at once, or keep it in a list of the consumer's own. A restart ends it for now."
+	case t.Pattern == waitgraph.NoReceiver && on(event.ObjectChannel) && first.Waits.IsSignal() && first.Waits.Capacity > 0:
+		return "If that channel is a semaphore, give the slot back on every path, with a defer right after taking it."
+	case t.openBodies() > 0:
+		return "Close the body of every response, on every path: until then its connection counts against MaxConnsPerHost."
 	case blocked && t.IsDeadlock():
 		return "Release the lock before that wait, and see that something ends the wait on every path. A restart ends it for now."
 	case blocked && first.Group.Kind == event.WaitWrite && on(event.ObjectSocket):
@@ -270,6 +290,8 @@ func (t hangText) cycle() string {
 			text += fmt.Sprintf("%s%s %s", when(i > 0, ". "), who, does)
 		case i == 0 && holdsLock(link):
 			text = fmt.Sprintf("%s %s and %s", who, has(link, "holds"), does)
+		case len(t.Links) == 1:
+			text = fmt.Sprintf("%s %s, and is itself what would receive from that", who, does)
 		case i == 0:
 			text = fmt.Sprintf("%s %s, and only then %s", who, does, has(link, ""))
 		case !holdsLock(link):
@@ -349,6 +371,8 @@ func (t hangText) does(w *event.Waiters, named model.Frame) string {
 		return "writes to an io.Pipe that nothing reads" + in
 	case isIn(stack, "io.(*pipe).read"):
 		return "waits to read from an io.Pipe" + in
+	case stack.Has(frames.AwaitsConnection):
+		return "waits for a connection" + in
 	case w.Kind == event.WaitSelect && stack.IsRemote():
 		return "waits for an answer" + in // the library's own channels would tell nothing
 	case object != "":
@@ -358,7 +382,7 @@ func (t hangText) does(w *event.Waiters, named model.Frame) string {
 	case w.Kind == event.WaitSelect:
 		return "waits in a select" + when(!w.Rest, " with no channel") + in
 	case w.Kind == event.WaitSyscall:
-		return "is in a system call" + in
+		return "is in a system call" + in + when(stack.Library.Name == "" && stack.Called != "", " ("+frames.Short(stack.Called)+")")
 	}
 	return "waits" + in
 }

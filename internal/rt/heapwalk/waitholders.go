@@ -240,8 +240,9 @@ func (s *waitSearch) claimStep(w *waiter, i int, step *lockflow.Step) {
 	if !s.isWaited(address) || slices.ContainsFunc(s.found, known) {
 		return
 	}
-	for own := range s.objectsOf(w) {
-		if own == address { // it cannot serve what it waits for
+	for own, how := range s.objectsOf(w) {
+		// It cannot serve what it waits for. But a consumer that sends to its own queue waits for itself.
+		if own == address && (!step.Consumes || how != event.WaitSend) {
 			return
 		}
 	}

@@ -182,6 +182,9 @@ type Step struct {
 	Action  Action
 	Address Value
 	At      []uintptr
+	// Consumes says of a Receive that the frame is at work on what an earlier turn of its loop received there.
+	// One that gives back a semaphore's slot has sent first.
+	Consumes bool
 }
 
 // At returns the site of a return address. It is empty if the code cannot be followed.
@@ -261,7 +264,9 @@ func (f *function) describe(site *Site, i int) {
 	for _, e := range ahead {
 		known := func(s Step) bool { return s.Action == e.action && s.Address == e.Address }
 		if e.action > release && len(site.Ahead) < maxSignals && !slices.ContainsFunc(site.Ahead, known) {
-			site.Ahead = append(site.Ahead, Step{e.action, e.Address, e.at})
+			sent := slices.ContainsFunc(site.Ahead, func(s Step) bool { return s.Action == Send && s.Address == e.Address })
+			passed := f.blockOf[e.index].order < b.order || f.blockOf[e.index] == b && e.index < i
+			site.Ahead = append(site.Ahead, Step{e.action, e.Address, e.at, e.action == Receive && passed && !e.deferred && !sent})
 		}
 	}
 }

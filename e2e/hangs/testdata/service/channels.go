@@ -22,6 +22,17 @@ func init() {
 		go b.dispatch()
 		return func() { b.emit(1, 2) }
 	}
+	scenes["own-queue"] = func() func() {
+		c := &crawler{pages: make(chan int, 4)}
+		for range 3 {
+			go c.work()
+		}
+		return func() { c.pages <- 0 }
+	}
+	scenes["slots-kept"] = func() func() {
+		d := &downloads{slots: make(chan struct{}, 2)}
+		return func() { _ = d.fetch("") }
+	}
 	scenes["wait-group"] = func() func() { return func() { resizeAll([]string{"a", ""}) } }
 	scenes["errgroup"] = func() func() { return func() { _ = gather(3) } }
 	scenes["cond"] = func() func() {
@@ -74,6 +85,31 @@ func (b *bus) dispatch() {
 		b.total += n
 		b.mu.Unlock()
 	}
+}
+
+type crawler struct{ pages chan int }
+
+func (c *crawler) work() {
+	for page := range c.pages {
+		c.follow(page)
+	}
+}
+
+func (c *crawler) follow(page int) {
+	for link := range 8 {
+		c.pages <- page + link
+	}
+}
+
+type downloads struct{ slots chan struct{} }
+
+func (d *downloads) fetch(name string) error {
+	d.slots <- struct{}{}
+	if name == "" {
+		return errors.New("no name")
+	}
+	<-d.slots
+	return nil
 }
 
 func resizeAll(names []string) {

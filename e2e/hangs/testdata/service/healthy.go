@@ -34,6 +34,16 @@ func init() {
 				}
 			}()
 		}
+		slots := make(chan int, 1) // those that wait for it would also receive from it, and are no consumers
+		for range 2 {
+			go func() {
+				for {
+					slots <- 1
+					<-jobs
+					<-slots
+				}
+			}()
+		}
 		ids := make(chan int)
 		go func() {
 			for id := 0; ; id++ {

@@ -12,7 +12,8 @@ var told = map[string]string{
 	"panic":           "[critical] deadlock: main.(*stats).mean may have left main.stats.mu locked, if it panicked…12 requests",
 	"early-return":    "[critical] deadlock: main.(*stock).reserve may have left main.stock.mu locked, on a path that returns without unlocking. Nobody is left to unlock it",
 	"send-under-lock": "[critical] deadlock: main.(*bus).emit holds main.bus.mu and waits to send on main.bus.events. main.(*bus).dispatch would receive from that, but waits for main.bus.mu.",
-	"own-queue":       "[critical] deadlock: main.(*crawler).follow waits to send on main.crawler.pages (full at 4 of 4), and is itself what would receive from that.…its own queue",
+	"own-queue":       "[critical] deadlock: main.(*crawler).follow waits to send on main.crawler.pages (full at 4 of 4), though it runs inside main.(*crawler).work, which would receive from that.…its own queue",
+	"second-slot":     "[critical] deadlock: main.descend…waits to send on errgroup.Group.sem (full at 1 of 1)…wait for a second",
 	"errgroup":        "[critical] deadlock: main.gather…errgroup.Group.wg (3 not done)…in the same way",
 
 	"once":          "[critical] stuck: main.(*catalog).lookup has held main.catalog.loaded for …waits to read from 127.0.0.1:… in main.(*catalog).load…caller of a Once",
@@ -27,7 +28,8 @@ var told = map[string]string{
 	"cond":          "stuck: main.(*limiter).acquire waits on main.limiter.freed…Nothing can ever wake them",
 	"slots-kept":    "[critical] stuck: main.(*downloads).fetch waits to send on main.downloads.slots (full at 2 of 2). 10 requests…give the slot back",
 
-	"call-under-lock": "[critical] stuck: main.(*tokens).refresh has held main.tokens.mu for …while it waits for an answer (http.Get). 11 requests wait behind it",
+	"call-under-lock": "[critical] stuck: main.(*tokens).refresh has held main.tokens.mu for …while it waits for an answer in main.(*tokens).fetch (http.Get). 11 requests wait behind it",
+	"shared-call":     "[critical] stuck: main.(*tokens).fetch runs inside main.(*tokens).share, which would signal singleflight.call.wg…waits for an answer (http.Get). 11 requests wait behind it",
 	"open-bodies":     "[critical] stuck: main.ping waits for a connection (http.(*Client).Get). 10 requests…The bodies of 2 responses have stayed open…Close the body",
 
 	"abandoned": "goroutine-leak: main.quote.func1 waits to send on a channel of int…No receiver is left. main.quote started them",

@@ -75,7 +75,7 @@ func (d *draft) hang(h *rules.Hang) {
 	for _, link := range h.Links {
 		w := text.waiting(link.Group)
 		if link.Holds != nil {
-			w.Has, w.Holds, w.Guess = has(link, "holds"), objectName(link.Holds), link.Holder.Guess
+			w.Has, w.Holds, w.Guess = text.has(link, "holds"), objectName(link.Holds), link.Holder.Guess
 		}
 		if holdsLock(link) {
 			w.LockedAt = text.who(link)
@@ -143,7 +143,7 @@ func (t hangText) advice() string {
 	case t.Pattern == waitgraph.OppositeOrders && isAnother(first):
 		return "Take locks of this kind in one order everywhere, such as by id, or release one before taking the next. A restart ends it for now."
 	case t.Pattern == waitgraph.MixedCycle && len(t.Links) == 1:
-		return "A consumer must not send to its own queue. Do that work at once, or keep it in a list of the consumer's own. A restart ends it for now."
+		return "A consumer must not send to its own queue, nor the holder of a slot wait for a second. Do that work in place, or keep it in a list for later. A restart ends it for now."
 	case t.Pattern == waitgraph.NoReceiver && on(event.ObjectChannel) && first.Waits.IsSignal() && first.Waits.Capacity > 0:
 		return "If that channel is a semaphore, give the slot back on every path, with a defer right after taking it."
 	case t.openBodies() > 0:
@@ -204,9 +204,9 @@ func (t hangText) root() string {
 	case waitgraph.OppositeOrders, waitgraph.MixedCycle:
 		return t.cycle()
 	case waitgraph.LockedTwice:
-		return fmt.Sprintf("%s %s, and waits for it again%s.", who, has(first, "holds"), t.in(first.Group, who))
+		return fmt.Sprintf("%s %s, and waits for it again%s.", who, t.has(first, "holds"), t.in(first.Group, who))
 	case waitgraph.ReadLockTwice:
-		return fmt.Sprintf("%s %s, and waits to read it again%s, behind a writer that waits for the first.", who, has(first, "holds"), t.in(first.Group, who))
+		return fmt.Sprintf("%s %s, and waits to read it again%s, behind a writer that waits for the first.", who, t.has(first, "holds"), t.in(first.Group, who))
 	case waitgraph.NeverReleased, waitgraph.HolderUnknown:
 		return t.unheld(object)
 	case waitgraph.HolderBlocked, waitgraph.HolderRunning:
@@ -216,9 +216,9 @@ func (t hangText) root() string {
 			long = min(t.For, first.Holds.Quiet)
 		}
 		if !holdsLock(first) {
-			return fmt.Sprintf("%s %s, but%s it %s.", who, has(first, ""), atLeast(long), t.does(first.Group, who))
+			return fmt.Sprintf("%s %s, but%s it %s.", who, t.has(first, ""), atLeast(long), t.does(first.Group, who))
 		}
-		return fmt.Sprintf("%s %s%s, while it %s.%s", who, has(first, cmp.Or(when(long > 0, "has held"), "holds")), atLeast(long), t.does(first.Group, who),
+		return fmt.Sprintf("%s %s%s, while it %s.%s", who, t.has(first, cmp.Or(when(long > 0, "has held"), "holds")), atLeast(long), t.does(first.Group, who),
 			when(first.Group.Unwakeable, " Nothing can ever wake it."))
 	}
 	n := t.countAt(who)
@@ -289,17 +289,17 @@ func (t hangText) cycle() string {
 		case link.Holder == nil:
 			text += fmt.Sprintf("%s%s %s", when(i > 0, ". "), who, does)
 		case i == 0 && holdsLock(link):
-			text = fmt.Sprintf("%s %s and %s", who, has(link, "holds"), does)
+			text = fmt.Sprintf("%s %s and %s", who, t.has(link, "holds"), does)
 		case len(t.Links) == 1:
-			text = fmt.Sprintf("%s %s, and is itself what would receive from that", who, does)
+			text = fmt.Sprintf("%s %s, though it %s that", who, does, t.verbOf(link, ""))
 		case i == 0:
-			text = fmt.Sprintf("%s %s, and only then %s", who, does, has(link, ""))
+			text = fmt.Sprintf("%s %s, and only then %s", who, does, t.has(link, ""))
 		case !holdsLock(link):
-			text += fmt.Sprintf(". %s %s that, but %s", who, verbOf(link, ""), does)
+			text += fmt.Sprintf(". %s %s that, but %s", who, t.verbOf(link, ""), does)
 		case i == len(t.Links)-1 && link.Group.Kind.IsLock() && t.in(before.Group, t.who(before)) == "":
-			text += fmt.Sprintf(", which %s %s while it waits%s for the first", who, verbOf(link, "holds"), t.in(link.Group, who))
+			text += fmt.Sprintf(", which %s %s while it waits%s for the first", who, t.verbOf(link, "holds"), t.in(link.Group, who))
 		default:
-			text += fmt.Sprintf(". %s %s that, and %s", who, verbOf(link, "holds"), does)
+			text += fmt.Sprintf(". %s %s that, and %s", who, t.verbOf(link, "holds"), does)
 		}
 	}
 	return text + "." + when(lines != nil, " The waits are in "+words.List(lines, len(lines))+".")
@@ -330,9 +330,10 @@ func (t hangText) unheld(object string) string {
 var verbsByRole = map[event.HolderRole]string{event.WouldReceive: "would receive from", event.WouldSend: "would send on", event.WouldSignal: "would signal"}
 
 // verbOf says what a link has to do with the object that others want. holds is the verb for a lock.
-func verbOf(link waitgraph.Link, holds string) string {
+func (t hangText) verbOf(link waitgraph.Link, holds string) string {
 	if !holdsLock(link) {
-		return verbsByRole[link.Holder.Role]
+		caller := words.FrameOf(t.Facts.Program.Place(link.Holder.Stack.Frames))
+		return when(caller.Func != t.place(link.Group).Func, "runs inside "+caller.String()+", which ") + verbsByRole[link.Holder.Role]
 	}
 	if link.Holder.Guess {
 		holds = strings.Replace("probably "+holds, "probably has", "has probably", 1)
@@ -340,11 +341,11 @@ func verbOf(link waitgraph.Link, holds string) string {
 	return holds + when(link.Holder.Role == event.HoldsReadLock, " a read lock on")
 }
 
-func has(link waitgraph.Link, holds string) string {
+func (t hangText) has(link waitgraph.Link, holds string) string {
 	if link.Holder == nil {
 		return "is waited for"
 	}
-	return verbOf(link, holds) + " " + objectName(link.Holds)
+	return t.verbOf(link, holds) + " " + objectName(link.Holds)
 }
 
 var verbsByWait = map[event.WaitKind]string{

@@ -76,6 +76,13 @@ func (g *graph) dependencies(i int) (edges []edge) {
 			return g.toRepresentative(i)
 		}
 	}
+	// Receivers that wait to send on the same channel are a cycle only if there is no other.
+	isFellow := func(e edge) bool {
+		return e.holder.Role == event.WouldReceive && slices.Contains(g.Groups[e.to].On, event.Wait{Object: e.holder.Object, Kind: event.WaitSend})
+	}
+	if others := slices.DeleteFunc(slices.Clone(edges), isFellow); len(others) > 0 {
+		return others
+	}
 	return edges
 }
 

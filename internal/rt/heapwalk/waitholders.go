@@ -241,8 +241,9 @@ func (s *waitSearch) claimStep(w *waiter, i int, step *lockflow.Step) {
 		return
 	}
 	for own, how := range s.objectsOf(w) {
-		// It cannot serve what it waits for. But a consumer that sends to its own queue waits for itself.
-		if own == address && (!step.Consumes || how != event.WaitSend) {
+		// It cannot serve what it waits for. But a consumer that sends to its own queue waits
+		// for itself, and so does one that wants a second slot of a semaphore.
+		if own == address && (!step.Due || how != event.WaitSend) {
 			return
 		}
 	}

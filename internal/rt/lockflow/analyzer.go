@@ -1,6 +1,7 @@
 package lockflow
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -82,7 +83,7 @@ func (a *Analyzer) callee(pc uintptr) *callee {
 	c := &callee{
 		name: name, entry: entry, primitive: primitives[name],
 		neverReturns:   name != "runtime.blockevent" && slices.ContainsFunc(noReturn, func(p string) bool { return strings.HasPrefix(name, p) }),
-		keepsRegisters: strings.Contains(name, "gcWriteBarrier") || strings.HasPrefix(name, "runtime.duff"),
+		keepsRegisters: strings.Contains(name, "gcWriteBarrier"),
 		isClosure:      strings.Contains(name, ".deferwrap") || strings.Contains(name, ".func"),
 	}
 	a.callees[pc] = c
@@ -182,9 +183,8 @@ type Step struct {
 	Action  Action
 	Address Value
 	At      []uintptr
-	// Consumes says of a Receive that the frame is at work on what an earlier turn of its loop received there.
-	// One that gives back a semaphore's slot has sent first.
-	Consumes bool
+	// Due says of a Receive that the frame is that channel's consumer, or has a slot of it as a semaphore.
+	Due bool
 }
 
 // At returns the site of a return address. It is empty if the code cannot be followed.
@@ -264,9 +264,25 @@ func (f *function) describe(site *Site, i int) {
 	for _, e := range ahead {
 		known := func(s Step) bool { return s.Action == e.action && s.Address == e.Address }
 		if e.action > release && len(site.Ahead) < maxSignals && !slices.ContainsFunc(site.Ahead, known) {
-			sent := slices.ContainsFunc(site.Ahead, func(s Step) bool { return s.Action == Send && s.Address == e.Address })
-			passed := f.blockOf[e.index].order < b.order || f.blockOf[e.index] == b && e.index < i
-			site.Ahead = append(site.Ahead, Step{e.action, e.Address, e.at, e.action == Receive && passed && !e.deferred && !sent})
+			site.Ahead = append(site.Ahead, Step{e.action, e.Address, e.at, e.action == Receive && f.isReceiveDue(e.Address, i)})
 		}
 	}
+}
+
+// isReceiveDue reports whether the function begins its use of a channel before the instruction at an index, and is
+// still in it there. A consumer begins with a receive. One that begins with a send has a slot until it receives.
+func (f *function) isReceiveDue(channel Value, at int) bool {
+	var first *effect
+	receives := map[int]bool{}
+	for _, b := range f.blocks {
+		for n := range b.effects {
+			if e := &b.effects[n]; e.Address == channel && (e.action == Send || e.action == Receive) {
+				first, receives[e.index] = cmp.Or(first, e), receives[e.index] || e.action == Receive && !e.deferred
+			}
+		}
+	}
+	if first.index == at || first.action == Send && receives[first.index] {
+		return first.deferred // a defer is counted at the call that follows it
+	}
+	return f.leadsTo(first.index, func(i int) bool { return i == at }, func(i int) bool { return first.action == Send && receives[i] })
 }

@@ -56,13 +56,13 @@ type machine struct {
 	decode      func(list []instruction, code []byte, entry uintptr) []instruction
 	sp, closure register
 	arguments   [5]register
-	// scratch is what write barriers and Duff's devices spoil. They keep the other registers.
+	// scratch is what a write barrier spoils. It keeps the other registers.
 	scratch uint32
 	// selectBlocks has selectgo's argument that says that there is no default.
 	selectBlocks register
 }
 
 var machines = map[string]*machine{
-	"amd64": {decodeAMD64, rsp, rdx, [...]register{rax, rbx, rcx, rdi, rsi}, 1<<r11 | 1<<rdi | 1<<rsi, 8},
-	"arm64": {decodeARM64, 31, 26, [...]register{0, 1, 2, 3, 4}, 1<<20 | 1<<21 | 1<<25 | 1<<27, 5},
+	"amd64": {decodeAMD64, rsp, rdx, [...]register{rax, rbx, rcx, rdi, rsi}, 1 << r11, 8},
+	"arm64": {decodeARM64, 31, 26, [...]register{0, 1, 2, 3, 4}, 1<<16 | 1<<17 | 1<<25 | 1<<27, 5},
 }

@@ -29,6 +29,14 @@ func init() {
 		}
 		return func() { c.pages <- 0 }
 	}
+	scenes["second-slot"] = func() func() {
+		return func() {
+			var group errgroup.Group
+			group.SetLimit(1)
+			descend(&group)
+			_ = group.Wait()
+		}
+	}
 	scenes["slots-kept"] = func() func() {
 		d := &downloads{slots: make(chan struct{}, 2)}
 		return func() { _ = d.fetch("") }
@@ -99,6 +107,13 @@ func (c *crawler) follow(page int) {
 	for link := range 8 {
 		c.pages <- page + link
 	}
+}
+
+func descend(group *errgroup.Group) {
+	group.Go(func() error {
+		descend(group)
+		return nil
+	})
 }
 
 type downloads struct{ slots chan struct{} }

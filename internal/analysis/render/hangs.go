@@ -293,7 +293,7 @@ func (t hangText) cycle() string {
 		case len(t.Links) == 1:
 			text = fmt.Sprintf("%s %s, though it %s that", who, does, t.verbOf(link, ""))
 		case i == 0:
-			text = fmt.Sprintf("%s %s, and only then %s", who, does, t.has(link, ""))
+			text = fmt.Sprintf("%s %s, and %s only after that", who, does, t.has(link, ""))
 		case !holdsLock(link):
 			text += fmt.Sprintf(". %s %s that, but %s", who, t.verbOf(link, ""), does)
 		case i == len(t.Links)-1 && link.Group.Kind.IsLock() && t.in(before.Group, t.who(before)) == "":

@@ -1,8 +1,8 @@
 package godump
 
 import (
-	"encoding/hex"
 	"encoding/json"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,13 +27,24 @@ func indexOfKey(keys []string, key string) int {
 	})
 }
 
-// sourceMark stands for a name in a prefix, and keeps its lines apart from those of another.
-func sourceMark(name string) string { return "<id" + hex.EncodeToString([]byte(name)) + "> " }
+var sourceSeed = maphash.MakeSeed()
+
+// withSource adds a name to those that a number stands for, in any order.
+func withSource(source uint64, name string) uint64 { return source + maphash.String(sourceSeed, name) }
+
+// sourceMark is a prefix that keeps the lines of a source apart from those of another.
+func sourceMark(source uint64) string {
+	if source == 0 {
+		return ""
+	}
+	return "<id" + strconv.FormatUint(source, 16) + "> "
+}
 
 // fields gathers those of one line. Values still have their quotes.
 type fields struct {
-	text, source string
-	rank         int // of the text's key; less is better
+	text   string
+	source uint64
+	rank   int // of the text's key; less is better
 }
 
 func (e *fields) add(key, value string, depth int) {
@@ -41,8 +52,8 @@ func (e *fields) add(key, value string, depth int) {
 		if rank := depth*len(textKeys) + i; e.text == "" || rank < e.rank {
 			e.text, e.rank = value, rank
 		}
-	} else if indexOfKey(sourceKeys, key) >= 0 && len(e.source) < maxPrefix {
-		e.source += sourceMark(value)
+	} else if indexOfKey(sourceKeys, key) >= 0 {
+		e.source = withSource(e.source, value)
 	}
 }
 
@@ -72,10 +83,10 @@ func fromEntry(line string) (text, source string, ok bool) {
 		}
 	}
 	// A panic's value may have fields too. And a dump in a field of its own is worth more than the message beside it.
-	if e.text == "" || strings.Contains(before, "panic: ") || hasEscapedStack(line) && !hasEscapedStack(e.text) {
+	if e.text == "" || len(before) > maxPrefix || strings.Contains(before, "panic: ") || hasEscapedStack(line) && !hasEscapedStack(e.text) {
 		return "", "", false
 	}
-	return valueOf(e.text), before + e.source, true
+	return valueOf(e.text), before + sourceMark(e.source), true
 }
 
 // addJSON takes the members whose values are strings, at any depth. It checks nothing else, which makes it several times quicker than a decoder.
@@ -116,9 +127,11 @@ func (e *fields) addLogfmt(line string) (before string) {
 		} else if len(rest) == len(line) {
 			before = line[:start]
 		}
-		value, _, _ := strings.Cut(rest[equals+1:], " ")
-		if n := quotedLength(rest[equals+1:]); n > 0 {
-			value = rest[equals+1:][:n]
+		value := rest[equals+1:]
+		if n := quotedLength(value); n > 0 {
+			value = value[:n]
+		} else {
+			value, _, _ = strings.Cut(value, " ")
 		}
 		e.add(rest[start:equals], value, 0)
 		rest = rest[equals+1+len(value):]

@@ -160,13 +160,13 @@ func columnOf(rows iter.Seq2[[]string, error], at, width int) (column []entry) {
 		if names == nil {
 			names = row
 		}
-		e := entry{text: row[at]}
+		var source uint64
 		for i, name := range names {
-			if indexOfKey(sourceKeys, name) >= 0 && len(e.source) < maxPrefix {
-				e.source += sourceMark(row[i])
+			if indexOfKey(sourceKeys, name) >= 0 {
+				source = withSource(source, row[i])
 			}
 		}
-		column = append(column, e)
+		column = append(column, entry{sourceMark(source), row[at]})
 	}
 	return column
 }

@@ -95,6 +95,7 @@ func (n *inference) beforeGeneration(g *gotrace.Generation) {
 	if n.settle(); n.until.IsZero() || time.Now().Before(n.until) {
 		return
 	}
+	n.decideAllBut(0)
 	m := n.model
 	m.Limits.InferredFor = Interval{m.Covered().From, g.From}.Length()
 	if n.endInference(); n.census != nil {
@@ -117,7 +118,7 @@ func (n *inference) isNeedless() bool {
 		return false
 	}
 	n.settle()
-	return n.found == 0
+	return n.found+len(n.doubtful) == 0
 }
 
 // shortestOwner is the shortest pass that others are said to wait for.

@@ -65,7 +65,7 @@ type pass struct {
 func (n *inference) replay(e *logEntry) {
 	r := e.who
 	if p := r.parent; p != nil && e.op != ends {
-		r.within = p.from == r.parentPass && !p.idle && (p.prompted || p.from == 0)
+		r.within = p.from == r.parentPass && !p.idle && (p.prompted || p.from == 0 || p.mayHaveTaken)
 	}
 	switch e.op {
 	case halts:
@@ -348,7 +348,7 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 			r.line.fansOut++
 		} else if r.spawned != nil {
 			r.line.fansOut--
-			doubt = fanOut{r.line, r.spawned, r.alive == 0}
+			doubt = fanOut{r, r.spawned, r.alive == 0}
 		}
 		writesForRequest := r.byRequest && r.asks && !r.waited // as the writer of a shared connection does
 		if (r.prompted || r.from == 0) && (r.worked || r.line.relayed <= 0) && !writesForRequest {
@@ -362,14 +362,14 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 		if !r.prompted && (r.tookAt != nil || n.declares) { // a timer or a cancellation ended its wait
 			return
 		}
-		if r.parent != nil && r.parent.line != nil {
-			doubt = fanOut{r.parent.line, r.spawn, r.within}
+		if p := r.parent; p != nil && (p.line != nil || r.within && p.waited && (p.prompted || p.mayHaveTaken)) {
+			doubt = fanOut{p, r.spawn, r.within}
 		}
 	}
 	if found.name == "" {
 		return
 	}
-	if found.name = frames.Short(found.name); doubt.line == nil {
+	if found.name = frames.Short(found.name); doubt.loop == nil {
 		n.count(found)
 	} else if p := (doubtfulPass{found, doubt}); !push(n.room, &n.doubtful, p) {
 		n.decide(&p)
@@ -379,7 +379,7 @@ func (n *inference) endPass(r *runner, now int64, inFlight bool) {
 // fanOut is a pass of a loop and a goroutine that it started, of which one is the request. One pass does not
 // show which: its helpers may end before it waits for them, or be slow to end after they have answered.
 type fanOut struct {
-	line   *idleLine
+	loop   *runner
 	spawn  *spawn
 	within bool // the goroutine did all its work during the pass
 }
@@ -391,16 +391,24 @@ type doubtfulPass struct {
 }
 
 func (n *inference) decide(p *doubtfulPass) {
-	if isHelper := p.spawn.awaited || p.within && p.line.fansOut > 0; isHelper == (p.Kind == Consumed) {
+	if isHelper := p.spawn.awaited || p.within && p.loop.line != nil && p.loop.line.fansOut > 0; isHelper == (p.Kind == Consumed) {
 		n.count(p.foundPass)
 	}
 }
 
-func (n *inference) decideAll() {
-	for i := range n.doubtful {
-		n.decide(&n.doubtful[i])
-	}
-	n.doubtful = n.doubtful[:0]
+// maxUndecided is how many goroutines may wait for the one that started them to turn out a loop, as it does when its first pass ends.
+const maxUndecided = 4096
+
+// decideAllBut leaves at most some undecided.
+func (n *inference) decideAllBut(most int) {
+	n.doubtful = slices.DeleteFunc(n.doubtful, func(p doubtfulPass) bool {
+		if most > 0 && p.loop.line == nil && !p.loop.gone {
+			most--
+			return false
+		}
+		n.decide(&p)
+		return true
+	})
 }
 
 // wasUnderWay reports whether a loop was in a pass when the trace began.
@@ -469,6 +477,6 @@ func (n *inference) endRun(last bool) {
 		n.room.giveBack(sizeOf[runner]())
 		discard(n.room, &r.visits)
 	}
-	n.decideAll()
+	n.decideAllBut(0)
 	n.endTasks(last)
 }

@@ -195,7 +195,7 @@ func (n *inference) settle() {
 	for i := range n.log {
 		n.replay(&n.log[i])
 	}
-	n.decideAll()
+	n.decideAllBut(maxUndecided)
 	clear(n.log)
 	n.log, n.learners, n.settled = n.log[:0], n.learners[:0], n.Now
 }

@@ -40,6 +40,7 @@ func (t *trace) thinIfDue() {
 		return
 	}
 	t.inference.settle()
+	t.inference.decideAllBut(0) // only what is counted keeps its history
 	if t.thin(t.thinnedAt); t.kept > mostSegments {
 		t.keepLess()
 	}

@@ -176,6 +176,24 @@ func TestHelpersOfAPassAreNoRequestsHoweverTheyAreScheduled(t *testing.T) {
 	}
 }
 
+// The first pass spans generations of the trace, and only its end shows that it is one.
+func TestHelpersAreNoRequestsThoughTheirLoopIsLearnedLate(t *testing.T) {
+	inTurn := func(g *scripted.Goroutine) {
+		for range 30 {
+			g.Go("main.price", "main.consume:21").WaitFor(80*ms, scripted.Sleep).Wake(g.Wait(scripted.WaitGroup, "main.consume:23"), scripted.Done).Exit()
+		}
+	}
+	for then, want := range map[string]map[string]int{takeJob: {"main.consume": 1}, scripted.Sleep + " main.consume:30": {"main.price": 30}} {
+		r := scripted.New(undeclaredLength)
+		producer, consumer := r.Goroutine("main.produce"), r.Goroutine().Wait(takeJob)
+		producer.At(1200*ms).Wake(consumer, scripted.Send).Wait(scripted.Sleep)
+		inTurn(consumer)
+		if consumer.Wait(then); !maps.Equal(passesIn(t, r), want) {
+			t.Errorf("before %s: %v", then, passesIn(t, r))
+		}
+	}
+}
+
 func TestGoroutinesThatNoPassWaitsForAreRequests(t *testing.T) {
 	dispatching := consuming(takeJob, func(g *scripted.Goroutine, n int) {
 		g.Go("main.handle", "main.consume:21").WaitFor(ms, scripted.Sleep).Exit()

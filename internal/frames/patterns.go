@@ -53,6 +53,7 @@ const (
 	RawDescriptor        // opens or closes one with no os.File, if the user's code calls it
 	RawClose             // closes it so
 	ListsDirectory       // opens a directory with no OpensFile, and closes it
+	StartsProcess        // opens and closes what is meant for a child
 	ClosesFile           // closes an os.File
 	ClosesSocket         // closes a connection
 	Finalizes            // runs finalizers
@@ -223,6 +224,7 @@ var patterns = []pattern{
 	{name: "golang.org/x/sys/unix.Open*", traits: RawDescriptor},
 	{name: "golang.org/x/sys/unix.Close", traits: RawDescriptor | RawClose},
 	{name: "os.ReadDir", traits: ListsDirectory},
+	{name: "os/exec.(*Cmd).Start", traits: StartsProcess},
 	{name: "os.(*file).close", traits: ClosesFile},
 	{name: "net.(*netFD).Close", traits: ClosesSocket},
 	{name: "runtime.runFinalizers", traits: Finalizes},

@@ -210,7 +210,7 @@ func (o *openerSearch) systemCall(id uint64, at *Stack) {
 		s = o.state(id)
 		previous, s.previous = s.previous, at
 	}
-	if !at.Has(telling) || at.housekeeping && !at.Has(frames.Finalizes) {
+	if !at.Has(telling) || at.Has(frames.StartsProcess) || at.housekeeping && !at.Has(frames.Finalizes) {
 		return
 	}
 	if at.Has(frames.UsesSQLPool) {

@@ -46,6 +46,16 @@ func TestDescriptorsByTheirGroups(t *testing.T) {
 	}
 }
 
+func TestAChildsPipeLeaksFromTheLineThatAskedForIt(t *testing.T) {
+	const closes = "syscall.Close internal/poll.(*FD).Close os.(*file).close os.(*File).Close os/exec.(*Cmd).Start main.convert:8"
+	r := looks(20000, scripted.Values{"kind": "pipe"}, 20, "unused")
+	g := r.Start(0, "main.loop")
+	for at := 10 * ms; at < 6*time.Second; at += 50 * ms {
+		g.At(at).Syscall(ms/10, "syscall.Fcntl os.newFile os.Pipe os/exec.(*Cmd).StdoutPipe main.convert:7").Syscall(ms/10, closes).Wait("time.Sleep")
+	}
+	expect(t, r, "descriptors", "main.convert (main.go:7)")
+}
+
 func TestChurnIsSteadyAndABurstIsNot(t *testing.T) {
 	const dial = "net.(*sysDialer).doDialTCPProto net.Dial main.report:12 main.loop"
 	connecting := func(pause, until time.Duration) *scripted.Recording {

@@ -36,7 +36,7 @@ type feed struct {
 	failed     error
 	extra      pipe.Extra    // reused for each sample
 	labels     []event.Label // likewise
-	handlerPCs knownPCs
+	handlerPCs knownPCs[bool]
 	loops      loopReader
 }
 
@@ -128,14 +128,14 @@ func (f *feed) inOurHandler(pc uintptr) bool {
 }
 
 // knownPCs remembers the answers to one question about addresses in the code.
-type knownPCs map[uintptr]bool
+type knownPCs[T any] map[uintptr]T
 
-func (k *knownPCs) ask(pc uintptr, question func(uintptr) bool) bool {
+func (k *knownPCs[T]) ask(pc uintptr, question func(uintptr) T) T {
 	const mostKnown = 1 << 15
 	answer, known := (*k)[pc]
 	if !known {
 		if *k == nil || len(*k) == mostKnown {
-			*k = knownPCs{}
+			*k = knownPCs[T]{}
 		}
 		answer = question(pc)
 		(*k)[pc] = answer

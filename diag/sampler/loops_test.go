@@ -3,6 +3,7 @@
 package sampler
 
 import (
+	"context"
 	"hash/fnv"
 	"sync"
 	"sync/atomic"
@@ -12,12 +13,15 @@ import (
 	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
-// loop is what a test's loop needs. It ends when done is closed, stop is set and next is nil.
+// loop is what a test's loop needs. It ends when done is closed, ctx has ended, stop is set and next is nil.
 type loop struct {
 	done, never chan int
 	stop        atomic.Bool
 	next        atomic.Pointer[loop]
 	sum         uint64
+	mu          sync.Mutex
+	ctx         context.Context
+	step        func()
 }
 
 func (l *loop) awaitsFlag() {
@@ -80,6 +84,64 @@ func (l *loop) takesFromClosed() {
 	}
 }
 
+//go:noinline
+func (l *loop) isDone() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *loop) asksHelper() {
+	for !l.isDone() {
+		l.sum = l.sum*l.sum ^ 5
+	}
+}
+
+func (l *loop) onlyAsksHelper() {
+	for !l.isDone() {
+	}
+}
+
+func (l *loop) callsInDefault() {
+	for {
+		select {
+		case <-l.done:
+			return
+		default:
+			l.step()
+		}
+	}
+}
+
+func (l *loop) awaitsContext() {
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		default: //nolint:staticcheck // the fault
+		}
+	}
+}
+
+func (l *loop) worksUnderLock() {
+	for !l.stop.Load() {
+		l.mu.Lock()
+		l.sum = l.sum*l.sum ^ 5
+		l.mu.Unlock()
+	}
+}
+
+func (l *loop) looksUnderLock() {
+	for stop := false; !stop; {
+		l.mu.Lock()
+		stop = l.stop.Load()
+		l.mu.Unlock()
+	}
+}
+
 func TestLoopsAreLabelledByTheirCode(t *testing.T) {
 	if rt.Race {
 		t.Skip("the race detector puts calls in every loop")
@@ -93,14 +155,18 @@ func TestLoopsAreLabelledByTheirCode(t *testing.T) {
 		{"awaitsFlag", event.IdleLoop, (*loop).awaitsFlag}, {"walksList", "", (*loop).walksList},
 		{"countsTurns", "", (*loop).countsTurns}, {"takesFromClosed", "", (*loop).takesFromClosed},
 		{"shiftsInDefault", event.WorkingLoop, (*loop).shiftsInDefault}, {"hashesInDefault", event.WorkingLoop, (*loop).hashesInDefault},
+		{"asksHelper", event.WorkingLoop, (*loop).asksHelper}, {"onlyAsksHelper", "", (*loop).onlyAsksHelper},
+		{"callsInDefault", event.WorkingLoop, (*loop).callsInDefault}, {"awaitsContext", "", (*loop).awaitsContext},
+		{"worksUnderLock", event.WorkingLoop, (*loop).worksUnderLock}, {"looksUnderLock", "", (*loop).looksUnderLock},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s, l := open(t, "engine=signal", "hz=1000"), &loop{done: make(chan int), never: make(chan int)}
+			ctx, cancel := context.WithCancel(t.Context())
+			s, l := open(t, "engine=signal", "hz=1000"), &loop{done: make(chan int), never: make(chan int), ctx: ctx, step: func() {}}
 			l.next.Store(l)
 			var running sync.WaitGroup
 			running.Go(func() { c.run(l) })
 			defer running.Wait()
-			defer func() { close(l.done); l.stop.Store(true); l.next.Store(nil) }()
+			defer func() { cancel(); close(l.done); l.stop.Store(true); l.next.Store(nil) }()
 			count := func(matches func(label string) bool) int64 {
 				return s.sum(func(x *taken) bool {
 					return x.in(c.name) && matches((&event.Record{Labels: x.Labels}).Label(event.LoopLabel))

@@ -12,7 +12,7 @@ const RouteLabel = "route"
 const (
 	LoopLabel   = "go.loop"
 	IdleLoop    = "idle"  // its turns change nothing
-	WorkingLoop = "works" // it polls a channel, but works between any two polls
+	WorkingLoop = "works" // it polls or locks, but works in each turn
 )
 
 // Why events were lost.

@@ -17,7 +17,7 @@ const (
 	HandsOver CPUUse = "hand-over"
 	// Reads asks the kernel for input. Stacks do not say whether it gave any.
 	Reads CPUUse = "read"
-	// PollsBetweenWork looks at a channel, in a loop whose machine code shows work in each turn.
+	// PollsBetweenWork is a poll in a loop whose machine code shows work in each turn.
 	PollsBetweenWork CPUUse = "between-work"
 
 	// These only look whether there is something to do.

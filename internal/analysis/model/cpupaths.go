@@ -70,7 +70,7 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 	switch loop := r.Label(event.LoopLabel); {
 	case loop == event.IdleLoop && found.Use == frames.Works:
 		found.Use = frames.Idles
-	case loop == event.WorkingLoop && found.Use == frames.PollsChannel:
+	case loop == event.WorkingLoop && found.Use.IsPolling():
 		found.Use = frames.PollsBetweenWork
 	}
 	var key maphash.Hash

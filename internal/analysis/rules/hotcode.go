@@ -203,14 +203,19 @@ func (f *Facts) spin(all paths) paths {
 			input += float64(p.CPU)
 		}
 	}
+	for _, p := range all {
+		if p.Use == frames.PollsBetweenWork {
+			delete(lines, p.Frames[0])
+		}
+	}
 	// The test of what a poll gave is on the same line, and may take longer than the poll.
 	polling := all.where(func(p *model.CPUPath) bool { return lines[p.Frames[0]] && (p.Use.IsPolling() || p.Called == "") })
 	cost, lasts := f.costOf(polling)
 	// On a starved process the samples begin late, and the counts vouch for the rest of the time.
 	lasts = lasts || cost.Heaviest != nil && cost.Heaviest.Seen.Length() >= threshold.ShortestWatch && f.isAwake(cost.Heaviest)
-	busy := all.where(func(p *model.CPUPath) bool { return p.Use == frames.HandsOver || p.Use == frames.PollsBetweenWork })
+	handsOver := all.where(func(p *model.CPUPath) bool { return p.Use == frames.HandsOver })
 	switch total := all.cpu(); {
-	case !lasts, polling.cpu() < threshold.SpinShare*total, busy.cpu() > threshold.SpinHandOvers*total:
+	case !lasts, polling.cpu() < threshold.SpinShare*total, handsOver.cpu() > threshold.SpinHandOvers*total:
 		return nil
 	case polling.cpu()-input < threshold.SpinShare*total && input < threshold.InputSpinShare*total && !f.readsGiveNothing():
 		return nil

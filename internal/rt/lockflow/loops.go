@@ -16,7 +16,7 @@ const (
 	maxIdleLoop = 12
 	// leastWork is more instructions that compute than it takes to count the turns.
 	leastWork = 2
-	maxVisits = 4000
+	maxVisits = 2000
 )
 
 // at returns what the instruction at an address does, or nothing.
@@ -86,54 +86,88 @@ func carriesValue(loop []instruction) bool {
 	return carried != 0
 }
 
-// WorksBetween reports whether the poll that returns to an address is in a loop that, having found nothing, always
-// computes something or calls a function that does not poll. If the poll is selectgo, it must have a default.
-func (l Loops) WorksBetween(returnsTo uintptr, isSelect bool) (loops bool) {
-	type visit struct {
-		pc, skipped        uintptr
-		work               int
-		tested, hasDefault bool
-	}
-	seen, block := map[visit]bool{}, machines[l.Arch].selectBlocks
-	for todo := []visit{{pc: returnsTo}}; len(todo) > 0; todo = todo[1:] {
-		v := todo[0]
-		here := l.at(v.pc)
+// Poll is how a loop looks for something to do.
+type Poll uint8
+
+// The polls.
+const (
+	AnyPoll Poll = iota
+	// TryPoll returns false or nil if it finds nothing.
+	TryPoll
+	// SelectPoll is selectgo, which is a poll only with a default.
+	SelectPoll
+)
+
+// turn is one way round a loop, as far as it has been followed.
+type turn struct {
+	pc, skipped uintptr // the latter is where the code begins that the last jump passed over
+	work        int
+	// method has a bit for each register that was loaded with some other function than a context's Done or Err.
+	method             uint32
+	tested, hasDefault bool
+}
+
+// WorksBetween takes the address at which a function goes on from a poll. It reports whether that is in a
+// loop, and whether each turn that finds nothing computes something or calls a function that does not poll.
+func (l Loops) WorksBetween(start uintptr, poll Poll) (loops, works bool) {
+	seen := map[turn]bool{}
+	for todo := []turn{{pc: start, tested: poll == AnyPoll}}; len(todo) > 0; todo = todo[1:] {
+		t := todo[0]
+		here := l.at(t.pc)
 		if len(here) == 0 {
 			continue
 		}
-		in := here[len(here)-1]
-		switch isCall := in.op == opCall || in.op == opCallRegister; {
-		case len(seen) > maxVisits, isCall && in.next == returnsTo && (v.work < leastWork || isSelect && !v.hasDefault):
-			return false
-		case isCall && in.next == returnsTo:
-			loops = true
-			continue
-		case in.op == opCall && !l.Polls(in.target()):
-			v.work = leastWork
-		case in.computes:
-			v.work = min(v.work+1, leastWork)
-		case in.op == opAdd && in.register == block:
-			v.hasDefault = in.base == number && in.offset == 0
-		case in.spoils&(1<<block) != 0:
-			v.hasDefault = false
-		}
-		next := in.successors()
-		switch in.op {
-		case opJump:
-			v.skipped = in.next
-		case opBranch:
-			if !v.tested && in.onNothing != eitherWay {
-				next = next[in.onNothing-taken:][:1]
-			} else if v.skipped != 0 && v.skipped <= in.target() && in.target() < in.pc {
-				next = next[:1] // an inner loop begins with a jump over its body, and is taken to make a turn
+		for i := range here {
+			if in := &here[i]; in.next != start || in.op != opCall && in.op != opCallRegister { // which is the poll itself
+				l.execute(&t, in)
 			}
-			v.tested, v.skipped = true, 0
 		}
-		for _, v.pc = range next {
-			if !seen[v] {
-				seen[v], todo = true, append(todo, v)
+		for _, t.pc = range t.waysOn(&here[len(here)-1]) {
+			switch {
+			case len(seen) > maxVisits, t.pc == start && (t.work < leastWork || poll == SelectPoll && !t.hasDefault):
+				return true, false
+			case t.pc == start:
+				loops = true
+			case !seen[t]:
+				seen[t], todo = true, append(todo, t)
 			}
 		}
 	}
-	return loops
+	return loops, loops
+}
+
+func (l Loops) execute(t *turn, in *instruction) {
+	const doneAt, errAt = 32, 40 // in the table of a context's methods
+	m := machines[l.Arch]
+	switch {
+	case in.op == opCall && !l.Polls(in.target()), in.op == opCallRegister && t.method&(1<<in.register) != 0:
+		t.work, t.method = leastWork, 0
+	case in.op == opCall, in.op == opCallRegister:
+		t.method = 0
+	case in.computes:
+		t.work = min(t.work+1, leastWork)
+	case in.op == opLoad:
+		if t.method &^= 1 << in.register; in.base != m.sp && in.offset != doneAt && in.offset != errAt {
+			t.method |= 1 << in.register
+		}
+	case in.op == opAdd && in.register == m.selectBlocks:
+		t.hasDefault = in.base == number && in.offset == 0
+	}
+}
+
+// waysOn returns the successors of an instruction that the turn takes.
+func (t *turn) waysOn(in *instruction) []uintptr {
+	next := in.successors()
+	switch in.op {
+	case opJump:
+		t.skipped = in.next
+	case opBranch:
+		if !t.tested && in.onNothing != eitherWay {
+			next = next[in.onNothing-taken:][:1]
+		} else if t.skipped != 0 && t.skipped <= in.target() && in.target() < in.pc {
+			next = next[:1] // an inner loop begins with a jump over its body, and is taken to make a turn
+		}
+		t.tested, t.skipped, t.method = true, 0, 0
+	}
+	return next
 }

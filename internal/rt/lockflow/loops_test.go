@@ -50,7 +50,7 @@ func TestWorkBetweenSelectsOnARM64(t *testing.T) {
 		blocks + call + multiply + multiply + " fcffff17":     false,
 		hasDefault + call + " feffff17":                       false,
 	} {
-		if got := loopsIn("arm64", code).WorksBetween(8, true); got != want {
+		if _, got := loopsIn("arm64", code).WorksBetween(8, SelectPoll); got != want {
 			t.Errorf("%s: got %v", code, got)
 		}
 	}

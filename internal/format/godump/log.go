@@ -2,6 +2,7 @@ package godump
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"io"
@@ -20,6 +21,8 @@ const (
 	maxLine = 16 << 20
 	// maxExport is the size of the largest text that is kept, to be read again as CSV or from its end.
 	maxExport = 32 << 20
+	// overhead is about what keeping a line takes besides its text.
+	overhead = 32
 )
 
 // entry is a line of a log, an element of its JSON or a cell of its table.
@@ -36,7 +39,7 @@ type log struct {
 func split(r io.Reader) (*splitter, error) {
 	var l log
 	best := newSplitter()
-	if err := l.read(r, best); err != nil {
+	if err := alongside(func(visit func(string) error) error { return l.read(r, visit) }, best.add); err != nil {
 		return nil, err
 	}
 	if best.finish(); l.size > maxExport && best.damaged > best.sound {
@@ -71,7 +74,46 @@ func splitEntries(entries iter.Seq2[int, entry]) *splitter {
 	return s
 }
 
-func (l *log) read(r io.Reader, s *splitter) error {
+// alongside has the lines taken on another goroutine, since getting them out of a log is half the work.
+func alongside(give func(visit func(string) error) error, take func(string) error) error {
+	const batchSize = 256 << 10
+	batches, failed := make(chan []string, 2), make(chan error, 1)
+	go func() {
+		defer close(failed)
+		for batch := range batches {
+			for _, line := range batch {
+				if err := take(line); err != nil {
+					failed <- err
+					return
+				}
+			}
+		}
+	}()
+	var batch []string
+	size := 0
+	send := func() error {
+		select {
+		case batches <- batch:
+			batch, size = make([]string, 0, len(batch)), 0
+			return nil
+		case err := <-failed:
+			return err
+		}
+	}
+	err := give(func(line string) error {
+		if batch, size = append(batch, line), size+len(line)+overhead; size < batchSize {
+			return nil
+		}
+		return send()
+	})
+	if err == nil {
+		err = send()
+	}
+	close(batches)
+	return cmp.Or(err, <-failed)
+}
+
+func (l *log) read(r io.Reader, visit func(string) error) error {
 	text := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)
 	var line []byte
 	for total := 0; ; {
@@ -85,15 +127,14 @@ func (l *log) read(r io.Reader, s *splitter) error {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if failed := l.addLine(string(line), s); failed != nil || err != nil {
+		if failed := l.addLine(string(line), visit); failed != nil || err != nil {
 			return failed
 		}
 		line = line[:0]
 	}
 }
 
-func (l *log) addLine(line string, s *splitter) error {
-	const overhead = 32
+func (l *log) addLine(line string, visit func(string) error) error {
 	l.clipped = l.clipped || len(line) == maxLine && (hasArray(line) || strings.Contains(line, "goroutine "))
 	texts := listedEntries(line)
 	if texts == nil {
@@ -105,7 +146,7 @@ func (l *log) addLine(line string, s *splitter) error {
 		} else {
 			l.entries = nil
 		}
-		if err := unwrap(text, "", 0, s.add); err != nil {
+		if err := unwrap(text, "", 0, visit); err != nil {
 			return err
 		}
 	}

@@ -89,7 +89,12 @@ func relayCrashOutput(file int, seal *CrashSeal) (output int) {
 	if !<-started {
 		return file
 	}
-	return r.output
+	// A crash would stop the relay if it came before the system call, and then wait for it for ever.
+	for {
+		if _, err := syscall.Read(r.copies[0], make([]byte, 1)); err != syscall.EINTR { //nolint:errorlint // it is an Errno
+			return r.output
+		}
+	}
 }
 
 func isCovered() bool {
@@ -124,9 +129,9 @@ func (r *crashRelay) probe() bool {
 	_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, uintptr(r.output), setPipeSize, 1) // the writes show whether it took
 	zero := []byte{0}
 	_, first := syscall.Write(r.output, zero)
-	copied, _ := syscall.Tee(r.from, r.copies[1], len(r.packet), 0)
+	copied, _ := syscall.Tee(r.from, r.copies[1], len(r.packet), 0) // on 32 bits, the upper half is noise
 	_, second := syscall.Write(r.output, zero)
-	return first == nil && copied == 1 && second == syscall.EAGAIN && r.read(r.copies[0]) == 1 && r.read(r.from) == 1 &&
+	return first == nil && int32(copied) == 1 && second == syscall.EAGAIN && r.read(r.copies[0]) == 1 && r.read(r.from) == 1 &&
 		syscall.SetNonblock(r.from, false) == nil && syscall.SetNonblock(r.output, false) == nil
 }
 
@@ -150,6 +155,7 @@ func (r *crashRelay) runWithStack() {
 //go:norace
 func (r *crashRelay) run() {
 	entersyscallblock()
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, uintptr(r.copies[1]), uintptr(unsafe.Pointer(&r.out)), 1, 0, 0, 0) // an empty pipe takes a byte
 	for {
 		n, _, errno := syscall.RawSyscall6(syscall.SYS_TEE, uintptr(r.from), uintptr(r.copies[1]), uintptr(len(r.packet)), 0, 0, 0)
 		if errno == syscall.EINTR {

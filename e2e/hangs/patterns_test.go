@@ -11,6 +11,7 @@ var told = map[string]string{
 	"read-twice":      "[critical] deadlock: main.(*settings).each …holds a read lock on main.settings.RWMutex, and waits to read it again in main.(*settings).get, behind a writer",
 	"panic":           "[critical] deadlock: main.(*stats).mean may have left main.stats.mu locked, if it panicked…12 requests",
 	"early-return":    "[critical] deadlock: main.(*stock).reserve may have left main.stock.mu locked, on a path that returns without unlocking. Nobody is left to unlock it",
+	"locker":          "[critical] deadlock: main.(*quota).spend may have left main.quota.guard locked",
 	"send-under-lock": "[critical] deadlock: main.(*bus).emit holds main.bus.mu and waits to send on main.bus.events. main.(*bus).dispatch would receive from that, but waits for main.bus.mu.",
 	"own-queue":       "[critical] deadlock: main.(*crawler).follow waits to send on main.crawler.pages (full at 4 of 4), though it runs inside main.(*crawler).work, which would receive from that.…its own queue",
 	"second-slot":     "[critical] deadlock: main.descend…waits to send on errgroup.Group.sem (full at 1 of 1)…wait for a second",

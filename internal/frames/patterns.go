@@ -66,6 +66,8 @@ const (
 	HTTPClient           // makes a call with an http.Client
 	AwaitsResponse       // waits for the response on an HTTP/1 connection
 	AwaitsConnection     // waits for an http.Transport to make or free a connection
+	ServesHTTP1          // serves an HTTP/1 connection
+	WatchesClient        // reads it beside a handler, until the client hangs up
 	WatchesRows          // is the goroutine that database/sql keeps for open rows, if their context can end
 	UsesSQLPool          // works on a connection of database/sql's pool, or gets one
 	TakesSQLConnection   // gets one
@@ -172,8 +174,8 @@ var patterns = []pattern{
 	{name: "net.(*TCPListener).Accept*", traits: AwaitsTraffic},
 	{name: "net.(*UnixListener).Accept*", traits: AwaitsTraffic},
 	{name: "net/http.(*Server).Serve", traits: AwaitsTraffic},
-	{name: "net/http.(*conn).serve", traits: AwaitsTraffic},
-	{name: "net/http.(*connReader).backgroundRead", traits: AwaitsTraffic},
+	{name: "net/http.(*conn).serve", traits: AwaitsTraffic | ServesHTTP1},
+	{name: "net/http.(*connReader).backgroundRead", traits: AwaitsTraffic | WatchesClient},
 	{name: "net/http.(*http2serverConn).serve", traits: AwaitsTraffic | Transport},
 	{name: "golang.org/x/net/http2.(*serverConn).serve", traits: AwaitsTraffic | Transport},
 	{name: "google.golang.org/grpc.(*Server).Serve", traits: AwaitsTraffic},

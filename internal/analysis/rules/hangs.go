@@ -94,7 +94,7 @@ func (f *Facts) isOverdue(w *event.Waiters) bool {
 		return true
 	case stack.AtPool, w.Kind.IsLock():
 		return false
-	case f.isUnanswered(w), f.isStalled(w), f.Waits.IsMoment && w.Jobs > 0: // a dump's jobs are tests
+	case f.isUnanswered(w), f.outlivesClients(w), f.isStalled(w), f.Waits.IsMoment && w.Jobs > 0: // a dump's jobs are tests
 		return true
 	case w.Jobs > 0 && !stack.Has(frames.Handler):
 		return f.isJobOverdue(w)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/diagpipe/diagpipe/internal/analysis/threshold"
 	"github.com/diagpipe/diagpipe/internal/event"
+	"github.com/diagpipe/diagpipe/internal/frames"
 )
 
 // This file tells work that waits in vain from long polls, idle consumers and long jobs.
@@ -17,6 +18,25 @@ func (f *Facts) isUnanswered(w *event.Waiters) bool {
 	}
 	peers := f.Waits.HoldersOf(w)
 	return w.Abandoned || len(peers) > 0 && !slices.ContainsFunc(peers, func(peer *event.Waiters) bool { return !f.isHeldUp(peer) })
+}
+
+// outlivesClients reports whether handlers pile up on a Cond while their clients hang up.
+// A long poll may wait on one too, but it would end with its client.
+func (f *Facts) outlivesClients(w *event.Waiters) bool {
+	grows := func(g *Goroutines) bool { return g.Group == f.Waits.GroupOf(w) && g.Rise != nil }
+	if w.Kind != event.WaitCond || w.Quiet < f.longWait() || !f.Waits.StackOf(w).Has(frames.ServesHTTP1) || !slices.ContainsFunc(f.Goroutines, grows) {
+		return false
+	}
+	gone := 0
+	for i := range f.Waits.Look.Groups {
+		switch other := &f.Waits.Look.Groups[i]; {
+		case f.Waits.StackOf(other).Path == f.Waits.StackOf(w).Path:
+			gone += other.Count
+		case f.Waits.StackOf(other).Has(frames.WatchesClient):
+			gone -= other.Count
+		}
+	}
+	return gone >= threshold.SeveralRequests && !f.Waits.Look.Cut
 }
 
 // isHeldUp reports whether some goroutines have long been in a wait that is not for news.

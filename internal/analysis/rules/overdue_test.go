@@ -180,3 +180,17 @@ func TestAPoolsOldCheckoutsAreBlamedOnlyWhenItIsDry(t *testing.T) {
 		})
 	}
 }
+
+func TestHandlersOnACondAreLongPollsUntilTheyOutliveTheirClients(t *testing.T) {
+	const put = "sync.runtime_notifyListWait sync.(*Cond).Wait main.put:9"
+	for connected, want := range map[int]string{12: "", 2: "stuck!"} {
+		r := scripted.New(looked)
+		for at := 500 * ms; at < looked; at += 500 * ms {
+			r.Serve(at, "GET /put").Wait(put)
+		}
+		handlers := event.Waiters{Count: 12, Kind: event.WaitCond, On: []event.Wait{{Kind: event.WaitCond}}, For: looked, Quiet: looked, Stack: r.Stack(put, scripted.HTTPServer)}
+		watchers := event.Waiters{Count: connected, Kind: event.WaitRead, For: looked, Stack: r.Stack("net.(*conn).Read net/http.(*connReader).backgroundRead")}
+		look := event.WaitLook{Groups: []event.Waiters{handlers, watchers}, Objects: []event.WaitObject{{Kind: event.ObjectCond, Quiet: looked}}}
+		expect(t, addLook(r, look), want)
+	}
+}

@@ -34,6 +34,10 @@ func (r *WaitReader) leaksOf(address uintptr, read bool, name waitName, sample *
 		switch receiver := waitReceiver(locker.Function); {
 		case global != 0 || receiver != "" && receiver == name.owner:
 			near = append(near, leak)
+		case leak.IsDynamic(): // it may be any interface's first and second methods
+			if receiver != "" && receiver == waitReceiver(waiter.Function) {
+				near = append(near, leak)
+			}
 		case receiver != "" && name.owner != "" && leak.Address.SameBase(lockflow.Receiver):
 		case receiver != "" && name.owner != "" && leak.Kind == lockflow.OnEveryReturn: // another type's helper, which is there to lock
 			far = append(far, leak)

@@ -196,6 +196,9 @@ func (f *function) summarize() *summary {
 		balance, taken := exit.locks.balances[k], exit.locks.taken[k]
 		switch {
 		case key.IsDynamic():
+			if balance&(held|released) == held && taken != nil && f.does(release, key) {
+				sum.leaks = append(sum.leaks, Leak{key, OnSomeReturns, taken.at})
+			}
 		case balance.isDeferred() && balance&held == 0:
 			if end.taken[k] == nil { // it unlocks for its caller
 				sum.effects = append(sum.effects, effect{action: release, lockKey: key, maybe: true})

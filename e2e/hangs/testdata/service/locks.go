@@ -45,6 +45,10 @@ func init() {
 		}
 		return func() { s.get("a") }
 	}
+	scenes["locker"] = func() func() {
+		q := &quota{guard: new(sync.Mutex)}
+		return func() { q.spend() }
+	}
 	scenes["once"] = func() func() {
 		c := &catalog{source: deafPeer()}
 		return func() { c.lookup() }
@@ -196,6 +200,22 @@ func (c *catalog) lookup() byte {
 }
 
 func (c *catalog) load() { _, _ = c.source.Read(c.data[:]) }
+
+type quota struct {
+	left  int
+	guard sync.Locker
+}
+
+//go:noinline
+func (q *quota) spend() bool {
+	q.guard.Lock()
+	if q.left == 0 {
+		return false
+	}
+	q.left--
+	q.guard.Unlock()
+	return true
+}
 
 func logOrder(logger *slog.Logger, name string) {
 	logger.Info("order", name, strings.Repeat("x", 1<<17))

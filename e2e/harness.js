@@ -248,13 +248,13 @@ export async function drag(chart, from, to) {
 /** @param {import("playwright-core").Page} page Returns what says how many bytes it has received since this call. */
 export async function countBytes(page) {
   const devtools = await page.context().newCDPSession(page);
-  let bytes = 0;
-  devtools.on("Network.dataReceived", ({ dataLength }) => {
-    bytes += dataLength;
-  });
-  devtools.on("Network.webSocketFrameReceived", ({ response }) => {
-    bytes += Buffer.byteLength(response.payloadData);
-  });
+  /** By request. A file that the browser only revalidates comes from its cache, and counts for nothing. */
+  const bytes = new Map();
+  const cached = new Set();
+  const add = (id, n) => bytes.set(id, (bytes.get(id) ?? 0) + n);
+  devtools.on("Network.dataReceived", (e) => add(e.requestId, e.dataLength));
+  devtools.on("Network.webSocketFrameReceived", (e) => add(e.requestId, Buffer.byteLength(e.response.payloadData)));
+  devtools.on("Network.responseReceivedExtraInfo", (e) => e.statusCode === 304 && cached.add(e.requestId));
   await devtools.send("Network.enable");
-  return () => bytes;
+  return () => [...bytes].reduce((sum, [id, n]) => sum + (cached.has(id) ? 0 : n), 0);
 }

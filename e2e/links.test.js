@@ -98,7 +98,8 @@ describe("the URL", { concurrency: 3 }, () => {
 
     await page.goto(`${program.url}#/flame?src=sessions/${id}&mode=wall&range=${first}-${between}`);
     await page.getByRole("button", { name: "Compare" }).click();
-    await page.goto(`${await address(page)}&range=${between}-${last}`);
+    // On a slow machine a sample is long, and one that caught the server at work would weigh as much.
+    await page.goto(`${await address(page)}&range=${between}-${last}&find=main.`);
     await page.getByRole("button", { name: "change" }).waitFor();
     const leader = rows(page, "Functions").first();
     await leader.locator(".rose").waitFor();
@@ -125,7 +126,7 @@ describe("the URL", { concurrency: 3 }, () => {
     await status(page, "Live");
     assert.equal(await address(page), link);
     await page.getByLabel("Route").getByRole("option", { name: "/late/{id}" }).waitFor({ state: "attached" });
-    assert(moved() < 1e6, `${moved()} bytes`);
+    assert(moved() > 0 && moved() < 650_000, `${moved()} bytes`);
   });
 
   test("a paused table has the same rows after a reload, and the last 10 s move on", async (t) => {

@@ -18,8 +18,6 @@ import { ApiError, messageOf, pause } from "./client.js";
  * - failed: the server refused.
  */
 
-/** A proxy may sit on an upgrade without answering it. */
-const upgradeTimeoutMs = 4000;
 const retryDelaysMs = [100, 500, 1000, 2000];
 /** The longest that reading may keep the page from answering input. */
 const turnMs = 12;
@@ -28,6 +26,8 @@ const turnMs = 12;
 const tickMs = 500;
 const stalledTicks = 7;
 const giveUpTicks = 16;
+/** A proxy may sit on an upgrade without answering it. */
+const upgradeTicks = 8;
 
 export class EventStream {
   /** @type {StreamPhase} */
@@ -134,7 +134,7 @@ export class EventStream {
       const socket = new WebSocket(this.#client.url(this.#resumed()).replace(/^http/, "ws"));
       let worked = false;
       const end = () => {
-        clearTimeout(timer);
+        clearInterval(timer);
         signal.removeEventListener("abort", onAbort);
         // A dead peer would keep the close waiting, and what came meanwhile would be read twice.
         socket.onmessage = null;
@@ -142,7 +142,7 @@ export class EventStream {
         resolve(worked);
       };
       const isOpen = () => socket.readyState === WebSocket.OPEN;
-      const timer = setTimeout(() => isOpen() || end(), upgradeTimeoutMs);
+      const timer = setInterval(() => this.#silentTicks >= upgradeTicks && !isOpen() && end(), tickMs);
       // Closing a socket that is still connecting is reported as an error, so that waits for onopen.
       const onAbort = () => isOpen() && end();
       signal.addEventListener("abort", onAbort);

@@ -1,7 +1,7 @@
 // The same page with no program behind it, under diagpipe view; and deaths, there and at the next start.
 
 import assert from "node:assert/strict";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -24,6 +24,17 @@ async function start(folder, options) {
 async function view(t, ...paths) {
   const viewer = await start("cmd/diagpipe", { args: ["view", ...paths, "--addr", "127.0.0.1:0", "--no-browser"] });
   return openPage(t, browser, viewer.url);
+}
+
+/** Has the fixture serve messages until its black box has one whole on disk. On a slow machine the box may start late. */
+function untilRecording(fixture, folder) {
+  const line = Buffer.from("two levels down", "utf16le").toString("latin1");
+  return until("two messages to be on disk", async () => {
+    await fixture.call("POST", "/message");
+    const names = existsSync(folder) ? readdirSync(folder, { recursive: true }) : [];
+    const files = names.filter((name) => name.endsWith(".nettrace")).map((name) => readFileSync(join(folder, name)));
+    return Buffer.concat(files).toString("latin1").split(line).length > 2;
+  });
 }
 
 test("a file opens at its findings, has every view of a recording, and offers nothing that needs a program", async (t) => {
@@ -110,12 +121,7 @@ test("a death leads the findings of the next start, is among its captures, and o
   const folder = join(scratch, "blackbox");
   const env = { DIAG_BLACKBOX: folder };
   const doomed = await start("e2e/fixture", { env });
-  await doomed.call("POST", "/message");
-  await until("the message to be on disk", () =>
-    readdirSync(folder, { recursive: true })
-      .filter((name) => name.endsWith(".nettrace"))
-      .some((name) => readFileSync(join(folder, name)).includes("orders.placed", "utf16le")),
-  );
+  await untilRecording(doomed, folder);
   await doomed.request("POST", "/crash").catch(() => {});
   await doomed.exited();
   const seeTheCrash = (page) =>
@@ -155,6 +161,7 @@ test("a death leads the findings of the next start, is among its captures, and o
 test("an ordinary stop is listed, but not as a death", async (t) => {
   const env = { DIAG_BLACKBOX: join(scratch, "stopped") };
   const stopped = await start("e2e/fixture", { env });
+  await untilRecording(stopped, env.DIAG_BLACKBOX);
   process.kill((await stopped.call("GET", "info")).process.pid, "SIGTERM");
   await stopped.exited();
   const page = await openPage(t, browser, `${(await start("e2e/fixture", { env })).url}#/triggers`);

@@ -81,6 +81,9 @@ func TestHangingUpOnAProxiedStreamIsNoError(t *testing.T) {
 	if _, streams, errors := activity.Totals(); e.Failure != "" || errors != errorsBefore || streams != streamsBefore+1 {
 		t.Errorf("failure %q, %d errors, %d streams", e.Failure, errors-errorsBefore, streams-streamsBefore)
 	}
+	if call := rec.Wait(1, "ClientRequest")[0]; call.Failure != "" {
+		t.Errorf("the proxy's call failed: %s", call.Failure)
+	}
 }
 
 func TestOnlyRepeatedFlushesOverTimeMakeAStream(t *testing.T) {

@@ -181,7 +181,8 @@ func (c *call) hooks() *httptrace.ClientTrace {
 func (c *call) Read(b []byte) (int, error) {
 	n, err := c.body.Read(b)
 	c.update(func() { c.fields.Bytes += int64(n) })
-	if errors.Is(err, io.EOF) {
+	// To cancel a stream is how a client leaves it.
+	if errors.Is(err, io.EOF) || err != nil && c.activity.Name().Stream && errors.Is(c.activity.Err(), context.Canceled) {
 		c.end(nil)
 	} else if err != nil {
 		c.end(err)

@@ -24,7 +24,7 @@ type Trigger struct {
 	// Name labels the rule and its captures.
 	Name string
 	// Providers says what to record, as the providers parameter does. The default is
-	// go.runtime,go.cpu,go.http,@request,@call,go.waits, and go.sched if When tests a duration, so that
+	// go.runtime,go.cpu,go.http,@request,@call,go.waits, and go.sched if When tests a duration or a latency, so that
 	// the capture can explain it. The provider that When names is added if it is missing.
 	Providers string
 	// When is Provider/Event or a role such as @request, or that followed by a field, a comparison and a value.

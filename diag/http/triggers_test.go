@@ -117,7 +117,7 @@ func TestTriggerDefaultsAndItsOwnProvider(t *testing.T) {
 	if s.State != trigger.Armed || s.Before != 30*time.Second || s.After != 5*time.Second || s.Cooldown != time.Minute || s.Limit != 10 {
 		t.Errorf("%+v", s)
 	}
-	for when, traced := range map[string]bool{"@request duration > 1s": true, "Shop/OrderFailed": false} {
+	for when, traced := range map[string]bool{"go.runtime/Counters latencyP99 > 1s": true, "@request duration > 1s": true, "Shop/OrderFailed": false} {
 		if h.get(h.addTrigger(`{"when":"` + when + `"}`)).json(&s); strings.Contains(s.Providers, "go.sched") != traced {
 			t.Errorf("a rule on %s records %s", when, s.Providers)
 		}

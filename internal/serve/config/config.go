@@ -27,7 +27,8 @@ const DefaultProviders = "go.runtime,go.cpu,go.http,@request,@call"
 // TriggerProviders is what a trigger records unless somebody says otherwise. Any fault may come of a hang. One that
 // waits for something slow also needs the execution trace, to say why it was. when may be nil.
 func TriggerProviders(when *query.Condition) string {
-	if when != nil && strings.HasPrefix(strings.ToLower(when.Field()), "duration") {
+	tests := func(prefix string) bool { return strings.HasPrefix(strings.ToLower(when.Field()), prefix) }
+	if when != nil && (tests("duration") || tests("latency")) {
 		return DefaultProviders + ",go.waits,go.sched"
 	}
 	return DefaultProviders + ",go.waits"

@@ -28,10 +28,11 @@ const (
 	fastestTrace = 160 << 20
 )
 
-// Why the recorder rests.
+// Why some of the trace is missing.
 var (
 	errOutrun = errors.New("goroutines switched faster than the server's memory limit can trace, so the tracer was rested; " +
 		"raise DIAG_MEMORY_LIMIT to trace more")
+	errLate   = errors.New("the process was paused, or too short of CPU to collect the trace in time")
 	errNoRoom = fault.Unavailable.Errorf("the server's memory limit had no room for the execution trace")
 )
 

@@ -266,7 +266,11 @@ func (r *recorder) handOut(found []gotrace.Found, since, now int64) {
 			to = r.clock.date(found[i+1].Began)
 		}
 		if r.taken != 0 && f.Number > r.taken+1 && time.Duration(from-since) > shortestFill {
-			r.tell(Gap{since, from, errOutrun}) // the recorder dropped some before we came
+			dropped := Gap{since, from, errOutrun} // by the recorder, before we came
+			if time.Duration(now-since) > recorderAge {
+				dropped.Why = errLate
+			}
+			r.tell(dropped)
 		}
 		if r.taken = f.Number; !r.pace.fits(f.Size) {
 			r.tell(Gap{from, to, errOutrun})

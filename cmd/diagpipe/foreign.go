@@ -30,7 +30,11 @@ func loadTrace(r io.Reader) (*foreign.Trace, error) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
 	}
-	return foreign.LoadTrace(r)
+	trace, err := foreign.LoadTrace(r)
+	if err == nil && trace.Size > softMemory/8 && os.Getenv("GOMEMLIMIT") == "" { // a smaller one does not come near it
+		debug.SetMemoryLimit(softMemory)
+	}
+	return trace, err
 }
 
 func readProfile(_ *env, in *input) (event.Reader, error) {

@@ -40,16 +40,16 @@ has DIAG_TOKEN, if that is set), never changes a file, and runs until Ctrl-C.`,
 	},
 }
 
-// viewMemory is what the collector keeps the viewer within. The limit on its tables comes
-// to about 144 MiB of that.
-const viewMemory = 240 << 20
+// softMemory is what the collector keeps the viewer within, and the reading of a large trace.
+// The limit on the viewer's tables comes to about 144 MiB of that.
+const softMemory = 240 << 20
 
 func view(e *env, paths []string, addr string, browse bool) error {
 	if len(paths) == 0 {
 		return usagef("missing the files, the folder or the pid:N to show")
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(viewMemory))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(softMemory))
 	}
 	cfg := config.Server{Prefix: defaultPrefix, Token: e.token, HasToken: e.token != "", FallbackToken: rand.Text(), MemoryLimit: 256 << 20}
 	if len(paths) == 1 && isPID(paths[0]) && !isFile(paths[0]) {

@@ -49,6 +49,7 @@ type Trace struct {
 	// Sampled says that the CPU profiler ran throughout.
 	Sampled bool
 	Dump    *Dump // or nil
+	Size    int64 // in bytes
 
 	data    *file.Source
 	release int
@@ -77,6 +78,7 @@ func LoadTrace(r io.Reader) (*Trace, error) {
 		t.Close()
 		return nil, ErrLargeTrace
 	}
+	t.Size = MaxTrace + 1 - limited.N
 	return t, nil
 }
 

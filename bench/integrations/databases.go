@@ -44,7 +44,7 @@ func sqlCases() []comparison {
 			_ = rows.Close()
 		}
 	}
-	return []comparison{{name: "diagsql: a query, and the hold of its connection", calls: 2, bare: query(new(nullDriver)), with: query(diagsql.Wrap(new(nullDriver)))}}
+	return []comparison{{name: "diagsql: a query, and the hold of its connection", calls: 2, checkouts: 1, bare: query(new(nullDriver)), with: query(diagsql.Wrap(new(nullDriver)))}}
 }
 
 func pgxCases() []comparison {
@@ -55,7 +55,7 @@ func pgxCases() []comparison {
 	}
 	return []comparison{
 		{name: "diagpgx: a query", calls: 1, bare: nothing, with: query},
-		{name: "diagpgx: a pool's acquire and release", calls: 2, bare: nothing, with: func(ctx context.Context) {
+		{name: "diagpgx: a pool's acquire and release", calls: 2, checkouts: 1, bare: nothing, with: func(ctx context.Context) {
 			acquirer.TraceAcquireEnd(acquirer.TraceAcquireStart(ctx, pool, pgxpool.TraceAcquireStartData{}), pool, pgxpool.TraceAcquireEndData{Conn: conn})
 			releaser.TraceRelease(pool, pgxpool.TraceReleaseData{Conn: conn})
 		}},

@@ -32,6 +32,7 @@ type op func(context.Context)
 type comparison struct {
 	name       string
 	calls      int // how many requests, calls or lines it records
+	checkouts  int // how many of those hold a connection, and so note where they began while nobody listens
 	bare, with op
 	peer       op // with another tool's instrumentation, or nil
 }
@@ -66,7 +67,7 @@ func main() {
 func (c comparison) measure() {
 	ctx := context.Background()
 	fmt.Println(c.name)
-	report("added while nobody listens", added(c.bare, 50_000, c.with)[0], "ns", 20)
+	report("added while nobody listens", added(c.bare, 50_000, c.with)[0], "ns", float64(20+100*c.checkouts))
 	allocations := func(o op) float64 { return testing.AllocsPerRun(1000, func() { o(ctx) }) }
 	report("allocations added while nobody listens", series{allocations(c.with) - allocations(c.bare)}, "", 0)
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/diag/eventpipe"
 )
 
@@ -76,7 +78,31 @@ func hostChores(c client) map[string]chore {
 		"calls to C and back":      always(10*time.Millisecond, func(turn int) { callC(turn%2 == 0) }),
 		"child processes":          {50 * time.Millisecond, runChild},
 		"the host's own profiles":  always(2*time.Second, profileItself),
+		"hangs":                    always(time.Second, hang),
 	}
+}
+
+// hang keeps jobs behind a lock, whose holder sends to a channel that nobody reads for a while.
+// So questions and the black box read waits as they form, last and end.
+func hang(int) {
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	results := make(chan int)
+	const jobs = 50
+	for i := range jobs {
+		wg.Go(func() {
+			_, job := diag.StartJob(context.Background(), "Hang")
+			defer job.End()
+			mu.Lock()
+			defer mu.Unlock()
+			results <- i
+		})
+	}
+	time.Sleep(5 * time.Second)
+	for range jobs {
+		<-results
+	}
+	wg.Wait()
 }
 
 // onDoomedThread runs fn on a thread that ends with it.

@@ -111,10 +111,14 @@ func (a *Analyzer) read(c *callee, use func(*function)) {
 	if a.decoded += len(f.code); len(f.code) == 0 {
 		return
 	}
+	hasEffects := c.primitive.action == 0 && !isRuntime(c.name) // what the others do inside is no concern of their callers
+	if hasEffects {
+		f.summarizeCallees()
+	}
 	if f.link(); !f.followValues() {
 		return
 	}
-	if c.primitive.action == 0 && !isRuntime(c.name) { // what those do inside is no concern of their callers
+	if hasEffects {
 		for _, b := range f.blocks {
 			f.findEffects(b)
 		}

@@ -198,11 +198,28 @@ func (f *function) addCall(b *block, i int, s *frameState) {
 	}
 }
 
+// looksInto reports whether a call of target, which is in c, needs c's summary.
+// Only the function that was asked about looks into other packages. That bounds the work.
+func (f *function) looksInto(c *callee, target uintptr) bool {
+	return c.entry != 0 && c.entry == target && !isRuntime(c.name) && (f.depth == 0 || Package(c.name) == Package(f.name))
+}
+
+// summarizeCallees reads what f calls directly, before f has blocks of its own. Otherwise
+// every function in a chain of calls would hold its blocks at once, which takes megabytes.
+func (f *function) summarizeCallees() {
+	for i := range f.code {
+		if in := &f.code[i]; in.op == opCall {
+			if c := f.callee(in.target()); c.primitive.action == 0 && f.looksInto(c, in.target()) {
+				f.summaryOf(c)
+			}
+		}
+	}
+}
+
 // addSummary adds what a call of a function leaves behind.
 func (f *function) addSummary(b *block, i int, s *frameState, target uintptr, deferred bool) {
 	c := f.callee(target)
-	// Only the function that was asked about looks into other packages. That bounds the work.
-	if c.entry == 0 || c.entry != target || isRuntime(c.name) || f.depth > 0 && Package(c.name) != Package(f.name) {
+	if !f.looksInto(c, target) {
 		return
 	}
 	for _, e := range f.summaryOf(c).effects {

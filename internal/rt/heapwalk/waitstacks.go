@@ -239,18 +239,17 @@ func (p waitProgram) Function(pc uintptr) (name string, entry uintptr) {
 	return "", 0
 }
 
-func (p waitProgram) Code(entry uintptr, most int) []byte {
+func (p waitProgram) Code(buffer []byte, entry uintptr, most int) []byte {
 	table := p.functionTable
 	startOf := func(i int) uintptr { return p.text.start + uintptr(load32(table.start+8*uintptr(i))) }
 	next := sort.Search(int(table.words()), func(i int) bool { return startOf(i) > entry })
 	if next == int(table.words()) || startOf(next)-entry > uintptr(most) || !p.text.holds(entry, startOf(next)-entry) {
-		return nil
+		return buffer
 	}
-	code := make([]byte, startOf(next)-entry)
-	for i := range code {
-		code[i] = load8(entry + uintptr(i))
+	for at, end := entry, startOf(next); at < end; at++ {
+		buffer = append(buffer, load8(at))
 	}
-	return code
+	return buffer
 }
 
 func (p waitProgram) Word(address uintptr) (word uintptr) {

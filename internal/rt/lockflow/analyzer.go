@@ -10,8 +10,8 @@ import (
 type Program interface {
 	// Function returns the function whose code has an address, or an entry of 0.
 	Function(pc uintptr) (name string, entry uintptr)
-	// Code returns the code of the function at an entry, or nil if it has more than most bytes.
-	Code(entry uintptr, most int) []byte
+	// Code appends the code of the function at an entry to a buffer, unless it has more than most bytes.
+	Code(buffer []byte, entry uintptr, most int) []byte
 	// Word returns a word of the program's constant data, or 0 for any other address.
 	Word(address uintptr) uintptr
 }
@@ -29,6 +29,7 @@ type Analyzer struct {
 	decoded  int // instructions
 	// spare has functions that are done with, for their memory.
 	spare []*function
+	text  []byte // of the function that was decoded last
 	// storage is a stack of blocks, each of over a kilobyte. The functions being read have the first stored of them.
 	storage []*block
 	stored  int
@@ -54,7 +55,7 @@ func (a *Analyzer) Bytes() int {
 // DropScratch lets go of the memory that the Analyzer has worked in since the last call, and returns about how much that is.
 func (a *Analyzer) DropScratch() (bytes int) {
 	const blockBytes = 2500 // with its share of instructions and states
-	bytes, a.storage, a.spare = blockBytes*len(a.storage), nil, nil
+	bytes, a.storage, a.spare, a.text = blockBytes*len(a.storage), nil, nil, nil
 	return bytes
 }
 
@@ -96,8 +97,10 @@ func (a *Analyzer) decode(c *callee) *function {
 	if last := len(a.spare) - 1; last >= 0 {
 		f, a.spare = a.spare[last], a.spare[:last]
 	}
+	const usualBytes = 4 // of an instruction
+	a.text = a.program.Code(a.text[:0], c.entry, maxCodeBytes)
 	*f = function{Analyzer: a, name: c.name, entry: c.entry, blockOf: f.blockOf[:0], blocks: f.blocks[:0], slots: f.slots, storedBefore: a.stored,
-		code: a.machine.decode(f.code[:0], a.program.Code(c.entry, maxCodeBytes), c.entry)}
+		code: a.machine.decode(slices.Grow(f.code[:0], len(a.text)/usualBytes), a.text, c.entry)}
 	return f
 }
 

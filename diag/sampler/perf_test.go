@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -251,27 +252,28 @@ func perfEventually(t *testing.T, what string, holds func() bool) {
 func TestPerfFollowsThreadsFromBirthToEnd(t *testing.T) {
 	measure(t, func(t *testing.T) {
 		e, out := startTestPerf(t, 1000, nil)
-		var old int
+		var old map[int]*perfThread
 		perfEventually(t, "all threads are known", func() bool {
 			e.mu.Lock()
 			defer e.mu.Unlock()
-			old = e.config.threads
+			old = maps.Clone(e.threads)
 			return !e.births
 		})
 
-		// Each goroutine keeps a thread, and ends it, so the last has a new one.
+		// Each goroutine keeps a thread, and ends it, until one gets a new one. An old one
+		// may be the main thread, which never ends.
 		var holders sync.WaitGroup
 		tids, leave := make(chan int), make(chan bool)
 		var newest int
 		var used time.Duration
-		for i := range old + 1 {
+		for newest == 0 || old[newest] != nil {
 			holders.Go(func() {
 				runtime.LockOSThread()
 				tid := unix.Gettid()
 				perfEventually(t, "a thread is followed", func() bool { return perfFollows(e, tid) })
 				tids <- tid
 				<-leave
-				if i == old {
+				if old[tid] == nil {
 					used = perfBurn(100*time.Millisecond, perfCaller)
 				}
 			})

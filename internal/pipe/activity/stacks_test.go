@@ -34,6 +34,22 @@ func (s *stuck) here(context.Context) {
 	<-s.t.Context().Done()
 }
 
+// parked waits until every handler is blocked. One that has only entered has another stack
+// than the rest, and the portable build then cannot tell which is whose.
+func (s *stuck) parked() {
+	s.entered.Wait()
+	moving := func(g string) bool {
+		return strings.Contains(g, "(*stuck).here") && !strings.Contains(g, "[chan receive")
+	}
+	for {
+		var dump strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&dump, 2)
+		if !slices.ContainsFunc(strings.Split(dump.String(), "\n\n"), moving) {
+			return
+		}
+	}
+}
+
 //go:noinline
 func (s *stuck) there(ctx context.Context) { s.here(ctx) }
 
@@ -100,7 +116,7 @@ func TestStacksOfRequestsInFlight(t *testing.T) {
 				want["too deep"] = s.serve("/c", true, func(ctx context.Context) { s.deep(ctx, 300) })
 			}
 			other := s.serve("/d", true, s.here)
-			s.entered.Wait()
+			s.parked()
 			stacks, err := StacksOf(nil)
 			if err != nil || stacks[other.id] == nil || isThere(stacks[other.id]) {
 				t.Errorf("got %+v, %v", stacks[other.id], err)
@@ -119,7 +135,7 @@ func TestHandlersThatCannotBeToldApartGetNoStack(t *testing.T) {
 	for _, place := range []func(context.Context){s.here, s.there} {
 		s.serve("/a", true, func(ctx context.Context) { pprof.Do(ctx, pprof.Labels("k", "v"), place) })
 	}
-	s.entered.Wait()
+	s.parked()
 	if stacks, err := StacksOf(nil); len(stacks) != 0 || err != nil {
 		t.Errorf("got %v, %v", stacks, err)
 	}
@@ -131,7 +147,7 @@ func TestACrowdInFlightIsFoundWithinItsAccount(t *testing.T) {
 	for range crowd {
 		s.serve("/a", true, s.there)
 	}
-	s.entered.Wait()
+	s.parked()
 	if stacks, err := StacksOf(memory.NewAccount(nil, 100<<10)); len(stacks) != 0 || fault.KindOf(err) != fault.Limit {
 		t.Errorf("with no room: %d stacks, %v", len(stacks), err)
 	}
@@ -166,7 +182,7 @@ func TestAWorkerLosesTheRouteOfTheRequestThatStartedIt(t *testing.T) {
 		s.running.Go(func() { s.here(ctx) })
 		request.End(false)
 	})
-	s.entered.Wait()
+	s.parked()
 	checked := false
 	_ = new(rt.GoroutineProfile).Take(func(_ []uintptr, labels []event.Label, _ int) {
 		if rt.LabelOwner(labels) != request.id {

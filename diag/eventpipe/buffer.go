@@ -87,6 +87,7 @@ const (
 
 func (b *buffer) init(size int64, sink pipe.Sink) {
 	lanes := rt.Shards()
+	// A record must fit in a chunk, so a buffer under 256 KiB drops events of over an eighth of its size.
 	chunkSize := int(min(max(size/8, minChunk), maxChunk))
 	// Each busy lane fills one chunk while the collector reads another.
 	large, small := max(int(size/int64(chunkSize)), 2*lanes), 0

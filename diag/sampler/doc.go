@@ -12,6 +12,8 @@
 //	perf    The kernel samples, through perf_event_open. It leaves the runtime's
 //	        profiler to the host, and has no labels.
 //	pprof   runtime/pprof, a second at a time, at 100 Hz. It works everywhere.
+//	        It knows only roughly when a sample was taken, so samples may keep an
+//	        activity's id for a second after its end.
 //
 // The runtime has one CPU profiler, and the host may want it at any moment. The
 // engines that use it hold it only while a session listens, and give it up when

@@ -27,6 +27,10 @@
 // [WaitReader] uses the same tables and rules to tell what goroutines wait for, and who holds it.
 // Its files begin with "wait", and waitprobe.go has what it assumes besides.
 //
+// A goroutine is named as a lock's holder for certain only if every path to where it
+// stands has locked that very address, it has yet to unlock it, and the lock's own
+// count agrees. Any other holder is a guess.
+//
 // # Where to read
 //
 // layout.go and probe.go hold the assumptions and their tests. objects.go reads the

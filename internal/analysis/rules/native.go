@@ -69,6 +69,7 @@ func (f *Facts) nativeFinding(l NativeLeak) *Finding {
 	if f.Outside.Now.Estimated {
 		finding.Basis = Inferred
 	}
+	// These are always guesses, since the sizes of calls to C and mmap are not seen.
 	for _, call := range candidatesFor(l.Part, f.Outside.Calls()) {
 		if all := f.changeable(append(finding.Culprits, guessed(call.At)...)); len(all) > len(finding.Culprits) && len(all) <= mostSites {
 			finding.Culprits, l.Calls = all, append(l.Calls, call)

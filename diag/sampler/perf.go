@@ -36,6 +36,9 @@ const (
 // Each thread has an event and a ring. (Events that new threads inherit would need
 // a descriptor for every pair of thread and CPU.) A thread's ring also announces
 // the threads that it starts. The poll loop drains the rings.
+//
+// C without frame pointers gives short stacks. In a starved virtual machine the
+// totals are too high.
 type perfEngine struct {
 	out   sink
 	loop  *poll.Loop

@@ -40,7 +40,8 @@ const (
 //
 // The thread sends the signals, and the runtime's handler puts a stack in its
 // buffer for each. A timer empties that buffer, and keeps the thread's list of
-// targets up to date.
+// targets up to date. It understates the scheduler's futex and epoll calls, which
+// perfEngine shows better.
 //
 // When every P is busy, a goroutine may wait hundreds of milliseconds for one:
 // after a blocking system call, or when its timer fires together with another.

@@ -23,6 +23,7 @@ type Analyzer struct {
 	origin   uintptr
 	callees  map[uintptr]*callee
 	sites    map[uintptr]*Site
+	shared   *sharedSites
 	courses  map[uintptr]Course
 	requests map[uintptr]uintptr
 	depth    int // of summaries that wait for others
@@ -43,8 +44,12 @@ const (
 )
 
 // New returns an Analyzer for code of a GOARCH, amd64 or arm64. origin is any address in the program.
+// Analyzers share what they find, so all must be given the same program and origin.
 func New(program Program, arch string, origin uintptr) *Analyzer {
-	return &Analyzer{program: program, machine: machines[arch], origin: origin, callees: map[uintptr]*callee{}, sites: map[uintptr]*Site{}, courses: map[uintptr]Course{}, requests: map[uintptr]uintptr{}}
+	return &Analyzer{
+		program: program, machine: machines[arch], origin: origin, shared: joinSharedSites(),
+		callees: map[uintptr]*callee{}, sites: map[uintptr]*Site{}, courses: map[uintptr]Course{}, requests: map[uintptr]uintptr{},
+	}
 }
 
 // Bytes is about how much memory the Analyzer keeps.
@@ -200,11 +205,21 @@ func (a *Analyzer) At(returnAddress uintptr) *Site {
 	if site != nil {
 		return site
 	}
-	site = new(Site)
+	if site = a.shared.get(returnAddress); site == nil {
+		site = a.readSite(returnAddress)
+	}
+	a.sites[returnAddress] = site
+	return site
+}
+
+func (a *Analyzer) readSite(returnAddress uintptr) *Site {
+	site := new(Site)
 	if _, entry := a.program.Function(returnAddress - 1); entry != 0 {
 		a.read(a.callee(entry), func(f *function) { f.describe(site, f.indexOf(returnAddress)-1) })
 	}
-	a.sites[returnAddress] = site
+	if a.decoded <= maxDecoded { // or another Analyzer may know more
+		a.shared.put(returnAddress, site)
+	}
 	return site
 }
 

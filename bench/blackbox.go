@@ -7,15 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/pprof"
-	"runtime/trace"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,7 +19,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/diagpipe/diagpipe/diag"
 	"github.com/diagpipe/diagpipe/internal/event"
 	"github.com/diagpipe/diagpipe/internal/store/blackbox"
 )
@@ -34,49 +28,55 @@ var (
 	_ = register("blackbox/kill", blackBoxLoss)
 )
 
-const (
-	blackBoxRate = 5000 // requests a second
-	// hostVariable makes the case a host: "plain", "floor" or "box".
-	hostVariable = "BENCH_MORTAL"
-)
+const blackBoxRate = 5000 // requests a second
 
-func serveUntilKilled(kind string) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /orders/{id}", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok")) })
-	diag.Mount(mux) // DIAG_BLACKBOX switches the black box on
-	if kind == "floor" {
-		if err := errors.Join(trace.NewFlightRecorder(trace.FlightRecorderConfig{}).Start(), pprof.StartCPUProfile(io.Discard)); err != nil {
+// buildMortal builds hosts/mortal into dir, with the diagpipe of a checkout.
+func buildMortal(dir, checkout string) (program string, err error) {
+	program = filepath.Join(dir, "mortal")
+	return program, goBuild("-C", checkout, "-o", program, filepath.Join(sourceDir(), "hosts", "mortal", "main.go"))
+}
+
+// blackBoxCost loads its hosts at once, so that the machine's drift falls on all alike: one plain,
+// one with the runtime's own recorders, one with a black box, and one with that of -beside.
+func blackBoxCost() error {
+	type kind struct {
+		checkout string
+		box      bool
+		args     []string
+	}
+	kinds := []kind{{checkout: ".."}, {checkout: "..", args: []string{"-floor"}}, {checkout: "..", box: true}}
+	if *besideFlag != "" {
+		kinds = append(kinds, kind{checkout: *besideFlag, box: true})
+	}
+	programs := make([]string, len(kinds))
+	for i, k := range kinds {
+		dir, err := os.MkdirTemp("", "mortal")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if programs[i], err = buildMortal(dir, k.checkout); err != nil {
 			return err
 		}
 	}
-	fmt.Println(httptest.NewServer(diag.Middleware(mux)).Listener.Addr())
-	select {}
-}
-
-// blackBoxCost loads three hosts at once, so that the machine's drift falls on all alike: one
-// plain, one with the runtime's own recorders, and one with a black box.
-func blackBoxCost() error {
-	if kind := os.Getenv(hostVariable); kind != "" {
-		return serveUntilKilled(kind)
-	}
-	var hosts [3]*mortal
-	for i, kind := range []string{"plain", "floor", "box"} {
-		host, err := startMortal(kind)
+	var hosts []*mortal
+	for i, k := range kinds {
+		host, err := startMortal(programs[i], k.box, k.args...)
 		if err != nil {
 			return err
 		}
 		defer host.remove()
-		hosts[i] = host
+		hosts = append(hosts, host)
 	}
 	time.Sleep(2 * time.Second) // starting is not staying on
 
 	const rounds = 15
-	var cost [len(hosts)]series
+	cost := make([]series, len(hosts))
 	var rate series
 	box, sizes := hosts[2], map[string]int64{}
 	began, before := time.Now(), box.written(sizes)
 	for range rounds {
-		var cpu, requests [len(hosts)]float64
+		cpu, requests := make([]float64, len(hosts)), make([]float64, len(hosts))
 		for i, host := range hosts {
 			cpu[i], requests[i] = host.cpu().Seconds(), float64(host.answered.Load())
 		}
@@ -92,15 +92,28 @@ func blackBoxCost() error {
 	report("CPU of the host alone", cost[0].mean(), "% of a core", noTarget)
 	report("added by the runtime's flight recorder and profiler: the floor", addedTo(cost[0], cost[1]).mean(), "% of a core", noTarget)
 	report("added by the black box", addedTo(cost[0], cost[2]).mean(), "% of a core", atMost(5))
+	if *besideFlag != "" {
+		report("added by the other checkout's black box", addedTo(cost[0], cost[3]).mean(), "% of a core", noTarget)
+		report("  this one's, less that", addedTo(cost[3], cost[2]).mean(), "% of a core", atMost(0))
+	}
 	report("written", exactly(float64(box.written(sizes)-before)/time.Since(began).Minutes()/1e6), "MB a minute", atMost(40))
 	return nil
 }
 
 // blackBoxLoss kills loaded hosts, at every phase of their writes.
 func blackBoxLoss() error {
+	dir, err := os.MkdirTemp("", "mortal")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	program, err := buildMortal(dir, "..")
+	if err != nil {
+		return err
+	}
 	var lost series
 	for round := range 10 {
-		host, err := startMortal("box")
+		host, err := startMortal(program, true)
 		if err != nil {
 			return err
 		}
@@ -125,14 +138,15 @@ type mortal struct {
 	clients  sync.WaitGroup
 }
 
-func startMortal(kind string) (*mortal, error) {
+func startMortal(program string, box bool, args ...string) (*mortal, error) {
 	folder, err := os.MkdirTemp("", "blackbox")
 	if err != nil {
 		return nil, err
 	}
-	m := &mortal{folder: folder, process: exec.Command("/proc/self/exe", "-case", "blackbox/5k")}
-	if m.process.Env, m.process.Stderr = append(os.Environ(), hostVariable+"="+kind), os.Stderr; kind == "box" {
-		m.process.Env = append(m.process.Env, "DIAG_BLACKBOX="+folder)
+	m := &mortal{folder: folder, process: exec.Command(program, args...)}
+	m.process.Stderr = os.Stderr
+	if box {
+		m.process.Env = append(os.Environ(), "DIAG_BLACKBOX="+folder)
 	}
 	m.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	stdout, err := m.process.StdoutPipe()

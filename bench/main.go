@@ -2,7 +2,7 @@
 
 // Bench measures diagpipe beside its peers and prints each figure with its target.
 //
-//	go run -C bench . [-run REGEXP] [-scale 0.2] [-rounds 20] [-list]
+//	go run -C bench . [-run REGEXP] [-scale 0.2] [-rounds 20] [-beside CHECKOUT] [-list]
 //
 // Every comparison is a ratio within one run. Each case gets a process of its
 // own, so that none inherits another's heap, threads or profiler. Run nothing
@@ -18,22 +18,25 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"time"
 )
 
 var (
-	runFlag   = flag.String("run", "", "run only the cases whose names match this `regexp`")
-	listFlag  = flag.Bool("list", false, "list the cases")
-	scaleFlag = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
-	mostFlag  = flag.Int("rounds", math.MaxInt, "take at most this many rounds of a comparison, which widens its intervals")
-	cpuFlag   = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
-	memFlag   = flag.String("memprofile", "", "with -case, write an allocation profile to this `file`")
-	partFlag  = flag.String("part", "", "of the cases room/…, take only the figures whose names match this `regexp`")
-	caseFlag  = flag.String("case", "", "run the case of this `name` in this process")
+	runFlag    = flag.String("run", "", "run only the cases whose names match this `regexp`")
+	listFlag   = flag.Bool("list", false, "list the cases")
+	scaleFlag  = flag.Float64("scale", 1, "multiply every duration by this; figures that count need 1")
+	mostFlag   = flag.Int("rounds", math.MaxInt, "take at most this many rounds of a comparison, which widens its intervals")
+	cpuFlag    = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
+	memFlag    = flag.String("memprofile", "", "with -case, write an allocation profile to this `file`")
+	partFlag   = flag.String("part", "", "of the cases room/…, take only the figures whose names match this `regexp`")
+	besideFlag = flag.String("beside", "", "measure the checkout at this absolute `path` too, in the cases middleware/… and blackbox/5k")
+	caseFlag   = flag.String("case", "", "run the case of this `name` in this process")
 )
 
 var cases = map[string]func() error{}
@@ -83,16 +86,26 @@ func run() error {
 		if *listFlag {
 			continue
 		}
-		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag), "-rounds", fmt.Sprint(*mostFlag), "-part", *partFlag)
-		child.Stdout, child.Stderr = os.Stdout, os.Stderr
-		if child.Run() != nil {
+		child := exec.Command(self, "-case", name, "-scale", fmt.Sprint(*scaleFlag), "-rounds", fmt.Sprint(*mostFlag), "-part", *partFlag, "-beside", *besideFlag)
+		if !succeeds(child) {
 			failed = append(failed, name)
+		}
+		if *besideFlag != "" && strings.HasPrefix(name, "middleware/") {
+			fmt.Println(name, "in the other checkout")
+			if !succeeds(exec.Command("go", "run", "-C", filepath.Join(*besideFlag, "bench"), ".", "-case", name, "-scale", fmt.Sprint(*scaleFlag))) {
+				failed = append(failed, name+" in "+*besideFlag)
+			}
 		}
 	}
 	if len(failed) > 0 {
 		return fmt.Errorf("could not measure %v", failed)
 	}
 	return nil
+}
+
+func succeeds(child *exec.Cmd) bool {
+	child.Stdout, child.Stderr = os.Stdout, os.Stderr
+	return child.Run() == nil
 }
 
 func profiled(run func() error) (err error) {

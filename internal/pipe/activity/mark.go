@@ -1,11 +1,11 @@
 package activity
 
 import (
-	"context"
-	"runtime/trace"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/diagpipe/diagpipe/internal/rt"
 )
 
 // The categories of the trace.Log calls that mark an activity.
@@ -42,11 +42,11 @@ func (a *Activity) markStart() {
 	if a.name.Kind == Client || a.name.Route == "" {
 		b = append(b, a.name.Path...)
 	}
-	trace.Log(context.Background(), MarkStart, string(b[:min(len(b), limit)]))
+	rt.TraceLog(MarkStart, b[:min(len(b), limit)])
 }
 
 func (a *Activity) markEnd() {
-	trace.Log(context.Background(), MarkEnd, strconv.FormatUint(a.id, 10))
+	rt.TraceLog(MarkEnd, strconv.AppendUint(make([]byte, 0, 20), a.id, 10))
 }
 
 // ParseMark reads a log event of an execution trace, and reports whether it is a mark.

@@ -174,7 +174,7 @@ func TestARequestAllocatesLittle(t *testing.T) {
 	if !rt.Fast || rt.Race {
 		t.Skip("this build allocates more")
 	}
-	defer activity.Watch(activity.Routes)()
+	defer activity.Watch(activity.Routes | activity.Marks)()
 	h, w, r := wrapFunc(func(http.ResponseWriter, *http.Request) {}), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	const runs = 10000
 	var before, after runtime.MemStats

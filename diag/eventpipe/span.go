@@ -68,7 +68,7 @@ func (d *declaration) begin(ctx context.Context, a *activity.Activity, name *act
 	if name.Kind != activity.Span && !name.Nested {
 		keepStack(a)
 	}
-	a.Begin(ctx, *name)
+	a.Begin(ctx, name)
 }
 
 // keepStack is apart so that only those who need its room have it on their stack.

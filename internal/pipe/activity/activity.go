@@ -147,8 +147,9 @@ func Calling(ctx context.Context) *Activity {
 
 // Begin starts a, which must be zero, as a child of the activity of ctx. Its name loses
 // its secrets here, before any table, label or mark has it.
-func (a *Activity) Begin(ctx context.Context, name Name) {
-	a.scope.Context, a.name, a.id = ctx, name, lastID.Add(1)
+func (a *Activity) Begin(ctx context.Context, name *Name) {
+	a.name = *name
+	a.scope.Context, a.id = ctx, lastID.Add(1)
 	a.name.hideSecrets()
 	if parent := from(ctx); parent != nil {
 		a.descendFrom(parent)

@@ -22,7 +22,7 @@ import (
 
 func begin(ctx context.Context, kind Kind, route string) *Activity {
 	a := new(Activity)
-	a.Begin(ctx, Name{Kind: kind, Route: route})
+	a.Begin(ctx, &Name{Kind: kind, Route: route})
 	return a
 }
 
@@ -185,11 +185,11 @@ func TestMarksAndHooks(t *testing.T) {
 	var ended []uint64
 	remove := OnEnd(func(e Ended) { ended = append(ended, e.ID) })
 	request, call, own := new(Activity), new(Activity), new(Activity)
-	request.Begin(t.Context(), Name{Kind: Request, Method: "GET", Route: "/a/{b}", Path: "/a/1"})
-	call.Begin(request, Name{Kind: Client, Method: "PUT", Route: "bank:80", Path: "/x y"})
+	request.Begin(t.Context(), &Name{Kind: Request, Method: "GET", Route: "/a/{b}", Path: "/a/1"})
+	call.Begin(request, &Name{Kind: Client, Method: "PUT", Route: "bank:80", Path: "/x y"})
 	call.End(false)
 	request.End(false)
-	own.Begin(t.Context(), Name{Kind: Request, Method: "GET", Route: "", Path: "/debug/diag/"})
+	own.Begin(t.Context(), &Name{Kind: Request, Method: "GET", Route: "", Path: "/debug/diag/"})
 	Exclude(own)
 	if _, recorded := own.End(false); recorded {
 		t.Error("an excluded request was recorded")

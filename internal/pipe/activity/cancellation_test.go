@@ -16,7 +16,7 @@ import (
 
 func beginUnder(ctx context.Context, kind Kind, route string) *Activity {
 	a := new(Activity)
-	a.Begin(ctx, Name{Kind: kind, Route: route})
+	a.Begin(ctx, &Name{Kind: kind, Route: route})
 	return a
 }
 

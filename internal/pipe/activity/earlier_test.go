@@ -23,7 +23,7 @@ func TestEarlierWorkIsListedUntilItEnds(t *testing.T) {
 	defer hold.End()
 	defer Watch(Requests)()
 	var later Activity
-	later.Begin(context.Background(), Name{Kind: Request, Route: "later"})
+	later.Begin(context.Background(), &Name{Kind: Request, Route: "later"})
 	defer later.End(false)
 
 	list, calls := InFlight(), Calls()

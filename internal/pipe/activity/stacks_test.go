@@ -69,7 +69,7 @@ func (s *stuck) serve(route string, nested bool, handler func(context.Context)) 
 			n, _ := rt.Callers(pcs)
 			a.KeepStack(pcs[:n])
 		}
-		a.Begin(context.Background(), Name{Kind: Request, Route: route, Nested: nested})
+		a.Begin(context.Background(), &Name{Kind: Request, Route: route, Nested: nested})
 		defer a.End(false)
 		if nested {
 			a.Run(func() { handler(a) })

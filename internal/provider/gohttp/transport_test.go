@@ -31,7 +31,7 @@ func TestCallPhases(t *testing.T) {
 		url := strings.Replace(s.URL, "127.0.0.1", "localhost", 1)
 
 		var caller activity.Activity
-		caller.Begin(t.Context(), activity.Name{})
+		caller.Begin(t.Context(), &activity.Name{})
 		defer caller.End(false)
 		var hostsHook atomic.Int32
 		ctx := httptrace.WithClientTrace(&caller, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { hostsHook.Add(1) }})

@@ -66,7 +66,7 @@ func TestEachSessionHasItsOwnLevel(t *testing.T) {
 	}
 	debug, errorsOnly := diagtest.Record(t, "go.log::debug"), diagtest.Record(t, "go.log::error")
 	var a activity.Activity
-	a.Begin(t.Context(), activity.Name{})
+	a.Begin(t.Context(), &activity.Name{})
 	defer a.End(false)
 	logger.DebugContext(&a, "detail")
 	logger.Error("trouble")

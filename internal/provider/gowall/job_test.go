@@ -23,7 +23,7 @@ func TestTraceEngineKeepsAJobsWholeName(t *testing.T) {
 	for _, name := range []activity.Name{{Route: "Send email"}, {Route: "GET the mail"}, {Method: "GET", Route: "/orders"}} {
 		var a activity.Activity
 		name.Kind = activity.Request
-		a.Begin(t.Context(), name)
+		a.Begin(t.Context(), &name)
 		tracedNap(20 * time.Millisecond)
 		a.End(false)
 	}

@@ -167,7 +167,7 @@ func TestStuckDiskHoldsNobodyUp(t *testing.T) {
 	<-entered
 	for range 2 * tableSlots {
 		var request activity.Activity
-		request.Begin(context.Background(), activity.Name{Kind: activity.Request, Route: "Order"})
+		request.Begin(context.Background(), &activity.Name{Kind: activity.Request, Route: "Order"})
 		request.End(false)
 	}
 	closeBox()

@@ -16,6 +16,7 @@ import (
 // A context passes its error and its cause on to its children. So the one that ended first is found
 // by going up from a call's own, until a link's parent is alive, has another cause, or was alive when
 // the link was seen to be cancelled. Nothing here changes a context or an error.
+// database/sql hides a derived context that ends before its statement has a connection.
 
 // The goroutine that ends a context wakes the call before it leaves its own evidence, which takes
 // microseconds unless it loses its CPU. These bound how long a call that has failed waits for that.

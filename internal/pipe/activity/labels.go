@@ -58,7 +58,8 @@ func OfGoroutine() uint64 {
 // them, and at is when the sample was taken, by rt.Now.
 //
 // A worker that was started inside a request has its labels for life. Once the
-// request is over, the route is left out.
+// request is over, the route is left out. It stays in the portable build, whose labels
+// have no hidden owner, and in the host's own profiles.
 func Attribute(dst, labels []event.Label, at int64) ([]event.Label, uint64) {
 	owner := rt.LabelOwner(labels)
 	id := Resolve(owner, at)

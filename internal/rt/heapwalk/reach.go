@@ -16,7 +16,8 @@ type Blocked struct {
 	Objects []uintptr // the addresses of channels, or of a Mutex, RWMutex, WaitGroup or Cond
 }
 
-// Question says what [Walker.Reach] is to find. The walk ends as soon as it has.
+// Question says what [Walker.Reach] is to find. The walk ends as soon as it has. The runtime's
+// goroutineleak profile answers the same, but is never run unasked, since it costs a collection.
 type Question struct {
 	Forever bool
 	// Stays, unless nil, reports whether a blocked goroutine is still in the wait that its objects were

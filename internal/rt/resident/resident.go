@@ -56,6 +56,7 @@ func read(proc string) (event.Resident, error) {
 		return event.Resident{}, err
 	}
 	r := s.found
+	// After setuid or setcap a process may not read its own page map. C's heap and thread stacks then count as anonymous.
 	if r.Estimated = s.pagemap == nil; r.Estimated {
 		s.goHeap = Metrics("heap/objects", "heap/unused", "heap/free", "heap/stacks")
 	}

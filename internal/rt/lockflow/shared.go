@@ -5,7 +5,7 @@ import (
 	"weak"
 )
 
-// maxSharedSites keeps what is shared under half a megabyte. No account is charged for it.
+// maxSharedSites bounds what no account is charged for: usually half a megabyte, and two at most.
 const maxSharedSites = 512
 
 // sharedSites has the sites that any Analyzer has read. Each question has an Analyzer of its own, and

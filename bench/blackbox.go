@@ -30,12 +30,6 @@ var (
 
 const blackBoxRate = 5000 // requests a second
 
-// buildMortal builds hosts/mortal into dir, with the diagpipe of a checkout.
-func buildMortal(dir, checkout string) (program string, err error) {
-	program = filepath.Join(dir, "mortal")
-	return program, goBuild("-C", checkout, "-o", program, filepath.Join(sourceDir(), "hosts", "mortal", "main.go"))
-}
-
 // blackBoxCost loads its hosts at once, so that the machine's drift falls on all alike: one plain,
 // one with the runtime's own recorders, one with a black box, and one with that of -beside.
 func blackBoxCost() error {
@@ -50,14 +44,12 @@ func blackBoxCost() error {
 	}
 	programs := make([]string, len(kinds))
 	for i, k := range kinds {
-		dir, err := os.MkdirTemp("", "mortal")
+		program, remove, err := buildHost("mortal", k.checkout)
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
-		if programs[i], err = buildMortal(dir, k.checkout); err != nil {
-			return err
-		}
+		defer remove()
+		programs[i] = program
 	}
 	var hosts []*mortal
 	for i, k := range kinds {
@@ -102,15 +94,11 @@ func blackBoxCost() error {
 
 // blackBoxLoss kills loaded hosts, at every phase of their writes.
 func blackBoxLoss() error {
-	dir, err := os.MkdirTemp("", "mortal")
+	program, remove, err := buildHost("mortal", "..")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	program, err := buildMortal(dir, "..")
-	if err != nil {
-		return err
-	}
+	defer remove()
 	var lost series
 	for round := range 10 {
 		host, err := startMortal(program, true)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -23,4 +24,18 @@ func goBuild(args ...string) error {
 		return fmt.Errorf("%v: %w\n%s", build, err, out)
 	}
 	return nil
+}
+
+// buildHost builds a program under hosts with the diagpipe of a checkout, of which ours is "..".
+func buildHost(name, checkout string) (program string, remove func(), err error) {
+	dir, err := os.MkdirTemp("", name)
+	if err != nil {
+		return "", nil, err
+	}
+	program, remove = filepath.Join(dir, name), func() { _ = os.RemoveAll(dir) }
+	if err := goBuild("-C", checkout, "-o", program, filepath.Join(sourceDir(), "hosts", name, "main.go")); err != nil {
+		remove()
+		return "", nil, err
+	}
+	return program, remove, nil
 }

@@ -23,7 +23,6 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -35,7 +34,7 @@ var (
 	cpuFlag    = flag.String("cpuprofile", "", "with -case, write a CPU profile to this `file`")
 	memFlag    = flag.String("memprofile", "", "with -case, write an allocation profile to this `file`")
 	partFlag   = flag.String("part", "", "of the cases room/…, take only the figures whose names match this `regexp`")
-	besideFlag = flag.String("beside", "", "measure the checkout at this absolute `path` too, in the cases middleware/… and blackbox/5k")
+	besideFlag = flag.String("beside", "", "measure the checkout at this absolute `path` too, in the cases middleware/recording, middleware/staying-on and blackbox/5k")
 	caseFlag   = flag.String("case", "", "run the case of this `name` in this process")
 )
 
@@ -90,7 +89,7 @@ func run() error {
 		if !succeeds(child) {
 			failed = append(failed, name)
 		}
-		if *besideFlag != "" && strings.HasPrefix(name, "middleware/") {
+		if *besideFlag != "" && name == "middleware/recording" { // the other two measure it themselves
 			fmt.Println(name, "in the other checkout")
 			if !succeeds(exec.Command("go", "run", "-C", filepath.Join(*besideFlag, "bench"), ".", "-case", name, "-scale", fmt.Sprint(*scaleFlag))) {
 				failed = append(failed, name+" in "+*besideFlag)

@@ -189,14 +189,7 @@ func encode(rec []byte, steps []step, v unsafe.Pointer, limit int, cut *bool) []
 		case op64:
 			rec = binary.LittleEndian.AppendUint64(rec, *(*uint64)(field))
 		case opString:
-			switch text := *(*string)(field); {
-			case text == "":
-				rec = append(rec, 0)
-			case len(text) <= min(limit, 0x7f): // its length takes one byte
-				rec = append(append(rec, byte(len(text))), text...)
-			default:
-				rec = packed.AppendText(rec, text, limit, 0, cut)
-			}
+			rec = packed.AppendText(rec, *(*string)(field), limit, 0, cut)
 		case opBytes:
 			b := *(*[]byte)(field)
 			if len(b) > limit {

@@ -33,27 +33,22 @@ const blackBoxRate = 5000 // requests a second
 // blackBoxCost loads its hosts at once, so that the machine's drift falls on all alike: one plain,
 // one with the runtime's own recorders, one with a black box, and one with that of -beside.
 func blackBoxCost() error {
+	programs, remove, err := buildHosts("mortal")
+	if err != nil {
+		return err
+	}
+	defer remove()
 	type kind struct {
-		checkout string
-		box      bool
-		args     []string
+		process *exec.Cmd
+		box     bool
 	}
-	kinds := []kind{{checkout: ".."}, {checkout: "..", args: []string{"-floor"}}, {checkout: "..", box: true}}
-	if *besideFlag != "" {
-		kinds = append(kinds, kind{checkout: *besideFlag, box: true})
-	}
-	programs := make([]string, len(kinds))
-	for i, k := range kinds {
-		program, remove, err := buildHost("mortal", k.checkout)
-		if err != nil {
-			return err
-		}
-		defer remove()
-		programs[i] = program
+	kinds := []kind{{exec.Command(programs[0]), false}, {exec.Command(programs[0], "-floor"), false}}
+	for _, program := range programs {
+		kinds = append(kinds, kind{exec.Command(program), true})
 	}
 	var hosts []*mortal
-	for i, k := range kinds {
-		host, err := startMortal(programs[i], k.box, k.args...)
+	for _, k := range kinds {
+		host, err := startMortal(k.process, k.box)
 		if err != nil {
 			return err
 		}
@@ -94,14 +89,14 @@ func blackBoxCost() error {
 
 // blackBoxLoss kills loaded hosts, at every phase of their writes.
 func blackBoxLoss() error {
-	program, remove, err := buildHost("mortal", "..")
+	programs, remove, err := buildHosts("mortal")
 	if err != nil {
 		return err
 	}
 	defer remove()
 	var lost series
 	for round := range 10 {
-		host, err := startMortal(program, true)
+		host, err := startMortal(exec.Command(programs[0]), true)
 		if err != nil {
 			return err
 		}
@@ -126,12 +121,12 @@ type mortal struct {
 	clients  sync.WaitGroup
 }
 
-func startMortal(program string, box bool, args ...string) (*mortal, error) {
+func startMortal(process *exec.Cmd, box bool) (*mortal, error) {
 	folder, err := os.MkdirTemp("", "blackbox")
 	if err != nil {
 		return nil, err
 	}
-	m := &mortal{folder: folder, process: exec.Command(program, args...)}
+	m := &mortal{folder: folder, process: process}
 	m.process.Stderr = os.Stderr
 	if box {
 		m.process.Env = append(os.Environ(), "DIAG_BLACKBOX="+folder)

@@ -26,16 +26,23 @@ func goBuild(args ...string) error {
 	return nil
 }
 
-// buildHost builds a program under hosts with the diagpipe of a checkout, of which ours is "..".
-func buildHost(name, checkout string) (program string, remove func(), err error) {
+// buildHosts builds a program under hosts with our diagpipe, and then with that of -beside if there is one.
+func buildHosts(name string) (programs []string, remove func(), err error) {
+	checkouts := []string{".."}
+	if *besideFlag != "" {
+		checkouts = append(checkouts, *besideFlag)
+	}
 	dir, err := os.MkdirTemp("", name)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
-	program, remove = filepath.Join(dir, name), func() { _ = os.RemoveAll(dir) }
-	if err := goBuild("-C", checkout, "-o", program, filepath.Join(sourceDir(), "hosts", name, "main.go")); err != nil {
-		remove()
-		return "", nil, err
+	remove = func() { _ = os.RemoveAll(dir) }
+	for i, checkout := range checkouts {
+		programs = append(programs, filepath.Join(dir, fmt.Sprint(name, i)))
+		if err := goBuild("-C", checkout, "-o", programs[i], filepath.Join(sourceDir(), "hosts", name, "main.go")); err != nil {
+			remove()
+			return nil, nil, err
+		}
 	}
-	return program, remove, nil
+	return programs, remove, nil
 }

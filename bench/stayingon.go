@@ -22,19 +22,15 @@ const stayingOnProviders = "go.runtime,go.http,go.cpu,go.sched,go.log"
 // stayingOn measures the CPU that a server spends on a request, since throughput is too noisy for a
 // few percent. The server is hosts/working, and with -beside the other checkout's takes turns with it.
 func stayingOn() error {
-	checkouts := []string{".."}
-	if *besideFlag != "" {
-		checkouts = append(checkouts, *besideFlag)
+	programs, remove, err := buildHosts("working")
+	if err != nil {
+		return err
 	}
+	defer remove()
 	settings := []string{"", "floor", stayingOnProviders, defaultProviders, labellingProviders}
 	steps := stepsFor(200 * time.Microsecond)
 	var contenders []func() float64
-	for _, checkout := range checkouts {
-		program, remove, err := buildHost("working", checkout)
-		if err != nil {
-			return err
-		}
-		defer remove()
+	for _, program := range programs {
 		// The trace ends a generation each second.
 		host, err := startWorking(exec.Command(program, "-steps", fmt.Sprint(steps), "-for", scaled(1050*time.Millisecond).String()))
 		if err != nil {

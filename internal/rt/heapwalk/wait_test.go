@@ -184,28 +184,61 @@ func plantedDepth(n int, then func()) {
 }
 
 //go:noinline
-func plantedHolder(c *plantedCell) {
+func plantedHolder(c *plantedCell, keep func() bool) {
 	c.mu.Lock()
-	time.Sleep(200 * time.Microsecond)
+	for more := true; more; more = keep() {
+		time.Sleep(200 * time.Microsecond)
+	}
 	c.mu.Unlock()
 	time.Sleep(200 * time.Microsecond)
+}
+
+// The holder has moved since the look before, and a WaitGroup waits for it as well.
+func TestAHolderThatMovesIsAFact(t *testing.T) {
+	var stop atomic.Bool
+	var held, ended sync.WaitGroup
+	defer ended.Wait()
+	defer stop.Store(true)
+	c, step := new(plantedCell), make(chan struct{})
+	defer close(step)
+	held.Add(1)
+	holding := sync.OnceFunc(held.Done)
+	ended.Go(func() { plantedHolder(c, func() bool { holding(); <-step; return !stop.Load() }) })
+	held.Wait()
+	held.Add(1)
+	ended.Go(func() { c.want(&held) })
+	go ended.Wait()
+	r := mustOpenWaits(t, nil)
+	lookUntil(t, r, 1)
+	for range 100 { // a look may catch it running, when it is only a guess
+		step <- struct{}{}
+		time.Sleep(time.Millisecond)
+		waits := mustDescribe(t, r)
+		if slices.ContainsFunc(waits.Holders, func(h event.Holder) bool { return !h.Guess && waits.Groups[h.Group].Kind == event.WaitNone }) {
+			return
+		}
+	}
+	t.Error("the holder was never a fact")
 }
 
 // Goroutines come and go, and their stacks grow and shrink. Only the one line that locks is ever a fact.
 func TestWaitsUnderChurn(t *testing.T) {
 	var stop atomic.Bool
+	var looks atomic.Int64
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop.Store(true)
-	for range 4 {
+	for kept := range int64(4) {
 		running.Go(func() {
 			for n := 0; !stop.Load(); n++ {
-				c := &plantedCell{wake: make(chan struct{})}
+				// A wait shows only if it spans two looks, so a round's first holder keeps the lock for some.
+				c, until := &plantedCell{wake: make(chan struct{})}, looks.Load()+2*kept
+				keep := func() bool { return looks.Load() < until && !stop.Load() }
 				var round sync.WaitGroup
 				for range 8 {
 					round.Go(func() {
 						plantedDepth(n%2000, func() {})
-						plantedDepth(n%7, func() { plantedHolder(c) })
+						plantedDepth(n%7, func() { plantedHolder(c, keep) })
 					})
 				}
 				if round.Wait(); n%16 == 0 {
@@ -214,10 +247,10 @@ func TestWaitsUnderChurn(t *testing.T) {
 			}
 		})
 	}
-	r, looks, facts := mustOpenWaits(t, nil), 0, 0
+	r, facts := mustOpenWaits(t, nil), 0
 	for end := time.Now().Add(*churnTime); time.Now().Before(end) || facts == 0 && time.Since(end) < time.Minute; {
 		waits := mustDescribe(t, r)
-		if looks++; looks%2 == 0 && r.Look() == nil && r.Judge(t.Context()) == nil {
+		if looks.Add(1)%2 == 0 && r.Look() == nil && r.Judge(t.Context()) == nil {
 			for _, w := range r.waiters {
 				if r.seen[w.index].unwakeable && strings.HasSuffix(r.locker(w.place.stack.pcs).Function, ".plantedHolder") {
 					t.Fatal("a goroutine that will get its lock was found unwakeable")
@@ -233,7 +266,7 @@ func TestWaitsUnderChurn(t *testing.T) {
 			}
 		}
 	}
-	if t.Log(looks, "looks,", facts, "facts"); facts == 0 {
+	if t.Log(looks.Load(), "looks,", facts, "facts"); facts == 0 {
 		t.Error("no holder was ever a fact")
 	}
 }

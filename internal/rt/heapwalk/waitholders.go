@@ -79,8 +79,8 @@ func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool), objects [
 		if index == len(listed) {
 			break
 		}
-		if status := r.status(g); status != r.StatusDead && !r.isCurrent(g) {
-			faulted(func() { s.searchGoroutine(g, index, int(listed[index])-1) })
+		if r.status(g) != r.StatusDead && !r.isCurrent(g) && faulted(func() { s.searchGoroutine(g, index, int(listed[index])-1) }) {
+			r.cut = true // it may be a holder
 		}
 		index++
 	}

@@ -20,10 +20,10 @@ const maxWaitCases = 64
 // objectsOf yields the address of each object that a waiter waits for, and how it does.
 func (r *WaitReader) objectsOf(w *waiter) iter.Seq2[uintptr, event.WaitKind] {
 	return func(yield func(uintptr, event.WaitKind) bool) {
-		switch kind := w.place.stack.kind; {
-		case w.moved || w.object == 0:
-		case kind != event.WaitSelect:
-			yield(w.object, kind)
+		switch {
+		case w.moved || w.object == 0: // one that has moved may have no place
+		case w.place.stack.kind != event.WaitSelect:
+			yield(w.object, w.place.stack.kind)
 		default:
 			for sudog := range r.waits(w.g) {
 				channel, side := load(sudog+r.SudogChan), event.WaitSend

@@ -127,22 +127,6 @@ func (f *feed) inOurHandler(pc uintptr) bool {
 	return f.handlerPCs.ask(pc, func(pc uintptr) bool { return frames.Is(funcName(pc), frames.OurRoute) })
 }
 
-// knownPCs remembers the answers to one question about addresses in the code.
-type knownPCs[T any] map[uintptr]T
-
-func (k *knownPCs[T]) ask(pc uintptr, question func(uintptr) T) T {
-	const mostKnown = 1 << 15
-	answer, known := (*k)[pc]
-	if !known {
-		if *k == nil || len(*k) == mostKnown {
-			*k = knownPCs[T]{}
-		}
-		answer = question(pc)
-		(*k)[pc] = answer
-	}
-	return answer
-}
-
 // lose charges each session the share that it would have been given.
 func (f *feed) lose(count uint64) {
 	totals.lost.Add(count)

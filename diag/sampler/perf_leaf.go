@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	maxKnownAddresses = 1 << 14
 	// maxPrologue is past the longest stack check, and the making of the frame after it.
 	maxPrologue = 64
 
@@ -33,7 +32,7 @@ var makeFrame = []byte{0x55, 0x48, 0x89, 0xe5}
 // the caller's caller. Worse, some assembly on amd64 computes in the frame pointer's
 // register, and then the walk finds nothing at all.
 type callerFinder struct {
-	known map[uintptr]codeAt
+	known knownPCs[codeAt]
 }
 
 // codeAt describes an address in the program.
@@ -45,17 +44,7 @@ type codeAt struct {
 	returnAt   int  // on amd64, the offset of the return address from the top of the stack
 }
 
-func (m *callerFinder) at(pc uintptr) codeAt {
-	c, ok := m.known[pc]
-	if !ok {
-		if m.known == nil || len(m.known) >= maxKnownAddresses {
-			m.known = map[uintptr]codeAt{}
-		}
-		c = describeCode(pc)
-		m.known[pc] = c
-	}
-	return c
-}
+func (m *callerFinder) at(pc uintptr) codeAt { return m.known.ask(pc, describeCode) }
 
 // endsInAssembly reports whether a walk got no further than assembly near the leaf.
 func (m *callerFinder) endsInAssembly(stack []uintptr) bool {

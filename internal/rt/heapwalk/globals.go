@@ -9,7 +9,9 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 	"unsafe"
+	"weak"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,8 +26,21 @@ type globals struct {
 	file    *os.File // nil if there is no symbol table
 	symbols *symbolTable
 	slide   uintptr // from a symbol's value to its address
-	places  []place // in order of address
-	unnamed variable
+	*placeTable
+	variables map[uintptr]*variable // by the address of a place
+	unnamed   variable
+}
+
+// placeTable is the same for every walker, so those that are open at once share one. It is not changed once it is shared.
+type placeTable struct {
+	places      []place // in order of address
+	fromSymbols bool
+}
+
+// sharedPlaces is weak, so that the table is freed with the last walker.
+var sharedPlaces struct {
+	sync.Mutex
+	table weak.Pointer[placeTable]
 }
 
 // place is where a variable begins. It is small, since a binary has tens of thousands and few point to the heap.
@@ -37,7 +52,6 @@ type place struct {
 	users [3]uint32
 	// pointedFrom is 1 more than the offset in the data of a global that points here, or 0 if none does.
 	pointedFrom uint32
-	variable    *variable
 }
 
 const placeBytes = 2 * int(unsafe.Sizeof(place{})) // with the slack of a slice that grows
@@ -50,19 +64,34 @@ type variable struct {
 }
 
 func findGlobals(p *process, b *budget, owner func(string) Owner) *globals {
-	g := &globals{process: p, budget: b, owner: owner, unnamed: variable{address: p.data.start, name: "unnamed globals", owner: System}}
-	if !g.readSymbols() {
+	g := &globals{
+		process: p, budget: b, owner: owner, variables: map[uintptr]*variable{},
+		unnamed: variable{address: p.data.start, name: "unnamed globals", owner: System},
+	}
+	if !g.openSymbols() {
 		g.close()
-		g.file, g.places = nil, nil
+	}
+	sharedPlaces.Lock()
+	defer sharedPlaces.Unlock()
+	if g.placeTable = sharedPlaces.table.Value(); g.placeTable != nil && g.fromSymbols == (g.file != nil) {
+		b.force(len(g.places) * placeBytes / 2) // any walker may be the last to have it
+		return g
+	}
+	g.placeTable = new(placeTable)
+	if g.fromSymbols = g.file != nil && g.readSymbols(); !g.fromSymbols {
+		g.close()
+		g.places = nil
 		g.findUsers()
 	}
 	g.findLiterals()
+	sharedPlaces.table = weak.Make(g.placeTable)
 	return g
 }
 
 func (g *globals) close() {
 	if g.file != nil {
 		_ = g.file.Close() // it was only read
+		g.file = nil
 	}
 }
 
@@ -79,8 +108,8 @@ func (g *globals) sort() {
 	slices.SortFunc(g.places, func(a, b place) int { return cmp.Compare(a.address, b.address) })
 }
 
-// readSymbols reports whether the executable has a symbol table that describes this program.
-func (g *globals) readSymbols() bool {
+// openSymbols reports whether the executable has a symbol table.
+func (g *globals) openSymbols() bool {
 	const entryTag = 9 // AT_ENTRY: where the entry point was loaded
 	vector, _ := unix.Auxv()
 	entry := slices.IndexFunc(vector, func(pair [2]uintptr) bool { return pair[0] == entryTag })
@@ -93,7 +122,12 @@ func (g *globals) readSymbols() bool {
 		return false
 	}
 	g.slide = vector[entry][1] - uintptr(g.symbols.entry)
-	err = g.symbols.each(func(s symbol) {
+	return true
+}
+
+// readSymbols reports whether the symbol table describes this program.
+func (g *globals) readSymbols() bool {
+	err := g.symbols.each(func(s symbol) {
 		if address := uintptr(s.Value) + g.slide; s.Size != 0 && g.has(address) {
 			g.add(place{address: address, size: uint32(min(s.Size, 1<<32-1)), name: s.Name})
 		}
@@ -176,7 +210,7 @@ func (g *globals) findLiterals() {
 			literals = append(literals, place{address: target, pointedFrom: from})
 		}
 	}
-	g.places = append(g.places, literals...)
+	g.places = slices.Concat(g.places, literals) // which leaves no slack
 	g.sort()
 }
 
@@ -210,10 +244,11 @@ func (g *globals) at(address uintptr) *variable {
 	if p == nil {
 		return &g.unnamed
 	}
-	if p.variable != nil {
-		return p.variable
+	if v := g.variables[p.address]; v != nil {
+		return v
 	}
-	p.variable = &g.unnamed // until it is known, which ends a loop of literals
+	g.budget.force(32)
+	g.variables[p.address] = &g.unnamed // until it is known, which ends a loop of literals
 	v := &variable{address: p.address}
 	switch {
 	case p.users[0] != 0:
@@ -227,9 +262,9 @@ func (g *globals) at(address uintptr) *variable {
 	}
 	if v.name != "" {
 		g.budget.force(64 + len(v.name))
-		p.variable = v
+		g.variables[p.address] = v
 	}
-	return p.variable
+	return g.variables[p.address]
 }
 
 func (g *globals) nameByUsers(p *place) (string, Owner) {

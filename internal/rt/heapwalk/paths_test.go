@@ -176,10 +176,21 @@ func TestLiteralIsNamedByItsVariableWhereverThatIs(t *testing.T) {
 	first, second := &variable{name: "first"}, &variable{name: "second"}
 	g := globals{
 		process: &process{data: segment{extent{start, start + 8*wordSize}, keep.address(mask)}}, budget: new(budget),
-		places: []place{{address: start, size: wordSize, variable: first}, {address: start + 4*wordSize, size: wordSize, variable: second}},
+		placeTable: &placeTable{places: []place{{address: start, size: wordSize}, {address: start + 4*wordSize, size: wordSize}}},
+		variables:  map[uintptr]*variable{start: first, start + 4*wordSize: second},
 	}
 	if g.findLiterals(); g.at(words[0]+wordSize) != first || g.at(words[4]) != second {
 		t.Errorf("%+v", g.places)
+	}
+}
+
+func TestOpenWalkersShareThePlacesOfGlobals(t *testing.T) {
+	first, second := mustOpen(t, testOptions()), mustOpen(t, testOptions())
+	if first.globals.placeTable != second.globals.placeTable {
+		t.Error("each has a table of its own")
+	}
+	if mustWalk(t, first); len(first.globals.variables) == 0 || len(second.globals.variables) != 0 {
+		t.Errorf("after a walk of the first they know %d and %d variables", len(first.globals.variables), len(second.globals.variables))
 	}
 }
 

@@ -64,19 +64,47 @@ func TestSitesFollowAllocationsAndFrees(t *testing.T) {
 	if a, l, _ := under(t, s); a.Weight != 0 || !near(l.Weight, 100<<20) {
 		t.Errorf("at the start: %+v, %+v", a, l)
 	}
-	kept = nil
+	kept = make([][]byte, 0, count) // one sample of a small slice that keep grew would count as thousands of objects
 	keep(count, size)
 	collect()
 	if a, l, _ := under(t, s); !near(a.Weight, count*size) || !near(a.Objects, count) || !near(l.Weight, count*size) || l.Recent != 0 {
 		t.Errorf("after allocating: %+v, %+v", a, l)
 	}
+	_, held, _ := under(t, s)
 	kept = nil
 	collect()
-	if a, l, _ := under(t, s); a.Weight != 0 || l.Weight != 0 || l.Freed < count*size {
+	if a, l, _ := under(t, s); a.Weight != 0 || l.Weight != 0 || !near(l.Freed-held.Freed, count*size) {
 		t.Errorf("after freeing: %+v, %+v", a, l)
+	}
+	if _, _, depth := under(t, s); depth != 0 {
+		t.Error("a site that does nothing is still listed")
 	}
 	if s.reader.Current() != rt.Fast {
 		t.Errorf("unpublished counts are read: %v; this build is fast: %v", s.reader.Current(), rt.Fast)
+	}
+}
+
+func TestASiteThatWakesKeepsWhatItFreed(t *testing.T) {
+	const size = 32 << 20
+	s := newSites(nil)
+	under(t, s)
+	var before live
+	for round := range int64(3) {
+		keep(1, size+int(round)<<20) // each size has a bucket of its own
+		collect()
+		a, l, _ := under(t, s)
+		if round == 0 {
+			before = l // which is not 0 if the test has run before
+		}
+		if a.Weight/size != 1 || l.Weight/size != 1 || (l.Freed-before.Freed)/size != round {
+			t.Errorf("round %d: %+v, %+v", round, a, l)
+		}
+		kept = nil
+		collect()
+		under(t, s)
+		if _, _, depth := under(t, s); depth != 0 {
+			t.Fatal("the site was not forgotten")
+		}
 	}
 }
 
@@ -103,7 +131,8 @@ func TestAHugeDeepAllocationShowsBeforeAnyCollection(t *testing.T) {
 
 func TestTablesAreCharged(t *testing.T) {
 	keep(1, 16<<20)
-	kept = nil
+	defer func() { kept = nil }()
+	collect()
 	budget := memory.NewAccount(nil, 0)
 	s := newSites(budget)
 	if !s.update(runtime.MemProfileRate) || budget.Held() < int64(len(s.list)*siteBytes) || len(s.list) == 0 {

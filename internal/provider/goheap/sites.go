@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"math"
 	"runtime"
+	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
@@ -13,7 +14,7 @@ import (
 
 // What the tables take for each entry, with the room that slices and maps leave spare.
 const (
-	bucketBytes = 24
+	bucketBytes = 32
 	siteBytes   = 160
 )
 
@@ -26,14 +27,18 @@ type sites struct {
 	reader  rt.AllocReader
 	started bool     // what was allocated before the first reading is known, and is not reported
 	buckets []bucket // by the reader's numbers
+	// list has only the sites that allocate or hold something. In a long run, most do neither.
 	list    []site
+	charged int // places in the list
 	byID    map[uint64]int32
 	scratch []uintptr
 }
 
 type bucket struct {
-	site   int32
-	allocs int64 // at the last reading
+	site uint64 // its id
+	// These are of the last reading.
+	allocs int64
+	freed  int64 // bytes
 }
 
 type site struct {
@@ -54,30 +59,37 @@ func (s *sites) update(rate int) (whole bool) {
 		return false
 	}
 	whole = s.addBuckets(n)
-	for i := range s.list {
-		l := &s.list[i].live
-		*l = live{Site: l.Site}
-	}
+	s.forgetIdle()
+	fits := true
 	for i := range s.buckets {
 		b, now := &s.buckets[i], s.reader.Bucket(i)
 		if b.allocs < 0 {
 			b.allocs = now.Allocs
 		}
-		fresh, unfreed := now.Allocs-b.allocs, now.Allocs-now.Frees
-		site, objects := &s.list[b.site], objectsPerSample(now.Size, rate)
+		fresh, recent := max(0, now.Allocs-b.allocs), max(0, now.Allocs-now.Frees-now.Live)
+		objects := objectsPerSample(now.Size, rate)
 		bytes := objects * float64(now.Size)
-		if fresh > 0 {
-			b.allocs = now.Allocs
-			site.alloc.Weight += int64(float64(fresh) * bytes)
-			site.alloc.Objects += int64(float64(fresh) * objects)
+		if b.freed = int64(float64(now.Freed) * bytes); fresh == 0 && recent == 0 && now.Live == 0 {
+			continue
 		}
+		site := s.siteOf(i, fits) // after one refusal none is added, since it might lack an earlier bucket
+		if site == nil {
+			fits = false
+			continue
+		}
+		b.allocs += fresh
+		site.alloc.Weight += int64(float64(fresh) * bytes)
+		site.alloc.Objects += int64(float64(fresh) * objects)
 		site.live.Weight += int64(float64(now.Live) * bytes)
 		site.live.Objects += int64(float64(now.Live) * objects)
-		site.live.Freed += int64(float64(now.Freed) * bytes)
-		site.live.Recent += int64(float64(max(0, unfreed-now.Live)) * bytes)
+		site.live.Recent += int64(float64(recent) * bytes)
 	}
-	s.started = s.started || whole
-	return whole
+	for i, b := range s.buckets {
+		if site := s.siteOf(i, false); site != nil {
+			site.live.Freed += b.freed
+		}
+	}
+	return whole && fits
 }
 
 // objectsPerSample is the inverse of the chance that an object of this size is sampled.
@@ -93,35 +105,52 @@ func objectsPerSample(size int64, rate int) float64 {
 func (s *sites) addBuckets(n int) (all bool) {
 	const batch = 256
 	for len(s.buckets) < n {
-		count, sitesBefore := min(batch, n-len(s.buckets)), len(s.list)
-		if !s.memory.Reserve(int64(count * (bucketBytes + siteBytes))) {
+		count := min(batch, n-len(s.buckets))
+		if !s.memory.Reserve(int64(count * bucketBytes)) {
 			return false
 		}
 		for range count {
-			b := bucket{site: s.siteOf(len(s.buckets))}
+			b := bucket{site: idOf(s.reader.Bucket(len(s.buckets)).Stack)}
 			if !s.started {
 				b.allocs = -1 // it may hold allocations from before the session
 			}
 			s.buckets = append(s.buckets, b)
 		}
-		s.memory.Release(int64((count - (len(s.list) - sitesBefore)) * siteBytes))
 	}
+	s.started = true
 	return true
 }
 
-func (s *sites) siteOf(bucket int) int32 {
-	var id uint64
-	for _, pc := range s.reader.Bucket(bucket).Stack {
+func idOf(stack []uintptr) (id uint64) {
+	for _, pc := range stack {
 		id = maphash.Comparable(siteSeed, [2]uint64{id, uint64(pc)})
 	}
-	id >>= 64 - 53 // so that JavaScript reads it exactly
-	i, ok := s.byID[id]
-	if !ok {
-		i = int32(len(s.list))
-		s.byID[id] = i
-		s.list = append(s.list, site{bucket: int32(bucket), reported: live{Site: id}, live: live{Site: id}})
+	return id >> (64 - 53) // so that JavaScript reads it exactly
+}
+
+// forgetIdle takes the sites that have nothing to report off the list, and empties the counts of the rest.
+func (s *sites) forgetIdle() {
+	s.list = slices.DeleteFunc(s.list, func(s site) bool { return s.alloc.Weight == 0 && !s.live.holdsAny() && !s.reported.holdsAny() })
+	clear(s.byID)
+	for i := range s.list {
+		l := &s.list[i].live
+		*l, s.byID[l.Site] = live{Site: l.Site}, int32(i)
 	}
-	return i
+}
+
+// siteOf returns a bucket's site. It lists one that is new only if add is set and there is memory, and else returns nil.
+func (s *sites) siteOf(bucket int, add bool) *site {
+	id := s.buckets[bucket].site
+	if i, ok := s.byID[id]; ok {
+		return &s.list[i]
+	}
+	if !add || len(s.list) == s.charged && !s.memory.Reserve(siteBytes) {
+		return nil
+	}
+	s.byID[id] = int32(len(s.list))
+	s.list = append(s.list, site{bucket: int32(bucket), reported: live{Site: id}, live: live{Site: id}})
+	s.charged = max(s.charged, len(s.list))
+	return &s.list[len(s.list)-1]
 }
 
 // stack returns a site's stack from the first function outside the runtime, as

@@ -1,7 +1,7 @@
 package sampler
 
 // knownPCs remembers the latest answers to one question about addresses in the code. Its size is
-// fixed, since a session with no end would in time meet every address of the program.
+// fixed, at 64 KiB or less, since a session with no end would in time meet every address of the program.
 type knownPCs[T any] struct {
 	// An address has a pair of places, so that two hot ones do not keep evicting each other.
 	pairs *[1 << knownPCBits][2]knownPC[T]

@@ -31,7 +31,8 @@ type globals struct {
 	unnamed   variable
 }
 
-// placeTable is the same for every walker, so those that are open at once share one. It is not changed once it is shared.
+// placeTable is shared by the walkers that are open at once, and is not changed after that. So a literal
+// keeps the name of the variable that pointed to it when the first of them opened.
 type placeTable struct {
 	places      []place // in order of address
 	fromSymbols bool

@@ -96,7 +96,8 @@ func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool), objects [
 
 // searchGoroutine adds g's claims. known is its place among the waiters, or -1.
 func (s *waitSearch) searchGoroutine(g uintptr, index, known int) {
-	w := waiter{g: g, index: int32(index), moved: true}
+	moved := waiter{g: g, index: int32(index), moved: true}
+	w := moved
 	if known >= 0 && s.isStill(&s.waiters[known]) {
 		w = s.waiters[known]
 		if stack := w.place.stack; stack.searched > 0 && len(stack.acting) == 0 {
@@ -109,11 +110,10 @@ func (s *waitSearch) searchGoroutine(g uintptr, index, known int) {
 		return
 	}
 	stack := &waitStack{pcs: s.scratch.pcs}
-	if !w.moved {
+	if !w.moved && slices.Equal(w.place.stack.pcs, stack.pcs) {
 		stack = w.place.stack
-	}
-	if !slices.Equal(stack.pcs, s.scratch.pcs) {
-		return
+	} else {
+		w = moved // perhaps only just now
 	}
 	s.findClaims(&w, stack)
 	if len(s.found) == 0 {

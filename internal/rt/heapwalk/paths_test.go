@@ -161,7 +161,7 @@ func TestMapsOfOneGlobalKeepTheirOwnTypes(t *testing.T) {
 	w := mustOpen(t, testOptions())
 	mustWalk(t, w)
 	for _, name := range []string{"*heapwalk.leaf", "*heapwalk.cargo"} {
-		if found := sum(w.Roots(), name); found.Objects != 1000 || sum(w.Roots(), "map[int]"+name).Objects != 1 {
+		if found := sum(globalRoots(w), name); found.Objects != 1000 || sum(globalRoots(w), "map[int]"+name).Objects != 1 {
 			t.Errorf("found %+v of %s", found, name)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -62,6 +63,11 @@ func sum(nodes []*Node, name string) (c Counts) {
 		}
 	}
 	return c
+}
+
+// globalRoots leaves out the stacks, where a stale word may still point to an earlier test's objects or an outgrown table.
+func globalRoots(w *Walker) []*Node {
+	return slices.DeleteFunc(slices.Clone(w.Roots()), func(n *Node) bool { return n.Kind != Global })
 }
 
 type vertex struct {
@@ -277,7 +283,7 @@ func TestEachAssumptionMadeWrong(t *testing.T) {
 		defer w.Close()
 		accepted = append(accepted, fmt.Sprintf("%s%+d", name, change))
 		_, err = w.Walk(t.Context())
-		if found := sum(w.Roots(), "*heapwalk.vertex"); err == nil && found.Objects != 1000 && !strings.Contains(harmless, name) {
+		if found := sum(globalRoots(w), "*heapwalk.vertex"); err == nil && found.Objects != 1000 && !strings.Contains(harmless, name) {
 			t.Errorf("%s%+d was accepted, and the walk found %d of 1000", name, change, found.Objects)
 		}
 	}

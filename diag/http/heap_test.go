@@ -74,12 +74,17 @@ func TestHeapNeverLeadsWithOurTrace(t *testing.T) {
 		// Which root reaches them first varies, and with it the steps that a path shows before their field.
 		return !rt.Fast || slices.ContainsFunc(r.Holders, func(h render.HeapHolder) bool { return strings.Contains(h.Summary, ".batches [][]byte") })
 	})
-	for _, holder := range r.Holders {
+	for i, holder := range r.Holders {
 		if isTrace(holder.Summary) && holder.Bytes > 64<<10 && !holder.Diagpipe {
 			t.Errorf("not marked: %s", holder.Summary)
 		}
+		if i > 0 && r.Holders[i-1].Diagpipe && !holder.Diagpipe {
+			t.Errorf("listed after ours: %s", holder.Summary)
+		}
 	}
-	if r.Holders[0].Diagpipe || r.Tree[0].Diagpipe {
+	// A portable build has only the runtime's samples, of which none may be the host's.
+	hostHasSome := rt.Fast || slices.ContainsFunc(r.Holders, func(h render.HeapHolder) bool { return !h.Diagpipe })
+	if hostHasSome && (r.Holders[0].Diagpipe || r.Tree[0].Diagpipe) {
 		t.Errorf("it leads with %+v and %s", r.Holders[0], r.Tree[0].Name)
 	}
 	if body := h.get("/heap?format=folded&seconds=100ms").want(http.StatusOK).body; strings.Contains(body, ".batches") {

@@ -18,6 +18,16 @@ type frameMap struct {
 
 type bitmap struct{ address, bits uintptr }
 
+// isUnused reports whether the word at an offset from the stack pointer is a local one that the frame is done with.
+func (m *frameMap) isUnused(offset uintptr) bool {
+	if m == nil || m.size < (m.locals.bits+1)*wordSize {
+		return false
+	}
+	end := m.size - wordSize // below the saved frame pointer
+	locals := extent{end - m.locals.bits*wordSize, end}
+	return locals.has(offset) && !loadBit(m.locals.address, (offset-locals.start)/wordSize)
+}
+
 // maxFrameWords bounds a bitmap, and a list of a frame's objects.
 const maxFrameWords = 1 << 24
 

@@ -221,6 +221,68 @@ func TestAHolderThatMovesIsAFact(t *testing.T) {
 	t.Error("the holder was never a fact")
 }
 
+type plantedJob struct {
+	_     [4]*int // so that it is kept in the frame, and not in registers
+	input chan int
+}
+
+//go:noinline
+func plantedPause(gate chan struct{}) { <-gate }
+
+//go:noinline
+func plantedWorker(jobs chan plantedJob, gate chan struct{}) {
+	for {
+		plantedPause(gate)
+		job, open := <-jobs
+		if !open {
+			return
+		}
+		plantedPause(gate)
+		<-job.input
+	}
+}
+
+// What is left in a frame from the turn before may be the address of anybody's channel by now.
+func TestAWorkerServesOnlyTheJobInHand(t *testing.T) {
+	var ended sync.WaitGroup
+	defer ended.Wait()
+	jobs, gate, input := make(chan plantedJob), make(chan struct{}), make(chan int)
+	defer close(jobs)
+	defer close(gate)
+	ended.Go(func() { plantedWorker(jobs, gate) })
+	r := mustOpenWaits(t, nil)
+	isNamed := func() bool {
+		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); runtime.Gosched() {
+			waits := mustDescribe(t, r)
+			paused := slices.ContainsFunc(waits.GroupStacks, func(pcs []uintptr) bool { return strings.HasSuffix(r.locker(pcs).Function, ".plantedPause") })
+			if paused && slices.ContainsFunc(waits.Groups, func(g event.Waiters) bool { return g.Kind == event.WaitSend }) {
+				for i, h := range waits.Holders {
+					if waits.Objects[h.Object].Elem == "int" && strings.HasSuffix(r.locker(waits.HolderStacks[i]).Function, ".plantedWorker") {
+						return true
+					}
+				}
+				return false
+			}
+		}
+		t.Fatal("they never came to rest")
+		return false
+	}
+	gate <- struct{}{}
+	jobs <- plantedJob{input: input}
+	sent := make(chan struct{})
+	ended.Go(func() { input <- 1; close(sent) })
+	if !isNamed() {
+		t.Error("with the job in hand, it is not named")
+	}
+	gate <- struct{}{}
+	<-sent
+	ended.Go(func() { input <- 2 })
+	if isNamed() {
+		t.Error("between jobs, it is named")
+	}
+	<-input
+}
+
 // Goroutines come and go, and their stacks grow and shrink. Only the one line that locks is ever a fact.
 func TestWaitsUnderChurn(t *testing.T) {
 	var stop atomic.Bool

@@ -70,7 +70,7 @@ func (r *WaitReader) findBuffers(g uintptr) {
 	var others []uintptr
 	for i, pc := range r.scratch.pcs {
 		for _, step := range r.flow.At(pc).Ahead {
-			address, _ := r.flow.Resolve(&r.scratch.stack, i, step.Address)
+			address := r.resolveStep(i, &step)
 			if step.Action == lockflow.Send {
 				others = append(others, address)
 			} else if step.Action == lockflow.Receive && r.bufferElem(address) != nil {

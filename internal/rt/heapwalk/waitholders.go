@@ -235,7 +235,7 @@ func (s *waitSearch) releaseLock(i int, lock *lockflow.Lock) {
 }
 
 func (s *waitSearch) claimStep(w *waiter, i int, step *lockflow.Step) {
-	address, _ := s.flow.Resolve(&s.scratch.stack, i, step.Address)
+	address := s.resolveStep(i, step)
 	known := func(c waitClaim) bool { return c.address == address && c.action == step.Action }
 	if !s.isWaited(address) || slices.ContainsFunc(s.found, known) {
 		return

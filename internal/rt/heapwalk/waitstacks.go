@@ -142,6 +142,13 @@ func (r *WaitReader) loadIfMapped(address uintptr) uintptr {
 	return 0
 }
 
+// resolveStep returns the address that a step of frame i in r.scratch will act on, or 0.
+func (r *WaitReader) resolveStep(i int, step *lockflow.Step) uintptr {
+	return r.flow.ResolveStep(&r.scratch.stack, i, step, func(offset int32) bool {
+		return r.functionAt(r.scratch.pcs[i]).frameMap.isUnused(uintptr(offset))
+	})
+}
+
 var waitSeed = maphash.MakeSeed()
 
 // internStack returns the stack in r.scratch, or nil if there are too many.

@@ -1,5 +1,7 @@
 package lockflow
 
+import "slices"
+
 // Frame is a call on a goroutine's stack.
 type Frame struct {
 	ReturnAddress uintptr // in its function
@@ -17,6 +19,19 @@ type Stack struct {
 // stack or is a constant, and not if memory that may have changed was read again.
 func (a *Analyzer) Resolve(s *Stack, i int, v Value) (address uintptr, exact bool) {
 	return a.resolve(s, i, v, maxInwards, true)
+}
+
+// ResolveStep returns the address that a step of frame i will act on, or 0. isUnused reports whether the frame is
+// done with the word at an offset. Such a word is written again before the step, as a loop's variable is.
+func (a *Analyzer) ResolveStep(s *Stack, i int, step *Step, isUnused func(offset int32) bool) uintptr {
+	word := step.Address.offsets[0]
+	comesFromWord := func(v Value) bool { return v.root == rootFrame && v.loads > 0 && v.offsets[0] == word }
+	isCopy := func(o slot) bool { return comesFromWord(o.value) && !isUnused(o.offset) }
+	if comesFromWord(step.Address) && isUnused(word) && !slices.ContainsFunc(a.At(s.Frames[i].ReturnAddress).slots, isCopy) {
+		return 0
+	}
+	address, _ := a.Resolve(s, i, step.Address)
+	return address
 }
 
 // maxInwards is how many callees are searched for an argument that their caller has not kept.

@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"math"
 	"runtime"
-	"slices"
 
 	"github.com/diagpipe/diagpipe/internal/frames"
 	"github.com/diagpipe/diagpipe/internal/memory"
@@ -130,11 +129,14 @@ func idOf(stack []uintptr) (id uint64) {
 
 // forgetIdle takes the sites that have nothing to report off the list, and empties the counts of the rest.
 func (s *sites) forgetIdle() {
-	s.list = slices.DeleteFunc(s.list, func(s site) bool { return s.alloc.Weight == 0 && !s.live.holdsAny() && !s.reported.holdsAny() })
-	clear(s.byID)
-	for i := range s.list {
-		l := &s.list[i].live
-		*l, s.byID[l.Site] = live{Site: l.Site}, int32(i)
+	for i := len(s.list) - 1; i >= 0; i-- {
+		site, last := &s.list[i], len(s.list)-1
+		id, idle := site.live.Site, site.alloc.Weight == 0 && !site.live.holdsAny() && !site.reported.holdsAny()
+		if site.live = (live{Site: id}); idle {
+			*site, s.list = s.list[last], s.list[:last]
+			s.byID[site.live.Site] = int32(i)
+			delete(s.byID, id)
+		}
 	}
 }
 

@@ -38,7 +38,7 @@ func notesOn(m *model.Model) notes {
 	all.add(l.NoStacks != nil, "Some requests in flight have no stack: %v.", l.NoStacks)
 	all.add(l.Dropped+l.Evicted > 0, "The recording lost %s, so requests or their events may be missing: "+
 		"raise retain and buffer, or leave quick requests out with @request:::slowerThan=10ms.", words.Count(l.Dropped+l.Evicted, "event"))
-	all.add(m.Waits.Look != nil && m.Waits.Look.Cut, "There were too many waits to look at them all, or some changed meanwhile, so some goroutines and holders may be missing.")
+	all.add(m.Waits.Look != nil && m.Waits.Look.Cut, "There were too many waits to look at them all, or some could not be read, so some goroutines and holders may be missing.")
 	all.add(l.PartlyRead, "The process is so short of CPU that only the first %s of its recording was read.", words.Duration(m.Span.Length()))
 	all.add(l.InferredFor > 0 && m.Declared() == 0, "The process is so short of CPU that requests were inferred from only the first %s.", words.Duration(l.InferredFor))
 	all.add(l.NoRoomForEvents, "The server's memory limit had no room for all of this recording's events, so some requests, functions and goroutines "+

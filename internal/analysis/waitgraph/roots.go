@@ -169,7 +169,8 @@ func (g *graph) isSurer(a, b *event.Holder) bool {
 
 func holdsLock(h *event.Holder) bool { return h.Role.IsHold() }
 
-// blameLeavers fills in the root of a lock that no goroutine was found to hold.
+// blameLeavers fills in the root of a lock that no goroutine was found to hold. A look lists
+// those that may have left it only if it has searched every goroutine.
 func (g *graph) blameLeavers(root *Root, group *event.Waiters) {
 	for _, h := range g.holders[group.On[0].Object] {
 		// A function that only a panic would leave is no suspect beside one that can return.
@@ -177,7 +178,7 @@ func (g *graph) blameLeavers(root *Root, group *event.Waiters) {
 			root.addCulprit(Culprit{g.Program.Place(h.Stack.Frames), true, h.Role})
 		}
 	}
-	if root.Pattern = HolderUnknown; group.Unwakeable || len(root.Culprits) > 0 && !g.Cut {
+	if root.Pattern = HolderUnknown; group.Unwakeable || len(root.Culprits) > 0 {
 		root.Verdict = Deadlock
 		if g.Searched {
 			root.Pattern = NeverReleased

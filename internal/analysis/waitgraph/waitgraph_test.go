@@ -114,7 +114,7 @@ func TestRoots(t *testing.T) {
 			s.left(event.LeftByReturn, "evict", "a")
 			s.left(event.LeftByPanic, "put", "a")
 		}},
-		{"a search that was cut proves no deadlock", "stuck holder-unknown [evict?] 2", func(s *scene) {
+		{"a list that was cut casts no doubt on another lock", "deadlock never-released [evict?] 2", func(s *scene) {
 			s.waits(2, "get", lock, "a")
 			s.left(event.LeftByReturn, "evict", "a")
 			s.Cut = true

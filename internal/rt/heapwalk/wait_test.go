@@ -221,6 +221,93 @@ func TestAHolderThatMovesIsAFact(t *testing.T) {
 	t.Error("the holder was never a fact")
 }
 
+// describeWith has the search for holders see the goroutines through each, and then calls searched.
+func describeWith(t *testing.T, r *WaitReader, each func(g uintptr) uintptr, searched func()) (waits *Waits) {
+	t.Helper()
+	r.search.claims = nil
+	err := isolated(func() error {
+		waits = r.describe(t.Context(), true, func(yield func(uintptr) bool) {
+			r.goroutines(func(g uintptr) bool { return yield(each(g)) })
+			if r.search.claims != nil {
+				searched()
+			}
+		})
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return waits
+}
+
+func (r *WaitReader) hasHolder(waits *Waits, role event.HolderRole, function string) bool {
+	for i, h := range waits.Holders {
+		if h.Role == role && strings.HasSuffix(r.locker(waits.HolderStacks[i]).Function, function) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestAHolderThatMovesAfterTheSearchIsKept(t *testing.T) {
+	var held, ended sync.WaitGroup
+	defer ended.Wait()
+	c, step := new(plantedCell), make(chan bool)
+	defer close(step)
+	ended.Go(func() { plantedHolder(c, func() bool { return <-step }) })
+	step <- true
+	held.Add(1)
+	ended.Go(func() { c.want(&held) })
+	r := mustOpenWaits(t, nil)
+	lookUntil(t, r, 1)
+	for range 2 {
+		time.Sleep(10 * time.Millisecond)
+		mustDescribe(t, r)
+	}
+	waits := describeWith(t, r, func(g uintptr) uintptr { return g }, func() { step <- true })
+	if waits.Cut || !r.hasHolder(waits, event.HoldsLock, ".plantedHolder") {
+		t.Errorf("cut: %v; holders: %+v", waits.Cut, waits.Holders)
+	}
+}
+
+//go:noinline
+func (c *plantedCell) leave(early bool) {
+	c.mu.Lock()
+	if early {
+		return
+	}
+	c.mu.Unlock()
+}
+
+func TestALockIsLeftLockedOnlyIfAllWereSearched(t *testing.T) {
+	var started, ended sync.WaitGroup
+	c := new(plantedCell)
+	ended.Go(func() { c.leave(true) })
+	ended.Wait()
+	t.Cleanup(func() { c.mu.Unlock(); ended.Wait() }) // a deferred call would make the test its holder
+	started.Add(1)
+	ended.Go(func() { c.want(&started) })
+	r := mustOpenWaits(t, nil)
+	lookUntil(t, r, 1)
+	if waits := mustDescribe(t, r); waits.Cut || !r.hasHolder(waits, event.LeftByReturn, ".leave") {
+		t.Errorf("cut: %v; holders: %+v", waits.Cut, waits.Holders)
+	}
+
+	// A goroutine whose stack lies where nothing is mapped takes the place of the first.
+	unreadable := new([1024]uintptr)
+	unreadable[r.StackLow/wordSize], unreadable[r.StackHigh/wordSize] = 0x1000, 0x2000
+	first := load(load(r.allGs))
+	waits := describeWith(t, r, func(g uintptr) uintptr {
+		if g == first {
+			return uintptr(unsafe.Pointer(unreadable))
+		}
+		return g
+	}, func() {})
+	if runtime.KeepAlive(unreadable); !waits.Cut || r.hasHolder(waits, event.LeftByReturn, ".leave") {
+		t.Errorf("with one unread, cut: %v; holders: %+v", waits.Cut, waits.Holders)
+	}
+}
+
 type plantedJob struct {
 	_     [4]*int // so that it is kept in the frame, and not in registers
 	input chan int

@@ -99,7 +99,7 @@ func (r *WaitReader) describe(ctx context.Context, thorough bool, all func(func(
 		}
 	}
 	l.out.Watched = time.Duration(r.lookedAt - r.firstLookAt)
-	l.out.Goroutines, l.out.Searched, l.out.Cut = r.goroutineCount, l.search != nil, r.cut
+	l.out.Goroutines, l.out.Searched, l.out.Cut = r.goroutineCount, l.search != nil, r.cut || l.search != nil && l.search.missed
 	return l.out
 }
 
@@ -182,7 +182,7 @@ func (l *waitListing) makeGroups() []int32 {
 		listed, moved, unwakeable, abandoned bool
 	}
 	indexes, groups := map[key]int{}, make([]int32, len(l.waiters))
-	for i := range l.waiters {
+	for i := 0; i < len(l.waiters); i++ {
 		w, history := &l.waiters[i], &l.seen[l.waiters[i].index]
 		if groups[i] = -1; w.moved && w.holds == 0 {
 			continue
@@ -197,6 +197,8 @@ func (l *waitListing) makeGroups() []int32 {
 		index, known := indexes[k]
 		if !known {
 			if index = len(l.out.Groups); !l.addGroup(w, k.unwakeable) {
+				w.moved, w.object = true, 0
+				i-- // what it held at the search still counts
 				continue
 			}
 			indexes[k], l.out.Groups[index].Abandoned = index, k.abandoned
@@ -233,14 +235,12 @@ func (l *waitListing) addGroup(w *waiter, unwakeable bool) (added bool) {
 				group.On = append(group.On, event.Wait{Object: index, Kind: how})
 			}
 		}
-		if !w.moved && !l.isStill(w) {
-			// As a holder it is missed now, which must not read as a lock that nobody holds.
-			l.cut = l.cut || w.holds != 0
-			return
-		}
-		l.out.Groups, added = append(l.out.Groups, group), true
-		l.out.GroupStacks, l.out.Creators = append(l.out.GroupStacks, w.place.stack.pcs), append(l.out.Creators, w.place.creator)
+		added = w.moved || l.isStill(w)
 	})
+	if added {
+		l.out.Groups = append(l.out.Groups, group)
+		l.out.GroupStacks, l.out.Creators = append(l.out.GroupStacks, w.place.stack.pcs), append(l.out.Creators, w.place.creator)
+	}
 	return added
 }
 
@@ -273,11 +273,12 @@ func (l *waitListing) addHolders(i int, groups []int32, name waitName) {
 		if c.read {
 			h.Role = event.HoldsReadLock
 		}
-		if h.Group >= 0 && !slices.Contains(l.out.Holders[first:], h) {
+		if !slices.Contains(l.out.Holders[first:], h) {
 			add(h, slices.Concat(*c.at, l.waiters[c.waiter].place.stack.pcs[c.frame+1:]))
 		}
 	}
-	if l.search == nil || !o.how.IsLock() || object.Quiet == 0 || len(o.claims) > 0 {
+	// A lock reads as left locked only if no holder can have been missed.
+	if l.search == nil || l.search.missed || !o.how.IsLock() || object.Quiet == 0 || len(o.claims) > 0 {
 		return
 	}
 	for _, leak := range l.leaksOf(o.address, object.Count > 0, name, &l.waiters[o.sample]) {

@@ -46,6 +46,7 @@ type waitSearch struct {
 	claims, byOffset []waitClaim
 	found            []waitClaim // of the goroutine in hand
 	listed           []int32     // for each goroutine, one more than its place among the waiters
+	missed           bool        // some goroutine's claims are not known
 }
 
 // searchGarbage is what a search leaves for each goroutine.
@@ -80,7 +81,7 @@ func (r *WaitReader) searchClaims(goroutines func(func(uintptr) bool), objects [
 			break
 		}
 		if r.status(g) != r.StatusDead && !r.isCurrent(g) && faulted(func() { s.searchGoroutine(g, index, int(listed[index])-1) }) {
-			r.cut = true // it may be a holder
+			s.missed = true
 		}
 		index++
 	}
@@ -120,11 +121,12 @@ func (s *waitSearch) searchGoroutine(g uintptr, index, known int) {
 		return
 	}
 	if len(s.claims) > len(s.seen)+maxWaitSearched {
-		s.cut = true
+		s.missed = true
 		return
 	}
 	if w.moved {
 		if w.place = s.placeOf(g); w.place == nil {
+			s.missed = true
 			return
 		}
 		known, s.waiters = len(s.waiters), append(s.waiters, w)

@@ -170,7 +170,7 @@ func (g *graph) isSurer(a, b *event.Holder) bool {
 func holdsLock(h *event.Holder) bool { return h.Role.IsHold() }
 
 // blameLeavers fills in the root of a lock that no goroutine was found to hold. A look lists
-// those that may have left it only if it has searched every goroutine.
+// those that may have left it only if it can have missed no holder.
 func (g *graph) blameLeavers(root *Root, group *event.Waiters) {
 	for _, h := range g.holders[group.On[0].Object] {
 		// A function that only a panic would leave is no suspect beside one that can return.

@@ -240,9 +240,16 @@ func describeWith(t *testing.T, r *WaitReader, each func(g uintptr) uintptr, sea
 	return waits
 }
 
+// hasHolder looks at the lock that [plantedCell.want] waits for.
 func (r *WaitReader) hasHolder(waits *Waits, role event.HolderRole, function string) bool {
+	wanted := -1
+	for i, g := range waits.Groups {
+		if g.Kind == event.WaitLock && strings.HasSuffix(r.locker(waits.GroupStacks[i]).Function, ".want") {
+			wanted = g.On[0].Object
+		}
+	}
 	for i, h := range waits.Holders {
-		if h.Role == role && strings.HasSuffix(r.locker(waits.HolderStacks[i]).Function, function) {
+		if h.Object == wanted && h.Role == role && (h.Group >= 0) == role.IsHold() && strings.HasSuffix(r.locker(waits.HolderStacks[i]).Function, function) {
 			return true
 		}
 	}
@@ -293,19 +300,53 @@ func TestALockIsLeftLockedOnlyIfAllWereSearched(t *testing.T) {
 		t.Errorf("cut: %v; holders: %+v", waits.Cut, waits.Holders)
 	}
 
-	// A goroutine whose stack lies where nothing is mapped takes the place of the first.
-	unreadable := new([1024]uintptr)
-	unreadable[r.StackLow/wordSize], unreadable[r.StackHigh/wordSize] = 0x1000, 0x2000
-	first := load(load(r.allGs))
-	waits := describeWith(t, r, func(g uintptr) uintptr {
-		if g == first {
-			return uintptr(unsafe.Pointer(unreadable))
+	// A goroutine whose stack cannot be read takes the place of the first.
+	unreadable, first := new([1024]uintptr), load(load(r.allGs))
+	for _, low := range []uintptr{0x1000, 0} {
+		unreadable[r.StackLow/wordSize], unreadable[r.StackHigh/wordSize] = low, 2*low
+		waits := describeWith(t, r, func(g uintptr) uintptr {
+			if g == first {
+				return uintptr(unsafe.Pointer(unreadable))
+			}
+			return g
+		}, func() {})
+		if !waits.Cut || r.hasHolder(waits, event.LeftByReturn, ".leave") {
+			t.Errorf("with a stack at %#x, cut: %v; holders: %+v", low, waits.Cut, waits.Holders)
 		}
-		return g
-	}, func() {})
-	if runtime.KeepAlive(unreadable); !waits.Cut || r.hasHolder(waits, event.LeftByReturn, ".leave") {
-		t.Errorf("with one unread, cut: %v; holders: %+v", waits.Cut, waits.Holders)
 	}
+	runtime.KeepAlive(unreadable)
+
+	// So many hold a lock whose address they have not kept that some go unexamined.
+	gate := make(chan struct{})
+	defer close(gate)
+	for range maxWaitByOffset + 1 {
+		started.Add(1)
+		cell := new(atomic.Pointer[plantedCell])
+		cell.Store(new(plantedCell))
+		ended.Go(func() { plantedForgetter(cell, &started, gate) })
+	}
+	started.Wait()
+	for deadline := time.Now().Add(time.Minute); ; runtime.Gosched() {
+		if waits := mustDescribe(t, r); len(r.search.unkept) > 0 {
+			// A stale word of a reused stack may have one of them guessed to hold it.
+			if !waits.Cut && !r.hasHolder(waits, event.HoldsLock, ".plantedForgetter") || r.hasHolder(waits, event.LeftByReturn, ".leave") {
+				t.Errorf("with some unexamined, cut: %v; holders: %+v", waits.Cut, waits.Holders)
+			}
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("only %d claims are by offset", len(r.search.byOffset))
+		}
+	}
+}
+
+//go:noinline
+func plantedTake(cell *atomic.Pointer[plantedCell]) *plantedCell { return cell.Swap(nil) }
+
+//go:noinline
+func plantedForgetter(cell *atomic.Pointer[plantedCell], started *sync.WaitGroup, gate chan struct{}) {
+	plantedTake(cell).mu.Lock()
+	started.Done()
+	<-gate
 }
 
 type plantedJob struct {

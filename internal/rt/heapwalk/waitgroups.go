@@ -277,8 +277,11 @@ func (l *waitListing) addHolders(i int, groups []int32, name waitName) {
 			add(h, slices.Concat(*c.at, l.waiters[c.waiter].place.stack.pcs[c.frame+1:]))
 		}
 	}
-	// A lock reads as left locked only if no holder can have been missed.
-	if l.search == nil || l.search.missed || !o.how.IsLock() || object.Quiet == 0 || len(o.claims) > 0 {
+	if l.search == nil || !o.how.IsLock() || object.Quiet == 0 || len(o.claims) > 0 {
+		return
+	}
+	if l.search.mayHaveMissed(o.address, &l.waiters[o.sample]) {
+		l.cut = true // and it must not read as left locked
 		return
 	}
 	for _, leak := range l.leaksOf(o.address, object.Count > 0, name, &l.waiters[o.sample]) {

@@ -47,6 +47,8 @@ type waitSearch struct {
 	found            []waitClaim // of the goroutine in hand
 	listed           []int32     // for each goroutine, one more than its place among the waiters
 	missed           bool        // some goroutine's claims are not known
+	// unkept has one claim for each line whose claims by offset did not all fit.
+	unkept []waitClaim
 }
 
 // searchGarbage is what a search leaves for each goroutine.
@@ -107,7 +109,8 @@ func (s *waitSearch) searchGoroutine(g uintptr, index, known int) {
 	}
 	before := s.markOf(g)
 	paused := s.readFrames(g)
-	if !paused && !s.guessFrames(g) {
+	if !paused && !s.guessFrames(g) && !s.guessFrames(g) { // twice, since its stack may have been moving
+		s.missed = s.missed || s.status(g) != s.StatusDead
 		return
 	}
 	stack := &waitStack{pcs: s.scratch.pcs}
@@ -140,8 +143,20 @@ func (s *waitSearch) searchGoroutine(g uintptr, index, known int) {
 			s.claims = append(s.claims, c)
 		} else if len(s.byOffset) < maxWaitByOffset {
 			s.byOffset = append(s.byOffset, c)
+		} else if !slices.ContainsFunc(s.unkept, func(o waitClaim) bool { return (*o.at)[0] == (*c.at)[0] }) {
+			s.unkept = append(s.unkept, c)
 		}
 	}
+}
+
+// mayHaveMissed reports whether a lock that sample waits for may have a holder which the search does not know.
+func (s *waitSearch) mayHaveMissed(address uintptr, sample *waiter) bool {
+	return s.missed || slices.ContainsFunc(s.unkept, func(c waitClaim) bool { return s.mayBeOn(c, address, sample) })
+}
+
+// mayBeOn reports whether a claim by offset fits the lock that sample waits for.
+func (s *waitSearch) mayBeOn(c waitClaim, address uintptr, sample *waiter) bool {
+	return s.mayBeAt(address, c.address) && s.lockerPackage(*c.at) == s.lockerPackage(sample.place.stack.pcs)
 }
 
 // findClaims fills s.found from the frames that were read last. It goes from the outermost in,
@@ -276,9 +291,8 @@ func (s *waitSearch) claimsOn(address uintptr, o *event.WaitObject, sample *wait
 	isSelf := func(c waitClaim) bool { return c.strength >= waitPossible && s.waiters[c.waiter].object == address }
 	others := slices.DeleteFunc(slices.Clone(claims), isSelf)
 	if len(others) == 0 && how.IsLock() {
-		path := s.lockerPackage(sample.place.stack.pcs)
 		for _, c := range s.byOffset {
-			if c.read == read && !isSelf(c) && s.mayBeAt(address, c.address) && s.lockerPackage(*c.at) == path && s.pointsNear(c, address) {
+			if c.read == read && !isSelf(c) && s.mayBeOn(c, address, sample) && s.pointsNear(c, address) {
 				others = append(others, c)
 			}
 		}

@@ -19,9 +19,12 @@ import (
 // bytesPerSample is the runtime's default for runtime.MemProfileRate.
 const bytesPerSample = 512 << 10
 
+const ownWork = "[diagpipe]"
+
 // sites is a profile added up by site. A stack's site is the innermost function of the
 // user's, so a site's weight includes the libraries that it calls. A stack with none of
-// the user's code goes to the function that its goroutine was started on.
+// the user's code goes to the function that its goroutine was started on. All of
+// diagpipe's work is one site, so that somebody's question does not pass for a change in the program.
 type sites struct {
 	byFunc map[string]*site
 	total  int64
@@ -51,7 +54,9 @@ func sitesOf(p *profile.Profile) *sites {
 		}
 		found := program.Site(stack)
 		at := found.User
-		if found.Index < 0 {
+		if program.Housekeeping(stack) && slices.ContainsFunc(stack, frames.IsOurs) {
+			found, at = frames.Site{Index: -1}, event.Frame{Func: ownWork}
+		} else if found.Index < 0 {
 			at = entryOf(program, stack)
 		}
 		sum := s.byFunc[at.Func]

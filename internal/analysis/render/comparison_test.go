@@ -65,6 +65,22 @@ func compare(t *testing.T, seed uint64, a, b shop) (*render.Comparison, string) 
 	return r, text.String()
 }
 
+func TestOurOwnWorkIsNotTheProgramsChange(t *testing.T) {
+	const ours = "github.com/diagpipe/diagpipe/"
+	usual := encode
+	defer func() { encode = usual }()
+	for want, stack := range map[string][]string{
+		"in [diagpipe] rose":        {"encoding/json.Marshal", ours + "diag/http.(*Server).ServeHTTP", "main.logRequests", "net/http.(*conn).serve"},
+		"in [diagpipe] rose from 0": {"runtime.memmove", ours + "internal/rt/heapwalk.isolated.func1", "runtime.goexit"},
+		"in http.(*conn).serve":     {"net/http.serveFile", ours + "internal/provider/gohttp.(*middleware).ServeHTTP", "net/http.(*conn).serve"},
+	} {
+		encode = eventtest.Stack(stack...)
+		if r, text := compare(t, 1, shop{400, 0.2, 0, 0, time.Millisecond}, shop{400, 0.2, 0.5, 0, time.Millisecond}); !strings.Contains(r.Summary, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
 func TestMoreTrafficOfTheSameCodeIsNoChange(t *testing.T) {
 	alarms := 0
 	for seed := range uint64(100) {

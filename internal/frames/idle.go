@@ -80,6 +80,11 @@ func (p Program) isOutermost(stack []event.Frame, i int) bool {
 	return len(callers) == 0 || len(callers) == 1 && isClosure(callers[0].Func)
 }
 
+// IsOurWork is [Program.Housekeeping] without the goroutines that are only the runtime's or pprof's.
+func (p Program) IsOurWork(stack []event.Frame) bool {
+	return slices.ContainsFunc(stack, IsOurs) && p.Housekeeping(stack)
+}
+
 // Housekeeping reports whether a goroutine is diagpipe's or the runtime's own: they
 // started it, or it serves one of our routes or pprof's. A frame of ours elsewhere, as that of
 // Middleware is, leaves it the host's, and so does any frame of the user's beyond ours.

@@ -54,7 +54,7 @@ func sitesOf(p *profile.Profile) *sites {
 		}
 		found := program.Site(stack)
 		at := found.User
-		if program.Housekeeping(stack) && slices.ContainsFunc(stack, frames.IsOurs) {
+		if program.IsOurWork(stack) {
 			found, at = frames.Site{Index: -1}, event.Frame{Func: ownWork}
 		} else if found.Index < 0 {
 			at = entryOf(program, stack)

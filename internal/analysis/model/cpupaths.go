@@ -47,7 +47,7 @@ func (c *CPUPaths) add(room *room, program frames.Program, r *event.Record) {
 		return
 	}
 	stack := r.Stack.Frames
-	if slices.ContainsFunc(stack, frames.IsOurs) && (program.Housekeeping(stack) || isRecording(program, stack)) {
+	if program.IsOurWork(stack) || isRecording(program, stack) {
 		c.Ours += max(r.Weight(), 0)
 		return
 	}
